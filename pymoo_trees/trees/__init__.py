@@ -1,0 +1,1 @@
+"""What an individual is, as plain data."""
