@@ -1,0 +1,27 @@
+"""Evolve trees with pymoo: small, accurate formulas from tables of data."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that the command starts fast and predicting never imports Numba.
+_HOMES = {
+    "InputError": "errors",
+    "Genome": "trees.genome",
+    "Tree": "trees.genome",
+    "Primitive": "trees.primitive",
+    "ModularTrees": "trees.modular",
+    "NeuralTrees": "trees.neural",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'pymoo_trees' has no attribute {name!r}")
+    return getattr(import_module(f"pymoo_trees.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
