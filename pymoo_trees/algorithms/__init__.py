@@ -1,0 +1,1 @@
+"""Ready pymoo algorithms for trees, and the presets that name them."""
