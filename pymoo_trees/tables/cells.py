@@ -1,0 +1,149 @@
+"""What a column's cells mean: numbers in either decimal style, truth values, or text."""
+
+import re
+from collections.abc import Collection, Iterable
+
+import numpy as np
+import pandas as pd
+
+from pymoo_trees.errors import InputError
+
+# "NA" and "null" mean "no value" among numbers, but among words they may be a category, such as North America.
+MISSING_ANYWHERE = ("", "#n/a", "nan", "<na>")
+MISSING_NUMBERS = (*MISSING_ANYWHERE, "na", "n/a", "null", "none", "?")
+
+_CURRENCY = "[$€£¥₹]"
+_STYLES = {
+    mark: rf"[+-]?((\d+|[1-9]\d{{0,2}}([{group} '’]\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?".replace(
+        r"\d", "[0-9]"
+    )
+    for mark, group in ((".", ","), (",", "."))
+}
+_WITH_UNIT = r"[+-]?[0-9][0-9.,]* ?[^0-9\s.,:/-][^\s]{0,11}"
+
+
+def is_number(cell: str) -> bool:
+    return any(re.fullmatch(style, cell.strip().replace("−", "-")) for style in _STYLES.values())
+
+
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """The decimal mark that these cells prove, if they prove just one. Neither 1,234 nor 1.234 proves any."""
+    marks = set()
+    for cell in set(cells):
+        fits = [mark for mark, style in _STYLES.items() if re.fullmatch(style, cell.strip())]
+        if len(fits) == 1:
+            marks.update(fits)
+    return marks.pop() if len(marks) == 1 else None
+
+
+def as_text(column: pd.Series, missing: Collection[str] = ()) -> pd.Series:
+    """Labels without stray spaces, and NaN where there is none."""
+    text = column.dropna().astype(str).str.normalize("NFC").str.strip()
+    absent = text.str.lower().isin(MISSING_ANYWHERE) | text.isin(list(missing))
+    return text[~absent].reindex(column.index)
+
+
+def interpret(
+    column: pd.Series, *, decimal: str | None, likely_decimal: str | None, missing: Collection[str], numeric: bool
+) -> pd.Series:
+    """The column as numbers if it holds numbers, or as text. Its index gives the rows for messages.
+
+    `decimal` is the user's word, `likely_decimal` is what the other columns suggest, and `numeric` rules text out.
+    """
+    if pd.api.types.is_bool_dtype(column) and not column.hasnans:
+        return column.astype(bool)
+    if pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column):
+        codes = [float(word) for word in missing if re.fullmatch(r"[+-]?\d+\.?\d*", word)]
+        return _finished(column.mask(column.isin(codes)) if codes else column)
+
+    text = as_text(column, missing)
+    cells = text.dropna()
+    cells = cells[~cells.str.lower().isin(MISSING_NUMBERS)]
+    if cells.empty:
+        return pd.Series(np.nan, column.index, name=column.name)
+    if cells.str.lower().isin(["true", "false"]).all():
+        truth = cells.str.lower() == "true"
+        return truth.astype(bool) if len(truth) == len(column) else truth.astype(object).reindex(column.index)
+
+    bare = _undecorated(cells)
+    fits = {mark: bare.str.fullmatch(style).astype(bool) for mark, style in _STYLES.items()}
+    is_numeric = fits["."] | fits[","]
+    if not is_numeric.all():
+        numbers, words = cells[is_numeric], cells[~is_numeric]
+        if numeric or len(numbers) >= len(words) or numbers.nunique() > 2 * words.nunique():
+            raise _stray_word(words, may_be_text=not numeric)
+        if words.str.fullmatch(_WITH_UNIT).all() and words.nunique() > 10 and _unit(words).nunique() <= 3:
+            raise InputError(
+                f"Column {column.name!r} holds numbers with a unit, such as {words.iloc[0]!r} in row {words.index[0]}. "
+                f"Move the unit to the heading, or pass --text {column.name!r} if these are categories."
+            )
+        return text
+
+    mark = decimal or _column_mark(cells, bare, fits, likely_decimal)
+    if not fits[mark].all():
+        odd = cells[~fits[mark]]
+        raise InputError(
+            f"Column {column.name!r}, row {odd.index[0]}: {odd.iloc[0]!r} is not a number with the decimal mark "
+            f"{mark!r}. Mend the cell, or set the mark with --decimal."
+        )
+    plain = bare.str.replace("[, '’]" if mark == "." else "[. '’]", "", regex=True).str.replace(",", ".")
+    values = plain.astype(float)
+    return _finished(values.mask(cells.str.endswith("%"), values / 100).reindex(column.index))
+
+
+def narrowed(column: pd.Series) -> pd.Series:
+    """Whole numbers as integers, so that the label 1 stays 1 whether or not the file had gaps."""
+    if pd.api.types.is_float_dtype(column):
+        values = column.to_numpy()
+        if np.all((values == np.rint(values)) & (np.abs(values) < 2**53)):
+            return column.astype(np.int64)
+    return column.infer_objects() if column.dtype == object else column
+
+
+def _finished(column: pd.Series) -> pd.Series:
+    if pd.api.types.is_integer_dtype(column) and not column.hasnans and column.dtype != np.uint64:
+        return column.astype(np.int64)
+    column = column.astype(float)
+    if (infinite := np.isinf(column)).any():
+        raise InputError(
+            f"Column {column.name!r}, row {infinite.idxmax()}: the value is infinite. Mend the cell, or empty it."
+        )
+    return narrowed(column)
+
+
+def _undecorated(cells: pd.Series) -> pd.Series:
+    """Without what a spreadsheet's number formats add: a currency or percent sign, or brackets for a minus."""
+    bare = cells.str.normalize("NFKC").str.replace("−", "-")
+    bare = bare.str.replace(r"^\((.*)\)$", r"-\1", regex=True)
+    return bare.str.replace(rf"^([+-]?){_CURRENCY} ?", r"\1", regex=True).str.replace(
+        rf" ?({_CURRENCY}|%)$", "", regex=True
+    )
+
+
+def _unit(words: pd.Series) -> pd.Series:
+    return words.str.replace(r"^[+-]?[0-9][0-9.,]* ?", "", regex=True)
+
+
+def _column_mark(cells: pd.Series, bare: pd.Series, fits: dict[str, pd.Series], likely: str | None) -> str:
+    points, commas = int((~fits[","]).sum()), int((~fits["."]).sum())
+    if points or commas:
+        return "." if points >= commas else ","
+    if likely:
+        return likely
+    if (unclear := bare.str.contains(",")).any():
+        row = unclear.idxmax()
+        raise InputError(
+            f"Column {cells.name!r}, row {row}: the comma in {cells[row]!r} may mark decimals or thousands. "
+            "Pass --decimal , for decimals, or --decimal . for thousands."
+        )
+    return "."
+
+
+def _stray_word(words: pd.Series, may_be_text: bool) -> InputError:
+    word = words.iloc[0][:60]
+    others = f" (and {len(words) - 1} more such cells)" if len(words) > 1 else ""
+    as_categories = f", or --text {words.name!r} if the column holds categories" if may_be_text else ""
+    return InputError(
+        f"Column {words.name!r} holds numbers, but row {words.index[0]} has {word!r}{others}. "
+        f"Mend it, or pass --missing {word!r} if it means no value{as_categories}."
+    )

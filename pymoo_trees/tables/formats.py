@@ -1,0 +1,175 @@
+"""Each file format as a grid: the header's cells, and columns of raw values indexed by row number."""
+
+import bz2
+import csv
+import gzip
+import io
+import lzma
+import re
+import warnings
+import zipfile
+import zlib
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any, TextIO
+
+import pandas as pd
+
+from pymoo_trees.errors import InputError, unknown
+from pymoo_trees.tables.cells import decimal_mark, is_number
+from pymoo_trees.tables.header import FIRST_ROWS, find_header
+from pymoo_trees.tables.names import matching
+
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+PARQUET = (".parquet", ".pq")
+_COMPRESSED: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_SEPARATOR_NAMES = {"tab": "\t", r"\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+
+
+@dataclass
+class Grid:
+    header: list[str]
+    body: pd.DataFrame  # columns are positions, and may run past the header
+    decimal: str | None = None  # the mark that the file's numbers prove, if any
+
+
+def read_delimited(
+    path: Path,
+    sep: str | None,
+    decimal: str | None,
+    header_row: int | None,
+    encoding: str,
+    is_text: Callable[[str], bool],
+) -> Grid:
+    piped = None if path.is_file() else path.read_bytes()  # a pipe can be read only once
+
+    def opened() -> TextIO:
+        if piped is not None:
+            return io.TextIOWrapper(io.BytesIO(piped), encoding=encoding)
+        return _COMPRESSED.get(path.suffix.lower(), open)(path, "rt", encoding=encoding)
+
+    try:
+        with opened() as stream:
+            lines = list(islice(stream, FIRST_ROWS + (header_row or 0)))
+        if any("\0" in line for line in lines):
+            raise InputError("The file holds NUL characters. If it is UTF-16 text, pass --encoding utf-16-le.")
+        sep = _separator(lines, sep)
+        rows = list(csv.reader(lines, delimiter=sep, skipinitialspace=True))
+        if re.fullmatch(r"sep=.\s*", lines[0] if lines else ""):
+            rows[0] = []
+        skipped, header = find_header(rows, header_row)
+        likely = decimal or decimal_mark(cell for row in rows[skipped:] for cell in row)
+        # One column to spare, so that a row with too many cells is seen and not cut short.
+        positions = range(max(map(len, rows)) + 1)
+        options = {"sep": sep, "header": None, "names": positions, "skiprows": skipped, "skipinitialspace": True}
+        options |= {"skip_blank_lines": False, "keep_default_na": False, "na_values": [""]}
+        with opened() as stream, warnings.catch_warnings():
+            warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # such columns are read again below
+            body = pd.read_csv(stream, decimal="," if likely == "," and sep != "," else ".", **options)
+        texts = [at for at in body if body[at].dtype.kind not in "if" or (at < len(header) and is_text(header[at]))]
+        if decimal == "," == sep:
+            texts = list(body)
+        if stale := [at for at in texts if not isinstance(body[at].dtype, pd.StringDtype)]:
+            with opened() as stream:
+                body[stale] = pd.read_csv(stream, dtype=dict.fromkeys(stale, str), low_memory=False, **options)[stale]
+    except UnicodeError as error:
+        raise InputError(
+            f"The file is not {encoding.removesuffix('-sig')} text. Name its encoding with --encoding: "
+            "Excel on Windows writes cp1252 for CSV, and utf-16 for Unicode text."
+        ) from error
+    except LookupError as error:
+        raise InputError(f"Unknown encoding {encoding!r}. Common ones are utf-8, cp1252 and utf-16.") from error
+    except (pd.errors.ParserError, csv.Error) as error:
+        raise InputError(_parser_message(str(error))) from error
+    except (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile) as error:
+        raise InputError(f"The compressed file is damaged or cut short: {error}.") from error
+    body.index = pd.RangeIndex(skipped + 1, skipped + 1 + len(body))
+    return Grid(header, body, likely)
+
+
+def read_workbook(path: Path, sheet: str | None, header_row: int | None) -> Grid:
+    try:
+        with warnings.catch_warnings(), pd.ExcelFile(path) as book:
+            warnings.simplefilter("ignore", UserWarning)  # openpyxl remarks on styles and extensions that it skips
+            cells = pd.read_excel(
+                book, _sheet(book, sheet), header=None, dtype=object, keep_default_na=False, na_values=[""]
+            )
+    except InputError:
+        raise
+    except ImportError as error:
+        raise InputError(f"This kind of workbook needs another package, so save it as .xlsx. {error}") from error
+    except (ValueError, KeyError, SyntaxError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError("The file is not an Excel workbook, or is damaged or locked with a password.") from error
+    top = cells.head(FIRST_ROWS + (header_row or 0)).to_numpy()
+    skipped, header = find_header([["" if pd.isna(cell) else str(cell) for cell in row] for row in top], header_row)
+    body = cells.iloc[skipped:].infer_objects()
+    body.index += 1
+    return Grid(header, body)
+
+
+def read_parquet(path: Path) -> Grid:
+    try:
+        frame = pd.read_parquet(path)
+    except ValueError as error:
+        raise InputError("The file is not in the Parquet format, or is damaged.") from error
+    frame = frame.reset_index(drop=not any(frame.index.names))
+    body = frame.set_axis(range(frame.shape[1]), axis=1).set_axis(pd.RangeIndex(1, len(frame) + 1))
+    return Grid([str(name) for name in frame.columns], body)
+
+
+def _separator(lines: list[str], given: str | None) -> str:
+    if given is not None:
+        if len(sep := _SEPARATOR_NAMES.get(given.lower(), given)) != 1 or sep in '"\r\n':
+            raise InputError(f"--sep takes one character, or tab or space, not {given!r}.")
+        return sep
+    if lines and (hint := re.fullmatch(r"sep=(.)\s*", lines[0])):
+        return hint[1]
+
+    def regular_rows(sep: str) -> int:
+        try:
+            rows = [row for row in csv.reader(lines, delimiter=sep, skipinitialspace=True) if any(map(str.strip, row))]
+        except csv.Error:
+            return 0
+        widths = Counter(len(row) for row in rows if len(row) > 1)
+        if sep == " " and not (rows and all(map(is_number, filter(None, rows[-1])))):
+            return 0
+        return max(widths.values()) if 2 * widths.total() > len(rows) or widths.total() > 2 else 0
+
+    # On a tie the rarer character wins, since commas also stand inside numbers and names.
+    best = max("\t;|,", key=regular_rows)
+    return best if regular_rows(best) else " " if regular_rows(" ") else ","
+
+
+def _parser_message(message: str) -> str:
+    if long_row := re.search(r"fields in line (\d+)", message):
+        return too_many_cells(int(long_row[1]))
+    if open_quote := re.search(r"inside string starting at row (\d+)", message):
+        return f"A quotation mark in row {int(open_quote[1]) + 1} is never closed."
+    return f"The file cannot be read as a table: {message.strip()}"
+
+
+def too_many_cells(row: int) -> str:
+    return (
+        f"Row {row} has more cells than the header has names. Put quotes around a cell that holds the separator, "
+        "or check --sep and --header-row."
+    )
+
+
+def _sheet(book: pd.ExcelFile, wanted: str | None) -> str:
+    names = [str(name) for name in book.sheet_names]
+    if wanted is not None:
+        if found := matching(names, wanted):
+            return names[found[0]]
+        if wanted.isdecimal() and 1 <= int(wanted) <= len(names):
+            return names[int(wanted) - 1]
+        raise unknown("sheet", wanted, names)
+    if len(names) == 1:
+        return names[0]
+    filled = {name: pd.read_excel(book, name, header=None, nrows=FIRST_ROWS).notna().sum(axis=1) for name in names}
+    tables = [name for name in names if (filled[name] > 1).sum() > 1] or [name for name in names if filled[name].any()]
+    if len(tables) > 1:
+        raise InputError(f"The workbook has several tables. Choose with --sheet: {', '.join(tables)}.")
+    return (tables or names)[0]

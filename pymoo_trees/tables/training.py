@@ -1,0 +1,99 @@
+"""Splitting a table into what a fit needs: inputs, targets and weights."""
+
+import re
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from pymoo_trees.errors import InputError
+from pymoo_trees.tables.cells import MISSING_NUMBERS, narrowed
+from pymoo_trees.tables.names import find_column
+from pymoo_trees.tables.reading import UNNAMED
+
+_DATE = r"([0-9]{4}[-/.][0-9]{1,2}[-/.][0-9]{1,2}|[0-9]{1,2}[-/. ]([0-9]{1,2}|[A-Za-z]{3,9})[-/. ][0-9]{2,4})([ T].*)?"
+_IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|index|key|no|nr|row)\.?$)|[a-z]I[dD]$|^#$")
+_FEWEST_ROWS = 10  # in fewer rows, all values may differ by chance
+
+
+@dataclass(frozen=True)
+class TrainingTable:
+    X: pd.DataFrame
+    y: pd.Series | pd.DataFrame  # a frame for several targets
+    weights: pd.Series | None = None
+
+
+def split_table(table: pd.DataFrame, targets: str | Sequence[str], weights: str | None = None) -> TrainingTable:
+    """Split a table from `read_table`. Each row or column that is left out or suspect gets a warning."""
+    names = list(table.columns)
+    wanted = [targets] if isinstance(targets, str) else targets
+    targets = list(dict.fromkeys(find_column(names, name) for name in wanted))
+    weights = None if weights is None else find_column(names, weights)
+    if weights in targets:
+        raise InputError(f"The column {weights!r} cannot be both a target and the weights.")
+
+    known = table[targets].notna().all(axis=1)
+    if not known.any():
+        raise InputError(f"No row has a value for {' and '.join(map(repr, targets))}.")
+    if not known.all():
+        _warn(f"Dropped {(~known).sum()} of {len(table)} rows that have no target (the first is row {known.idxmin()}).")
+        table = table[known]
+    for name in targets:
+        _check_labels(table[name])
+
+    inputs = [name for name in names if name not in (*targets, weights) and _is_usable(table[name])]
+    if not inputs:
+        raise InputError("The table has no input columns besides the target. If it should, check --sep.")
+    y = pd.DataFrame({name: narrowed(table[name]) for name in targets})
+    return TrainingTable(
+        table[inputs], y if len(targets) > 1 else y[targets[0]], None if weights is None else _weights(table[weights])
+    )
+
+
+def _is_usable(column: pd.Series) -> bool:
+    name, values = str(column.name), column.dropna()
+    if values.empty:
+        _warn(f"Left out the column {name!r}, which is empty.")
+        return False
+    if column.dtype.kind == "f":
+        return True
+    is_text = column.dtype.kind not in "ib"
+    if is_text and values.astype(str).str.fullmatch(_DATE).all():
+        _warn(f"Left out the column {name!r}, which holds dates. To use it, make it a number, such as days elapsed.")
+        return False
+    if name.startswith(UNNAMED) and values.is_unique:
+        _warn(f"Left out the column {name!r}, which has no heading and seems to number or name the rows.")
+        return False
+    if len(values) < _FEWEST_ROWS:
+        return True
+    if is_text and values.nunique() > 0.9 * len(values):
+        _warn(f"Left out the column {name!r}: its text differs from row to row, like an identifier.")
+        return False
+    if not is_text and values.is_unique and (_IDENTIFIER_NAME.search(name) or (np.diff(values) == 1).all()):
+        _warn(f"The column {name!r} looks like an identifier. If it is, leave it out with --ignore {name!r}.")
+    return True
+
+
+def _check_labels(target: pd.Series) -> None:
+    if target.dtype.kind in "ifb":
+        return
+    spellings: dict[str, str] = {}
+    for label in map(str, target.unique()):
+        if label.lower() in MISSING_NUMBERS and label.lower() != "none":
+            _warn(f"{label!r} counts as a class of {target.name!r}. If it means no value, pass --missing {label!r}.")
+        if (first := spellings.setdefault(label.casefold(), label)) != label:
+            _warn(f"{first!r} and {label!r} count as different classes of {target.name!r}.")
+
+
+def _weights(column: pd.Series) -> pd.Series:
+    if column.dtype.kind not in "if":
+        raise InputError(f"The weights in column {column.name!r} must be numbers.")
+    if (bad := ~(column >= 0)).any():
+        raise InputError(f"The weight in column {column.name!r}, row {bad.idxmax()}, is missing or negative.")
+    return column
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, UserWarning, stacklevel=3)

@@ -1,0 +1,49 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from pymoo_trees import InputError
+from pymoo_trees.tables import split_table
+
+
+@pytest.fixture
+def table():
+    return pd.DataFrame({"x": np.linspace(0, 1, 12), "Yield": np.arange(12.0) % 3}, index=range(2, 14))
+
+
+def test_rows_without_a_target_are_dropped_and_counted(table):
+    table.loc[[5, 9], "Yield"] = np.nan
+    with pytest.warns(UserWarning, match="Dropped 2 of 12 rows.*row 5"):
+        split = split_table(table, "yield")
+    assert (len(split.X), list(split.X), split.y.name, split.y.dtype) == (10, ["x"], "Yield", np.int64)
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "message", "kept"),
+    [
+        ("sample", range(1, 13), "looks like an identifier", True),
+        ("Patient ID", [n * 37 % 101 for n in range(12)], "--ignore 'Patient ID'", True),
+        ("name", list("abcdefghijkl"), "like an identifier", False),
+        ("unnamed 1", range(12), "no heading", False),
+        ("day", ["2024-01-31", "2024-02-01"] * 6, "holds dates", False),
+        ("notes", np.nan, "is empty", False),
+    ],
+)
+def test_suspect_columns_get_a_warning(table, name, values, message, kept):
+    table[name] = values
+    with pytest.warns(UserWarning, match=message):
+        assert (name in split_table(table, "Yield").X) == kept
+
+
+def test_several_targets_and_weights(table):
+    split = split_table(table.assign(z=0.5, w=2), ["z", "YIELD"], weights="W")
+    assert (list(split.X), list(split.y), split.weights.sum()) == (["x"], ["z", "Yield"], 24)
+    with pytest.raises(InputError, match="row 2, is missing or negative"):
+        split_table(table.assign(w=-1), "Yield", weights="w")
+
+
+def test_a_wrong_target_is_named(table):
+    with pytest.raises(InputError, match="Did you mean 'Yield'"):
+        split_table(table, "Yeild")
+    with pytest.raises(InputError, match="could be 'Yield' or 'YIELD'"):
+        split_table(table.assign(YIELD=1), "yield")
