@@ -9,6 +9,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "InputError": "errors",
     "Genome": "trees.genome",
+    "History": "models.history",
     "Tree": "trees.genome",
     "Primitive": "trees.primitive",
     "ModularTrees": "trees.modular",

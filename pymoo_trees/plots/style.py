@@ -1,0 +1,47 @@
+"""What all pictures share: colours, plain axes, and labels that stay text."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
+
+BLUE, RED, PURPLE, GREEN, GREY, INK = "#2b6cb0", "#c53030", "#6b46c1", "#2f855a", "#a0aec0", "#1a202c"
+
+
+def new_axes(size: tuple[float, float] = (6.0, 4.0), projection: str | None = None) -> Axes:
+    """Axes on a figure that pyplot knows nothing of, for reports."""
+    return Figure(figsize=size, layout="constrained").add_subplot(projection=projection)
+
+
+def axes_or_new(ax: Axes | None, size: tuple[float, float] = (6.0, 4.0), projection: str | None = None) -> Axes:
+    """The user's axes, or new ones that `pyplot.show` and notebooks will display."""
+    if ax is not None:
+        return ax
+    from matplotlib import pyplot
+
+    return pyplot.figure(figsize=size, layout="constrained").add_subplot(projection=projection)
+
+
+def plain(text: Any, longest: int = 40) -> str:
+    """A user's text as a label: on one line, shortened in the middle, and never read as mathematics."""
+    line = "".join(letter if letter.isprintable() else " " for letter in str(text))
+    if len(line) > longest:
+        line = f"{line[: longest // 2]}…{line[-((longest - 1) // 2) :]}"
+    return line.replace("$", r"\$")
+
+
+def label_axes(ax: Axes, x: str, y: str) -> None:
+    ax.set_xlabel(plain(x, 70))
+    ax.set_ylabel(plain(y, 50))
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.grid(alpha=0.25, linewidth=0.6)
+    ax.set_axisbelow(True)
+
+
+def spans_decades(values: ArrayLike) -> bool:
+    """Whether a logarithmic axis shows these values better."""
+    finite = np.asarray(values, dtype=float)
+    finite = finite[np.isfinite(finite)]
+    return bool(len(finite) and finite.min() > 0 and finite.max() > 30 * finite.min())
