@@ -39,3 +39,6 @@ FUNCTION_ARITIES = {NAMES[code]: 2 if code <= POW else 1 for code in range(ADD, 
 NEURONS = NAMES[LINEAR_NEURON:PRIMITIVE]
 
 MAX_DEPTH = 64
+MAX_NODES = 16_384  # in one genome
+MAX_TREES = 128  # also the most classes or targets
+MAX_FUNCTIONS = 64
