@@ -1,0 +1,168 @@
+"""How a user's columns become a model's numeric inputs."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pymoo_trees.errors import InputError
+from pymoo_trees.models.columns import Table, distinct
+
+MAX_CATEGORIES = 1000
+
+
+@dataclass(frozen=True)
+class Column:
+    """A numeric column, with the `fill` for its gaps if it had any in training, or one of `categories`."""
+
+    name: str
+    fill: float | None = None
+    categories: tuple[str, ...] = ()
+
+
+class Inputs:
+    """The user's columns, and the inputs that trees read: one for a numeric column, one for each category.
+
+    `columns` names the columns and `names` the inputs. For each input, `column_of` gives its column's position,
+    `category_of` its category or None, and `ranges` the lowest and highest value seen in training.
+    """
+
+    def __init__(self, schema: Sequence[Column], ranges: np.ndarray | None = None, by_name: bool = True) -> None:
+        self.schema = tuple(schema)
+        self.ranges = ranges
+        self.by_name = by_name
+        self.columns = tuple(column.name for column in schema)
+        self.column_of = tuple(at for at, column in enumerate(schema) for _ in column.categories or [None])
+        self.category_of = tuple(category for column in schema for category in column.categories or (None,))
+        self.names = tuple(
+            distinct(
+                self.columns[at] if category is None else f"{self.columns[at]}={category}"
+                for at, category in zip(self.column_of, self.category_of, strict=True)
+            )
+        )
+
+    @classmethod
+    def named(cls, names: Iterable[str]) -> Inputs:
+        """Plain numeric inputs, with no data behind them."""
+        listed = [] if isinstance(names, str) else list(names)
+        if not listed or not all(isinstance(name, str) for name in listed) or len(set(listed)) < len(listed):
+            raise InputError(f"The inputs must be a list of different names, not {names!r}.")
+        return cls([Column(str(name)) for name in listed])
+
+    @classmethod
+    def fit(cls, X: Any) -> Inputs:
+        """Learn the columns' names, categories, medians and ranges from the training rows."""
+        table = Table(X)
+        if not table.n_rows or not table.n_columns:
+            lacking = "feature" if table.n_rows else "sample"
+            raise InputError(f"X is empty: 0 {lacking}(s) (shape={table.data.shape}) while a minimum of 1 is required.")
+        if (matrix := table.matrix()) is not None:
+            bounds = np.column_stack([matrix.min(axis=0), matrix.max(axis=0)])
+            return cls([Column(name) for name in table.names], bounds, table.has_names)
+        schema, ranges = [], []
+        for position, name in enumerate(table.names):
+            if table.holds_categories(position) and (categories := _categories(table, position)):
+                schema.append(Column(name, categories=categories))
+                ranges += [(0.0, 1.0)] * len(categories)
+                continue
+            values = table.numbers(position)
+            gaps = np.isnan(values)
+            known = np.zeros(1) if gaps.all() else values[~gaps]
+            schema.append(Column(name, float(np.median(known)) if gaps.any() else None))
+            ranges.append((known.min(), known.max()))
+        return cls(schema, np.array(ranges), table.has_names)
+
+    def fill_of(self, index: int) -> float | None:
+        """The value that stands in for this input's gaps, if it may have any."""
+        return self.schema[self.column_of[index]].fill
+
+    def encode(self, X: Any) -> np.ndarray:
+        """Every input as a column of float64, gaps filled. A clean float64 array is returned as it is."""
+        table = Table(X)
+        positions = self._locate(table, range(len(self.columns)))
+        in_order = list(positions.values()) == list(range(table.n_columns))
+        if in_order and not any(self.category_of) and (matrix := table.matrix()) is not None:
+            return matrix
+        encoded = np.empty((table.n_rows, len(self.names)))
+        for index, values in enumerate(self.read(table, range(len(self.names)))):
+            fill = self.fill_of(index)
+            encoded[:, index] = values if fill is None else np.where(np.isnan(values), fill, values)
+        return encoded
+
+    def read(self, table: Table, indices: Sequence[int]) -> Iterator[np.ndarray]:
+        """The values of these inputs, gaps left as NaN. No other column is looked at."""
+        positions = self._locate(table, [self.column_of[index] for index in indices])
+        codes: dict[int, np.ndarray] = {}
+        for index in indices:
+            at, category = self.column_of[index], self.category_of[index]
+            column = self.schema[at]
+            if category is None:
+                yield _numbers(table, positions[at], column)
+                continue
+            if at not in codes:
+                codes = {at: _category_codes(table, positions[at], column)}
+            yield codes[at] == column.categories.index(category)
+
+    def _locate(self, table: Table, needed: Iterable[int]) -> dict[int, int]:
+        """Where in the table each needed column is."""
+        needed = dict.fromkeys(needed)
+        if table.is_frame:
+            positions = {name: position for position, name in enumerate(table.names)}
+            missing = [self.columns[at] for at in needed if self.columns[at] not in positions]
+            if not missing:
+                return {at: positions[self.columns[at]] for at in needed}
+            if self.by_name and table.has_names:
+                raise InputError(f"The model needs {_listed(missing)}, but the columns are {_listed(table.names)}.")
+        if table.n_columns != len(self.columns):
+            raise InputError(
+                f"X has {table.n_columns} features, but Model is expecting {len(self.columns)} features as input:"
+                f" {_listed(self.columns)}."
+            )
+        return {at: at for at in needed}
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __repr__(self) -> str:
+        return f"<Inputs {_listed(self.names)}>"
+
+
+def _categories(table: Table, position: int) -> tuple[str, ...]:
+    categories = {label for label in table.labels(position)[1] if label is not None}
+    if len(categories) > MAX_CATEGORIES:
+        raise InputError(
+            f"Column {table.names[position]!r} has {len(categories):,} categories, and the limit is {MAX_CATEGORIES:,}."
+            " Drop it if it is an identifier, or group its rare values."
+        )
+    return tuple(sorted(categories))
+
+
+def _numbers(table: Table, position: int, column: Column) -> np.ndarray:
+    values = table.numbers(position)
+    if column.fill is None and (gaps := np.isnan(values)).any():
+        raise InputError(
+            f"Column {column.name!r} has a missing value (NaN) in {table.row(gaps)}. It had none in training, so the"
+            " model has no value to put there. Fill the gap or drop the row."
+        )
+    return values
+
+
+def _category_codes(table: Table, position: int, column: Column) -> np.ndarray:
+    """Each row's place among the column's categories, or -1."""
+    codes, labels = table.labels(position)
+    known = {category: code for code, category in enumerate(column.categories)}
+    if unseen := [label for label in labels if label is not None and label not in known]:
+        warnings.warn(
+            f"Column {column.name!r} has categories not seen in training: {_listed(unseen)}."
+            " All of the column's indicators are 0 in those rows.",
+            stacklevel=2,
+        )
+    return np.array([-1 if label is None else known.get(label, -1) for label in labels], np.int32)[codes]
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(map(repr, names[:12])) + (f" and {len(names) - 12:,} more" if len(names) > 12 else "")
