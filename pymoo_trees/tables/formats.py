@@ -107,7 +107,7 @@ def read_workbook(path: Path, sheet: str | None, header_row: int | None) -> Grid
     skipped, header = find_header([["" if pd.isna(cell) else str(cell) for cell in row] for row in top], header_row)
     body = cells.iloc[skipped:].infer_objects()
     body.index += 1
-    return Grid(header, body)
+    return Grid(header, body, decimal_mark(cell for cell in top[skipped:].flat if isinstance(cell, str)))
 
 
 def read_parquet(path: Path) -> Grid:

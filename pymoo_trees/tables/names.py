@@ -14,7 +14,7 @@ def tidy(name: object) -> str:
 
 def matching(names: Sequence[str], wanted: str) -> list[int]:
     """Where `wanted` stands among the names: spelled exactly or, failing that, but for case and word spacing."""
-    for key in (tidy, lambda name: tidy(name).casefold(), _loose):
+    for key in (tidy, lambda name: tidy(name).casefold(), loose):
         if found := [at for at, name in enumerate(names) if key(name) == key(wanted)]:
             return found
     return []
@@ -30,5 +30,5 @@ def find_column(names: Sequence[str], wanted: str) -> str:
     return found[0]
 
 
-def _loose(name: str) -> str:
+def loose(name: str) -> str:
     return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from pymoo_trees.errors import InputError
-from pymoo_trees.tables.cells import MISSING_NUMBERS, narrowed
-from pymoo_trees.tables.names import find_column
+from pymoo_trees.tables.cells import narrowed
+from pymoo_trees.tables.names import find_column, loose
 from pymoo_trees.tables.reading import UNNAMED
 
 _DATE = r"([0-9]{4}[-/.][0-9]{1,2}[-/.][0-9]{1,2}|[0-9]{1,2}[-/. ]([0-9]{1,2}|[A-Za-z]{3,9})[-/. ][0-9]{2,4})([ T].*)?"
@@ -25,8 +25,13 @@ class TrainingTable:
     weights: pd.Series | None = None
 
 
-def split_table(table: pd.DataFrame, targets: str | Sequence[str], weights: str | None = None) -> TrainingTable:
-    """Split a table from `read_table`. Each row or column that is left out or suspect gets a warning."""
+def split_table(
+    table: pd.DataFrame, targets: str | Sequence[str], weights: str | None = None, keep: Sequence[str] = ()
+) -> TrainingTable:
+    """Split a table from `read_table`. Each row or column that is left out or suspect gets a warning.
+
+    The columns in `keep` are inputs whatever they look like.
+    """
     names = list(table.columns)
     wanted = [targets] if isinstance(targets, str) else targets
     targets = list(dict.fromkeys(find_column(names, name) for name in wanted))
@@ -40,16 +45,23 @@ def split_table(table: pd.DataFrame, targets: str | Sequence[str], weights: str 
     if not known.all():
         _warn(f"Dropped {(~known).sum()} of {len(table)} rows that have no target (the first is row {known.idxmin()}).")
         table = table[known]
-    for name in targets:
-        _check_labels(table[name])
 
-    inputs = [name for name in names if name not in (*targets, weights) and _is_usable(table[name])]
+    kept = {find_column(names, name) for name in keep}
+    inputs = [name for name in names if name not in (*targets, weights) and (name in kept or _is_usable(table[name]))]
     if not inputs:
         raise InputError("The table has no input columns besides the target. If it should, check --sep.")
+    for name in (*inputs, *targets):
+        _check_spellings(table[name])
     y = pd.DataFrame({name: narrowed(table[name]) for name in targets})
+    # Declared, so that labels such as "01" are not taken for numbers later.
+    X = table[inputs].astype({name: "category" for name in inputs if _is_text(table[name])})
     return TrainingTable(
-        table[inputs], y if len(targets) > 1 else y[targets[0]], None if weights is None else _weights(table[weights])
+        X, y if len(targets) > 1 else y[targets[0]], None if weights is None else _weights(table[weights])
     )
+
+
+def _is_text(column: pd.Series) -> bool:
+    return pd.api.types.infer_dtype(column) == "string"
 
 
 def _is_usable(column: pd.Series) -> bool:
@@ -59,7 +71,7 @@ def _is_usable(column: pd.Series) -> bool:
         return False
     if column.dtype.kind == "f":
         return True
-    is_text = column.dtype.kind not in "ib"
+    is_text = _is_text(column)
     if is_text and values.astype(str).str.fullmatch(_DATE).all():
         _warn(f"Left out the column {name!r}, which holds dates. To use it, make it a number, such as days elapsed.")
         return False
@@ -76,15 +88,18 @@ def _is_usable(column: pd.Series) -> bool:
     return True
 
 
-def _check_labels(target: pd.Series) -> None:
-    if target.dtype.kind in "ifb":
+def _check_spellings(column: pd.Series) -> None:
+    """Warn of labels that are probably one label typed in two ways, or no label at all."""
+    if not _is_text(column):
         return
+    labels = [str(label) for label in column.dropna().unique()]
+    if gap := next((label for label in labels if label.lower() in ("na", "n/a", "null", "?")), None):
+        _warn(f"{gap!r} counts as a category of {column.name!r}. If it means no value, pass --missing {gap!r}.")
     spellings: dict[str, str] = {}
-    for label in map(str, target.unique()):
-        if label.lower() in MISSING_NUMBERS and label.lower() != "none":
-            _warn(f"{label!r} counts as a class of {target.name!r}. If it means no value, pass --missing {label!r}.")
-        if (first := spellings.setdefault(label.casefold(), label)) != label:
-            _warn(f"{first!r} and {label!r} count as different classes of {target.name!r}.")
+    for label in labels:
+        if (first := spellings.setdefault(loose(label).rstrip("."), label)) != label:
+            _warn(f"{first!r} and {label!r} count as different categories of {column.name!r}.")
+            break
 
 
 def _weights(column: pd.Series) -> pd.Series:
