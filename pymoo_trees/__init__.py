@@ -10,8 +10,13 @@ _HOMES = {
     "InputError": "errors",
     "Genome": "trees.genome",
     "History": "models.history",
+    "Front": "models.front",
+    "Model": "models.model",
+    "load": "models.storage",
     "Tree": "trees.genome",
     "Primitive": "trees.primitive",
+    "Monotonic": "models.knowledge",
+    "NoNesting": "models.knowledge",
     "ModularTrees": "trees.modular",
     "NeuralTrees": "trees.neural",
 }

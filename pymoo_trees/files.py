@@ -5,12 +5,12 @@ import uuid
 from pathlib import Path
 
 
-def write_text(path: str | os.PathLike[str], text: str) -> None:
+def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
     path = Path(path)
     partial = path.with_name(f".{uuid.uuid4().hex[:12]}.partial")
     try:
-        with partial.open("x", encoding="utf-8", newline="") as stream:
-            stream.write(text)
+        with partial.open("xb") as stream:
+            stream.write(data)
             stream.flush()
             os.fsync(stream.fileno())
         partial.replace(path)
@@ -19,3 +19,7 @@ def write_text(path: str | os.PathLike[str], text: str) -> None:
     finally:
         if partial.exists():
             partial.unlink()
+
+
+def write_text(path: str | os.PathLike[str], text: str) -> None:
+    write_atomically(path, text.encode())

@@ -75,7 +75,7 @@ class Table:
     def labels(self, position: int) -> tuple[np.ndarray, list[str | None]]:
         """A code for each row, and the label of each code. A gap has the label None."""
         codes, cells = self._distinct_cells(position)
-        return codes, [*(None if _is_blank(cell) else _label(cell) for cell in cells), None]
+        return codes, [*(None if _is_blank(cell) else label_of(cell) for cell in cells), None]
 
     def row(self, mask: np.ndarray) -> str:
         """The first marked row, by its label in the frame's index."""
@@ -155,7 +155,7 @@ def _number(cell: Any) -> float | None:
         return None
 
 
-def _label(cell: object) -> str:
+def label_of(cell: object) -> str:
     # A column of whole numbers turns into floats as soon as it has a gap, and must keep its labels.
     is_float = isinstance(cell, Real) and not isinstance(cell, Integral)
     return str(cell).removesuffix(".0") if is_float else str(cell)

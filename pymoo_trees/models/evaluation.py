@@ -1,0 +1,127 @@
+"""Computing an expression: on whole columns through numexpr, and on single floats as a Python function."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from pymoo_trees.models.columns import Table, label_of
+from pymoo_trees.models.expression import Expression
+from pymoo_trees.models.inputs import Inputs
+from pymoo_trees.models.printing import ATOM, Printer, Text
+
+LARGEST_STEP = 60  # numexpr takes 63 operands
+LARGEST_BASE = 20  # numexpr writes out the base of a square twice, so nested squares would grow exponentially
+LARGEST_LINE = 120  # Python's parser takes 200 nested brackets
+
+_SPECIAL_NUMBERS = {"nan": math.nan, "inf": math.inf}
+_FUNCTIONS = "exp", "log", "sin", "cos", "tanh", "sqrt", "pow"
+_ON_FLOATS = {
+    **_SPECIAL_NUMBERS,
+    **{name: getattr(math, name) for name in _FUNCTIONS},
+    "number": float,
+    "maximum": lambda a, b: a if a > b or a != a else b,
+    "minimum": lambda a, b: a if a < b or a != a else b,
+}
+_ON_NUMPY = {
+    **_SPECIAL_NUMBERS,
+    **{name: getattr(np, name) for name in (*_FUNCTIONS, "maximum", "minimum")},
+    "number": np.float64,
+}
+
+
+class ColumnProgram:
+    """An expression as numexpr steps. Each step's values are dropped after their last use."""
+
+    def __init__(self, expression: Expression) -> None:
+        nodes, sizes = expression.nodes, expression.sizes
+        bases = [nodes[at][1][0] for at in expression.order if nodes[at][0] == "pow"]
+        in_steps = expression.in_steps(LARGEST_STEP, [base for base in bases if sizes[base] > LARGEST_BASE])
+        self.inputs = expression.inputs
+        assignments, results = Printer({index: f"x{index}" for index in self.inputs}).lines(*in_steps)
+        self.n_results = len(results)
+        self.steps: list[tuple[str | int, str]] = [*assignments, *enumerate(results)]
+        self.operands = [set(re.findall(r"\b[xt]\d+", text)) for _, text in self.steps]
+        self.last_use = {name: at for at, names in enumerate(self.operands) for name in names}
+
+    def __call__(self, inputs: Inputs, X: Any) -> np.ndarray:
+        import numexpr
+
+        table = Table(X)
+        values: dict[str, Any] = dict(_SPECIAL_NUMBERS)
+        # The reader goes first so that it checks the table even for a constant model.
+        for column, index in zip(inputs.read(table, self.inputs), self.inputs, strict=True):
+            values[f"x{index}"] = column.astype(np.float64, copy=False)
+        results = np.empty((table.n_rows, self.n_results))
+        for at, (target, text) in enumerate(self.steps if table.n_rows else ()):
+            value = numexpr.evaluate(text, values, {}, optimization="moderate")
+            if isinstance(target, str):
+                values[target] = value
+            else:
+                results[:, target] = value
+            for name in self.operands[at]:
+                if self.last_use[name] == at:
+                    del values[name]
+        return results
+
+
+class _FloatPrinter(Printer):
+    def power(self, base: Text, exponent: Text) -> Text:
+        return f"pow({base[0]}, {exponent[0]})", ATOM  # ** would give a complex number
+
+    def fixed_power(self, base: Text, exponent: float) -> Text:
+        return super().power(base, self.number(exponent)) if exponent % 1 == 0 else super().fixed_power(base, exponent)
+
+    def fill(self, value: str, default: str) -> str:
+        return f"({value} if {value} == {value} else {default})"
+
+
+def float_function(expression: Expression, inputs: Inputs) -> Callable[..., Any]:
+    """A function of every column's value, which returns a float or, for several results, a tuple.
+
+    The source holds only generated names and numbers, never a user's text.
+    """
+    in_steps = expression.in_steps(LARGEST_LINE) if expression.size > LARGEST_LINE else (expression, [])
+    assignments, results = _FloatPrinter({index: f"x{index}" for index in expression.inputs}).lines(*in_steps)
+    arguments = ", ".join(f"c{at}" for at in range(len(inputs.columns)))
+    body = [*(_conversion(inputs, index) for index in expression.inputs), *map(" = ".join, assignments)]
+    source = (
+        f"def function({arguments}, /):\n"
+        f" try: {'; '.join([*body, 'return ' + ', '.join(results)])}\n"
+        f" except (ArithmeticError, ValueError) as error: return fall_back(error, {arguments})"
+    )
+    code = compile(source, "<model>", "exec")
+
+    def define(names: dict[str, Any], fall_back: Callable[..., Any]) -> Callable[..., Any]:
+        scope = {**names, "categories": inputs.category_of, "label_of": label_of, "fall_back": fall_back}
+        exec(code, scope)
+        return scope["function"]
+
+    @cache
+    def on_numpy() -> Callable[..., Any]:
+        return define(_ON_NUMPY, _give_up)
+
+    def without_raising(_: Exception, *values: Sequence[Any]) -> Any:
+        with np.errstate(all="ignore"):
+            result = on_numpy()(*values)
+        return tuple(map(float, result)) if len(results) > 1 else float(result)
+
+    return define(_ON_FLOATS, without_raising)
+
+
+def _conversion(inputs: Inputs, index: int) -> str:
+    cell = f"c{inputs.column_of[index]}"
+    if inputs.category_of[index] is not None:
+        cell = f"{cell} is not None and label_of({cell}) == categories[{index}]"
+    elif inputs.fill_of(index) is not None:
+        cell = f"nan if {cell} is None else {cell}"
+    return f"x{index} = number({cell})"
+
+
+def _give_up(error: Exception, *_: object) -> None:
+    raise error from None

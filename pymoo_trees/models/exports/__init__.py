@@ -1,0 +1,1 @@
+"""A model as text, SymPy, LaTeX, source code and a drawing."""

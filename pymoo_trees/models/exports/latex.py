@@ -1,0 +1,93 @@
+"""Formulas and tables in LaTeX, for math mode with amsmath."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+
+from pymoo_trees.errors import InputError
+from pymoo_trees.models.exports.text import MAX_WRITTEN_SIZE, TOO_LONG, TextPrinter, one_line, rounded
+from pymoo_trees.models.expression import Expression
+from pymoo_trees.models.inputs import Inputs
+from pymoo_trees.models.printing import ATOM, POWER, PRODUCT, Text
+
+_ESCAPES = {
+    **{character: "\\" + character for character in "#$%&_{} "},
+    **{
+        "\\": r"\backslash ",
+        "^": r"{\wedge}",
+        "~": r"{\sim}",
+        "<": "{<}",
+        ">": "{>}",
+        "-": r"\text{-}",
+        "'": r"\text{'}",
+    },
+}
+
+
+class _LatexPrinter(TextPrinter):
+    times = r" \, "
+
+    def name(self, inputs: Inputs, index: int) -> str:
+        name = symbol(inputs.names[index])
+        return name if inputs.category_of[index] is None else rf"\left[{name}\right]"
+
+    def number(self, value: float) -> Text:
+        text = number(value, self.digits)
+        return text, POWER if "^" in text else ATOM
+
+    def bracketed(self, text: Text, least: int) -> str:
+        return text[0] if text[1] >= least else rf"\left({text[0]}\right)"
+
+    def power(self, base: Text, exponent: Text) -> Text:
+        return f"{self.bracketed(base, ATOM)}^{{{exponent[0]}}}", POWER
+
+    def joined(self, factors: Sequence[Text]) -> Text:
+        if len(factors) == 1:
+            return factors[0]
+        first, *rest = (self.bracketed(factor, POWER) for factor in factors)
+        return first + "".join((r" \cdot " if text[0].isdigit() else self.times) + text for text in rest), PRODUCT
+
+    def quotient(self, above: Text, below: Text) -> str:
+        return rf"\frac{{{above[0]}}}{{{below[0]}}}"
+
+    def call(self, name: str, arguments: Sequence[str]) -> str:
+        if name == "sqrt":
+            return rf"\sqrt{{{arguments[0]}}}"
+        if name == "abs":
+            return rf"\left|{arguments[0]}\right|"
+        command = r"\operatorname{fill}" if name == "fill" else "\\" + name
+        return rf"{command}\left({', '.join(arguments)}\right)"
+
+
+def formula(expression: Expression, inputs: Inputs, result_names: Sequence[str], digits: int | None) -> str:
+    """One result on its own, or several as aligned equations."""
+    if expression.size > MAX_WRITTEN_SIZE:
+        raise InputError(TOO_LONG)
+    results = _LatexPrinter(expression, inputs, digits).lines(expression)[1]
+    if len(results) == 1:
+        return results[0]
+    rows = (f"{symbol(name)} &= {result}" for name, result in zip(result_names, results, strict=True))
+    return "\\begin{aligned}\n" + " \\\\\n".join(rows) + "\n\\end{aligned}"
+
+
+def table(headings: Sequence[str], rows: Iterable[tuple[Sequence[float], str]], digits: int | None) -> str:
+    """A tabular with a row of numbers and a formula for each model."""
+    lines = [rf"\begin{{tabular}}{{{'r' * len(headings)}l}}", r"\hline"]
+    lines += [" & ".join([*(f"${symbol(heading)}$" for heading in headings), "formula"]) + r" \\", r"\hline"]
+    for values, text in rows:
+        lines.append(" & ".join(f"${cell}$" for cell in [*(number(value, digits) for value in values), text]) + r" \\")
+    return "\n".join([*lines, r"\hline", r"\end{tabular}", ""])
+
+
+def number(value: float, digits: int | None) -> str:
+    text = re.sub(r"e([-+]\d+)", lambda found: rf" \cdot 10^{{{int(found[1])}}}", rounded(value, digits))
+    return text.replace("inf", r"\infty").replace("nan", r"\mathrm{NaN}")
+
+
+def symbol(name: str) -> str:
+    """A user's name as text that LaTeX cannot take for a command."""
+    if found := re.fullmatch(r"([A-Za-z])([0-9]*)", name):
+        return f"{found[1]}_{{{found[2]}}}" if found[2] else name
+    escaped = "".join(_ESCAPES.get(character, character) for character in one_line(name))
+    return r"\mathrm{" + re.sub(r"[^\x00-\x7f]+", r"\\text{\g<0>}", escaped) + "}"

@@ -1,0 +1,186 @@
+"""A model as a standalone program in Python or C. Users' text appears only inside escaped string literals."""
+
+from __future__ import annotations
+
+import keyword
+import math
+import re
+import unicodedata
+from collections.abc import Sequence
+from functools import reduce
+
+from pymoo_trees.errors import InputError
+from pymoo_trees.models.columns import distinct
+from pymoo_trees.models.expression import Expression
+from pymoo_trees.models.inputs import Inputs
+from pymoo_trees.models.printing import ATOM, Printer, Text
+
+LARGEST_LINE = 40
+
+_PYTHON_INDICATOR = """
+def _is(cells, category):
+    def matches(cell):
+        return cell is not None and (cell if isinstance(cell, str) else str(cell).removesuffix(".0")) == category
+
+    return np.vectorize(matches, otypes=[float])(np.asarray(cells, object))
+"""
+_PYTHON_CLASSIFIER = """
+def {name}({arguments}):
+    return np.array(CLASSES, object)[np.argmax({name}_scores({arguments}), axis=-1)]
+
+
+def {name}_proba({arguments}):
+    scores = np.clip({name}_scores({arguments}), -1e300, 1e300)
+    odds = np.exp(scores - scores.max(axis=-1, keepdims=True))
+    return odds / odds.sum(axis=-1, keepdims=True)
+"""
+_C_EXTREME = "static double {name}_{kind}(double a, double b) {{ return a {sign} b || isnan(a) ? a : b; }}\n"
+_C_CLASSIFIER = """\
+/* The position of the predicted class in {name}_classes. */
+int {name}({parameters}) {{
+    double scores[{n}];
+    int best = 0;
+    {name}_scores({arguments}scores);
+    for (int k = 1; k < {n}; k++)
+        if (!isnan(scores[best]) && !(scores[k] <= scores[best])) best = k;
+    return best;
+}}
+
+void {name}_proba({parameters_and_out}) {{
+    double top = -INFINITY, total = 0.0;
+    {name}_scores({arguments}out);
+    for (int k = 0; k < {n}; k++) {{
+        out[k] = out[k] > 1e300 ? 1e300 : out[k] < -1e300 ? -1e300 : out[k];
+        top = fmax(top, out[k]);
+    }}
+    for (int k = 0; k < {n}; k++) total += out[k] = exp(out[k] - top);
+    for (int k = 0; k < {n}; k++) out[k] /= total;
+}}
+"""
+
+
+class _NumpyPrinter(Printer):
+    prefix = "np."
+
+
+class _CPrinter(Printer):
+    def number(self, value: float) -> Text:
+        return "NAN" if math.isnan(value) else "INFINITY" if math.isinf(value) else repr(float(value)), ATOM
+
+    def power(self, base: Text, exponent: Text) -> Text:
+        return f"pow({base[0]}, {exponent[0]})", ATOM
+
+    def call(self, name: str, arguments: Sequence[str]) -> str:
+        if name in ("max", "min"):  # fmax and fmin would hide a NaN
+            return reduce(lambda left, right: f"{self.prefix}_{name}({left}, {right})", arguments)
+        if name == "fill":
+            return f"(isnan({arguments[0]}) ? {arguments[1]} : {arguments[0]})"
+        return f"{'fabs' if name == 'abs' else name}({arguments[0]})"
+
+
+class _Signature:
+    """The identifiers for the columns that an expression uses, and for their indicators."""
+
+    def __init__(self, expression: Expression, inputs: Inputs, name: str) -> None:
+        if not (isinstance(name, str) and name.isascii() and name.isidentifier()) or keyword.iskeyword(name):
+            raise InputError(f"The function's name must be one word of ASCII letters, digits and _, not {name!r}.")
+        columns = sorted({inputs.column_of[index] for index in expression.inputs})
+        indicators = [index for index in expression.inputs if inputs.category_of[index] is not None]
+        self.columns = [inputs.schema[at] for at in columns]
+        texts = [*(column.name for column in self.columns), *(inputs.names[index] for index in indicators)]
+        identifiers = distinct(map(_identifier, texts), "_")
+        self.arguments = identifiers[: len(columns)]
+        argument_of = dict(zip(columns, self.arguments, strict=True))
+        self.variables = {index: argument_of[inputs.column_of[index]] for index in expression.inputs}
+        self.indicators = [
+            (variable, self.variables[index], str(inputs.category_of[index]))
+            for index, variable in zip(indicators, identifiers[len(columns) :], strict=True)
+        ]
+        self.variables.update(zip(indicators, identifiers[len(columns) :], strict=True))
+
+
+def python(expression: Expression, inputs: Inputs, name: str, targets: Sequence[str], classes: list | None) -> str:
+    signature = _Signature(expression, inputs, name)
+    assignments, results = _NumpyPrinter(signature.variables).lines(*expression.in_steps(LARGEST_LINE))
+    arguments = ", ".join(signature.arguments)
+    head = [
+        '"""A model made by pymoo-trees. The arguments are the COLUMNS, each one value or an array of values."""\n',
+        "import numpy as np\n",
+        f"COLUMNS = {[column.name for column in signature.columns]!r}",
+        f"TARGETS = {list(targets)!r}" if classes is None else f"CLASSES = {[_literal(label) for label in classes]!r}",
+    ]
+    body = [
+        f"{argument} = np.asarray({argument}, float)"
+        for argument, column in zip(signature.arguments, signature.columns, strict=True)
+        if not column.categories
+    ]
+    body += [f"{variable} = _is({argument}, {category!r})" for variable, argument, category in signature.indicators]
+    body += map(" = ".join, assignments)
+    if len(results) == 1 and classes is None:
+        body.append(f"return {results[0]}")
+    else:
+        body += ["results = [", *(f"    {text}," for text in results), "]"]
+        body.append("return np.stack(np.broadcast_arrays(*results), axis=-1)")
+    define = f'\n@np.errstate(all="ignore")\ndef {name}{"" if classes is None else "_scores"}({arguments}):'
+    parts = ["\n".join(head) + "\n", "\n    ".join([define, *body]) + "\n"]
+    if classes is not None:
+        parts.append(_PYTHON_CLASSIFIER.format(name=name, arguments=arguments))
+    return "\n".join([*parts, _PYTHON_INDICATOR] if signature.indicators else parts)
+
+
+def c(expression: Expression, inputs: Inputs, name: str, targets: Sequence[str], classes: list | None) -> str:
+    signature = _Signature(expression, inputs, name)
+    printer = _CPrinter(signature.variables)
+    printer.prefix = name
+    assignments, results = printer.lines(*expression.in_steps(LARGEST_LINE))
+    parameters = [
+        f"const char *{argument}" if column.categories else f"double {argument}"
+        for argument, column in zip(signature.arguments, signature.columns, strict=True)
+    ]
+    plain, with_out = ", ".join(parameters) or "void", ", ".join([*parameters, f"double out[{len(results)}]"])
+    kinds = {expression.nodes[at][0] for at in expression.order}
+    parts = [
+        "/* A model made by pymoo-trees, in C99. A missing number is NAN and a missing category is NULL. */\n"
+        "#include <math.h>\n#include <string.h>\n",
+        _c_list(f"{name}_columns", [column.name for column in signature.columns])
+        + (_c_list(f"{name}_targets", targets) if classes is None else _c_list(f"{name}_classes", classes)),
+    ]
+    extremes = [(kind, sign) for kind, sign in (("max", ">"), ("min", "<")) if kind in kinds]
+    parts += [_C_EXTREME.format(name=name, kind=kind, sign=sign) for kind, sign in extremes]
+    body = [
+        f"const double {variable} = {argument} && strcmp({argument}, {_c_string(category)}) == 0;"
+        for variable, argument, category in signature.indicators
+    ]
+    body += [f"const double {step} = {text};" for step, text in assignments]
+    if len(results) == 1 and classes is None:
+        body = [f"double {name}({plain}) {{", *body, f"return {results[0]};"]
+    else:
+        define = f"void {name}{'' if classes is None else '_scores'}({with_out}) {{"
+        body = [define, *body, *(f"out[{at}] = {text};" for at, text in enumerate(results))]
+    parts.append("\n    ".join(body) + "\n}\n")
+    if classes is not None:
+        arguments = "".join(f"{argument}, " for argument in signature.arguments)
+        fields = {"parameters": plain, "parameters_and_out": with_out, "arguments": arguments, "n": len(results)}
+        parts.append(_C_CLASSIFIER.format(name=name, **fields))
+    return "\n".join(parts)
+
+
+def _identifier(text: str) -> str:
+    """The prefix keeps every name clear of keywords, macros and the program's own names."""
+    letters = unicodedata.normalize("NFKD", text.replace("ß", "ss")).encode("ascii", "ignore").decode()
+    word = re.sub(r"[^A-Za-z0-9]+", "_", letters).strip("_")[:40]
+    return word if re.fullmatch(r"x[0-9]*", word) else f"x_{word}"
+
+
+def _literal(label: object) -> object:
+    is_plain = type(label) in (str, int, bool) or (type(label) is float and math.isfinite(label))
+    return label if is_plain else str(label)
+
+
+def _c_string(text: object) -> str:
+    data = str(text).encode(errors="replace")
+    return '"' + "".join(chr(b) if 32 <= b < 127 and chr(b) not in '"\\?' else f"\\{b:03o}" for b in data) + '"'
+
+
+def _c_list(name: str, texts: Sequence[object]) -> str:
+    return f"const char *const {name}[] = {{{', '.join([*map(_c_string, texts), 'NULL'])}}};\n"

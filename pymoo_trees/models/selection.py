@@ -1,0 +1,98 @@
+"""Rules that choose one model from a front. Each gives every model a cost, and the least cost wins."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pymoo_trees.errors import InputError, unknown
+
+if TYPE_CHECKING:
+    from pymoo_trees.models.front import Front
+    from pymoo_trees.models.model import Model
+
+Rule = str | Callable[["Front"], "Model"]
+
+# Errors below this share of the front's largest are rounding noise, so they tie and the smallest formula wins.
+EXACT_FIT = 1e-16
+
+
+def choose(front: Front, rule: Rule) -> Model:
+    check_rule(rule)
+    if callable(rule):
+        chosen = rule(front)
+        if not hasattr(chosen, "genome"):
+            raise InputError(f"A rule must return a model of the front, not {chosen!r}.")
+        return chosen
+    costs = np.nan_to_num(RULES[rule](front), nan=np.inf, posinf=np.inf)
+    return front[int(np.argmin(costs))]  # the front is smallest first, so the smallest wins a tie
+
+
+def check_rule(rule: object) -> None:
+    if not callable(rule) and not (isinstance(rule, str) and rule in RULES):
+        raise unknown("rule", rule, RULES)
+
+
+def errors(front: Front) -> np.ndarray:
+    """The models' errors or, where they have none, as in a simulation, their first objective."""
+    values = np.array([model.objectives.get("error", model.error) for model in front], float)
+    return front.F[:, 0] if np.isnan(values).any() else values
+
+
+def penalized(front: Front) -> np.ndarray:
+    values = errors(front)
+    if not all(model.n_rows for model in front) or values.min() < 0:
+        return values  # with no rows there is nothing to weigh size against
+    if front[0].classes is not None:
+        return np.array([classification_cost(model, error) for model, error in zip(front, values, strict=True)])
+    values = np.maximum(values, max(EXACT_FIT * values.max(), np.finfo(float).tiny))
+    return np.array([regression_cost(model, error) for model, error in zip(front, values, strict=True)])
+
+
+def regression_cost(model: Model, error: float) -> float:
+    return model.n_rows * math.log(error) + 2 * model.formula_size
+
+
+def classification_cost(model: Model, error: float) -> float:
+    """A misclassified row costs as much as four nodes."""
+    return model.n_rows * error + 0.25 * model.size
+
+
+def knee(front: Front) -> np.ndarray:
+    """With each objective scaled to [0, 1], the least sum lies farthest below the line between the extremes."""
+    spans = np.ptp(front.F, axis=0)
+    sums = ((front.F - front.F.min(axis=0)) / np.where(spans > 0, spans, 1)).sum(axis=1)
+    return np.where(sums <= sums.min() + 1e-12, errors(front), np.inf)
+
+
+def hypervolume(front: Front) -> np.ndarray:
+    """The volume that only this model dominates."""
+    import moocore  # pymoo's own hypervolume library; pymoo does not wrap this function
+
+    if len(front) == 1:
+        return np.zeros(1)
+    return -moocore.hv_contributions(front.F, ref=front.ref_point)
+
+
+def box(front: Front) -> np.ndarray:
+    """The whole volume between the model and the reference point."""
+    return -np.prod(front.ref_point - front.F, axis=1)
+
+
+def validation(front: Front) -> np.ndarray:
+    if any(model.validation_error is None for model in front):
+        raise InputError("The rule 'validation' needs rows set aside. Fit an estimator with select='validation'.")
+    return np.array([model.validation_error for model in front], float)
+
+
+RULES: dict[str, Callable[[Front], np.ndarray]] = {
+    "penalized": penalized,
+    "error": errors,
+    "knee": knee,
+    "hypervolume": hypervolume,
+    "box": box,
+    "validation": validation,
+}

@@ -1,0 +1,117 @@
+"""Trees written by hand or at random, and evaluators that share no code with the package."""
+
+from functools import cache, reduce
+
+import numpy as np
+import sympy
+
+from pymoo_trees.models.inputs import Inputs
+from pymoo_trees.models.model import Model
+from pymoo_trees.trees.genome import Genome, Tree
+from pymoo_trees.trees.nodes import FUNCTION_ARITIES, NEURONS
+from pymoo_trees.trees.parser import parse_formula
+
+FUNCTIONS = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": np.divide,
+    "aq": lambda a, b: a / np.sqrt(1 + b * b),
+    "max": np.maximum,
+    "min": np.minimum,
+    "pow": np.power,
+    "neg": np.negative,
+    "sqrt_abs": lambda a: np.sqrt(np.abs(a)),
+    "sigmoid": lambda a: 1 / (1 + np.exp(-a)),
+    "linear": lambda a: a,
+    **{name: getattr(np, name) for name in ("abs", "sqrt", "square", "exp", "log", "sin", "cos", "tanh")},
+}
+NAMES = ("x", "y", "z")
+
+
+def leaf(index, weight=1.0, offset=0.0):
+    return Tree("input", index=index, weight=weight, offset=offset)
+
+
+def module(index):
+    return Tree("module", index=index)
+
+
+def node(name, *children, **numbers):
+    return Tree(name, children, **numbers)
+
+
+def model_of(*trees, inputs=None, outputs=None, **options):
+    """A model of trees or formula texts in x, y and z. The last tree is the output unless others are given."""
+    inputs = Inputs.named(NAMES) if inputs is None else inputs
+    trees = [parse_formula(tree, inputs.names) if isinstance(tree, str) else tree for tree in trees]
+    return Model(Genome(trees), inputs, outputs=[len(trees) - 1] if outputs is None else outputs, **options)
+
+
+def random_tree(rng, depth, n_modules, functions):
+    weight = rng.choice([1.0, 1.0, 1.0, -1.0, 2.0, rng.normal()])
+    offset = rng.choice([0.0, 0.0, 0.0, 0.0, 1.0, rng.normal()])
+    if depth == 0 or rng.random() < 0.15:
+        if rng.random() < 0.1:
+            return Tree("constant", offset=offset)
+        if n_modules and rng.random() < 0.4:
+            return Tree("module", (), rng.integers(n_modules), weight, offset)
+        return leaf(rng.integers(3), weight, offset)
+    name = str(rng.choice(functions))
+    children = [random_tree(rng, depth - 1, n_modules, functions) for _ in range(FUNCTION_ARITIES.get(name, 3))]
+    return Tree(name, children, 0, weight, offset, rng.uniform(0.5, 2) if name == "gaussian_neuron" else 1.0)
+
+
+def random_model(seed, functions=(*FUNCTION_ARITIES, *NEURONS, "add", "mul", "mul"), n_trees=4, depth=2):
+    rng = np.random.default_rng(seed)
+    trees = [random_tree(rng, depth, at, functions) for at in range(n_trees)]
+    weights = rng.choice([1.0, -1.0, 0.7, *rng.normal(size=4)], (n_trees, 1))
+    return model_of(*trees, outputs=range(n_trees), coefficients=weights, intercepts=[rng.normal()])
+
+
+def tree_values(model, X):
+    """Each result straight from the unfolded trees, and the rows in which no node is huge or undefined."""
+    modules, is_tame = [], np.ones(len(X), bool)
+
+    def value(tree, arguments):
+        children = [value(child, arguments) for child in tree.children]
+        if tree.name in NEURONS:
+            total, kind = (sum(children) + tree.offset) / tree.width, tree.name.removesuffix("_neuron")
+            bell = np.exp(-(total**2) / 2) / (tree.width * np.sqrt(2 * np.pi))
+            return tree.weight * (bell if kind == "gaussian" else FUNCTIONS[kind](total))
+        if tree.name == "primitive":
+            inner = value(model.primitives[tree.index].body, children)
+        elif children:
+            inner = FUNCTIONS[tree.name](*children)
+        else:
+            inner = {"input": arguments, "module": modules, "constant": [np.zeros(len(X))]}[tree.name][tree.index]
+        is_tame[~(np.abs(inner) < 1e4)] = False
+        return tree.weight * inner + tree.offset
+
+    with np.errstate(all="ignore"):
+        for tree in model.genome.trees:
+            modules.append(value(tree, X.T))
+        outputs = np.column_stack([modules[at] for at in model.outputs])
+        return outputs if model.coefficients is None else outputs @ model.coefficients + model.intercepts, is_tame
+
+
+def sympy_values(formula, columns):
+    """A SymPy formula on a dict of arrays by symbol name, exactly as it stands."""
+    folds = {"Add": np.add, "Mul": np.multiply, "Pow": np.power, "Max": np.maximum, "Min": np.minimum}
+
+    @cache
+    def value(part):
+        if part.is_Atom:
+            return columns[part.name] if part.is_Symbol else float(part)
+        if isinstance(part, sympy.Piecewise):
+            (fill, condition), (given, _) = part.args
+            return np.where(value(condition), value(fill), value(given))
+        name, arguments = type(part).__name__, [value(argument) for argument in part.args]
+        return reduce(folds[name], arguments) if name in folds else getattr(np, name.lower())(*arguments)
+
+    with np.errstate(all="ignore"):
+        return value(formula)
+
+
+def sympy_size(formula):
+    return sum(1 for _ in sympy.preorder_traversal(formula))
