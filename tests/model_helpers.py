@@ -1,8 +1,13 @@
 """Trees written by hand or at random, and evaluators that share no code with the package."""
 
+import ctypes
+import shutil
+import subprocess
 from functools import cache, reduce
 
 import numpy as np
+import pandas as pd
+import pytest
 import sympy
 
 from pymoo_trees.models.inputs import Inputs
@@ -102,7 +107,7 @@ def sympy_values(formula, columns):
     @cache
     def value(part):
         if part.is_Atom:
-            return columns[part.name] if part.is_Symbol else float(part)
+            return columns[part.name] if part.is_Symbol else np.float64(part)
         if isinstance(part, sympy.Piecewise):
             (fill, condition), (given, _) = part.args
             return np.where(value(condition), value(fill), value(given))
@@ -115,3 +120,73 @@ def sympy_values(formula, columns):
 
 def sympy_size(formula):
     return sum(1 for _ in sympy.preorder_traversal(formula))
+
+
+def compiled(source, folder):
+    if not shutil.which("cc"):
+        pytest.skip("needs a C compiler")
+    library = folder / f"model{len(list(folder.iterdir()))}.so"  # a path is loaded only once
+    flags = "-std=c99 -pedantic -Wall -Wextra -Werror -shared -fPIC -x c - -lm".split()
+    subprocess.run(["cc", *flags, "-o", library], input=source, text=True, check=True)
+    return ctypes.CDLL(str(library))
+
+
+def check_exports(model, X, c_folder=None):
+    """SymPy, the steps, `function`, Python and, given a folder to build in, C all give `predict`'s values."""
+    table = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X, columns=model.inputs.columns)
+    is_classifier, predicted = model.classes is not None, model.predict(X)
+    expected = model.predict_proba(X) if is_classifier else predicted.reshape(len(X), -1)
+
+    def check(results):
+        values = np.column_stack([np.broadcast_to(result, len(X)) for result in results])
+        if is_classifier:
+            values = np.exp(values - values.max(axis=1, keepdims=True))
+            values /= values.sum(axis=1, keepdims=True)
+        np.testing.assert_allclose(values, expected, rtol=1e-7, atol=1e-9)
+
+    symbols = {}
+    for name, at, category in zip(model.inputs.names, model.inputs.column_of, model.inputs.category_of, strict=True):
+        cells = table[model.inputs.columns[at]]
+        symbols[name] = (cells if category is None else cells == category).to_numpy(float)
+    formulas = model.to_sympy()
+    formulas = list(formulas.values()) if isinstance(formulas, dict) else [formulas]
+    check(sympy_values(formula, symbols) for formula in formulas)
+    assert sum(map(sympy_size, formulas)) == model.formula_size
+    steps = model.to_steps()
+    for symbol, step in steps:
+        symbols[symbol.name] = sympy_values(step, symbols)
+    check(symbols[symbol.name] for symbol, _ in steps[-len(formulas) :])
+
+    function, program = model.function(), {}
+    by_row = np.array([function(*row) for row in table.to_numpy(object)])
+    exec(model.to_python(), program)
+    columns = [table[name] for name in program["COLUMNS"]]
+    by_column = np.broadcast_to(program["predict"](*columns), predicted.shape)
+    if is_classifier:
+        assert by_row.tolist() == by_column.tolist() == predicted.tolist()
+        np.testing.assert_allclose(np.broadcast_to(program["predict_proba"](*columns), expected.shape), expected)
+    else:
+        check(by_row.reshape(len(X), -1).T)
+        check(by_column.reshape(len(X), -1).T)
+    if c_folder is not None:
+        np.testing.assert_allclose(_c_values(model, table, predicted, expected, c_folder), expected, 1e-7, 1e-9)
+
+
+def _c_values(model, table, predicted, expected, folder):
+    library, values = compiled(model.to_c(), folder), np.empty(expected.shape)
+    texts = {column.name for column in model.inputs.schema if column.categories}
+    for at, out in enumerate(values):
+        row = {name: table[name].iloc[at] for name in model.features}
+        arguments = [
+            (None if pd.isna(cell) else cell.encode()) if name in texts else ctypes.c_double(cell)
+            for name, cell in row.items()
+        ]
+        if model.classes is not None:
+            assert model.classes[library.predict(*arguments)] == predicted[at]
+            library.predict_proba(*arguments, out.ctypes)
+        elif len(out) > 1:
+            library.predict(*arguments, out.ctypes)
+        else:
+            library.predict.restype = ctypes.c_double
+            out[0] = library.predict(*arguments)
+    return values

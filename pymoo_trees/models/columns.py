@@ -50,10 +50,11 @@ class Table:
         return bool(2 * counts[is_word].sum() > counts[is_filled].sum())
 
     def numbers(self, position: int) -> np.ndarray:
-        """The column as float64, with NaN in its gaps."""
+        """The column as numbers, with NaN in its gaps. A plain numeric column keeps its type, and is not copied."""
         column, name = self._column(position), self.names[position]
         if column.dtype.kind in NUMERIC_KINDS:
-            values = column.to_numpy(np.float64, na_value=np.nan) if self.is_frame else np.asarray(column, np.float64)
+            is_plain = isinstance(column.dtype, np.dtype)
+            values = np.asarray(column) if is_plain else column.to_numpy(np.float64, na_value=np.nan)
         elif column.dtype.kind == "c":
             raise InputError(f"Complex data not supported: column {name!r} holds complex numbers.")
         elif column.dtype.kind in "mM":
@@ -75,7 +76,7 @@ class Table:
     def labels(self, position: int) -> tuple[np.ndarray, list[str | None]]:
         """A code for each row, and the label of each code. A gap has the label None."""
         codes, cells = self._distinct_cells(position)
-        return codes, [*(None if _is_blank(cell) else label_of(cell) for cell in cells), None]
+        return codes, [*map(label_of, cells), None]
 
     def row(self, mask: np.ndarray) -> str:
         """The first marked row, by its label in the frame's index."""
@@ -155,7 +156,10 @@ def _number(cell: Any) -> float | None:
         return None
 
 
-def label_of(cell: object) -> str:
-    # A column of whole numbers turns into floats as soon as it has a gap, and must keep its labels.
+def label_of(cell: object) -> str | None:
+    """The category that a cell names, or None for a gap."""
     is_float = isinstance(cell, Real) and not isinstance(cell, Integral)
+    if cell is None or _is_blank(cell) or (is_float and cell != cell):
+        return None
+    # A column of whole numbers turns into floats as soon as it has a gap, and must keep its labels.
     return str(cell).removesuffix(".0") if is_float else str(cell)

@@ -15,6 +15,7 @@ from pymoo_trees.models.expression import Expression
 from pymoo_trees.models.inputs import Inputs
 from pymoo_trees.models.printing import ATOM, Printer, Text
 
+BLOCK_ROWS = 65_536
 LARGEST_STEP = 60  # numexpr takes 63 operands
 LARGEST_BASE = 20  # numexpr writes out the base of a square twice, so nested squares would grow exponentially
 LARGEST_LINE = 120  # Python's parser takes 200 nested brackets
@@ -36,7 +37,7 @@ _ON_NUMPY = {
 
 
 class ColumnProgram:
-    """An expression as numexpr steps. Each step's values are dropped after their last use."""
+    """An expression as numexpr steps, run on a block of rows at a time. A step's values are dropped after their last use."""
 
     def __init__(self, expression: Expression) -> None:
         nodes, sizes = expression.nodes, expression.sizes
@@ -50,16 +51,20 @@ class ColumnProgram:
         self.last_use = {name: at for at, names in enumerate(self.operands) for name in names}
 
     def __call__(self, inputs: Inputs, X: Any) -> np.ndarray:
+        table = Table(X)
+        columns = list(inputs.read(table, self.inputs))
+        results = np.empty((table.n_rows, self.n_results))
+        for start in range(0, table.n_rows, BLOCK_ROWS):
+            rows = slice(start, start + BLOCK_ROWS)
+            self._fill(results[rows], [np.asarray(column[rows], np.float64) for column in columns])
+        return results
+
+    def _fill(self, results: np.ndarray, columns: Sequence[np.ndarray]) -> None:
         import numexpr
 
-        table = Table(X)
-        values: dict[str, Any] = dict(_SPECIAL_NUMBERS)
-        # The reader goes first so that it checks the table even for a constant model.
-        for column, index in zip(inputs.read(table, self.inputs), self.inputs, strict=True):
-            values[f"x{index}"] = column.astype(np.float64, copy=False)
-        results = np.empty((table.n_rows, self.n_results))
-        for at, (target, text) in enumerate(self.steps if table.n_rows else ()):
-            value = numexpr.evaluate(text, values, {}, optimization="moderate")
+        values: dict[str, Any] = {f"x{index}": column for index, column in zip(self.inputs, columns, strict=True)}
+        for at, (target, text) in enumerate(self.steps):
+            value = numexpr.evaluate(text, values, _SPECIAL_NUMBERS, optimization="moderate")
             if isinstance(target, str):
                 values[target] = value
             else:
@@ -67,7 +72,6 @@ class ColumnProgram:
             for name in self.operands[at]:
                 if self.last_use[name] == at:
                     del values[name]
-        return results
 
 
 class _FloatPrinter(Printer):
@@ -117,7 +121,7 @@ def float_function(expression: Expression, inputs: Inputs) -> Callable[..., Any]
 def _conversion(inputs: Inputs, index: int) -> str:
     cell = f"c{inputs.column_of[index]}"
     if inputs.category_of[index] is not None:
-        cell = f"{cell} is not None and label_of({cell}) == categories[{index}]"
+        cell = f"label_of({cell}) == categories[{index}]"
     elif inputs.fill_of(index) is not None:
         cell = f"nan if {cell} is None else {cell}"
     return f"x{index} = number({cell})"

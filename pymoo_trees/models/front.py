@@ -76,7 +76,8 @@ class Front(Sequence[Model]):
         import pandas as pd
 
         frame = pd.DataFrame(self.F, columns=list(self.objective_names))
-        frame = frame.astype({name: int for name in ("size", "formula_size", "features", "depth") if name in frame})
+        counts = (name for name in ("size", "formula_size", "features", "depth") if name in frame)
+        frame = frame.astype({name: int for name in counts if (frame[name] % 1 == 0).all()})
         for name in "error", "train_error", "validation_error", "size", "formula_size":
             if name not in frame and (values := pd.Series([getattr(model, name) for model in self])).notna().any():
                 frame[name] = values

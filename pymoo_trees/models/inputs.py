@@ -69,7 +69,7 @@ class Inputs:
                 schema.append(Column(name, categories=categories))
                 ranges += [(0.0, 1.0)] * len(categories)
                 continue
-            values = table.numbers(position)
+            values = table.numbers(position).astype(np.float64)
             gaps = np.isnan(values)
             known = np.zeros(1) if gaps.all() else values[~gaps]
             schema.append(Column(name, float(np.median(known)) if gaps.any() else None))
@@ -89,8 +89,9 @@ class Inputs:
             return matrix
         encoded = np.empty((table.n_rows, len(self.names)))
         for index, values in enumerate(self.read(table, range(len(self.names)))):
-            fill = self.fill_of(index)
-            encoded[:, index] = values if fill is None else np.where(np.isnan(values), fill, values)
+            encoded[:, index] = values
+            if (fill := self.fill_of(index)) is not None:
+                encoded[np.isnan(values), index] = fill
         return encoded
 
     def read(self, table: Table, indices: Sequence[int]) -> Iterator[np.ndarray]:

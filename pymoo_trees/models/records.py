@@ -28,8 +28,10 @@ def expect(value: Any, kind: type, what: str) -> Any:
     return value
 
 
-def expect_list(value: Any, kind: type, what: str) -> list[Any]:
-    return [expect(item, kind, f"each of {what}") for item in expect(value, list, what)]
+def expect_list(value: Any, kind: type, what: str, limit: float = math.inf) -> list[Any]:
+    if len(expect(value, list, what)) > limit:
+        raise InputError(f"{what} number {len(value):,}, which is past the limit of {limit:,}.")
+    return [expect(item, kind, f"each of {what}") for item in value]
 
 
 def expect_index(value: Any, count: int, what: str) -> int:
@@ -68,7 +70,7 @@ def genome_from_json(data: Any, n_inputs: int, primitives: Sequence[Primitive] =
     """The genome, once it is known to be whole and to refer only to what exists."""
     records: list[Record] = []
     costs, total = [primitive.body.size for primitive in primitives], 0
-    for position, items in enumerate(expect_list(data, list, "the trees")):
+    for position, items in enumerate(expect_list(data, list, "the trees", nodes.MAX_TREES)):
         counts = {nodes.INPUT: n_inputs, nodes.MODULE: position, nodes.PRIMITIVE: len(primitives)}
         tree, lacking = [], 1
         for item in items:

@@ -17,7 +17,7 @@ from pymoo_trees.models.front import Front
 from pymoo_trees.models.inputs import MAX_CATEGORIES, Column, Inputs
 from pymoo_trees.models.model import Model
 from pymoo_trees.models.records import expect, expect_index, expect_list, number_from_json, number_to_json
-from pymoo_trees.trees.nodes import MODULE, PRIMITIVE
+from pymoo_trees.trees.nodes import MAX_FUNCTIONS, MAX_TREES, MODULE, PRIMITIVE
 from pymoo_trees.trees.primitive import Primitive
 
 VERSION = 1
@@ -28,11 +28,11 @@ MAX_OBJECTIVES = 16
 
 
 def save(result: Model | Front, path: str | os.PathLike[str]) -> None:
-    document = _to_document(result)
+    document = to_document(result)
     text = _layout(document) + "\n"
     try:
         _check_size(len(text))
-        _from_document(json.loads(text))  # never write what could not be loaded
+        from_document(json.loads(text))  # never write what could not be loaded
     except InputError as error:
         raise InputError(f"Cannot save {path}: {error}") from None
     write_text(path, text)
@@ -44,7 +44,7 @@ def load(path: str | os.PathLike[str]) -> Any:
         data = stream.read(MAX_BYTES + 1)
     try:
         _check_size(len(data))
-        return _from_document(_parsed(data))
+        return from_document(_parsed(data))
     except InputError as error:
         raise InputError(f"Cannot load {path}: {error}") from None
 
@@ -64,7 +64,7 @@ def _parsed(data: bytes) -> Any:
             raise InputError("the file is cut short.") from None
         raise InputError(f"it is not valid JSON ({error}).") from None
     except RecursionError:
-        raise InputError("it is nested too deeply. A model file has 6 levels at most.") from None
+        raise InputError("it is nested too deeply. A model file has 7 levels at most.") from None
     except ValueError:
         raise InputError("it is not a model file, which is JSON text.") from None
 
@@ -79,7 +79,7 @@ def _layout(value: Any, indent: str = "") -> str:
     return f"{{\n{lines}\n{indent}}}" if isinstance(value, dict) else f"[\n{lines}\n{indent}]"
 
 
-def _to_document(result: Model | Front) -> dict[str, Any]:
+def to_document(result: Model | Front) -> dict[str, Any]:
     models = list(result) if isinstance(result, Front) else [result]
     inputs = list(dict.fromkeys(model.inputs for model in models))
     document = {
@@ -93,7 +93,7 @@ def _to_document(result: Model | Front) -> dict[str, Any]:
     return document
 
 
-def _from_document(document: Any) -> Model | Front:
+def from_document(document: Any) -> Model | Front:
     if type(document) is not dict or document.get("format") not in (MODEL, FRONT):
         raise InputError("it is not a pymoo-trees model or front.")
     version = expect(document.get("version"), int, "the version")
@@ -102,9 +102,7 @@ def _from_document(document: Any) -> Model | Front:
     if version < 1:
         raise InputError(f"there is no format version {version}.")
     inputs = [_inputs_from_json(each) for each in expect_list(document.get("inputs"), dict, "the inputs")]
-    entries = expect_list(document.get("models"), dict, "the models")
-    if len(entries) > MAX_MODELS:
-        raise InputError(f"it is past the limit of {MAX_MODELS:,} models.")
+    entries = expect_list(document.get("models"), dict, "the models", MAX_MODELS)
     models = [_model_from_json(entry, inputs) for entry in entries]
     if document["format"] == FRONT:
         front = Front(models)
@@ -133,9 +131,7 @@ def _inputs_from_json(data: dict[str, Any]) -> Inputs:
     schema, ranges = [], []
     for entry in expect_list(data.get("columns"), dict, "the columns"):
         name = expect(entry.get("name"), str, "a column's name")
-        categories = tuple(expect_list(entry.get("categories", []), str, "the categories"))
-        if len(categories) > MAX_CATEGORIES:
-            raise InputError(f"a column is past the limit of {MAX_CATEGORIES:,} categories.")
+        categories = tuple(expect_list(entry.get("categories", []), str, "a column's categories", MAX_CATEGORIES))
         if categories and len(name) > MAX_CATEGORIES:  # the name is repeated for each category
             raise InputError(f"a text column's name is past the limit of {MAX_CATEGORIES:,} characters.")
         if len(set(categories)) < len(categories):
@@ -181,15 +177,16 @@ def _model_to_json(model: Model, inputs: int) -> dict[str, Any]:
 
 def _model_from_json(data: dict[str, Any], all_inputs: Sequence[Inputs]) -> Model:
     inputs = all_inputs[expect_index(data.get("inputs"), len(all_inputs), "a model's inputs")]
-    entries = expect(data.get("primitives"), list, "the primitives")
+    entries = expect_list(data.get("primitives"), dict, "the primitives", MAX_FUNCTIONS)
     primitives: tuple[Primitive, ...] = tuple(map(records.primitive_from_json, entries))
     genome = records.genome_from_json(data.get("trees"), len(inputs), primitives)
     outputs = [
-        expect_index(tree, len(data["trees"]), "an output") for tree in expect(data.get("outputs"), list, "outputs")
+        expect_index(tree, len(data["trees"]), "an output")
+        for tree in expect_list(data.get("outputs"), int, "the outputs", MAX_TREES)
     ]
     coefficients = intercepts = None
     if "coefficients" in data:
-        rows = expect(data["coefficients"], list, "the coefficients")
+        rows = expect_list(data["coefficients"], list, "the rows of coefficients", MAX_TREES)
         coefficients = np.array([records.numbers_from_json(row, len(outputs), "the coefficients") for row in rows]).T
         intercepts = np.array(records.numbers_from_json(data.get("intercepts"), len(rows), "the intercepts"))
     n_results = len(outputs if intercepts is None else intercepts)
@@ -229,9 +226,7 @@ def _classes(labels: Any, count: int) -> np.ndarray:
 
 
 def _objectives(entries: Any) -> dict[str, float]:
-    if len(expect_list(entries, dict, "the objectives")) > MAX_OBJECTIVES:
-        raise InputError(f"a model is past the limit of {MAX_OBJECTIVES} objectives.")
     return {
         expect(entry.get("name"), str, "an objective's name"): number_from_json(entry.get("value"), "an objective")
-        for entry in entries
+        for entry in expect_list(entries, dict, "the objectives", MAX_OBJECTIVES)
     }

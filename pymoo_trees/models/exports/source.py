@@ -20,7 +20,9 @@ LARGEST_LINE = 40
 _PYTHON_INDICATOR = """
 def _is(cells, category):
     def matches(cell):
-        return cell is not None and (cell if isinstance(cell, str) else str(cell).removesuffix(".0")) == category
+        if isinstance(cell, str):
+            return cell == category
+        return str(cell) not in ("None", "nan", "<NA>") and str(cell).removesuffix(".0") == category
 
     return np.vectorize(matches, otypes=[float])(np.asarray(cells, object))
 """

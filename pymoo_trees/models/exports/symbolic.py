@@ -106,7 +106,7 @@ def _simplify(formula: sympy.Expr, size: int, inputs: Inputs) -> sympy.Expr:
         points = {symbol: generator.uniform(*bounds.get(symbol.name, (-3, 3)), size=64) for symbol in real}
         with np.errstate(all="ignore"):
             before, after = np.broadcast_arrays(_values(formula, points), _values(simpler, points))
-    except (TypeError, ValueError, KeyError, ArithmeticError, RecursionError):  # SymPy failed, or left our functions
+    except Exception:  # SymPy fails in many ways, or leaves our functions
         return formula
     known = np.isfinite(before)
     is_same = np.allclose(after[known], before[known], rtol=1e-9, atol=1e-12 * np.abs(before[known]).max(initial=0))

@@ -1,0 +1,79 @@
+"""Formulas typeset in plain HTML, which needs no script or special font, and breaks long sums into lines."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from html import escape
+
+from pymoo_trees.models.exports.text import MAX_WRITTEN_SIZE, TOO_LONG, TextPrinter, one_line, rounded
+from pymoo_trees.models.expression import Expression
+from pymoo_trees.models.inputs import Inputs
+from pymoo_trees.models.printing import ATOM, POWER, PRODUCT, Text
+
+# What is "flat" shows only where the style sheet is stripped, and keeps the formula right there.
+STYLE = """
+.pt-formula { font: 1.12em/1.5 Cambria, Georgia, serif; margin: .5em 0; padding: .15em 0 .15em 2em; text-indent: -2em;
+  overflow-x: auto; }
+.pt-formula * { text-indent: 0; }
+.pt-formula .flat { display: none; }
+.pt-formula .fraction { display: inline-flex; flex-direction: column; vertical-align: middle; text-align: center;
+  margin: .15em; font-size: .95em; }
+.pt-formula .fraction > :first-child { border-bottom: 1px solid; }
+.pt-formula .root { display: inline-block; border-top: 1px solid; line-height: 1.15; }
+"""
+
+
+class _HtmlPrinter(TextPrinter):
+    times = "·"
+
+    def name(self, inputs: Inputs, index: int) -> str:
+        name = _symbol(inputs.names[index])
+        return name if inputs.category_of[index] is None else f"[{name}]"
+
+    def number(self, value: float) -> Text:
+        mantissa, _, exponent = rounded(value, self.digits).partition("e")
+        return (f"{mantissa}·10{_raised(str(int(exponent)))}", PRODUCT) if exponent else (mantissa, ATOM)
+
+    def power(self, base: Text, exponent: Text) -> Text:
+        return self.bracketed(base, ATOM) + _raised(exponent[0]), POWER
+
+    def joined(self, factors: Sequence[Text]) -> Text:
+        return factors[0] if len(factors) == 1 else ("·".join(self.bracketed(f, PRODUCT) for f in factors), PRODUCT)
+
+    def quotient(self, above: Text, below: Text) -> str:
+        over, under = _grouped(above[0]), _flat("/") + _grouped(below[0])
+        return f'<span class="fraction"><span>{over}</span><span>{under}</span></span>'
+
+    def call(self, name: str, arguments: Sequence[str]) -> str:
+        if name == "sqrt":
+            return f'√<span class="root">{_grouped(arguments[0])}</span>'
+        return super().call(name, arguments)
+
+
+def formula(expression: Expression, inputs: Inputs, result_names: Sequence[str], digits: int = 4) -> str:
+    """An equation for each result."""
+    if expression.size > MAX_WRITTEN_SIZE:
+        return f"<p>{TOO_LONG}</p>"
+    results = _HtmlPrinter(expression, inputs, digits).lines(expression)[1]
+    # A line may break before a sign, never after it.
+    spaced = (result.replace("-", "−").replace(" − ", " −&nbsp;").replace(" + ", " +&nbsp;") for result in results)
+    equations = zip(result_names, spaced, strict=True)
+    return "".join(f'<div class="pt-formula">{_symbol(name)} = {result}</div>' for name, result in equations)
+
+
+def _symbol(name: str) -> str:
+    """A name's hyphens are not minus signs, and its dollars must not start a notebook's LaTeX."""
+    text = escape(one_line(name)).replace("-", "&#45;").replace(" ", "&nbsp;").replace("$", "<span>$</span>")
+    return f"<i>{text}</i>"
+
+
+def _raised(text: str) -> str:
+    return f"<sup>{_flat('^')}{_grouped(text)}</sup>"
+
+
+def _grouped(text: str) -> str:
+    return _flat("(") + text + _flat(")")
+
+
+def _flat(text: str) -> str:
+    return f'<span class="flat">{text}</span>'
