@@ -19,6 +19,14 @@ _HOMES = {
     "NoNesting": "models.knowledge",
     "ModularTrees": "trees.modular",
     "NeuralTrees": "trees.neural",
+    "get_problem": "problems.builtin",
+    "list_problems": "problems.builtin",
+    "ModularTreeRegressor": "estimators.regressor",
+    "ModularTreeClassifier": "estimators.classifiers",
+    "NeuralTreeClassifier": "estimators.classifiers",
+    "Study": "studies.study",
+    "StudyResults": "studies.results",
+    "Comparison": "studies.comparison",
 }
 __all__ = list(_HOMES)
 

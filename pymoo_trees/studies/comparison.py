@@ -1,0 +1,227 @@
+"""Methods compared on one measure. Every test is SciPy's."""
+
+import os
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import combinations
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from pymoo_trees.errors import InputError, check_share, unknown
+from pymoo_trees.files import write_text
+from pymoo_trees.studies.latex import latex_table
+from pymoo_trees.tables import write_csv
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+KEYS = ["dataset", "method", "seed"]
+ENOUGH_DATASETS = 10
+MAX_PAIRED_METHODS = 40  # for `tables`: the pairs, and so the tests, grow with the square of the methods
+TABLE_NAMES = ("means", "ranks", "t_tests", "win_tie_loss", "pairwise")
+_HIGHER_IS_BETTER = {"train_score", "test_score", "train_hv", "test_hv", "front_size"}
+
+
+class Comparison:
+    """Tables and tests of one column of `runs`, a frame that also has the columns dataset, method and seed.
+
+    Runs are paired by data set and seed, and missing values are left out. Tests across data sets (`ranks`, `friedman`,
+    `pairwise`) take each data set's median when `over` is "datasets", and each pair of data set and seed when it is
+    "runs"; the default is "datasets" from ten data sets on. Scores and hypervolumes count as better when higher.
+    """
+
+    def __init__(
+        self, runs: pd.DataFrame, measure: str, *, higher_is_better: bool | None = None, over: str | None = None
+    ) -> None:
+        for key in KEYS:
+            if key not in runs:
+                raise InputError(f"The runs have no column {key!r}.")
+        measures = [str(name) for name in runs.select_dtypes("number") if name not in KEYS]
+        if measure not in measures:
+            raise unknown("measure", measure, measures)
+        if over not in (None, "datasets", "runs"):
+            raise unknown("value of over", over, ["datasets", "runs"])
+        runs = runs.loc[runs[measure].notna(), [*KEYS, measure]]
+        if runs.empty:
+            raise InputError(f"No run has a value of {measure!r}.")
+        if runs.duplicated(KEYS).any():
+            raise InputError("The runs hold the same data set, method and seed more than once.")
+        self.measure = measure
+        self.higher_is_better = measure in _HIGHER_IS_BETTER if higher_is_better is None else higher_is_better
+        self.methods = list(runs["method"].unique())
+        self.datasets = list(runs["dataset"].unique())
+        self.over = over or ("datasets" if len(self.datasets) >= ENOUGH_DATASETS else "runs")
+        values = runs.pivot(index=["dataset", "seed"], columns="method", values=measure)
+        self.values = values.loc[self.datasets, self.methods].astype(float)
+
+    def table(self, statistic: str = "mean", normalize: bool = False) -> pd.DataFrame:
+        """A statistic over the seeds, with a row for each data set and a column for each method.
+
+        `normalize` maps each row's lowest value to 0 and its highest to 1.
+        """
+        choices = ["mean", "var", "std", "median", "min", "max", "count"]
+        if statistic not in choices:
+            raise unknown("statistic", statistic, choices)
+        groups = self.values.groupby("dataset", sort=False)
+        table = groups.agg(statistic)
+        if normalize:
+            finite = table.where(np.isfinite(table))
+            low, span = finite.min(axis=1), finite.max(axis=1) - finite.min(axis=1)
+            flat = table.eq(low, axis=0).mul(span == 0, axis=0)
+            table = table.sub(low, axis=0).div(span, axis=0).clip(0, 1).mask(flat, 1.0)
+        return table
+
+    def means(self) -> pd.DataFrame:
+        """The mean and the sample variance over the seeds, in two rows for each data set."""
+        both = pd.concat({"mean": self.table("mean"), "variance": self.table("var")}, names=["statistic"])
+        return both.swaplevel().loc[self.datasets]
+
+    def win_tie_loss(self, alpha: float = 0.05) -> pd.DataFrame:
+        """On how many data sets the row's method is better than, level with, and worse than the column's.
+
+        Each data set gets one two-sided Wilcoxon signed-rank test over its seeds, with no correction.
+        """
+        check_share("alpha", alpha)
+        counts = np.zeros((len(self.methods), len(self.methods), 3), dtype=int)
+        for _, values in self.values.groupby("dataset"):
+            p, lead = self._signed_ranks(values)
+            significant = p < alpha
+            counts += np.dstack([significant & (lead > 0), p >= alpha, significant & (lead < 0)])
+        return self._square([["/".join(map(str, cell)) if cell.any() else "" for cell in row] for row in counts])
+
+    def pairwise(self, correction: str | None = "holm") -> pd.DataFrame:
+        """Wilcoxon p-values for every two methods, after Holm's or Bonferroni's correction, or none."""
+        if correction not in ("holm", "bonferroni", None):
+            raise unknown("correction", correction, ["holm", "bonferroni"])
+        p = self._overall_p.copy()
+        rows, columns = np.nonzero(np.triu(~np.isnan(p)))
+        raw = p[rows, columns]
+        if correction == "bonferroni":
+            raw *= len(raw)
+        elif correction == "holm":
+            order = np.argsort(raw)
+            raw[order] = np.maximum.accumulate(raw[order] * np.arange(len(raw), 0, -1))
+        p[rows, columns] = p[columns, rows] = np.minimum(raw, 1)
+        return self._square(p)
+
+    def ranks(self) -> pd.Series:
+        """Friedman's mean rank of each method, best first, over the data sets or runs that every method has."""
+        ranks = self._blocks.dropna().rank(axis=1, ascending=not self.higher_is_better)
+        return ranks.mean().sort_values(kind="stable").rename("rank")
+
+    def friedman(self, alpha: float = 0.05) -> pd.Series:
+        """Friedman's statistic and p-value (from three methods on), and Nemenyi's critical difference of ranks."""
+        check_share("alpha", alpha)
+        ranks = self._blocks.dropna().rank(axis=1).to_numpy()
+        n, k = ranks.shape
+        statistic = p = difference = np.nan
+        if n and k >= 3:
+            statistic, p = stats.friedmanchisquare(*ranks.T) if np.ptp(ranks) else (0.0, 1.0)
+        if n and k >= 2:
+            difference = stats.studentized_range.isf(alpha, k, np.inf) * np.sqrt(k * (k + 1) / (12 * n))
+        return pd.Series({"statistic": statistic, "p": p, "critical_difference": difference, "n": n})
+
+    def t_tests(self, method: str | None = None, paired: bool = True) -> pd.DataFrame:
+        """Two-sided t-tests of one method, by default the first, against each other one, in two rows a data set.
+
+        `t` is positive where `method` has the higher mean. With `paired=False` the test is Welch's.
+        """
+        method = self.methods[0] if method is None else method
+        if method not in self.methods:
+            raise unknown("method", method, self.methods)
+        others = [name for name in self.methods if name != method]
+        rows = {}
+        for dataset, values in self.values.groupby("dataset", sort=False):
+            tests = [_t_test(values[method].to_numpy(), values[other].to_numpy(), paired) for other in others]
+            rows[dataset, "t"], rows[dataset, "p"] = np.reshape(tests, (-1, 2)).T
+        index = pd.MultiIndex.from_tuples(rows, names=["dataset", "statistic"])
+        return pd.DataFrame(list(rows.values()), index=index, columns=pd.Index(others, name="method"))
+
+    @cached_property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """The usual tables by name. Those of all pairs are left out beyond 40 methods."""
+        tables = {"means": self.means()}
+        if len(self.methods) > 1:
+            tables |= {"ranks": self.ranks().to_frame(), "t_tests": self.t_tests()}
+        if 1 < len(self.methods) <= MAX_PAIRED_METHODS:
+            tables |= {"win_tie_loss": self.win_tie_loss(), "pairwise": self.pairwise()}
+        return tables
+
+    def write(self, folder: str | os.PathLike[str]) -> None:
+        """Save each of `tables` as CSV at full precision, and as LaTeX for the booktabs package."""
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        for name, table in self.tables.items():
+            write_csv(table.reset_index(allow_duplicates=True), Path(folder, f"{self.measure}-{name}.csv"))
+            write_text(Path(folder, f"{self.measure}-{name}.tex"), latex_table(table))
+
+    def plot_ranks(self, alpha: float = 0.05, ax: "Axes | None" = None) -> "Axes":
+        """A critical-difference diagram. Bars join methods that `pairwise` cannot separate at `alpha`."""
+        from pymoo_trees.plots.ranks import plot_ranks
+
+        ranks = self.ranks().dropna()
+        if ranks.empty:
+            raise InputError(f"No data set has a value of {self.measure!r} for every method.")
+        return plot_ranks(ranks, self.pairwise() < alpha, self.friedman(alpha)["critical_difference"], ax)
+
+    def plot_boxes(self, dataset: str | None = None, ax: "Axes | None" = None) -> "Axes":
+        """A box for each method: of one data set's runs, or of all data sets' normalised medians."""
+        from pymoo_trees.plots.study import plot_boxes
+
+        if dataset is None and len(self.datasets) > 1:
+            return plot_boxes(self.table("median", normalize=True), f"{self.measure}, normalised by data set", ax)
+        if dataset is not None and dataset not in self.datasets:
+            raise unknown("data set", dataset, self.datasets)
+        return plot_boxes(self.values.loc[dataset or self.datasets[0]], self.measure, ax)
+
+    @cached_property
+    def _blocks(self) -> pd.DataFrame:
+        return self.table("median") if self.over == "datasets" else self.values
+
+    @cached_property
+    def _overall_p(self) -> np.ndarray:
+        return self._signed_ranks(self._blocks)[0]
+
+    def _square(self, cells: Sequence | np.ndarray) -> pd.DataFrame:
+        return pd.DataFrame(cells, index=pd.Index(self.methods, name="method"), columns=self.methods)
+
+    def _signed_ranks(self, table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        """For every two columns, the p-value, and a sum of signed ranks that is positive if the first is better."""
+        values = table.to_numpy() * (1 if self.higher_is_better else -1)
+        p, lead = np.full((2, len(self.methods), len(self.methods)), np.nan)
+        # SciPy picks its exact or approximate form once a call, so a batch holds only samples that would get the same.
+        batches: dict[tuple[int, bool], list[tuple[int, int, np.ndarray]]] = {}
+        for i, j in combinations(range(len(self.methods)), 2):
+            a, b = values[~np.isnan(values[:, [i, j]]).any(axis=1)][:, [i, j]].T
+            gaps = np.subtract(a, b, out=np.zeros(len(a)), where=a != b)
+            if gaps.any() and len(gaps) > 1:
+                tied = len(np.unique(np.abs(gaps[gaps != 0]))) < len(gaps)
+                batches.setdefault((len(gaps), tied), []).append((i, j, gaps))
+            elif len(gaps):
+                p[i, j] = p[j, i] = 1.0
+        for batch in batches.values():
+            for start in range(0, len(batch), 64):  # bounds the memory of the permutation test
+                rows, columns, gaps = map(np.array, zip(*batch[start : start + 64], strict=True))
+                p[rows, columns] = p[columns, rows] = stats.wilcoxon(gaps, axis=1).pvalue
+                ranks = stats.rankdata(np.abs(gaps), axis=1) - (gaps == 0).sum(axis=1, keepdims=True)
+                lead[rows, columns] = (ranks * np.sign(gaps)).sum(axis=1)
+                lead[columns, rows] = -lead[rows, columns]
+        return p, lead
+
+
+def _t_test(a: np.ndarray, b: np.ndarray, paired: bool) -> tuple[float, float]:
+    if paired:
+        both = np.isfinite(a) & np.isfinite(b)
+        a = a[both] - b[both]
+        b = np.zeros(len(a))
+    a, b = a[np.isfinite(a)], b[np.isfinite(b)]
+    if min(len(a), len(b)) < 2:
+        return np.nan, np.nan
+    if not (np.ptp(a) or np.ptp(b)):  # no spread, so no ratio to take
+        return (0.0, 1.0) if a[0] == b[0] else (np.copysign(np.inf, a[0] - b[0]), 0.0)
+    if paired:
+        return stats.ttest_1samp(a, 0.0)
+    return stats.ttest_ind_from_stats(a.mean(), a.std(ddof=1), len(a), b.mean(), b.std(ddof=1), len(b), equal_var=False)

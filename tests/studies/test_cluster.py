@@ -1,0 +1,54 @@
+"""A real Dask scheduler and workers on loopback."""
+
+import os
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+
+import pymoo_trees as pt
+
+distributed = pytest.importorskip("distributed")
+SCORES = ["dataset", "method", "seed", "train_score", "test_score"]
+
+
+@pytest.fixture
+def cluster(tmp_path_factory):
+    """The scheduler's address and two workers, which start elsewhere and so cannot import the study's module."""
+    elsewhere = tmp_path_factory.mktemp("workers")
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
+    with distributed.LocalCluster(n_workers=0, **loopback) as scheduler:
+        command = [sys.executable, "-m", "distributed.cli.dask_worker", scheduler.scheduler_address, "--nthreads=1"]
+        command += ["--no-nanny", "--no-dashboard", "--host=127.0.0.1", "--dashboard-address=127.0.0.1:0"]
+        workers = [subprocess.Popen(command, cwd=elsewhere, stderr=subprocess.DEVNULL) for _ in range(2)]
+        try:
+            scheduler.wait_for_workers(2, timeout=90)
+            yield scheduler.scheduler_address, workers
+        finally:
+            for worker in workers:
+                worker.kill()
+                worker.wait()
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+def test_a_cluster_that_loses_a_worker_gives_the_serial_scores(bench, cluster):
+    address, workers = cluster
+    bench.write(seeds=10)
+    serial = bench.run(bench.folder / "serial").runs
+    bench.fits()
+    bench.plan(4, "die once")
+    bench.plan(7, "raise")
+    runs = bench.run(jobs=1, scheduler=address).runs
+
+    assert sorted(str(worker.poll()) for worker in workers) == ["-9", "None"]
+    assert {pid for _, seed, pid in bench.fits() if seed == 4} == {worker.pid for worker in workers}
+    assert runs["cause"][7] == "ArithmeticError: <b>no</b> luck"
+    pd.testing.assert_frame_equal(runs[SCORES].drop(7), serial[SCORES].drop(7), check_exact=True)
+
+
+def test_a_bad_address_is_refused(bench):
+    with pytest.raises(pt.InputError, match="Cannot reach a Dask scheduler"):
+        bench.run(jobs=1, scheduler="nonsense://127.0.0.1:1")
+    with pytest.raises(pt.InputError, match="not both"):
+        bench.run(jobs=2, scheduler="nonsense://127.0.0.1:1")

@@ -1,0 +1,149 @@
+"""The statistics, against SciPy called directly and against worked cases."""
+
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import pymoo_trees as pt
+from pymoo_trees.plots.ranks import _groups
+from pymoo_trees.plots.study import attainment, plot_curves
+from pymoo_trees.plots.style import new_axes
+
+
+def runs_of(values, measure="test_score"):
+    """From an array by data set, method and seed."""
+    rows = [(f"d{d}", "ABCD"[m], seed, value) for (d, m, seed), value in np.ndenumerate(np.asarray(values, float))]
+    return pd.DataFrame(rows, columns=["dataset", "method", "seed", measure])
+
+
+def compare(values, measure="test_score", **options):
+    return pt.Comparison(runs_of(values, measure), measure, **options)
+
+
+@pytest.fixture
+def values():
+    return np.random.default_rng(1).normal(size=(12, 3, 9)) + np.array([1.2, 0, 0.3])[:, None]
+
+
+def test_means_and_variances(values):
+    means = compare(values).means()
+    assert list(means.index[:3]) == [("d0", "mean"), ("d0", "variance"), ("d1", "mean")]
+    np.testing.assert_allclose(means.xs("mean", level=1), values.mean(axis=2))
+    np.testing.assert_allclose(means.xs("variance", level=1), values.var(axis=2, ddof=1))
+
+
+@pytest.mark.parametrize("digits", [9, 0], ids=["distinct", "tied"])
+def test_wins_ties_and_losses_are_scipys(values, digits):
+    values = values[:4, :, :8].round(digits)
+    table = compare(values).win_tie_loss(alpha=0.1)
+    for i, j in combinations(range(3), 2):
+        tests = [(stats.wilcoxon(one[i], one[j]).pvalue, (one[i] - one[j]).mean()) for one in values]
+        wins, losses = (sum(p < 0.1 and sign * gap > 0 for p, gap in tests) for sign in (1, -1))
+        assert table.iloc[i, j] == f"{wins}/{4 - wins - losses}/{losses}"
+        assert table.iloc[j, i] == f"{losses}/{4 - wins - losses}/{wins}"
+    assert table.iloc[0, 1] != "0/4/0"
+
+
+def test_six_seeds_are_the_fewest_that_can_win_and_less_size_is_better():
+    ahead = np.array([[np.arange(1, 7), np.zeros(6)]])  # p = 2 / 2**n
+    assert compare(ahead).pairwise().loc["A", "B"] == 2 / 64
+    assert compare(ahead).win_tie_loss().loc["A", "B"] == "1/0/0"
+    assert compare(ahead[:, :, :5]).win_tie_loss().loc["A", "B"] == "0/1/0"
+    assert compare(ahead, "size").win_tie_loss().loc["A", "B"] == "0/0/1"
+    assert list(compare(ahead, "size").ranks().index) == ["B", "A"]
+
+
+def test_pairwise_corrections(values):
+    medians, comparison = np.median(values, axis=2), compare(values)
+    pairs = list(combinations(range(3), 2))
+    raw = np.array([stats.wilcoxon(medians[:, i], medians[:, j]).pvalue for i, j in pairs])
+    holm = [max((3 - sum(raw < other)) * other for other in raw[raw <= p]) for p in raw]
+    for correction, expected in (None, raw), ("bonferroni", 3 * raw), ("holm", holm):
+        table = comparison.pairwise(correction)
+        np.testing.assert_allclose([table.iloc[j, i] for i, j in pairs], np.minimum(expected, 1))
+    over_runs = compare(values, over="runs").pairwise(None).loc["B", "C"]
+    assert over_runs == pytest.approx(stats.wilcoxon(values[:, 1].ravel(), values[:, 2].ravel()).pvalue)
+
+
+def test_friedman_is_scipys(values):
+    medians = np.median(values, axis=2)
+    found = compare(values).friedman()
+    np.testing.assert_allclose(found[["statistic", "p"]], stats.friedmanchisquare(*medians.T))
+    np.testing.assert_allclose(compare(values).ranks()[list("ABC")], stats.rankdata(-medians, axis=1).mean(axis=0))
+
+
+def test_a_worked_friedman_test():
+    # One order on all 14 sets: the statistic is n (k - 1), and Nemenyi's q for four methods is 2.569.
+    comparison = compare(np.tile(np.array([4, 3, 2, 1])[:, None], (14, 1, 1)))
+    assert comparison.ranks().to_dict() == {"A": 1, "B": 2, "C": 3, "D": 4}
+    assert comparison.friedman()["statistic"] == pytest.approx(42)
+    assert comparison.friedman()["critical_difference"] == pytest.approx(2.569 * (20 / 84) ** 0.5, abs=1e-3)
+
+
+def test_t_tests_are_scipys(values):
+    paired, welch = compare(values).t_tests("B"), compare(values).t_tests("B", paired=False)
+    np.testing.assert_allclose(paired.loc["d3", "C"], stats.ttest_rel(values[3, 1], values[3, 2]))
+    np.testing.assert_allclose(welch.loc["d3", "A"], stats.ttest_ind(values[3, 1], values[3, 0], equal_var=False))
+
+
+@pytest.mark.filterwarnings("error")
+def test_equal_missing_and_infinite_values_upset_nothing(values):
+    level = compare(np.ones((2, 3, 8)))
+    assert (level.win_tie_loss().loc["A", "B"], level.pairwise().loc["A", "B"]) == ("0/2/0", 1)
+    assert (level.friedman()["p"], level.t_tests().loc[("d0", "p"), "B"]) == (1, 1)
+
+    values = values[:1]
+    values[0, 0, 2], values[0, 1, 5] = np.nan, -np.inf
+    kept = np.delete(np.nan_to_num(values[0], neginf=-1e9), 2, axis=1)
+    assert compare(values).pairwise(None).loc["A", "B"] == pytest.approx(stats.wilcoxon(kept[0], kept[1]).pvalue)
+    assert compare(values).friedman()["n"] == 8
+    assert len(compare(values).tables) == 5
+
+
+def test_normalising_maps_each_data_set_to_the_unit_interval():
+    table = compare([[[1], [2], [5]], [[7], [7], [7]], [[-np.inf], [2], [4]]]).table(normalize=True)
+    np.testing.assert_allclose(table, [[0, 0.25, 1], [1, 1, 1], [0, 0, 1]])
+
+
+def test_names_stay_text_in_latex_and_csv(tmp_path):
+    runs = runs_of([[[1, 2], [3e-7, 3e-7]]]).replace({"A": r"[a_b] & \input{x} <1%", "B": "=1+1"})
+    pt.Comparison(runs, "test_score").write(tmp_path)
+    latex = (tmp_path / "test_score-means.tex").read_text()
+    assert r"{[}a\_b] \& \textbackslash{}input\{x\} \textless{}1\%" in latex
+    assert r"d0 & mean & $1.5$ & $3 \times 10^{-7}$ \\" in latex
+    assert list(pd.read_csv(tmp_path / "test_score-means.csv").iloc[0]) == ["d0", "mean", 1.5, 3e-7]
+    assert (tmp_path / "test_score-ranks.csv").read_text().splitlines()[-1] == "'=1+1,2.0"
+
+
+def test_mistakes_are_named(values):
+    with pytest.raises(pt.InputError, match="Did you mean 'test_score'"):
+        pt.Comparison(runs_of(values), "test_scor")
+    with pytest.raises(pt.InputError, match="more than once"):
+        pt.Comparison(pd.concat([runs_of(values)] * 2), "test_score")
+    with pytest.raises(pt.InputError, match="Unknown correction"):
+        compare(values).pairwise("sidak")
+
+
+def test_bars_join_the_longest_stretches_that_no_test_separates():
+    separated = np.zeros((5, 5), bool)
+    separated[0, 2:] = separated[1:4, 4] = True
+    assert _groups(separated | separated.T) == [(0, 1), (1, 3)]
+
+
+def test_attainment_of_three_fronts():
+    fronts = [np.array(points, float) for points in ([[1, 9], [3, 2]], [[2, 5]], [[1, 7], [4, 1]])]
+    grid, levels = attainment(fronts, [1 / 3, 0.5, 1])
+    assert grid.tolist() == [1, 2, 3, 4]
+    assert levels.tolist() == [[7, 5, 2, 1], [9, 7, 5, 2], [np.inf, 9, 7, 5]]
+
+
+def test_a_curve_is_the_mean_in_students_band():
+    finals = [1.0, 2.0, 6.0]
+    rows = [("m", seed, n, value) for seed, final in enumerate(finals) for n, value in ((10, 8.0), (20, final))]
+    ax = plot_curves(pd.DataFrame(rows, columns=["method", "seed", "n_evals", "e"]), "e", ["m"], new_axes())
+    assert ax.lines[0].get_xydata().tolist() == [[10, 8], [20, 3]]
+    band = ax.collections[0].get_paths()[0].vertices
+    np.testing.assert_allclose(np.unique(band[band[:, 0] == 20, 1]), stats.t.interval(0.95, 2, 3, stats.sem(finals)))
