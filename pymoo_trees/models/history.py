@@ -26,7 +26,7 @@ class History(Callback):
         generations: pymoo's number for each generation; the initial population is 1.
         n_evals: The evaluations made by the end of each generation.
         objective_names: The columns of `F`.
-        diagnostics: For each generation, what the algorithm reported about itself, if it did.
+        diagnostics: What an algorithm with ``diagnostics=True`` reported: for each name, an entry a generation.
     """
 
     def __init__(self) -> None:
@@ -34,7 +34,7 @@ class History(Callback):
         self.generations: list[int] = []
         self.n_evals: list[int] = []
         self.objective_names: list[str] = []
-        self.diagnostics: list[dict[str, Any]] = []
+        self.diagnostics: dict[str, list[Any]] = {}
         self._extras: list[str] = []  # "error" and "size", where individuals have them beside their objectives
         self._measures: list[np.ndarray] = []
 
@@ -74,8 +74,7 @@ class History(Callback):
         self._measures.append(measures[(np.abs(measures) < _PENALTY).all(axis=1)])
         self.generations.append(int(algorithm.n_gen))
         self.n_evals.append(int(algorithm.evaluator.n_eval))
-        if (diagnostics := algorithm.data.get("diagnostics")) is not None:
-            self.diagnostics.append({name: np.asarray(value).tolist() for name, value in diagnostics.items()})
+        self.diagnostics = algorithm.data.get("diagnostics") or {}
 
     def hypervolume(self, ref_point: Sequence[float] | None = None, normalize: bool = False) -> np.ndarray:
         """The population's hypervolume in each generation. A run with one objective is measured on error and size.
@@ -129,6 +128,24 @@ class History(Callback):
             raise unknown("measure", measure, [*self._names, "hypervolume"])
         return draw_convergence(axes_or_new(ax), self.n_evals, curves, measure)
 
+    def get_state(self) -> dict[str, Any]:
+        """Everything as JSON values and one array, for a checkpoint."""
+        return {
+            "generations": list(self.generations),
+            "n_evals": list(self.n_evals),
+            "objective_names": list(self.objective_names),
+            "extras": list(self._extras),
+            "diagnostics": {name: np.asarray(values).tolist() for name, values in self.diagnostics.items()},
+            "counts": [len(measures) for measures in self._measures],
+            "measures": np.concatenate([np.empty((0, len(self._names))), *self._measures]),
+        }
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        self.generations, self.n_evals = list(state["generations"]), list(state["n_evals"])
+        self.objective_names, self._extras = list(state["objective_names"]), list(state["extras"])
+        self.diagnostics = dict(state["diagnostics"])
+        self._measures = np.split(np.asarray(state["measures"], float), np.cumsum(state["counts"], dtype=int))[:-1]
+
     @property
     def _names(self) -> list[str]:
         return self.objective_names + self._extras
@@ -142,26 +159,6 @@ class History(Callback):
         if len(self.objective_names) == 1 and {"error", "size"} <= set(self._names):
             return ["error", "size"]
         return self.objective_names
-
-    def _state(self) -> dict[str, Any]:
-        """Everything as lists, numbers and text, for a checkpoint."""
-        return {
-            "generations": list(self.generations),
-            "n_evals": list(self.n_evals),
-            "objective_names": list(self.objective_names),
-            "extras": list(self._extras),
-            "diagnostics": list(self.diagnostics),
-            "measures": [measures.tolist() for measures in self._measures],
-        }
-
-    @classmethod
-    def _from_state(cls, state: dict[str, Any]) -> History:
-        history = cls()
-        history.generations, history.n_evals = list(state["generations"]), list(state["n_evals"])
-        history.objective_names, history._extras = list(state["objective_names"]), list(state["extras"])
-        history.diagnostics = list(state["diagnostics"])
-        history._measures = [np.array(rows, float).reshape(-1, len(history._names)) for rows in state["measures"]]
-        return history
 
 
 def _beyond_fronts(points: list[np.ndarray]) -> np.ndarray:

@@ -24,12 +24,15 @@ def axes_or_new(ax: Axes | None, size: tuple[float, float] = (6.0, 4.0), project
     return pyplot.figure(figsize=size, layout="constrained").add_subplot(projection=projection)
 
 
-def plain(text: Any, longest: int = 40) -> str:
-    """A user's text as a label: on one line, shortened in the middle, and never read as mathematics."""
+def shortened(text: Any, longest: int) -> str:
+    """A user's text on one line, cut in the middle if it is too long."""
     line = "".join(letter if letter.isprintable() else " " for letter in str(text))
-    if len(line) > longest:
-        line = f"{line[: longest // 2]}…{line[-((longest - 1) // 2) :]}"
-    return line.replace("$", r"\$")
+    return line if len(line) <= longest else f"{line[: longest // 2]}…{line[-((longest - 1) // 2) :]}"
+
+
+def plain(text: Any, longest: int = 40) -> str:
+    """A user's text as a label that Matplotlib never reads as mathematics."""
+    return shortened(text, longest).replace("$", r"\$")
 
 
 def label_axes(ax: Axes, x: str, y: str) -> None:

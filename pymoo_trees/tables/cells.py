@@ -39,6 +39,8 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
 def as_text(column: pd.Series, missing: Collection[str] = ()) -> pd.Series:
     """Labels without stray spaces, and NaN where there is none."""
     text = column.dropna().astype(str).str.normalize("NFC").str.strip()
+    if column.dtype.kind == "f":  # whole numbers become floats as soon as there is a gap
+        text = text.str.removesuffix(".0")
     absent = text.str.lower().isin(MISSING_ANYWHERE) | text.isin(list(missing))
     return text[~absent].reindex(column.index)
 

@@ -23,6 +23,8 @@ def matching(names: Sequence[str], wanted: str) -> list[int]:
 def find_column(names: Sequence[str], wanted: str) -> str:
     """The one name that `wanted` means."""
     found = list(dict.fromkeys(names[at] for at in matching(names, wanted)))
+    if not found and "," in wanted and all(matching(names, part) for part in wanted.split(",")):
+        raise InputError(f"{wanted!r} lists several columns. Repeat the option for each.")
     if not found:
         raise unknown("column", wanted, names)
     if len(found) > 1:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from pymoo_trees.errors import InputError, unknown
+from pymoo_trees.errors import InputError
 from pymoo_trees.tables import formats
 from pymoo_trees.tables.cells import as_text, interpret
 from pymoo_trees.tables.names import find_column, matching, tidy
@@ -107,8 +107,8 @@ def _chosen(names: dict[int, str], ignore: Sequence[str], columns: Sequence[str]
         ignored = {find_column(headings, name) for name in ignore}
         chosen = [(at, name) for at, name in names.items() if name not in ignored]
     else:
-        if absent := [name for name in columns if not matching(headings, name)]:
-            raise unknown("column", absent[0], headings) if len(absent) == 1 else _absent(absent, headings)
+        if len(absent := [name for name in columns if not matching(headings, name)]) > 1:
+            raise _absent(absent, headings)
         found = {name: find_column(headings, name) for name in columns}
         positions = {heading: at for at, heading in names.items()}
         chosen = [(positions[heading], name) for name, heading in found.items()]

@@ -1,4 +1,3 @@
-import json
 import pickle
 from types import SimpleNamespace
 
@@ -56,11 +55,14 @@ def test_one_objective_is_measured_on_error_and_size():
     assert history.hypervolume([4, 4]).tolist() == [5]
 
 
-def test_it_survives_pickle_and_json():
-    history = recorded({"F": [[1e30]], "size": [3]}, {"F": [[0.1]], "size": [3]}, diagnostics={"rate": np.ones(2)})
-    for copy in pickle.loads(pickle.dumps(history)), pt.History._from_state(json.loads(json.dumps(history._state()))):
+def test_it_survives_pickle_and_a_checkpoint():
+    diagnostics = {"rate": [np.ones(2), np.zeros(2)]}
+    history = recorded({"F": [[1e30]], "size": [3]}, {"F": [[0.1]], "size": [3]}, diagnostics=diagnostics)
+    resumed = pt.History()
+    resumed.set_state(history.get_state())
+    for copy in pickle.loads(pickle.dumps(history)), resumed:
         assert copy.to_frame().equals(history.to_frame())
-        assert copy.diagnostics == [{"rate": [1, 1]}] * 2
+        assert np.array_equal(copy.diagnostics["rate"], [[1, 1], [0, 0]])
 
 
 @pytest.mark.parametrize("wrap", [lambda history: history, CallbackCollection])

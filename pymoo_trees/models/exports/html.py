@@ -19,7 +19,7 @@ STYLE = """
 .pt-formula .fraction { display: inline-flex; flex-direction: column; vertical-align: middle; text-align: center;
   margin: .15em; font-size: .95em; }
 .pt-formula .fraction > :first-child { border-bottom: 1px solid; }
-.pt-formula .root { display: inline-block; border-top: 1px solid; line-height: 1.15; }
+.pt-formula .root { display: inline-block; border-top: 1px solid; line-height: 1.15; margin-top: .15em; }
 """
 
 

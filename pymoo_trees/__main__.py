@@ -1,0 +1,4 @@
+from pymoo_trees.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,61 @@
+"""The command `pymoo-trees`. Each subcommand imports the heavy libraries only when it runs."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from pymoo_trees import __version__
+from pymoo_trees.cli.export import export
+from pymoo_trees.cli.fit import fit
+from pymoo_trees.cli.predict import predict
+from pymoo_trees.cli.study import study
+from pymoo_trees.cli.terminal import tell
+from pymoo_trees.errors import InputError
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+for command in (fit, predict, export, study):
+    app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"pymoo-trees {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _common(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Find small, accurate formulas in a table."""
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run the command, and exit with its status."""
+    # Programs and tables are UTF-8 wherever they are sent, whatever the locale.
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(encoding="utf-8")
+    shown = set()
+
+    def show_warning(message: Warning | str, *_: object, **__: object) -> None:
+        if str(message) not in shown:
+            shown.add(str(message))
+            tell(f"Warning: {message}")
+
+    with warnings.catch_warnings():
+        warnings.showwarning = show_warning
+        try:
+            app(arguments, prog_name="pymoo-trees")
+        except InputError as error:
+            tell(f"Error: {error}")
+            sys.exit(1)
+        except MemoryError:
+            tell("Error: out of memory. Try fewer rows or columns, or a smaller population.")
+            sys.exit(1)
+        except OSError as error:
+            tell(f"Error: {os.fsdecode(error.filename)}: {error.strerror}." if error.filename else f"Error: {error}")
+            sys.exit(1)

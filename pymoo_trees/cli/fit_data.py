@@ -1,0 +1,88 @@
+"""From a table to the task, and to the rows that train and test."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from pymoo_trees.cli.terminal import counted, tell
+from pymoo_trees.errors import InputError
+from pymoo_trees.tables import TrainingTable, find_column, split_table
+
+_FEW_VALUES = 10
+
+
+@dataclass(frozen=True)
+class Job:
+    is_classification: bool
+    train: TrainingTable
+    test: TrainingTable | None
+
+
+def example_table(
+    name: str, seed: int, targets: list[str] | None, ignore: Sequence[str], text: Sequence[str]
+) -> tuple[pd.DataFrame, list[str]]:
+    from pymoo_trees.problems.datasets import load_dataset
+
+    X, y, task = load_dataset(name, seed)
+    y = pd.DataFrame(y).astype("category") if task == "classification" else pd.DataFrame(y)
+    table = pd.concat([X, y], axis=1)
+    table = table.astype({find_column(list(table), column): "category" for column in text})
+    return table.drop(columns=[find_column(list(table), column) for column in ignore]), targets or list(y)
+
+
+def prepare(
+    table: pd.DataFrame,
+    targets: Sequence[str],
+    task: str | None,
+    weights: str | None,
+    text: Sequence[str],
+    test_size: float,
+    seed: int,
+) -> Job:
+    if not targets:
+        raise InputError(f"Name the column to predict with --target. The columns are: {', '.join(table.columns[:40])}.")
+    if not 0 <= test_size < 1:
+        raise InputError(f"--test-size is a share of the rows, from 0 up to 1, not {test_size:g}.")
+    rows = split_table(table, targets, weights, keep=text)
+    is_classification = _choose_task(pd.DataFrame(rows.y), task)
+    job = Job(is_classification, rows, None)
+    if test_size:
+        job = Job(is_classification, *_held_out(rows, test_size, seed, is_classification))
+    tested = "" if job.test is None else f", and testing on {len(job.test.X):,} more"
+    tell(f"Fitting {counted(len(job.train.X), 'row')} of {counted(rows.X.shape[1], 'input')}{tested}.")
+    return job
+
+
+def _choose_task(y: pd.DataFrame, task: str | None) -> bool:
+    """Whether to classify. Says which it chose, and why."""
+    names = " and ".join(map(repr, y))
+    labelled = [name for name in y if y[name].dtype.kind not in "iuf"]
+    if task == "regression" and (words := [name for name in labelled if y[name].dtype.kind != "b"]):
+        raise InputError(f"Regression needs numbers, but {words[0]!r} holds labels such as {y[words[0]].iloc[0]!r}.")
+    if task == "classification" or (task is None and labelled):
+        if y.shape[1] > 1:
+            raise InputError(f"Classification takes one target, not {names}. Fit them one at a time.")
+        reason = "" if task else ", since it holds labels"
+        tell(f"Task: classification of {names} into {counted(y.iloc[:, 0].nunique(), 'class', 'classes')}{reason}.")
+        return True
+    tell(f"Task: regression of {names}.")
+    first = y.iloc[:, 0]
+    if task is None and y.shape[1] == 1 and first.dtype.kind == "i" and 1 < first.nunique() <= _FEW_VALUES:
+        tell(f"It has only {first.nunique()} values. If they are classes, pass --task classification.")
+    return False
+
+
+def _held_out(rows: TrainingTable, share: float, seed: int, by_class: bool) -> tuple[TrainingTable, TrainingTable]:
+    from pymoo_trees.estimators.rows import Rows, set_aside
+
+    # Every class, category and kind of gap stays in training, so that the model can predict each test row.
+    strata = pd.factorize(rows.y)[0] if by_class else np.zeros(len(rows.X), int)
+    too_few = InputError(f"--test-size {share:g} of {len(rows.X)} rows leaves fewer than two rows on one side.")
+    if not 2 <= round(share * len(strata)) <= len(strata) - 2:
+        raise too_few
+    train, test = set_aside(Rows(rows.X, rows.y, rows.weights), share, strata, seed)
+    if len(test.X) < 2:
+        raise too_few
+    return TrainingTable(*train), TrainingTable(*test)

@@ -1,0 +1,34 @@
+"""Options that several subcommands share."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from pymoo_trees.errors import InputError
+
+
+def in_panel(panel: str, metavar: str | None, text: str, *names: str, **limits: Any) -> Any:
+    return typer.Option(*names, metavar=metavar, help=text, rich_help_panel=panel, show_default=False, **limits)
+
+
+def check_out(out: Path | None, *sources: Path) -> None:
+    if out and out.exists() and any(source.exists() and out.samefile(source) for source in sources):
+        raise InputError(f"--out would replace {out}, which this command reads. Choose another name.")
+
+
+Saved = Annotated[Path, typer.Argument(help="model.json, front.json, or the folder of a fit.", show_default=False)]
+OutFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Write here, not to standard output.")]
+
+_FILE, _MEMBER = "Reading the table (found unless given)", "Choosing from a front"
+
+Separator = Annotated[str | None, in_panel(_FILE, "CHAR", "The character between cells, or tab or space.")]
+Decimal = Annotated[str | None, in_panel(_FILE, "MARK", "The decimal mark: a point or a comma.")]
+HeaderRow = Annotated[int | None, in_panel(_FILE, "N", "The row of column names, from 1. 0 if none.", min=0)]
+Sheet = Annotated[str | None, in_panel(_FILE, "NAME", "A workbook's sheet, by name or by number from 1.")]
+Encoding = Annotated[str, in_panel(_FILE, "NAME", "The encoding, if not UTF-8: cp1252, utf-16, ...")]
+Missing = Annotated[list[str] | None, in_panel(_FILE, "WORD", "A word or number that means no value. Repeatable.")]
+
+RULES = "penalized, error, knee, hypervolume, box or validation"
+Select = Annotated[str | None, in_panel(_MEMBER, "RULE", f"Choose by a rule: {RULES}.")]
+Index = Annotated[int | None, in_panel(_MEMBER, "N", "Choose by the number in the front's table.", min=0)]

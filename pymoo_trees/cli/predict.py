@@ -1,0 +1,59 @@
+"""`pymoo-trees predict`: a saved model on a new table."""
+
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from pymoo_trees.cli import options
+from pymoo_trees.cli.saved import load_saved
+from pymoo_trees.errors import InputError
+
+
+def predict(
+    model: options.Saved,
+    data: Annotated[Path, typer.Argument(help="A table with the columns that the model uses.", show_default=False)],
+    out: options.OutFile = None,
+    keep: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="Copy this column to the output. Repeatable.")
+    ] = None,
+    probabilities: Annotated[bool, typer.Option("--probabilities", help="Add each class's probability.")] = False,
+    select: options.Select = None,
+    index: options.Index = None,
+    sep: options.Separator = None,
+    decimal: options.Decimal = None,
+    header_row: options.HeaderRow = None,
+    sheet: options.Sheet = None,
+    encoding: options.Encoding = "utf-8-sig",
+    missing: options.Missing = None,
+) -> None:
+    """Predict each row of a table with a saved model. Writes CSV."""
+    import pandas as pd
+
+    from pymoo_trees.tables import read_table, write_csv
+
+    options.check_out(out, model, data)
+    chosen = load_saved(model, select, index)
+    if probabilities and chosen.classes is None:
+        raise InputError("--probabilities needs a classifier, and this model predicts numbers.")
+    read = partial(read_table, data, sep=sep, decimal=decimal, header_row=header_row, sheet=sheet, encoding=encoding)
+    X = _read_inputs(chosen, partial(read, missing=missing or []))
+    predicted = chosen.predict(X).reshape(len(X), -1)
+    targets = chosen.targets if len(chosen.targets) == predicted.shape[1] else range(predicted.shape[1])
+    parts = [pd.DataFrame(predicted, X.index, [f"predicted_{target}" for target in targets])]
+    if keep:
+        parts.insert(0, read(columns=keep, text=keep))
+    if probabilities:
+        parts.append(pd.DataFrame(chosen.predict_proba(X), X.index, [f"p_{label}" for label in chosen.classes]))
+    write_csv(pd.concat(parts, axis=1), out or sys.stdout)
+
+
+def _read_inputs(model: Any, read: Callable[..., Any]) -> Any:
+    """Only the columns that the formula uses, each read as the kind that it was in training."""
+    if not model.inputs.by_name:
+        return read()  # fitted on an array, so the columns count by position
+    text = [column.name for column in model.inputs.schema if column.categories and column.name in model.features]
+    return read(columns=model.features, text=text, numbers=[name for name in model.features if name not in text])

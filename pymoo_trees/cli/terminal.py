@@ -1,0 +1,18 @@
+"""Messages for the person at the terminal."""
+
+import re
+import sys
+
+
+def printable(text: object) -> str:
+    """Without the control characters by which a cell of a file could steer the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", str(text))
+
+
+def tell(message: str) -> None:
+    """Write to standard error, which keeps standard output for results."""
+    print(printable(message), file=sys.stderr)
+
+
+def counted(count: int, one: str, many: str | None = None) -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"

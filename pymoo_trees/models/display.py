@@ -1,0 +1,107 @@
+"""Models and fronts as pictures, and as HTML for notebooks and reports."""
+
+from __future__ import annotations
+
+from html import escape
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pymoo_trees.errors import InputError
+from pymoo_trees.models.exports import html
+from pymoo_trees.models.front import OVERFLOW, Front
+from pymoo_trees.models.model import Model
+from pymoo_trees.plots import fronts
+from pymoo_trees.plots.graph import draw_graph
+from pymoo_trees.plots.graph_layout import arrange
+from pymoo_trees.plots.graph_svg import graph_svg
+from pymoo_trees.plots.style import axes_or_new
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from pymoo_trees.models.selection import Rule
+
+_LARGEST_PICTURE = 60.0  # inches
+_LARGEST_OPEN_FORMULA = 40  # nodes; in a front's table, a longer formula is a click away
+
+
+def plot_model(model: Model, ax: Axes | None) -> Axes:
+    layout = arrange(model._graph())
+    inches = np.array([layout.width, layout.height]) / 72
+    if ax is None:
+        ax = axes_or_new(None, tuple(inches * min(1.0, _LARGEST_PICTURE / inches.max())))
+        ax.set_position((0, 0, 1, 1))
+    return draw_graph(ax, layout)
+
+
+def plot_front(
+    front: Front,
+    ax: Axes | None,
+    *,
+    chosen: Model | Rule | None = None,
+    hypervolume: bool = False,
+    ref_point: Any = None,
+    others: Any = None,
+) -> Axes:
+    F, names = front.F, front.objective_names
+    if others is not None:
+        others = np.asarray(others, float)
+        if others.ndim != 2 or others.shape[1] != len(names):
+            raise InputError(f"others needs a row for each solution and a column for each of {list(names)}.")
+        others = others[(others < OVERFLOW).all(axis=1)]
+    if getattr(ax, "name", "") == "3d" and len(names) != 3:
+        raise InputError(f"3-D axes need three objectives, and this front has {len(names)}.")
+    at = None if chosen is None else position(front, chosen if isinstance(chosen, Model) else front.best(chosen))
+    if not hypervolume and ref_point is None:
+        return fronts.draw_front(axes_or_new(ax), F, names, at, others)
+    if len(names) != 2:
+        raise InputError(f"The hypervolume plot needs two objectives, and this front has {len(names)}.")
+    volume = front.hypervolume(ref_point)
+    point = np.ravel(front.ref_point if ref_point is None else ref_point).astype(float)
+    return fronts.draw_hypervolume(axes_or_new(ax), F, names, point, volume, at, others)
+
+
+def position(front: Front, model: Model) -> int:
+    if model not in front:
+        raise InputError("The chosen model is not a member of this front.")
+    return front.index(model)
+
+
+def formula_html(model: Model) -> str:
+    return html.formula(model._expression, model.inputs, model._result_names)
+
+
+def drawing_svg(model: Model) -> str:
+    return graph_svg(arrange(model._graph()))
+
+
+def model_html(model: Model) -> str:
+    facts = [f"size {model.size}", f"formula size {model.formula_size:,}"]
+    facts += [] if np.isnan(model.error) else [f"error {model.error:.4g}"]
+    drawing = f"<details><summary>{', '.join(facts)}; draw the trees</summary>{drawing_svg(model)}</details>"
+    return f"<div><style>{html.STYLE}</style>{formula_html(model)}{drawing}</div>"
+
+
+def front_html(front: Front) -> str:
+    frame = front.to_frame().drop(columns="formula")
+    head = "".join(f"<th>{escape(name)}</th>" for name in frame)
+    rows = [f'<tr><th></th>{head}<th style="text-align: left">formula</th></tr>']
+    for (at, *values), model in zip(frame.itertuples(name=None), front, strict=True):
+        formula = formula_html(model)
+        if model.formula_size > _LARGEST_OPEN_FORMULA or model.classes is not None:
+            formula = f"<details><summary>{escape(inputs_used(model))}</summary>{formula}</details>"
+        cells = "".join(f"<td>{value:{'d' if isinstance(value, int) else '.4g'}}</td>" for value in values)
+        rows.append(f'<tr><th>{at}</th>{cells}<td style="text-align: left">{formula}</td></tr>')
+    return f"<div><style>{html.STYLE}</style><table>{''.join(rows)}</table></div>"
+
+
+def summary(model: Model) -> str:
+    """One line for a table: the formula or, where there are several, the columns that they use."""
+    return inputs_used(model) if "\n" in (text := str(model)) else text
+
+
+def inputs_used(model: Model) -> str:
+    names = model.features
+    more = f" and {len(names) - 8} more" if len(names) > 8 else ""
+    return f"uses {', '.join(names[:8])}{more}" if names else "constant"

@@ -1,0 +1,61 @@
+import runpy
+
+import numpy as np
+import pytest
+import sympy
+from cli_helpers import run
+from fit_helpers import modular_model, regression_front, rows_of_numbers
+from model_helpers import model_of
+
+from pymoo_trees.models.display import drawing_svg
+
+MODEL = modular_model()
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    MODEL.save("model.json")
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ("", MODEL.to_text()),
+        ("--format latex --digits 2", MODEL.to_latex(2)),
+        ("--format c --name force", MODEL.to_c("force")),
+        ("--format dot", MODEL.to_dot()),
+        ("--format svg", drawing_svg(MODEL)),
+    ],
+    ids=lambda value: value[:14],
+)
+def test_the_command_writes_the_models_own_exports(options, expected):
+    assert run("export", "model.json", *options.split()) == (0, expected.rstrip() + "\n", "")
+
+
+def test_the_name_of_the_file_sets_the_format():
+    assert run("export", "model.json", "--out", "law.py").status == 0
+    X = np.random.default_rng(0).uniform(1, 2, (9, 3))
+    np.testing.assert_allclose(runpy.run_path("law.py")["predict"](*X.T), MODEL.predict(X))
+
+
+def test_sympy_and_steps():
+    x, y = sympy.symbols("x y")
+    model_of("x*(y + 1) - x*y").save("short.json")
+    assert sympy.sympify(run("export", "short.json", "--format", "sympy", "--simplify").out).equals(x)
+    lines = run("export", "model.json", "--format", "steps").out.splitlines()
+    assert sympy.sympify(lines[0].partition("=")[2]) == x * y + 2.5
+    assert len(lines) == len(MODEL.to_steps())
+
+
+def test_a_front_is_a_table_in_latex_and_a_named_member_otherwise():
+    front = regression_front(rows_of_numbers())
+    front.save("front.json")
+    assert run("export", "front.json", "--format", "latex", "--digits", 4).out == front.to_latex(4)
+    _, out, err = run("export", "front.json")
+    assert (out.strip(), f"model {front.index(front.best())} " in err) == (front.best().to_text(), True)
+
+
+def test_a_program_is_never_rounded():
+    status, out, err = run("export", "model.json", "--format", "c", "--digits", 3)
+    assert (status, out, err) == (1, "", "Error: --digits applies to --format text and latex, not to c.\n")

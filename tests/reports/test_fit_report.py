@@ -1,0 +1,81 @@
+import json
+
+import numpy as np
+import pytest
+from browser import Page, open_page
+from fit_helpers import LABELS, MARKUP, classification_front, regression_front, rows_of_classes, rows_of_numbers
+from model_helpers import model_of
+from sklearn.metrics import accuracy_score, roc_auc_score
+
+from pymoo_trees import Front
+from pymoo_trees.models.inputs import Inputs
+from pymoo_trees.reports import scores
+from pymoo_trees.reports.fit import Fit, write_fit_report
+from pymoo_trees.tables import TrainingTable
+
+CLICKS = """<script>
+const open = () => [...document.querySelectorAll(".more")].filter(row => row.offsetHeight).map(row => row.id);
+const seen = [open()];
+for (const place of [".member", "#point-1", ".member"]) {
+  document.querySelector(place).dispatchEvent(new MouseEvent("click"));
+  seen.push(open());
+}
+document.body.dataset.seen = JSON.stringify(seen);
+</script>"""
+
+
+def written(folder, front, chosen, train, test=None):
+    fit = Fit(front, chosen, scores.scored_front(front, train, test), train, test, facts={"data": MARKUP})
+    write_fit_report(folder / "report.html", fit)
+    return (folder / "report.html").read_text(encoding="utf-8")
+
+
+def test_in_a_browser_names_stay_text_and_each_model_is_a_click_away(tmp_path):
+    rows = rows_of_numbers()
+    front = regression_front(rows)
+    (tmp_path / "clicked.html").write_text(written(tmp_path, front, front[-1], rows) + CLICKS, encoding="utf-8")
+    page = open_page(tmp_path / "clicked.html")
+    assert page.errors == []
+    assert json.loads(dict(page.elements)["body"]["data-seen"]) == [
+        [],
+        ["model-0"],
+        ["model-0", "model-1"],
+        ["model-1"],
+    ]
+    assert MARKUP in page.text
+    assert "predicted cost $ <y>" in page.text
+    assert "<b>a " not in page.html
+    addresses = [value for _, given in page.elements for name, value in given.items() if name.endswith(("href", "src"))]
+    assert all(address.startswith(("#", "data:")) for address in addresses)
+
+
+def test_a_classifier_is_judged_on_the_test_rows(tmp_path):
+    train = rows_of_classes()
+    test = TrainingTable(train.X[:30], train.y[30:].set_axis(range(30)))
+    front = classification_front(train)
+    text = Page(written(tmp_path, front, front[0], train, test)).text
+    assert "confusion matrix, on the 30 test rows" in text
+    assert f"test accuracy: {accuracy_score(test.y, front[0].predict(test.X)):.4g}" in text
+    for label, probability in zip(LABELS, front[0].predict_proba(test.X).T, strict=True):
+        assert f"{label} (area {roc_auc_score(test.y == label, probability):.3f})" in text
+
+
+def test_a_constant_model_has_a_report(tmp_path):
+    rows = rows_of_numbers()
+    front = Front([model_of("2", inputs=Inputs.fit(rows.X), error=0.0, objectives={"error": 0.0, "size": 1})])
+    text = Page(written(tmp_path, front, front[0], TrainingTable(rows.X, rows.y * 0 + 2))).text
+    assert "train R²: 1" in text
+    assert "inputs that matter" not in text
+
+
+def test_shuffling_a_term_costs_twice_its_share_of_the_variance():
+    X = rows_of_numbers(3000).X.dropna()
+    model = model_of(f"`{MARKUP}` + 2*`mass (kg)`", inputs=Inputs.fit(X))
+    falls = scores.importances(model, TrainingTable(X, X[MARKUP] + 2 * X["mass (kg)"]))
+    assert list(falls) == ["mass (kg)", MARKUP]
+    assert list(falls.values()) == pytest.approx([2 * 4 / 5, 2 * 1 / 5], rel=0.1)
+
+
+def test_a_model_that_is_undefined_on_a_row_has_no_score():
+    rows = rows_of_numbers()
+    assert np.isnan(scores.score(model_of(f"log(`{MARKUP}` - 1.5)", inputs=Inputs.fit(rows.X)), rows))
