@@ -1,0 +1,1 @@
+"""Compiled loops over whole populations: the only package that imports Numba."""

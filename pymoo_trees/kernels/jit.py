@@ -1,0 +1,46 @@
+"""The one home of the compiler's options."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import numba
+from numba.core import event
+
+# Kernels allocate nothing, so they need no reference counts. No fast-math: NaN marks a failed candidate.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """A function that Python calls. It is compiled on first use and kept on disk."""
+    compiled = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):  # no folder can be written, so each process compiles for itself
+        compiled.enable_caching()
+    return compiled
+
+
+def inner(function: Callable[..., Any]) -> Any:
+    """A function that only kernels call."""
+    return _Inner(function, locals={}, targetoptions={"nopython": True, "no_cpython_wrapper": True, **_OPTIONS})
+
+
+class _Inner(numba.core.registry.CPUDispatcher):
+    def get_call_template(self, args: Any, kws: Any) -> Any:
+        # Numba would otherwise compile a copy for every constant that a caller passes.
+        return super().get_call_template(tuple(numba.types.unliteral(arg) for arg in args), kws)
+
+
+@contextmanager
+def on_compile(callback: Callable[[], None]) -> Iterator[None]:
+    """Call back whenever a kernel that is not on disk starts to compile."""
+
+    class Listener(event.Listener):
+        def on_start(self, happening: Any) -> None:
+            if not isinstance(happening.data["dispatcher"], _Inner):
+                callback()
+
+        def on_end(self, happening: Any) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Listener()):
+        yield
