@@ -1,0 +1,155 @@
+"""What the three estimators share: the steps of a fit, and the members of a fitted estimator."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from pymoo_trees.algorithms.presets import Preset
+from pymoo_trees.errors import InputError
+from pymoo_trees.estimators import settings, snapshot
+from pymoo_trees.estimators.checkpoint import Checkpoint
+from pymoo_trees.estimators.rows import Rows, check_rows, set_aside
+from pymoo_trees.estimators.search import Search
+from pymoo_trees.estimators.snapshot import Snapshot
+from pymoo_trees.kernels.jit import on_compile
+from pymoo_trees.models.columns import Table
+from pymoo_trees.models.front import Front
+from pymoo_trees.models.model import Model
+from pymoo_trees.models.selection import Rule
+
+
+class TreeEstimator(TransformerMixin, BaseEstimator):
+    """A subclass stores the parameters, checks the target and builds the problem."""
+
+    _presets: ClassVar[Mapping[str, Preset]]
+    _snapshot: Snapshot
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Search for a front and choose a model. Ctrl-C keeps the front so far, and then raises as usual."""
+        preset = self._check_settings()
+        search = Search(self.max_time, self.verbose)
+        rows, validation = self._rows(X, y, sample_weight), None
+        earlier = getattr(self, "_snapshot", None) if self.warm_start else None
+        file = None if self.checkpoint is None else Checkpoint(self.checkpoint)
+        seed = settings.draw_seed(self.random_state, earlier.seed if earlier else file.seed if file else None)
+        if preset.select == "validation":
+            rows, validation = set_aside(rows, self.validation_fraction, self._strata(rows.y), seed)
+
+        with on_compile(search.note_compiling):
+            problem = self._problem(rows, preset)
+            algorithm = settings.build_algorithm(self, preset, problem, seed)
+            job = snapshot.describe_job(self, preset, problem, rows.weights)
+            if earlier:
+                if file:
+                    file.check_job(earlier.job)  # it is about to be overwritten
+                snapshot.warm_start(earlier, algorithm, job)
+            elif file:
+                file.resume(algorithm, job)
+            front = Front(search.run(algorithm, partial(file.write, algorithm, job) if file else None))
+
+        if validation is not None:
+            _validate(front, problem, validation)
+        self.model_ = self._first_choice(front, preset, problem, rows)
+        self.front_, self.history_, self.stop_reason_ = front, algorithm.callback, search.stop_reason
+        self.n_evals_, self.n_gen_ = int(algorithm.evaluator.n_eval), max(0, algorithm.n_gen - 2)
+        self._snapshot = snapshot.take(algorithm, job, exact=search.interrupt is None)
+        self._note_columns(Table(rows.X))
+        if search.interrupt is not None:
+            raise search.interrupt
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The chosen model's value or class for each row."""
+        return self._model_for(X).predict(X)
+
+    def transform(self, X: Any) -> np.ndarray:
+        """The chosen model's constructed features: a column for each output tree."""
+        return self._model_for(X).transform(X)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The rounded formula of each column of `transform`."""
+        check_is_fitted(self)
+        if input_features is not None:
+            if not np.array_equal(input_features, getattr(self, "feature_names_in_", input_features)):
+                raise InputError("input_features is not equal to feature_names_in_.")
+            if len(input_features) != self.n_features_in_:
+                raise InputError(f"input_features should have length equal to the {self.n_features_in_} columns.")
+        return np.array(self.model_.transform_names, object)
+
+    def choose(self, rule: Rule, X: Any = None, y: Any = None, sample_weight: Any = None) -> Self:
+        """Make another member of the front `model_`, with no new search.
+
+        Given rows, each member's `validation_error` is first measured on them, for the rule "validation".
+        """
+        check_is_fitted(self)
+        if X is not None:
+            self._model_for(X)
+            rows = self._rows(X, y, sample_weight)
+            _validate(self.front_, self._problem(rows, self._check_settings()), rows)
+        self.model_ = self.front_.best(rule)
+        return self
+
+    def _check_settings(self) -> Preset:
+        return settings.resolve_preset(self, self._presets)
+
+    def _rows(self, X: Any, y: Any, sample_weight: Any) -> Rows:
+        if y is None:
+            raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        return self._weighted(check_rows(X, self._target(y), sample_weight)).without_zero_weights()
+
+    def _target(self, y: Any) -> Any:
+        raise NotImplementedError
+
+    def _problem(self, rows: Rows, preset: Preset) -> Any:
+        raise NotImplementedError
+
+    def _weighted(self, rows: Rows) -> Rows:
+        return rows
+
+    def _strata(self, y: Any) -> np.ndarray:
+        return np.zeros(len(y), int)
+
+    def _first_choice(self, front: Front, preset: Preset, problem: Any, rows: Rows) -> Model:
+        return front.best(preset.select)
+
+    def _note_columns(self, table: Table) -> None:
+        self.n_features_in_ = table.n_columns
+        vars(self).pop("feature_names_in_", None)
+        if table.is_frame and all(isinstance(label, str) for label in table.data.columns):
+            self.feature_names_in_ = np.array(table.data.columns, object)
+
+    def _model_for(self, X: Any) -> Model:
+        """The chosen model, once X is known to suit it. A model finds named columns itself, in any order."""
+        check_is_fitted(self)
+        table = Table(X)
+        if table.n_columns != self.n_features_in_ and not (table.has_names and self.model_.inputs.by_name):
+            raise InputError(
+                f"X has {table.n_columns} features, but {type(self).__name__} is expecting {self.n_features_in_} "
+                "features as input."
+            )
+        return self.model_
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+def errors_on(models: Sequence[Model], problem: Any, rows: Rows) -> list[float]:
+    """Each model's loss on these rows. One that is not finite on them gets infinity."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)
+        errors = [problem.error_of(model, rows.X, rows.y, rows.weights) for model in models]
+    return np.nan_to_num(errors, nan=np.inf, posinf=np.inf).tolist()
+
+
+def _validate(front: Front, problem: Any, rows: Rows) -> None:
+    for model, error in zip(front, errors_on(front, problem, rows), strict=True):
+        model.validation_error = error

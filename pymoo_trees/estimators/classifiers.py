@@ -1,0 +1,134 @@
+"""The two classifiers, which differ only in their presets."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import ClassifierMixin
+from sklearn.utils import assert_all_finite, column_or_1d
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted
+
+from pymoo_trees.algorithms.presets import MODULAR_PRESETS, NEURAL_PRESETS, Preset
+from pymoo_trees.errors import InputError
+from pymoo_trees.estimators.base import TreeEstimator
+from pymoo_trees.estimators.rows import Rows, as_input_error
+from pymoo_trees.models.model import Model
+from pymoo_trees.models.selection import Rule
+from pymoo_trees.problems.classification import ClassificationProblem
+from pymoo_trees.trees.modular import ModularTrees
+from pymoo_trees.trees.neural import NeuralTrees
+
+
+class TreeClassifier(ClassifierMixin, TreeEstimator):
+    def __init__(
+        self,
+        preset: str = "default",
+        *,
+        space: ModularTrees | NeuralTrees | Mapping[str, Any] | None = None,
+        objectives: Sequence[str | Callable[[Model], float]] | None = None,
+        constraints: Any = None,
+        loss: str | Callable[..., Any] | None = None,
+        class_weight: str | Mapping[Any, float] | None = None,
+        algorithm: str | Callable[..., Any] | None = None,
+        algorithm_params: Mapping[str, Any] | None = None,
+        pop_size: int | None = None,
+        n_gen: int | None = None,
+        max_time: float | None = None,
+        patience: int | None = None,
+        select: Rule | None = None,
+        validation_fraction: float = 0.2,
+        warm_start: bool = False,
+        checkpoint: str | os.PathLike[str] | None = None,
+        n_jobs: int | None = None,
+        random_state: int | np.random.RandomState | np.random.Generator | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.preset, self.space, self.objectives, self.constraints = preset, space, objectives, constraints
+        self.loss, self.class_weight = loss, class_weight
+        self.algorithm, self.algorithm_params, self.pop_size = algorithm, algorithm_params, pop_size
+        self.n_gen, self.max_time, self.patience = n_gen, max_time, patience
+        self.select, self.validation_fraction = select, validation_fraction
+        self.warm_start, self.checkpoint = warm_start, checkpoint
+        self.n_jobs, self.random_state, self.verbose = n_jobs, random_state, verbose
+
+    @property
+    def classes_(self) -> Any:
+        """The labels, in the order of the columns of `predict_proba`."""
+        check_is_fitted(self)
+        return self.model_.classes
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The chosen model's probability of each class, for each row."""
+        return self._model_for(X).predict_proba(X)
+
+    def _target(self, y: Any) -> Any:
+        with as_input_error():
+            labels = column_or_1d(y, warn=True)
+            if (gaps := pd.isna(labels)).any():
+                raise InputError(f"y has no label (NaN) in row {gaps.argmax()}. Drop the rows without one.")
+            assert_all_finite(labels, input_name="y")
+            if labels.dtype == object and len({isinstance(label, str) for label in pd.unique(labels)}) > 1:
+                raise InputError("y mixes text with other labels. Make them all text, as with y.astype(str).")
+            check_classification_targets(labels)
+        return pd.Series(labels, name=y.name, dtype=labels.dtype) if isinstance(y, pd.Series) else labels
+
+    def _weighted(self, rows: Rows) -> Rows:
+        if self.class_weight is None:
+            return rows
+        rows = rows.without_zero_weights()
+        classes, codes = np.unique(rows.y, return_inverse=True)
+        weights = np.ones(len(codes)) if rows.weights is None else rows.weights
+        if self.class_weight == "balanced":
+            factors = weights.sum() / (len(classes) * np.bincount(codes, weights))
+        else:
+            with as_input_error():
+                factors = compute_class_weight(self.class_weight, classes=classes, y=np.asarray(rows.y))
+            if not (np.isfinite(factors) & (factors >= 0)).all():
+                raise InputError(f"class_weight must be finite and not negative, not {self.class_weight!r}.")
+        return rows._replace(weights=weights * factors[codes])
+
+    def _strata(self, y: Any) -> np.ndarray:
+        return np.unique(y, return_inverse=True)[1]
+
+    def _problem(self, rows: Rows, preset: Preset) -> ClassificationProblem:
+        return ClassificationProblem(
+            rows.X,
+            rows.y,
+            preset.space,
+            preset.objectives,
+            self.constraints,
+            sample_weight=rows.weights,
+            loss=preset.classification_loss if self.loss is None else self.loss,
+            n_jobs=1 if self.n_jobs is None else self.n_jobs,
+        )
+
+
+class ModularTreeClassifier(TreeClassifier):
+    """Finds a front of classifiers, each with shared trees and a linear score for each class.
+
+    The parameters and attributes are those of `ModularTreeRegressor`, without `quantile` and `start`, and with these.
+
+    Parameters
+    ----------
+    loss
+        "error_rate", "log_loss", "squared", or a function of ``(y_true, probabilities)``.
+    class_weight
+        A dict from label to weight, or "balanced" to give every class the same total weight.
+    """
+
+    _presets = MODULAR_PRESETS
+
+
+class NeuralTreeClassifier(TreeClassifier):
+    """Finds a front of small neural trees, each with a subtree for each class.
+
+    The parameters and attributes are those of `ModularTreeClassifier`, with `NeuralTrees` as the space.
+    """
+
+    _presets = NEURAL_PRESETS

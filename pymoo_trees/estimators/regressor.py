@@ -1,0 +1,155 @@
+"""The regressor."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import RegressorMixin
+from sklearn.utils import check_array
+
+from pymoo_trees.algorithms.presets import MODULAR_PRESETS, Preset
+from pymoo_trees.errors import InputError
+from pymoo_trees.estimators.base import TreeEstimator, errors_on
+from pymoo_trees.estimators.rows import Rows
+from pymoo_trees.models.front import Front
+from pymoo_trees.models.knowledge import formula_model
+from pymoo_trees.models.model import Model
+from pymoo_trees.models.selection import Rule
+from pymoo_trees.problems.regression import RegressionProblem
+from pymoo_trees.trees.modular import ModularTrees
+
+
+class ModularTreeRegressor(RegressorMixin, TreeEstimator):
+    """Finds a front of formulas for one numeric target or several, and predicts with one of them.
+
+    Parameters
+    ----------
+    preset
+        A space, an algorithm and a budget: "default", "paper" or a variant. A parameter left None is the preset's.
+    space
+        A `ModularTrees`, or a dict of changes to the preset's, such as ``{"functions": ["add", "mul", "exp"]}``.
+    objectives
+        Of "error", "size", "formula_size", "features", "depth" and functions of a `Model`.
+    constraints
+        Limits such as ``{"formula_size": 30}``, functions of a `Model` that are feasible at or below 0, or a list.
+    loss, quantile
+        "squared", "absolute", "huber", "quantile" at the level `quantile`, or a function of ``(y_true, y_pred)``.
+    start
+        A formula, or several, to start from. By default the chosen model is no worse on the training rows.
+    algorithm, algorithm_params
+        A stock pymoo algorithm by name, or a callable that takes operators as keywords; and further keywords for it.
+    pop_size, n_gen
+        The individuals in the population, and the generations after the first population.
+    max_time, patience
+        Stop early: after this many seconds, or after this many generations with no fall in the lowest error.
+    select, validation_fraction
+        The rule of `Front.best` that chooses `model_`. The rule "validation" first sets this share of the rows aside.
+    warm_start
+        Whether another `fit` goes on from the last one, for `n_gen` more generations.
+    checkpoint
+        A file in which the search is saved as it runs, and from which it goes on.
+    n_jobs, random_state, verbose
+        Threads, or -1 for one a core; the seed, which gives one result whatever the threads; 1 to show progress.
+
+    Attributes
+    ----------
+    model_, front_, history_
+        The chosen `Model`, the `Front` and the `History`.
+    n_evals_, n_gen_, stop_reason_
+        The evaluations and generations so far, and what ended the search.
+    """
+
+    _presets = MODULAR_PRESETS
+
+    def __init__(
+        self,
+        preset: str = "default",
+        *,
+        space: ModularTrees | Mapping[str, Any] | None = None,
+        objectives: Sequence[str | Callable[[Model], float]] | None = None,
+        constraints: Any = None,
+        loss: str | Callable[..., Any] = "squared",
+        quantile: float = 0.5,
+        start: str | Sequence[str] | None = None,
+        algorithm: str | Callable[..., Any] | None = None,
+        algorithm_params: Mapping[str, Any] | None = None,
+        pop_size: int | None = None,
+        n_gen: int | None = None,
+        max_time: float | None = None,
+        patience: int | None = None,
+        select: Rule | None = None,
+        validation_fraction: float = 0.2,
+        warm_start: bool = False,
+        checkpoint: str | os.PathLike[str] | None = None,
+        n_jobs: int | None = None,
+        random_state: int | np.random.RandomState | np.random.Generator | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.preset, self.space, self.objectives, self.constraints = preset, space, objectives, constraints
+        self.loss, self.quantile, self.start = loss, quantile, start
+        self.algorithm, self.algorithm_params, self.pop_size = algorithm, algorithm_params, pop_size
+        self.n_gen, self.max_time, self.patience = n_gen, max_time, patience
+        self.select, self.validation_fraction = select, validation_fraction
+        self.warm_start, self.checkpoint = warm_start, checkpoint
+        self.n_jobs, self.random_state, self.verbose = n_jobs, random_state, verbose
+
+    def compare(self, formulas: str | Sequence[str], X: Any, y: Any, sample_weight: Any = None) -> pd.DataFrame:
+        """The loss on these rows of each formula, exactly as it is written, beside that of each member of the front."""
+        chosen, preset = self._model_for(X), self._check_settings()
+        rows = self._rows(X, y, sample_weight)
+        if len(chosen.targets) > 1:
+            raise InputError(f"A formula predicts one target, but this estimator was fitted to {len(chosen.targets)}.")
+        given = _as_models(formulas, chosen, preset)
+        models = [*self.front_, *given]
+        table = {
+            "source": ["chosen" if model is chosen else "front" for model in self.front_] + ["given"] * len(given),
+            "error": errors_on(models, self._problem(rows, preset), rows),
+            "formula_size": [model.formula_size for model in models],
+            "formula": list(map(str, models)),
+        }
+        return pd.DataFrame(table).sort_values(["formula_size", "error"])
+
+    def _target(self, y: Any) -> Any:
+        try:
+            values = check_array(y, dtype=np.float64, ensure_2d=False, ensure_min_samples=0, input_name="y")
+        except (ValueError, TypeError) as error:
+            hint = " For labels, use ModularTreeClassifier." if "convert string" in str(error) else ""
+            raise InputError(f"y must hold a finite number for each row: {str(error).rstrip('.')}.{hint}") from None
+        return y if isinstance(y, pd.Series | pd.DataFrame) else values  # their names become the targets'
+
+    def _problem(self, rows: Rows, preset: Preset) -> RegressionProblem:
+        return RegressionProblem(
+            rows.X,
+            rows.y,
+            preset.space,
+            preset.objectives,
+            self.constraints,
+            sample_weight=rows.weights,
+            loss=self.loss,
+            quantile=self.quantile,
+            start=self.start,
+            n_jobs=1 if self.n_jobs is None else self.n_jobs,
+        )
+
+    def _first_choice(self, front: Front, preset: Preset, problem: Any, rows: Rows) -> Model:
+        if self.start and self.select is None:
+            # The penalty for size must not hand back something worse than the user came with.
+            bar = min(errors_on(_as_models(self.start, front[0], preset), problem, rows))
+            errors = errors_on(front, problem, rows)
+            as_good = [model for model, error in zip(front, errors, strict=True) if error <= bar]
+            front = Front(as_good) if as_good else front
+        return front.best(preset.select)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+
+def _as_models(formulas: str | Sequence[str], like: Model, preset: Preset) -> list[Model]:
+    texts = formulas if isinstance(formulas, list | tuple) else [formulas]
+    return [formula_model(text, like.inputs, preset.space.primitives, like.targets[0]) for text in texts]

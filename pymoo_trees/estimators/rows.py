@@ -1,0 +1,85 @@
+"""The training rows as scikit-learn hands them over: checked, weighted and split."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pymoo_trees.errors import InputError
+from pymoo_trees.models.columns import Table
+from pymoo_trees.models.inputs import Inputs
+
+
+class Rows(NamedTuple):
+    X: Any
+    y: Any
+    weights: np.ndarray | None
+
+    def take(self, mask: np.ndarray) -> Rows:
+        return Rows(self.X[mask], self.y[mask], None if self.weights is None else self.weights[mask])
+
+    def without_zero_weights(self) -> Rows:
+        if self.weights is None:
+            return self
+        if not self.weights.any():
+            raise InputError("Every row has a weight of zero.")
+        rows = self if self.weights.all() else self.take(self.weights > 0)
+        return rows._replace(weights=None) if np.all(rows.weights == 1) else rows
+
+
+@contextmanager
+def as_input_error() -> Iterator[None]:
+    """For scikit-learn's own checks of input, whose messages are clear already."""
+    try:
+        yield
+    except InputError:
+        raise
+    except ValueError as error:
+        raise InputError(str(error)) from None
+
+
+def check_rows(X: Any, y: Any, sample_weight: Any) -> Rows:
+    table = Table(X)
+    if len(y) != table.n_rows:
+        raise InputError(f"X and y have inconsistent numbers of samples: {table.n_rows:,} and {len(y):,}.")
+    return Rows(table.data, y, _check_weights(sample_weight, table.n_rows))
+
+
+def _check_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
+    if sample_weight is None:
+        return None
+    with as_input_error():
+        weights = np.asarray(sample_weight, dtype=float)
+    if weights.shape != (n_rows,):
+        raise InputError(f"sample_weight needs one number for each of the {n_rows} rows, not shape {weights.shape}.")
+    if not (np.isfinite(weights) & (weights >= 0)).all():
+        raise InputError("sample_weight must be finite and not negative.")
+    return weights
+
+
+def set_aside(rows: Rows, share: float, strata: np.ndarray, seed: int) -> tuple[Rows, Rows]:
+    """Training and validation rows, with this share of each stratum in the second."""
+    # The model must meet every class, category and kind of gap in training.
+    needed = np.zeros(len(strata), bool)
+    order = np.random.default_rng(seed).permutation(len(strata))
+    for kinds in (strata, *_kinds_of_cell(rows.X)):
+        needed[order[np.unique(kinds[order], return_index=True)[1]]] = True
+    aside = np.zeros(len(strata), bool)
+    for stratum in np.unique(strata):
+        members = order[strata[order] == stratum]
+        aside[members[~needed[members]][: round(share * len(members))]] = True
+    if not aside.any():
+        raise InputError(f"validation_fraction={share} sets aside none of the {len(strata)} sample(s).")
+    return rows.take(~aside), rows.take(aside)
+
+
+def _kinds_of_cell(X: Any) -> Iterator[np.ndarray]:
+    table = Table(X)
+    for position, column in enumerate(Inputs.fit(X).schema):
+        if column.categories:
+            yield table.labels(position)[0]
+        elif column.fill is not None:
+            yield np.isnan(table.numbers(position))

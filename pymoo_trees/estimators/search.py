@@ -1,0 +1,136 @@
+"""Stepping pymoo's loop, with a clock, patience, progress and checkpoints."""
+
+import sys
+import time
+import warnings
+from collections.abc import Callable
+from math import inf
+from typing import Any
+
+from pymoo.core.algorithm import Algorithm
+from pymoo.termination.max_gen import MaximumGenerationTermination
+
+from pymoo_trees.models.model import Model
+
+_SEARCH_SHARE = 0.75  # of max_time; the rest is for the final polish
+_LEAST_GAIN = 1e-3  # the fall in error that counts as progress
+_SAVE_INTERVAL = 1.0  # seconds
+
+
+class Budget(MaximumGenerationTermination):
+    """Ends after `n_gen` generations beyond the first population, or `patience` of them with no fall in error."""
+
+    def __init__(self, n_gen: int, patience: int | None) -> None:
+        super().__init__(n_gen + 1)
+        self.patience = patience
+        self.violation, self.error, self.improved_at = inf, inf, 1
+        self.started_at = 1
+        self.reason = "exhausted"  # pymoo ends a run by itself when mating finds nothing new
+
+    def extend(self, n_done: int) -> None:
+        """Count the generations and the patience from the end of an earlier search."""
+        self.n_max_gen += n_done
+        self.started_at += n_done
+
+    def _update(self, algorithm: Algorithm) -> float:
+        if self.patience is not None:
+            violation, error = best_member(algorithm)
+            if violation < self.violation or (violation == self.violation and error < (1 - _LEAST_GAIN) * self.error):
+                self.violation, self.error, self.improved_at = violation, error, algorithm.n_gen
+            if algorithm.n_gen - max(self.improved_at, self.started_at) >= self.patience:
+                self.reason = "patience"
+                return 1.0
+        if algorithm.n_gen >= self.n_max_gen:
+            self.reason = "n_gen"
+        return super()._update(algorithm)
+
+    def get_state(self) -> dict[str, Any]:
+        return {"violation": self.violation, "error": self.error, "improved_at": self.improved_at}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        self.violation, self.error, self.improved_at = state["violation"], state["error"], state["improved_at"]
+
+
+def best_member(algorithm: Algorithm) -> tuple[float, float]:
+    """The least constraint violation in the population, and the lowest error that goes with it."""
+    constrained = algorithm.problem.has_constraints()
+    members = algorithm.pop.tolist()
+    return min((float(one.CV[0]) if constrained else 0.0, float(one.get("error"))) for one in members)
+
+
+class Search:
+    """One fit's clock and progress line. Steps that compile are left off the clock."""
+
+    def __init__(self, max_time: float | None, verbose: int) -> None:
+        self.max_time, self.verbose = max_time, verbose
+        self.started = self.lap = time.monotonic()
+        self.shown = -inf
+        self.has_compiled = self.lap_compiled = self.line_is_open = False
+        self.interrupt: KeyboardInterrupt | None = None
+        self.stop_reason = ""
+
+    @property
+    def deadline(self) -> float | None:
+        return None if self.max_time is None else self.started + self.max_time
+
+    def note_compiling(self) -> None:
+        if self.verbose and not self.has_compiled:
+            self._end_line()
+            print("Compiling for this machine. This happens once; later runs start at once.", file=sys.stderr)
+        self.has_compiled = self.lap_compiled = True
+
+    def run(self, algorithm: Algorithm, save: Callable[[], None] | None) -> list[Model]:
+        """The final models. After Ctrl-C they are those found so far, and `interrupt` is for the caller to raise."""
+        try:
+            with warnings.catch_warnings():  # NSGA-III silences every warning in the process
+                self._evolve(algorithm, save)
+            self._end_line()
+            return algorithm.problem.final_models(algorithm, self.deadline)
+        except KeyboardInterrupt as interrupt:
+            self._end_line()
+            if not algorithm.is_initialized or best_member(algorithm)[0] > 0:
+                raise
+            self.interrupt, self.stop_reason = interrupt, "interrupt"
+        return algorithm.problem.final_models(algorithm, time.monotonic())
+
+    def _evolve(self, algorithm: Algorithm, save: Callable[[], None] | None) -> None:
+        self._end_lap()
+        next_save, is_late = 0.0, False
+        while algorithm.has_next() and not is_late:
+            algorithm.next()
+            seconds = self._end_lap()
+            is_late = self.max_time is not None and self.lap + seconds > self.started + _SEARCH_SHARE * self.max_time
+            is_last = is_late or not algorithm.has_next()
+            if save and (is_last or self.lap >= next_save):
+                save()
+                next_save = self.lap + max(_SAVE_INTERVAL, 20 * (time.monotonic() - self.lap))
+            if self.verbose:
+                self._show(algorithm, is_last)
+        self.stop_reason = "max_time" if algorithm.has_next() else algorithm.termination.reason
+
+    def _end_line(self) -> None:
+        if self.line_is_open:
+            print(file=sys.stderr)
+            self.line_is_open = False
+
+    def _end_lap(self) -> float:
+        """The seconds on the clock since the last call."""
+        now = time.monotonic()
+        seconds, self.lap = now - self.lap, now
+        if self.lap_compiled:
+            self.started, self.lap_compiled = self.started + seconds, False
+            return 0.0
+        return seconds
+
+    def _show(self, algorithm: Algorithm, is_last: bool) -> None:
+        in_place = sys.stderr.isatty()
+        if not is_last and self.lap < self.shown + (0.1 if in_place else 5.0):
+            return
+        self.shown, self.line_is_open = self.lap, in_place
+        violation, error = best_member(algorithm)
+        line = (
+            f"Generation {algorithm.n_gen - 2} of {algorithm.termination.n_max_gen - 1}, "
+            f"{algorithm.evaluator.n_eval:,} evaluations, {self.lap - self.started:.1f} s, "
+            + ("none feasible yet" if violation > 0 else f"lowest error {error:.4g}")
+        )
+        print(f"\r{line:<78}" if in_place else line, end="" if in_place else "\n", file=sys.stderr, flush=True)

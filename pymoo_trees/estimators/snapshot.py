@@ -1,0 +1,177 @@
+"""A search between two generations as plain data, from which it goes on exactly."""
+
+from __future__ import annotations
+
+import copy
+import hashlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, is_dataclass
+from functools import partial
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from pymoo.algorithms.moo.nsga2 import NSGA2
+from pymoo.algorithms.moo.nsga3 import NSGA3
+from pymoo.core.population import Population
+from pymoo.core.sampling import Sampling
+
+from pymoo_trees.algorithms.presets import Preset
+from pymoo_trees.errors import InputError
+from pymoo_trees.trees.genome import Genome
+
+# These say how long a search runs and what is done with its front. They never steer it.
+_FREE = {
+    "n_gen",
+    "max_time",
+    "patience",
+    "select",
+    "validation_fraction",
+    "warm_start",
+    "checkpoint",
+    "n_jobs",
+    "verbose",
+}
+_GENOME_SHAPE = ("space", "columns", "targets")  # what a genome's meaning depends on
+_SURVIVAL_MARKS = ("rank", "crowding")
+_BLOCK_ROWS = 4096
+
+Job = dict[str, str]
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """`job` has a digest of the data and of each setting. `state` is None where only the genomes could be kept."""
+
+    job: Job
+    seed: int
+    genomes: list[Genome]
+    state: dict[str, Any] | None
+
+
+def describe_job(estimator: Any, preset: Preset, problem: Any, weights: np.ndarray | None) -> Job:
+    given = {name: value for name, value in estimator.get_params(deep=False).items() if name not in _FREE}
+    parts = given | {"space": preset.space, "objectives": preset.objectives, "estimator": type(estimator)}
+    parts["columns"] = problem.inputs.names
+    parts["targets"] = getattr(problem, "classes", problem.y.shape[1:])
+    job = {name: hashlib.sha256(repr(_plain(value)).encode()).hexdigest()[:16] for name, value in parts.items()}
+    data = hashlib.sha256()
+    for array in problem.X, problem.y, () if weights is None else weights:
+        for start in range(0, len(array), _BLOCK_ROWS):
+            data.update(np.ascontiguousarray(array[start : start + _BLOCK_ROWS]))
+    return job | {"data": data.hexdigest()[:16]}
+
+
+def differences(earlier: Job, job: Job) -> list[str]:
+    return [name for name in job if job[name] != earlier.get(name)]
+
+
+def can_resume(algorithm: Any) -> bool:
+    return hasattr(algorithm, "get_state") or type(algorithm) in (NSGA2, NSGA3)
+
+
+def take(algorithm: Any, job: Job, exact: bool = True) -> Snapshot:
+    members = algorithm.pop.tolist()
+    genomes = [member.X[0] for member in members]
+    if not (exact and can_resume(algorithm)):
+        return Snapshot(job, algorithm.seed, genomes, None)
+    optimum = set(map(id, algorithm.opt.tolist()))
+    state = {
+        "generation": algorithm.n_gen - 1,
+        "n_evals": algorithm.evaluator.n_eval,
+        "random_state": algorithm.random_state.bit_generator.state,
+        "scores": _scores(members),
+        "marks": {key: [member.data.get(key) for member in members] for key in _SURVIVAL_MARKS},
+        "optimum": [at for at, member in enumerate(members) if id(member) in optimum],
+        "parts": {name: part.get_state() for name, part in _stateful_parts(algorithm)},
+        "hyperplane": copy.deepcopy(vars(algorithm.survival.norm)) if hasattr(algorithm.survival, "norm") else None,
+    }
+    return Snapshot(job, algorithm.seed, genomes, state)
+
+
+def restore(snapshot: Snapshot, algorithm: Any) -> bool:
+    """Put a new algorithm where the snapshot was taken. False if the genomes no longer get the scores they had."""
+    state = copy.deepcopy(snapshot.state)
+    assert state is not None
+    algorithm._initialize()
+    algorithm.is_initialized = True
+    for name, part in _stateful_parts(algorithm):
+        part.set_state(state["parts"][name])
+    if state["hyperplane"] is not None:
+        vars(algorithm.survival.norm).update(state["hyperplane"])
+    algorithm.pop = pop = Population.new(X=_column(snapshot.genomes))
+    algorithm.evaluator.eval(algorithm.problem, pop, algorithm=algorithm)
+    for key, values in state["marks"].items():
+        pop.set(key, values)
+    algorithm.opt = pop[state["optimum"] or [0]]
+    if hasattr(algorithm.survival, "opt"):
+        algorithm.survival.opt = algorithm.opt
+    algorithm.evaluator.n_eval = state["n_evals"]
+    algorithm.random_state.bit_generator.state = state["random_state"]
+    algorithm.n_gen = state["generation"]
+    algorithm.termination.update(algorithm)
+    algorithm.n_gen += 1
+    scores = _scores(pop.tolist())
+    return scores.shape == state["scores"].shape and np.allclose(scores, state["scores"], rtol=1e-6, equal_nan=True)
+
+
+def warm_start(snapshot: Snapshot, algorithm: Any, job: Job) -> None:
+    """Go on exactly if nothing changed, and otherwise start a search from the last one's genomes."""
+    changed = differences(snapshot.job, job)
+    if blocking := [name for name in changed if name in _GENOME_SHAPE]:
+        raise InputError(f"warm_start cannot go on with a change of {' and '.join(blocking)}. Set warm_start=False.")
+    if changed or snapshot.state is None:
+        algorithm.initialization.sampling = _Reuse(snapshot.genomes, algorithm.initialization.sampling)
+    else:
+        algorithm.termination.extend(snapshot.state["generation"] - 1)
+        restore(snapshot, algorithm)
+
+
+class _Reuse(Sampling):
+    def __init__(self, genomes: list[Genome], sampling: Any) -> None:
+        super().__init__()
+        self.genomes, self.sampling = genomes, sampling
+
+    def _do(self, problem: Any, n_samples: int, **kwargs: Any) -> np.ndarray:
+        X = _column(self.genomes[:n_samples])
+        if len(X) == n_samples:
+            return X
+        return np.vstack([X, self.sampling.do(problem, n_samples - len(X), **kwargs).get("X")])
+
+
+def _stateful_parts(algorithm: Any) -> Iterator[tuple[str, Any]]:
+    parts = {"history": algorithm.callback, "termination": algorithm.termination, "algorithm": algorithm}
+    if not hasattr(algorithm, "get_state"):  # one that has it answers for its own operators
+        parts |= {name: getattr(algorithm, name) for name in ("mating", "survival", "eliminate_duplicates")}
+        parts |= {
+            name: getattr(algorithm.mating, name, None) for name in ("selection", "crossover", "mutation", "repair")
+        }
+    return ((name, part) for name, part in parts.items() if hasattr(part, "get_state"))
+
+
+def _scores(members: list[Any]) -> np.ndarray:
+    return np.array([(member.get("error"), *member.F, *np.ravel(member.G)) for member in members], float)
+
+
+def _column(genomes: list[Genome]) -> np.ndarray:
+    return np.array(genomes, object)[:, None]
+
+
+def _plain(value: Any, depth: int = 0) -> Any:
+    """A setting as data that is the same in every process. Code is known by name; `restore` checks its effect."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if value is None or isinstance(value, str | Real):
+        return value
+    if isinstance(value, Mapping):
+        return sorted((str(key), _plain(item, depth)) for key, item in value.items())
+    if isinstance(value, list | tuple):
+        return [_plain(item, depth) for item in value]
+    if isinstance(value, partial):
+        return _plain([value.func, value.args, value.keywords], depth)
+    if hasattr(value, "__qualname__"):
+        return value.__qualname__
+    # An operator is known by its public numbers, and theirs. A function object may count its calls, so it is not.
+    is_open = is_dataclass(value) or (depth < 2 and type(value).__mro__[-2].__module__.startswith("pymoo."))
+    public = {name: item for name, item in vars(value).items() if not name.startswith("_")} if is_open else {}
+    return type(value).__qualname__, _plain(public, depth + (not is_dataclass(value)))

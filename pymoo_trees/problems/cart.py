@@ -1,0 +1,53 @@
+"""A controller, as a problem whose fitness comes from a simulation and not from a table."""
+
+import math
+from collections.abc import Callable
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from pymoo_trees.problems.base import TreeProblem
+
+from pymoo_trees.errors import InputError, check_integer
+from pymoo_trees.models.model import Model
+from pymoo_trees.trees.modular import ModularTrees
+from pymoo_trees.trees.neural import NeuralTrees
+
+N_STARTS, N_STEPS, STEP = 8, 50, 0.1
+EFFORT = 0.1  # the cost of force, beside that of distance
+
+
+class Cart(TreeProblem):
+    """Bring a cart of unit mass to rest at the origin, with a force from -1 to 1 that depends on position and speed.
+
+    The objectives are the size and the cost: the mean of position² + 0.1 force² over five seconds, from eight starts.
+    `seed` draws the starts, and `noise` is the standard deviation of the gusts that add to the force.
+    """
+
+    objective_names = ("cost", "size")
+
+    def __init__(self, space: ModularTrees | NeuralTrees | None = None, seed: int = 0, noise: float = 0.0) -> None:
+        check_integer("seed", seed, 0)
+        if not (isinstance(noise, Real) and 0 <= float(noise) < math.inf):
+            raise InputError(f"noise must be a number of at least 0, not {noise!r}.")
+        super().__init__(space or ModularTrees(n_trees=3, max_depth=4), ["position", "speed"], n_outputs=1, n_obj=2)
+        generator = np.random.default_rng(seed)
+        self.starts = generator.uniform(-1, 1, (N_STARTS, 2)).tolist()
+        self.gusts = generator.normal(0, noise, (N_STARTS, N_STEPS)).tolist()
+
+    def evaluate_model(self, model: Model, out: dict[str, Any]) -> None:
+        costs = self.simulate(model.function())
+        out["F"], out["cases"] = [sum(costs) / N_STARTS, model.size], costs
+
+    def simulate(self, controller: Callable[[float, float], float]) -> list[float]:
+        """The cost from each start. It is NaN if the controller's force ever is."""
+        costs = []
+        for (position, speed), gusts in zip(self.starts, self.gusts, strict=True):
+            cost = 0.0
+            for gust in gusts:
+                force = min(max(controller(position, speed), -1.0), 1.0)
+                speed += STEP * (force + gust)
+                position += STEP * speed
+                cost += position * position + EFFORT * force * force
+            costs.append(cost / N_STEPS)
+        return costs

@@ -1,0 +1,68 @@
+import importlib.util
+from pathlib import Path
+
+import numpy as np
+import pytest
+import sympy
+from pymoo.algorithms.moo.nsga2 import NSGA2
+from pymoo.optimize import minimize
+
+import pymoo_trees as pt
+from pymoo_trees.problems.datasets import load_dataset
+from pymoo_trees.problems.laws import LAWS
+
+
+def test_every_name_builds_a_problem():
+    kinds = {name: type(pt.get_problem(name)).__name__ for name in pt.list_problems()}
+    assert {kinds[name] for name in ("diabetes", "friedman1", "nguyen7", *LAWS)} == {"RegressionProblem"}
+    assert (kinds["iris"], kinds["cart"]) == ("ClassificationProblem", "Cart")
+
+
+@pytest.mark.parametrize("name", LAWS)
+def test_a_law_s_rows_agree_with_sympy(name):
+    X, y, _ = load_dataset(name)
+    assert X.shape == (200, 4) and X.min().min() >= 1 and X.max().max() <= 5
+    np.testing.assert_allclose(y, sympy.lambdify(list(X), sympy.parse_expr(LAWS[name]))(*X.to_numpy().T), atol=1e-12)
+
+
+def test_seed_and_noise():
+    (X, clean, _), (same_X, noisy, _) = load_dataset("gravity", 3), load_dataset("gravity", 3, noise=0.1)
+    assert X.equals(same_X) and not X.equals(load_dataset("gravity", 4)[0])
+    assert (noisy - clean).std() / clean.std() == pytest.approx(0.1, rel=0.2)
+
+
+@pytest.mark.parametrize(
+    ("name", "keywords", "message"),
+    [
+        ("irsi", {}, "Did you mean 'iris'"),
+        ("iris", {"noise": 0.1}, "has classes"),
+        ("cart", {"noise": -1}, "noise must be"),
+        ("gravity", {"objective": "error"}, "Did you mean 'objectives'"),
+    ],
+)
+def test_bad_requests(name, keywords, message):
+    with pytest.raises(pt.InputError, match=message):
+        pt.get_problem(name, **keywords)
+
+
+def test_a_cart_with_no_force_coasts():
+    cart = pt.get_problem("cart")
+    coasting = [np.mean((position + speed * 0.1 * np.arange(1, 51)) ** 2) for position, speed in cart.starts]
+    assert cart.simulate(lambda position, speed: 0.0) == pytest.approx(coasting)
+
+
+def test_a_search_brakes_the_cart():
+    cart = pt.get_problem("cart")
+    front = pt.Front.from_result(minimize(cart, NSGA2(pop_size=30, **pt.tree_operators()), ("n_gen", 10), seed=0))
+    best = front.best()
+    assert best.objectives["cost"] == pytest.approx(np.mean(cart.simulate(best.function())))
+    assert best.objectives["cost"] < 0.3 * np.mean(cart.simulate(lambda position, speed: 0.0))
+
+
+def test_the_script_that_scores_the_laws():
+    spec = importlib.util.spec_from_file_location("score_laws", Path(__file__).parents[2] / "problems/score_laws.py")
+    spec.loader.exec_module(script := importlib.util.module_from_spec(spec))
+    assert script.law_size("gravity") == 7
+    budget = {"laws": ["gravity"], "seeds": 1, "pop_size": 8, "n_gen": 0}
+    assert script.score(**budget, start="6*x0*x1/x2^2").loc["all", 0.0] == 1
+    assert script.score(**budget, space={"functions": ["add"]}).loc["all"].tolist() == [0, 0]
