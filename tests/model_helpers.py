@@ -126,7 +126,7 @@ def compiled(source, folder):
     if not shutil.which("cc"):
         pytest.skip("needs a C compiler")
     library = folder / f"model{len(list(folder.iterdir()))}.so"  # a path is loaded only once
-    flags = "-std=c99 -pedantic -Wall -Wextra -Werror -shared -fPIC -x c - -lm".split()
+    flags = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", "-x", "c", "-", "-lm"]
     subprocess.run(["cc", *flags, "-o", library], input=source, text=True, check=True)
     return ctypes.CDLL(str(library))
 

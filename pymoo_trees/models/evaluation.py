@@ -37,7 +37,7 @@ _ON_NUMPY = {
 
 
 class ColumnProgram:
-    """An expression as numexpr steps, run on a block of rows at a time. A step's values are dropped after their last use."""
+    """An expression as numexpr steps, run on a block of rows at a time. Values are dropped after their last use."""
 
     def __init__(self, expression: Expression) -> None:
         nodes, sizes = expression.nodes, expression.sizes

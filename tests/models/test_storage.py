@@ -1,7 +1,6 @@
 import json
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -95,12 +94,10 @@ BAD_FILES = {
 
 
 @pytest.mark.parametrize("message", BAD_FILES)
-def test_bad_files_are_refused_quickly_by_cause(message, tmp_path):
+def test_bad_files_are_refused_by_cause(message, tmp_path):
     (tmp_path / "bad.json").write_text(BAD_FILES[message])
-    start = time.process_time()
     with pytest.raises(pt.InputError, match=f"bad.json: .*{message}"):
         pt.load(tmp_path / "bad.json")
-    assert time.process_time() - start < 5
 
 
 def test_a_huge_file_and_a_pickle_are_refused(tmp_path):

@@ -1,0 +1,27 @@
+site_name: pymoo-trees
+site_description: Small, accurate formulas from tables
+use_directory_urls: false  # so that the built pages also open from a folder
+theme:
+  name: readthedocs
+  highlightjs: false  # it would be fetched from the network
+
+nav:
+  - Home: index.md
+  - A first fit: first-fit.md
+  - Estimators: estimators.md
+  - The command: command.md
+  - Models, fronts and exports: models.md
+  - Composing with pymoo: pymoo.md
+  - Studies: studies.md
+  - Methods: methods.md
+  - Reproducing the papers: reproduction.md
+  - Benchmarks: benchmarks.md
+  - File formats and limits: formats.md
+  - API: api.md
+  - Architecture: architecture.md
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
