@@ -23,7 +23,7 @@ def _report(work: Any, error: float, train_error: float, case_row: int, measures
 
 
 @kernel
-def score_modular(works: Any, nodes: Any, starts: Any, first: int, last: int, columns: Any, *results: Any) -> None:
+def score_modular(works: Any, nodes: Any, starts: Any, first: int, last: int, *results: Any) -> None:
     """`results` has a row for each genome: measures, case errors, and by tree its importance, signature and weights."""
     work = works[0]
     measures, cases, importances, signatures, coefficients = results
@@ -32,7 +32,7 @@ def score_modular(works: Any, nodes: Any, starts: Any, first: int, last: int, co
         error, train_error, case_row = math.inf, math.inf, 0
         if lower(work, False):
             error, train_error, case_row = ridge.cross_validate(work)
-            measure(work, measures[job], columns, job)
+            measure(work, measures[job])
         if not _report(work, error, train_error, case_row, measures[job], cases[job]):
             continue
         rows, total = min(work.n_rows, BLOCK) if work.n_rows <= BLOCK else forward(work, 0), 0.0
@@ -52,7 +52,7 @@ def score_modular(works: Any, nodes: Any, starts: Any, first: int, last: int, co
 
 
 @kernel
-def score_neural(works: Any, nodes: Any, starts: Any, first: int, last: int, columns: Any, *results: Any) -> None:
+def score_neural(works: Any, nodes: Any, starts: Any, first: int, last: int, *results: Any) -> None:
     work = works[0]
     measures, cases = results
     for job in range(first, last):
@@ -60,7 +60,7 @@ def score_neural(works: Any, nodes: Any, starts: Any, first: int, last: int, col
         error = train_error = math.inf
         if lower(work, False) and work.n_outputs == work.n_classes:
             error, train_error, _ = softmax.score(work, work.loss)
-            measure(work, measures[job], columns, job)
+            measure(work, measures[job])
         _report(work, error, train_error, 0, measures[job], cases[job])
 
 

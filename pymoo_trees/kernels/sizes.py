@@ -5,6 +5,7 @@ from typing import Any
 from pymoo_trees.kernels.draft import measure_depths
 from pymoo_trees.kernels.functions import BELL, COPY
 from pymoo_trees.kernels.jit import inner
+from pymoo_trees.kernels.simd import pointer
 from pymoo_trees.kernels.workspace import DEPTH, FEATURES, FORMULA_SIZE, SIZE
 from pymoo_trees.trees import nodes as op
 
@@ -75,8 +76,8 @@ def _formula_size(work: Any) -> float:
 
 
 @inner
-def measure(work: Any, out: Any, last_seen: Any, job: int) -> None:
-    """Write the child's four sizes. `last_seen` holds, for each column of the table, the job that last read it."""
+def measure(work: Any, out: Any) -> None:
+    """Write the child's four sizes."""
     child, size, features, depth = work.child, work.neural, 0, 0
     for tree in range(child.n_trees):
         if work.live[tree]:
@@ -84,7 +85,8 @@ def measure(work: Any, out: Any, last_seen: Any, job: int) -> None:
             depth = max(depth, measure_depths(work, child, child.roots[tree]))
     for at in range(work.n_steps):
         if work.steps[at].code == op.INPUT:
-            column = last_seen[0, work.steps[at].a]
-            features += last_seen[1, column] != job
-            last_seen[1, column] = job
+            work.stack[features], first = int(pointer(work.ranges, 3 * work.steps[at].a)[2]), 0
+            while work.stack[first] != work.stack[features]:
+                first += 1
+            features += first == features
     out[SIZE], out[FORMULA_SIZE], out[FEATURES], out[DEPTH] = size, _formula_size(work), features, depth

@@ -210,7 +210,7 @@ def bound(work: Any, first_step: int, end_step: int) -> bool:
         if step.code == op.CONSTANT:
             low = high = 0.0
         elif step.code == op.INPUT:
-            ranges = pointer(work.ranges, 2 * step.a)
+            ranges = pointer(work.ranges, 3 * step.a)
             low, high = ranges[0], ranges[1]
         else:
             low, high = interval(step.code, work.steps[step.a], work.steps[step.b])

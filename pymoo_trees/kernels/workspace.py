@@ -3,7 +3,7 @@
 import numpy as np
 
 from pymoo_trees.trees.nodes import MAX_FUNCTIONS, MAX_NODES, MAX_TREES, NODE, PRIMITIVE
-from pymoo_trees.trees.primitive import MAX_ARITY, MAX_BODY_SIZE
+from pymoo_trees.trees.primitive import MAX_BODY_SIZE
 
 BLOCK = 2048  # rows evaluated at once
 ROW_MULTIPLE = 32
@@ -42,7 +42,6 @@ STEP = _record(
 """One instruction: ``out = weight * code(a, b) + offset``."""
 
 PARAM = _record(*_each(_INT, "step is_weight"), *_each(_REAL, "saved pivot"))
-SKETCH = _record(*_each(_INT, "op index arity step"), ("children", _INT, MAX_ARITY))
 
 WORK = _record(
     # Columns and matrices come first, to stay aligned to cache lines.
@@ -67,27 +66,27 @@ WORK = _record(
     ("bodies", NODE, (MAX_FUNCTIONS, MAX_BODY_SIZE)),
     *((name, _INT, MAX_FUNCTIONS) for name in ("body_sizes", "body_arities")),
     # The table. Its columns are the inputs, the targets or the class, and the root of each row's weight.
+    # `ranges` has three numbers for each input: its least and greatest value, and the user's column that it came from.
     *_each(_INT, "table table_stride ranges n_targets n_classes first_row n_rows stride"),
     *_each(_INT, "loss guarded rescaled n_alphas reweightings"),
     *_each(_REAL, "quantile huber_delta widest decay"),
     ("alphas", _REAL, MAX_ALPHAS),
     ("target_variances", _REAL, MAX_TREES),
     # The genomes in hand, and those finished.
-    *((name, DRAFT) for name in ("child", "mate", "piece")),
+    *((name, DRAFT) for name in ("child", "mate", "piece", "best")),
     ("seed", np.uint64),
     ("finished", NODE, JOBS * MAX_NODES),
     ("ends", _INT, JOBS + 1),
     *_each(_INT, "n_finished misfit"),
     # The child as instructions.
     ("steps", STEP, MAX_STEPS),
-    *((name, _INT, MAX_STEPS) for name in ("stack", "step_of", "depths")),
+    *((name, _INT, MAX_STEPS) for name in ("stack", "step_of", "depths", "twins")),
     *((name, _INT, MAX_TREES + 1) for name in ("live", "is_read", "outputs", "root_steps")),
     *_each(_INT, "n_steps height n_outputs keeps_values block_in_slots"),
     ("params", PARAM, MAX_SLOPES),
     *((name, _INT, MAX_SLOPES) for name in ("slope_params", "slope_outputs")),
     *_each(_INT, "n_params n_slopes"),
-    ("sketch", SKETCH, 64),
-    ("n_sketched", _INT),
+    ("knobs", _REAL, 64),
 )
 
 

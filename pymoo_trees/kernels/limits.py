@@ -1,0 +1,105 @@
+"""Bringing a genome back within its space."""
+
+from typing import Any
+
+from pymoo_trees.kernels.chance import below
+from pymoo_trees.kernels.draft import append, copy_tree, extend, finish, graft, load, measure_depths, splice, subtree_end
+from pymoo_trees.kernels.growth import append_neural_leaf, append_terminal, draw_terminal
+from pymoo_trees.kernels.jit import inner, kernel
+from pymoo_trees.trees import nodes as op
+from pymoo_trees.trees.nodes import MAX_FUNCTIONS
+
+
+@inner
+def _is_legal(work: Any, node: Any, tree: int) -> bool:
+    if node.op == op.MODULE:
+        return work.first_module[tree] <= node.index < work.end_module[tree]
+    if node.op <= op.INPUT:
+        return tree < work.first_layer and 0 <= node.index < work.n_inputs
+    if node.op == op.PRIMITIVE:
+        return 0 <= node.index < MAX_FUNCTIONS and work.body_arities[node.index] == node.arity
+    return work.allowed[node.op] > 0
+
+
+@inner
+def limit_modular(work: Any) -> None:
+    """Put a leaf in place of whatever is too deep or not allowed: one of its own leaves if it can."""
+    child, piece = work.child, work.piece
+    for tree in range(child.n_trees):
+        at = child.roots[tree]
+        child.nodes[at].closed &= work.gates
+        measure_depths(work, child, at)
+        while at < child.roots[tree + 1]:
+            if not _is_legal(work, child.nodes[at], tree) or (child.nodes[at].arity and work.depths[at] >= work.max_depth):
+                leaf, piece.length = at, 0
+                while child.nodes[leaf].arity:
+                    leaf += 1
+                if _is_legal(work, child.nodes[leaf], tree):
+                    extend(piece, child, leaf)
+                else:
+                    append_terminal(work, piece, draw_terminal(work, tree))
+                graft(child, at, piece, 0)
+                measure_depths(work, child, child.roots[tree])
+            at += 1
+
+
+@inner
+def limit_neural(work: Any) -> None:
+    """Drop surplus children, draw missing ones, and make leaves of neurons that lie too deep."""
+    child = work.child
+    for tree in range(child.n_trees):
+        if not op.LINEAR_NEURON <= child.nodes[child.roots[tree]].op < op.PRIMITIVE:
+            work.piece.length = 0
+            append(work.piece, op.LINEAR_NEURON if work.fitted else work.function_ops[0], 1, 0)
+            extend(work.piece, child, child.roots[tree])
+            graft(child, child.roots[tree], work.piece, 0)
+        at = child.roots[tree]
+        child.nodes[at].closed = 0
+        measure_depths(work, child, at)
+        while at < child.roots[tree + 1]:
+            node, work.piece.length = child.nodes[at], 0
+            is_neuron = op.LINEAR_NEURON <= node.op < op.PRIMITIVE and work.depths[at] < work.max_depth
+            if is_neuron and node.arity > work.max_arity:
+                node.arity -= 1
+                splice(child, at + 1, subtree_end(child, at + 1), child, 0, 0)
+            elif is_neuron and node.arity < work.min_arity:
+                append_neural_leaf(work, work.piece)
+                if splice(child, at + 1, at + 1, work.piece, 0, 1):
+                    node.arity += 1
+                else:
+                    graft(child, at, work.piece, 0)
+            elif not is_neuron and (node.op != op.INPUT or not 0 <= node.index < work.n_inputs):
+                append_neural_leaf(work, work.piece)
+                graft(child, at, work.piece, 0)
+            else:
+                at += 1
+                continue
+            measure_depths(work, child, child.roots[tree])
+
+
+@kernel
+def enforce_limits(works: Any, nodes: Any, starts: Any, first: int, last: int, seeds: Any) -> None:
+    work = works[0]
+    for job in range(first, last):
+        work.seed = seeds[job]
+        load(work, work.child, nodes, starts, job)
+        if work.neural:
+            limit_neural(work)
+        else:
+            limit_modular(work)
+        finish(work, work.child)
+
+
+@kernel
+def restore_deep_trees(works: Any, nodes: Any, starts: Any, first: int, last: int, seeds: Any, families: Any) -> None:
+    """A tree that is too deep gives way to a parent's. A family is a child's index, then those of its two parents."""
+    work = works[0]
+    for job in range(first, last):
+        work.seed = seeds[job]
+        load(work, work.child, nodes, starts, families[job, 0])
+        load(work, work.mate, nodes, starts, families[job, 1])
+        load(work, work.best, nodes, starts, families[job, 2])
+        for tree in range(work.n_trees):
+            if measure_depths(work, work.child, work.child.roots[tree]) > work.max_depth:
+                copy_tree(work.child, tree, work.mate if below(work, 2) else work.best, tree)
+        finish(work, work.child)
