@@ -13,7 +13,8 @@ from pymoo_trees.errors import InputError
 DATA, SEARCH, BUDGET, KNOWN, RESULTS = "Data", "Search", "Budget", "What you already know", "Results"
 INTERRUPTED = 130  # the shell's status for Ctrl-C
 
-Text, Texts = str | None, list[str] | None
+Text = str | None
+Texts = list[str] | None
 
 
 def fit(
@@ -76,7 +77,10 @@ def fit(
 
     from pymoo_trees.cli import fit_data, fit_estimator, fit_results
     from pymoo_trees.tables import read_table
+    from pymoo_trees.tables.names import matching
 
+    if needed := next((name for name in target or [] if matching(ignore or [], name)), None):
+        raise InputError(f"The column {needed!r} is given to both --target and --ignore.")
     fit_results.check_folder(out)
     if data is None:
         table, target = fit_data.example_table(str(example), seed, target, ignore or [], text or [])

@@ -11,6 +11,7 @@ from pymoo_trees.errors import InputError
 from pymoo_trees.tables import TrainingTable, find_column, split_table
 
 _FEW_VALUES = 10
+_MOST_LISTED = 8
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,18 @@ def prepare(
         job = Job(is_classification, *_held_out(rows, test_size, seed, is_classification))
     tested = "" if job.test is None else f", and testing on {len(job.test.X):,} more"
     tell(f"Fitting {counted(len(job.train.X), 'row')} of {counted(rows.X.shape[1], 'input')}{tested}.")
+    _describe_inputs(job.train.X)
     return job
+
+
+def _describe_inputs(X: pd.DataFrame) -> None:
+    """What the search will make of text and gaps, so that a misread column is noticed at once."""
+    texts = X.select_dtypes("category")
+    gaps = X.drop(columns=texts.columns).isna().sum()
+    for heading, counts in ("Categories", texts.nunique()), ("Gaps, filled with the median", gaps[gaps > 0]):
+        if len(counts):
+            shown = ", ".join(f"{count:,} in {name!r}" for name, count in counts.head(_MOST_LISTED).items())
+            tell(f"{heading}: {shown}{', ...' if len(counts) > _MOST_LISTED else '.'}")
 
 
 def _choose_task(y: pd.DataFrame, task: str | None) -> bool:

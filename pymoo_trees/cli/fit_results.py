@@ -13,6 +13,7 @@ from pymoo_trees.cli.fit_data import Job
 from pymoo_trees.cli.front_table import front_lines, table_lines
 from pymoo_trees.cli.terminal import counted, printable, tell
 from pymoo_trees.errors import InputError
+from pymoo_trees.models.exports.text import MAX_WRITTEN_SIZE
 from pymoo_trees.models.model import Model
 from pymoo_trees.reports import scores
 from pymoo_trees.tables import write_csv
@@ -55,7 +56,8 @@ def present(
 ) -> None:
     front, model = estimator.front_, estimator.model_
     table, compared = scores.scored_front(front, job.train, job.test), _compared(estimator, job, rivals)
-    write_csv(table.assign(formula=[str(each) for each in front]).reset_index(names="model"), folder / "front.csv")
+    formulas = [str(each) if each.formula_size > MAX_WRITTEN_SIZE else each.to_text() for each in front]
+    write_csv(table.assign(formula=formulas).reset_index(names="model"), folder / "front.csv")
 
     reason = _STOPS.get(estimator.stop_reason_)
     search = f"{counted(estimator.n_gen_, 'generation')}, {counted(estimator.n_evals_, 'evaluation')}"

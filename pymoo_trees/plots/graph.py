@@ -1,5 +1,7 @@
 """Drawing a laid-out graph with Matplotlib."""
 
+from typing import Any
+
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PatchCollection
 from matplotlib.patches import FancyBboxPatch
@@ -15,7 +17,7 @@ def draw_graph(ax: Axes, layout: Layout) -> Axes:
     room = ax.get_window_extent()
     scale = min(room.width / layout.width, room.height / layout.height) * 72 / ax.figure.dpi
 
-    def write(x: float, y: float, text: str, size: float, **style: object) -> None:
+    def write(x: float, y: float, text: str, size: float, **style: Any) -> None:
         ax.text(x, y, text, fontsize=size * scale, ha="center", va="center", parse_math=False, color=INK, **style)
 
     lines = [link.points for link in layout.links]

@@ -8,8 +8,10 @@ import pandas as pd
 
 from pymoo_trees.errors import InputError
 
+# pandas reads a workbook's failed formulas as gaps, so the same sheet saved as CSV must have gaps there too.
+_FAILED_FORMULAS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!")
+MISSING_ANYWHERE = ("", "nan", "<na>", *_FAILED_FORMULAS)
 # "NA" and "null" mean "no value" among numbers, but among words they may be a category, such as North America.
-MISSING_ANYWHERE = ("", "#n/a", "nan", "<na>")
 MISSING_NUMBERS = (*MISSING_ANYWHERE, "na", "n/a", "null", "none", "?")
 
 _CURRENCY = "[$€£¥₹]"
@@ -73,7 +75,7 @@ def interpret(
     if not is_numeric.all():
         numbers, words = cells[is_numeric], cells[~is_numeric]
         if numeric or len(numbers) >= len(words) or numbers.nunique() > 2 * words.nunique():
-            raise _stray_word(words, may_be_text=not numeric)
+            raise _stray_word(words, may_be_text=not numeric, is_on_top=words.index[-1] == column.index[0])
         if words.str.fullmatch(_WITH_UNIT).all() and words.nunique() > 10 and _unit(words).nunique() <= 3:
             raise InputError(
                 f"Column {column.name!r} holds numbers with a unit, such as {words.iloc[0]!r} in row {words.index[0]}. "
@@ -141,11 +143,12 @@ def _column_mark(cells: pd.Series, bare: pd.Series, fits: dict[str, pd.Series], 
     return "."
 
 
-def _stray_word(words: pd.Series, may_be_text: bool) -> InputError:
+def _stray_word(words: pd.Series, may_be_text: bool, is_on_top: bool) -> InputError:
     word = words.iloc[0][:60]
     others = f" (and {len(words) - 1} more such cells)" if len(words) > 1 else ""
     as_categories = f", or --text {words.name!r} if the column holds categories" if may_be_text else ""
+    units = "If that row holds units, delete it. " if is_on_top else ""
     return InputError(
-        f"Column {words.name!r} holds numbers, but row {words.index[0]} has {word!r}{others}. "
+        f"Column {words.name!r} holds numbers, but row {words.index[0]} has {word!r}{others}. {units}"
         f"Mend it, or pass --missing {word!r} if it means no value{as_categories}."
     )

@@ -64,8 +64,8 @@ def read_delimited(
         likely = decimal or decimal_mark(cell for row in rows[skipped:] for cell in row)
         # One column to spare, so that a row with too many cells is seen and not cut short.
         positions = range(max(map(len, rows)) + 1)
-        options = {"sep": sep, "header": None, "names": positions, "skiprows": skipped, "skipinitialspace": True}
-        options |= {"skip_blank_lines": False, "keep_default_na": False, "na_values": [""]}
+        options: dict[str, Any] = {"sep": sep, "header": None, "names": positions, "skiprows": skipped}
+        options |= {"skipinitialspace": True, "skip_blank_lines": False, "keep_default_na": False, "na_values": [""]}
         with opened() as stream, warnings.catch_warnings():
             warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # such columns are read again below
             body = pd.read_csv(stream, decimal="," if likely == "," and sep != "," else ".", **options)

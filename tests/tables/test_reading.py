@@ -63,6 +63,13 @@ def test_compressed_excel_and_parquet(read, tmp_path):
     assert table.index.tolist() == [5, 6, 7]
 
 
+def test_a_failed_spreadsheet_formula_is_a_gap_in_either_format(read, tmp_path):
+    frame = pd.DataFrame({"x": [1.5, "#DIV/0!", 3], "y": [1, 2, 3]})
+    frame.to_excel(tmp_path / "table.xlsx", index=False)
+    for table in read_table(tmp_path / "table.xlsx"), read(frame.to_csv(index=False)):
+        np.testing.assert_array_equal(table["x"], [1.5, np.nan, 3])
+
+
 def test_a_workbook_with_two_tables_asks_for_the_sheet(tmp_path):
     path = tmp_path / "table.xlsx"
     with pd.ExcelWriter(path) as book:
@@ -106,6 +113,7 @@ def test_a_refusal_names_the_option_that_settles_it(read, content, message, opti
         ("x,y\n1,2\n3,4,5\n6,7\n", "a.csv", "Row 3 has more cells"),
         ("x,y\n" + "1,2\n" * 300 + "3,4,5,6\n", "a.csv", "Row 302 has more cells"),
         ('x,y\n1,2\n3,"4\n5,6\n', "a.csv", "row 3 is never closed"),
+        ("x,y\nkg,m\n1,2\n3,4\n", "a.csv", "row 2 has 'kg'. If that row holds units"),
         ("x,y\n1,2\ninf,3\n", "a.csv", "row 3: the value is infinite"),
         ("x;y\n1,5;2\n2,5;2\n3.5;2\n", "a.csv", "row 4: '3.5'"),
         ("x,y\na,1\nb,2\nTotal,3\n", "a.csv", "looks like sums"),
