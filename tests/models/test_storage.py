@@ -146,3 +146,27 @@ def test_a_failed_write_keeps_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(OSError, match=r"No space.*model\.json"):
         write_text(tmp_path / "model.json", "new")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_the_manuals_example_file(tmp_path):
+    page = (Path(__file__).parents[2] / "docs/formats.md").read_text("utf-8")
+    (tmp_path / "model.json").write_text(page.split("```json")[1].split("```")[0])
+    predicted = pt.load(tmp_path / "model.json").predict([[2, "red"], [4, "blue"]])
+    assert predicted == pytest.approx([3 * np.sin(1) * 2 + 0.5, 3 * np.sin(2) + 0.5])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_saved_again_on_windows(encoding, tmp_path):
+    (tmp_path / "model.json").write_text(MODEL.read_text(), encoding, newline="\r\n")
+    assert pt.load(tmp_path / "model.json").to_text() == pt.load(MODEL).to_text()
+
+
+@settings(max_examples=100, derandomize=True, deadline=None)
+@given(st.integers(0, 1500), st.integers(0, 5), st.binary(max_size=4))
+def test_damaged_bytes_load_or_are_refused(tmp_path_factory, start, length, new):
+    data, path = MODEL.read_bytes(), tmp_path_factory.getbasetemp() / "damaged.json"
+    path.write_bytes(data[:start] + new + data[start + length :])
+    try:
+        assert isinstance(pt.load(path), pt.Model)
+    except pt.InputError as error:
+        assert "damaged.json" in str(error)
