@@ -75,7 +75,7 @@ def interpret(
     if not is_numeric.all():
         numbers, words = cells[is_numeric], cells[~is_numeric]
         if numeric or len(numbers) >= len(words) or numbers.nunique() > 2 * words.nunique():
-            raise _stray_word(words, may_be_text=not numeric, is_on_top=words.index[-1] == column.index[0])
+            raise _stray_word(words, may_be_text=not numeric, is_at_edge=words.index[0] in column.index[[0, -1]])
         if words.str.fullmatch(_WITH_UNIT).all() and words.nunique() > 10 and _unit(words).nunique() <= 3:
             raise InputError(
                 f"Column {column.name!r} holds numbers with a unit, such as {words.iloc[0]!r} in row {words.index[0]}. "
@@ -143,12 +143,12 @@ def _column_mark(cells: pd.Series, bare: pd.Series, fits: dict[str, pd.Series], 
     return "."
 
 
-def _stray_word(words: pd.Series, may_be_text: bool, is_on_top: bool) -> InputError:
+def _stray_word(words: pd.Series, may_be_text: bool, is_at_edge: bool) -> InputError:
     word = words.iloc[0][:60]
     others = f" (and {len(words) - 1} more such cells)" if len(words) > 1 else ""
     as_categories = f", or --text {words.name!r} if the column holds categories" if may_be_text else ""
-    units = "If that row holds units, delete it. " if is_on_top else ""
+    mend = "Delete that row if it holds units or a note. Otherwise mend it" if is_at_edge else "Mend it"
     return InputError(
-        f"Column {words.name!r} holds numbers, but row {words.index[0]} has {word!r}{others}. {units}"
-        f"Mend it, or pass --missing {word!r} if it means no value{as_categories}."
+        f"Column {words.name!r} holds numbers, but row {words.index[0]} has {word!r}{others}. "
+        f"{mend}, or pass --missing {word!r} if it means no value{as_categories}."
     )

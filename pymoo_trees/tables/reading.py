@@ -14,7 +14,7 @@ from pymoo_trees.tables.cells import as_text, interpret
 from pymoo_trees.tables.names import find_column, matching, tidy
 
 UNNAMED = "unnamed "
-_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
+_TOTAL = re.compile(r"((grand |sub)?totals?|sum|mean|average):?", re.IGNORECASE)
 
 
 def read_table(
@@ -42,6 +42,8 @@ def read_table(
         raise InputError(f"--decimal takes . or , and not {decimal!r}.")
     if path.is_dir() or not path.exists():
         raise InputError(f"{path} is a folder, not a table." if path.is_dir() else f"There is no file {path}.")
+    if path.suffix.lower() == ".zip":
+        raise InputError(f"{path} is an archive. Unpack it first.")
     try:
         if path.suffix.lower() in formats.WORKBOOKS:
             grid = formats.read_workbook(path, sheet, header_row)
@@ -97,7 +99,7 @@ def _refuse_totals(body: pd.DataFrame) -> None:
     last = body.iloc[-1].dropna()
     label = str(last.iloc[0]).strip()
     if len(body) > 2 and _TOTAL.fullmatch(label) and (body[last.index[0]] == last.iloc[0]).sum() == 1:
-        raise InputError(f"The last row, {body.index[-1]}, is labelled {label!r} and looks like sums. Delete it.")
+        raise InputError(f"The last row, {body.index[-1]}, is labelled {label!r} and looks like a summary. Delete it.")
 
 
 def _chosen(names: dict[int, str], ignore: Sequence[str], columns: Sequence[str] | None) -> list[tuple[int, str]]:

@@ -40,6 +40,7 @@ def read(tmp_path):
         CLEAN.replace("\n", ",,\n"),
         CLEAN.replace(",", ",,"),
         "Results, spring 2024\n\n" + CLEAN,
+        "# logger 7\n# sites: a, b, c\n" + CLEAN,
         "Results,,\nRun:,7,\n,,\n" + CLEAN,
     ],
 )
@@ -113,10 +114,12 @@ def test_a_refusal_names_the_option_that_settles_it(read, content, message, opti
         ("x,y\n1,2\n3,4,5\n6,7\n", "a.csv", "Row 3 has more cells"),
         ("x,y\n" + "1,2\n" * 300 + "3,4,5,6\n", "a.csv", "Row 302 has more cells"),
         ('x,y\n1,2\n3,"4\n5,6\n', "a.csv", "row 3 is never closed"),
-        ("x,y\nkg,m\n1,2\n3,4\n", "a.csv", "row 2 has 'kg'. If that row holds units"),
+        ("x,y\nkg,m\n1,2\n3,4\n", "a.csv", "row 2 has 'kg'. Delete that row if it holds units"),
         ("x,y\n1,2\ninf,3\n", "a.csv", "row 3: the value is infinite"),
         ("x;y\n1,5;2\n2,5;2\n3.5;2\n", "a.csv", "row 4: '3.5'"),
-        ("x,y\na,1\nb,2\nTotal,3\n", "a.csv", "looks like sums"),
+        ("x,y\na,1\nb,2\nTotal,3\n", "a.csv", "looks like a summary"),
+        ("x,y\na,1\nb,2\nAverage,1.5\n", "a.csv", "looks like a summary"),
+        ("PK", "a.zip", "Unpack"),
         ("x,y\n" + "".join(f"{n} kg,1\n" for n in range(12)), "a.csv", "with a unit"),
         (gzip.compress(CLEAN.encode())[:-12], "a.csv.gz", "cut short"),
         (CLEAN, "a.xlsx", "not an Excel workbook"),
@@ -141,6 +144,7 @@ def test_headers_that_are_absent_numeric_or_partly_blank(read):
     assert read("1 2\n3   4\n", header_row=0).to_dict("list") == {"x0": [1, 3], "x1": [2, 4]}
     assert list(read("450,500,y\n1,2,3\n4,5,6\n")) == ["450", "500", "y"]
     assert list(read("Spectra\n450,500,550,y\n1,2,3,4\n4,5,6,7\n")) == ["450", "500", "550", "y"]
+    assert list(read("# notes\n#,x,y\n1,2,3\n2,4,5\n")) == ["#", "x", "y"]
     assert list(read(",x,y\n0,1,2\n1,3,4\n")) == ["unnamed 1", "x", "y"]
 
 
