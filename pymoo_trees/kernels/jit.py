@@ -1,7 +1,9 @@
 """The one home of the compiler's options."""
 
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -9,6 +11,7 @@ from numba.core import event
 
 # Kernels allocate nothing, so they need no reference counts. No fast-math: NaN marks a failed candidate.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -16,6 +19,7 @@ def kernel(function: Callable[..., Any]) -> Any:
     compiled = numba.njit(**_OPTIONS)(function)
     with suppress(RuntimeError):  # no folder can be written, so each process compiles for itself
         compiled.enable_caching()
+        compiled._cache._cache_file._source_stamp = _SOURCES  # Numba watches only the kernel's own file
     return compiled
 
 

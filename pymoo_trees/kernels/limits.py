@@ -11,7 +11,7 @@ from pymoo_trees.trees.nodes import MAX_FUNCTIONS
 
 
 @inner
-def _is_legal(work: Any, node: Any, tree: int) -> bool:
+def is_legal(work: Any, node: Any, tree: int) -> bool:
     if node.op == op.MODULE:
         return work.first_module[tree] <= node.index < work.end_module[tree]
     if node.op <= op.INPUT:
@@ -30,11 +30,11 @@ def limit_modular(work: Any) -> None:
         child.nodes[at].closed &= work.gates
         measure_depths(work, child, at)
         while at < child.roots[tree + 1]:
-            if not _is_legal(work, child.nodes[at], tree) or (child.nodes[at].arity and work.depths[at] >= work.max_depth):
+            if not is_legal(work, child.nodes[at], tree) or (child.nodes[at].arity and work.depths[at] >= work.max_depth):
                 leaf, piece.length = at, 0
                 while child.nodes[leaf].arity:
                     leaf += 1
-                if _is_legal(work, child.nodes[leaf], tree):
+                if is_legal(work, child.nodes[leaf], tree):
                     extend(piece, child, leaf)
                 else:
                     append_terminal(work, piece, draw_terminal(work, tree))

@@ -101,9 +101,9 @@ def add_products(work: Any, rows: int, matrix: Any, size: int) -> None:
 
 
 @inner
-def products_with(work: Any, rows: int, column: Any, size: int) -> None:
-    """`work.dots` becomes one column's dot products with the design's first columns."""
-    for j in range(0, size, 4):
+def products_of(work: Any, rows: int, column: Any, start: int, end: int) -> None:
+    """A range of `work.dots` becomes one column's dot products with that range of the design's columns."""
+    for j in range(start, end, 4):
         work.dots[j] = work.dots[j + 1] = work.dots[j + 2] = work.dots[j + 3] = 0.0
         _strip(rows, column, design_column(work, j), work.stride, pointer(work.dots, j))
 

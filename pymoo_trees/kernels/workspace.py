@@ -41,7 +41,7 @@ STEP = _record(
 )
 """One instruction: ``out = weight * code(a, b) + offset``."""
 
-PARAM = _record(*_each(_INT, "step is_weight"), *_each(_REAL, "saved pivot"))
+PARAM = _record(*_each(_INT, "step is_weight"), *_each(_REAL, "saved pivot centre"))
 
 WORK = _record(
     # Columns and matrices come first, to stay aligned to cache lines.
@@ -85,7 +85,8 @@ WORK = _record(
     *_each(_INT, "n_steps height n_outputs keeps_values block_in_slots"),
     ("params", PARAM, MAX_SLOPES),
     *((name, _INT, MAX_SLOPES) for name in ("slope_params", "slope_outputs")),
-    *_each(_INT, "n_params n_slopes"),
+    *_each(_INT, "n_params n_slopes best_position"),
+    ("best_score", _REAL),
     ("knobs", _REAL, 64),
 )
 

@@ -1,0 +1,161 @@
+"""Damped Newton steps on the child's constants (Levenberg-Marquardt), for any loss that can be made quadratic."""
+
+import math
+from typing import Any
+
+from pymoo_trees.kernels import linear
+from pymoo_trees.kernels.chance import below, knob
+from pymoo_trees.kernels.jit import inner
+from pymoo_trees.kernels.ridge import total
+from pymoo_trees.kernels.simd import pointer, rowwise
+from pymoo_trees.kernels.tape import adjoint_of, spread_wanted, values_of
+from pymoo_trees.kernels.workspace import MAX_SLOPES, ROW_MULTIPLE
+from pymoo_trees.trees import nodes as op
+
+_slope = rowwise(lambda adjoint, value, centre, factor: adjoint * (value - centre) * factor)
+
+
+@inner
+def _is_free(step: Any, is_weight: int) -> bool:
+    if is_weight:
+        return step.weight_node >= 0 and step.code != op.CONSTANT and abs(step.weight) != 1 and step.weight != 0
+    is_round = step.code == op.CONSTANT and 2 * step.offset == math.floor(2 * step.offset)
+    return step.offset_node >= 0 and step.offset != 0 and not is_round
+
+
+@inner
+def find_params(work: Any, first_step: int, end_step: int) -> None:
+    """List the free constants of these steps. Of too many, a run from a random start is taken."""
+    count = 0
+    for at in range(work.n_steps):
+        step = work.steps[at]
+        step.wanted, step.weight_param, step.offset_param = 0, -1, -1
+        count += (first_step <= at < end_step) * (_is_free(step, 0) + _is_free(step, 1))
+    skipped = below(work, count) if count > MAX_SLOPES else 0
+    work.n_params = seen = 0
+    for at in range(first_step, end_step):
+        step = work.steps[at]
+        for is_weight in range(2):
+            if _is_free(step, is_weight):
+                if (seen + count - skipped) % count < MAX_SLOPES:
+                    param, step.wanted = work.params[work.n_params], 1
+                    param.step, param.is_weight = at, is_weight
+                    if is_weight:
+                        step.weight_param = work.n_params
+                    else:
+                        step.offset_param = work.n_params
+                    work.n_params += 1
+                seen += 1
+    spread_wanted(work)
+
+
+@inner
+def set_pivots(work: Any, pivoted: bool) -> None:
+    """A weight that has a free offset beside it turns about the step's mean, or the two would be nearly collinear."""
+    for at in range(work.n_params):
+        param = work.params[at]
+        step = work.steps[param.step]
+        param.centre, param.pivot = step.offset, 0.0
+        if pivoted and param.is_weight and step.offset_param >= 0:
+            param.centre = total(ROW_MULTIPLE, values_of(work, param.step)) / ROW_MULTIPLE
+            param.pivot = (param.centre - step.offset) / step.weight
+
+
+@inner
+def write_slope(work: Any, rows: int, out: Any, at: int) -> None:
+    """After `backward`: the derivative by one constant."""
+    param = work.params[at]
+    if param.is_weight:
+        factor = 1 / work.steps[param.step].weight
+        _slope(rows, out, adjoint_of(work, param.step), values_of(work, param.step), param.centre, factor)
+    else:
+        _slope(rows, out, adjoint_of(work, param.step), pointer(work.ones, 0), 0.0, 1.0)
+
+
+@inner
+def value_of(work: Any, at: int) -> float:
+    step = work.steps[work.params[at].step]
+    return step.weight if work.params[at].is_weight else step.offset
+
+
+@inner
+def set_value(work: Any, at: int, value: float) -> None:
+    """In the step and in the genome."""
+    step = work.steps[work.params[at].step]
+    if work.params[at].is_weight:
+        step.weight, work.child.nodes[step.weight_node].weight = value, value * step.unit
+    else:
+        step.offset, work.child.nodes[step.offset_node].offset = value, value * step.unit
+    work.block_in_slots = -1
+
+
+@inner
+def factor_hessian(work: Any, damping: float) -> None:
+    size = work.n_params
+    linear.copy(work.factor, work.hessian, size)
+    for at in range(size):
+        work.floors[at] = 1e-13 * work.hessian[at, at]
+        work.factor[at, at] *= 1 + damping
+    linear.eliminate(work.factor, size, size, size, work.floors)
+
+
+@inner
+def inverse_column(work: Any, size: int, at: int) -> float:
+    """`work.change` becomes a column of the inverse of the factored matrix. Returns its diagonal entry."""
+    for j in range(size):
+        work.change[j] = j == at
+    linear.solve_lower(work.factor, size, work.change)
+    linear.solve_upper(work.factor, size, work.change)
+    return work.change[at]
+
+
+@inner
+def _propose(work: Any, damping: float) -> float:
+    """`work.change` becomes the damped step. Returns the fall in the loss that it promises."""
+    factor_hessian(work, damping)
+    for at in range(work.n_params):
+        work.change[at] = work.gradient[at]
+    linear.solve_lower(work.factor, work.n_params, work.change)
+    promise = 0.0
+    for at in range(work.n_params):
+        promise += work.change[at] * work.change[at]
+    linear.solve_upper(work.factor, work.n_params, work.change)
+    return promise
+
+
+@inner
+def _take_step(work: Any) -> None:
+    for at in range(work.n_params):
+        param = work.params[at]
+        param.saved = value_of(work, at)
+        set_value(work, at, param.saved + work.change[at])
+        if param.pivot:  # the offset comes just before its weight
+            set_value(work, at - 1, value_of(work, at - 1) - work.change[at] * param.pivot)
+
+
+def descent(loss_of: Any, linearise: Any) -> Any:
+    """`linearise(work)` fills `hessian` and the downhill `gradient`, and returns what divides them into a mean."""
+
+    @inner
+    def descend(work: Any, turns: int, tolerance: float) -> None:
+        find_params(work, 0, work.n_steps)
+        loss, damping = loss_of(work) if work.n_params and turns else math.inf, knob(work, 0, 1e-3)
+        for _ in range(turns if loss < math.inf else 0):
+            weight, trial = linearise(work), math.inf
+            for _ in range(3 + turns // 8):
+                if not _propose(work, damping) > tolerance * loss * weight:
+                    return
+                _take_step(work)
+                trial = loss_of(work)
+                if trial < loss + 1e-15:  # an exact fit goes on below what the loss can resolve
+                    break
+                for at in range(work.n_params):
+                    set_value(work, at, work.params[at].saved)
+                damping = max(damping, 1e-4) * 20
+            else:
+                return
+            if loss - trial < tolerance * loss and loss > 1e-12:
+                return
+            loss, damping = trial, damping / 10
+
+    return descend
