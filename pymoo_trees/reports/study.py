@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from pymoo_trees.studies.comparison import Comparison
     from pymoo_trees.studies.results import StudyResults
 
-MAX_DRAWN_DATASETS = 8
+MAX_DRAWN_DATASETS = 10
 _TITLES = {
     "test_score": "Test score",
     "test_hv": "Hypervolume on test error",

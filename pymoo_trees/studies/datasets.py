@@ -39,10 +39,12 @@ class Dataset:
     problem_digest: str = ""
     test_size: float = 0.2
     stratify: bool = False
+    max_train_rows: int | None = None
 
     @cached_property
     def digest(self) -> str:
-        return self.problem_digest or digest([self.task, self.X, self.y, self.test_size, self.stratify])
+        splitting = self.test_size, self.stratify, self.max_train_rows
+        return self.problem_digest or digest([self.task, self.X, self.y, *splitting])
 
     def split(self, seed: int) -> tuple[np.ndarray, np.ndarray]:
         """The training and test rows, as scikit-learn's `train_test_split(random_state=seed)` gives them."""
@@ -57,7 +59,7 @@ class Dataset:
             raise InputError(
                 f"test_size = {self.test_size} leaves a side of the {len(self.y)} rows with fewer than two."
             )
-        return rows[0], rows[1]
+        return rows[0][: self.max_train_rows], rows[1]
 
     def rows(self, indices: np.ndarray) -> tuple[Any, Any]:
         return self.X.take(indices, axis=0), self.y.take(indices, axis=0)

@@ -49,6 +49,7 @@ class Study:
         seeds: How many, counted from 0, or a list. A seed sets both the split and the search.
         test_size: The share of rows kept for testing.
         stratify: Whether splits keep the classes' shares.
+        max_train_rows: A larger training side is cut to a random sample of this many rows.
         n_evals, objectives, constraints, space: What the algorithms share. Estimators have their own.
         ref_point: The hypervolumes' reference point, or a dict of them by data set.
         title: The report's heading.
@@ -68,6 +69,7 @@ class Study:
         seeds: int | Sequence[int] = 10,
         test_size: float = 0.2,
         stratify: bool = False,
+        max_train_rows: int | None = None,
         n_evals: int | None = None,
         objectives: Sequence[Any] = ("error", "size"),
         constraints: Any = None,
@@ -83,6 +85,8 @@ class Study:
         if not (as_list(target) and all(isinstance(name, str) for name in as_list(target))):
             raise InputError(f"target must be a column's name or a list of names, not {target!r}.")
         check_switch("stratify", stratify)
+        if max_train_rows is not None:
+            check_integer("max_train_rows", max_train_rows, 2)
         with at_key("read"):
             read = _read_options(read or {})
 
@@ -95,12 +99,12 @@ class Study:
         estimators = [method.estimator for method in self._methods.values() if isinstance(method, EstimatorMethod)]
         usual_task = "classification" if estimators and all(map(is_classifier, estimators)) else "regression"
         self._loading = Loading(task, usual_task, target, read, cache=None)
-        self._test_size, self._stratify, self._ref_point, self._title = (
-            float(test_size),
-            stratify,
-            ref_point,
-            str(title),
-        )
+        self._splitting: dict[str, Any] = {
+            "test_size": float(test_size),
+            "stratify": stratify,
+            "max_train_rows": max_train_rows,
+        }
+        self._ref_point, self._title = ref_point, str(title)
         self._file: Path | None = None
 
     @classmethod
@@ -193,7 +197,7 @@ class Study:
         """Read a data set, and check that every method can start on it."""
         with at_key(f"data set {name}"):
             dataset = self._sources[name](replace(self._loading, cache=cache))
-            dataset = replace(dataset, test_size=self._test_size, stratify=self._stratify)
+            dataset = replace(dataset, **self._splitting)
             rows = None if dataset.problem else dataset.split(0)[0]
             searches = any(isinstance(method, AlgorithmMethod) for method in methods.values())
             problem = self._search.problem(dataset, rows) if searches else None
@@ -207,8 +211,7 @@ class Study:
         return {
             "title": self._title,
             "seeds": seeds,
-            "test_size": self._test_size,
-            "stratify": self._stratify,
+            **self._splitting,
             "ref_point": json.loads(json.dumps(self._ref_point, default=lambda array: array.tolist())),
             "versions": versions(),
             "datasets": {name: dataset.facts() for name, dataset in datasets.items()},

@@ -29,6 +29,15 @@ def test_scores_are_scikit_learns_on_the_seeds_split(bench):
         assert row.test_error == pytest.approx(np.mean((model.predict(X_test) - y_test) ** 2))
 
 
+def test_max_train_rows_cuts_only_the_training_side(bench):
+    X, y = bench.table.drop(columns="target"), bench.table["target"]
+    X_train, X_test, y_train, y_test = train_test_split(X, y, test_size=0.2, random_state=0)
+    for limit in 10, 20, 1000:
+        study = pt.Study(data={"t": (X, y)}, methods={"ridge": Ridge()}, seeds=1, max_train_rows=limit)
+        expected = Ridge().fit(X_train[:limit], y_train[:limit]).score(X_test, y_test)
+        assert study.run(bench.out, **QUICK).runs["test_score"][0] == pytest.approx(expected)
+
+
 def test_a_classifier_is_scored_by_accuracy_on_a_stratified_split(tmp_path):
     runs = (
         pt.Study(problems="iris", methods={"bayes": GaussianNB()}, seeds=1, stratify=True).run(tmp_path, **QUICK).runs

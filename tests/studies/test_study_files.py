@@ -27,6 +27,7 @@ FAULTS = [
     (GOOD + "target = 'tagret'", "target: "),
     (GOOD + "target = 3", "target must be"),
     (GOOD + "stratify = 'yes'", "stratify must be"),
+    (GOOD + "max_train_rows = 0.5", "max_train_rows must be"),
     (GOOD + "read.seperator = ';'", "read: Unknown key"),
     (GOOD + "read.header_row = 'one'", "read: header_row must be"),
     (GOOD + "ref_point = [1]", "ref_point: table needs 2"),
