@@ -12,7 +12,8 @@ WHERE, PART = "Where to run", "Only a part of the study"
 INTERRUPTED = 130  # the shell's status for Ctrl-C
 SOME_FAILED = 3  # apart from 1 for bad input and 2 for bad flags
 
-Text, Texts = str | None, list[str] | None
+Text = str | None
+Texts = list[str] | None
 
 
 def study(

@@ -101,7 +101,7 @@ def _describe_code(value: type | FunctionType, above: frozenset[int]) -> str:
         kept = {
             key: item for key, item in members if isinstance(item, FunctionType) or not key.startswith(("__", "_abc"))
         }
-        content = [value.__bases__, kept]
+        content: list[Any] = [value.__bases__, kept]
     else:
         names = _names(value.__code__)
         used = {key: item for key, item in value.__globals__.items() if key in names}

@@ -224,7 +224,7 @@ def _combinations(grid: Any) -> list[dict[tuple[str, ...], Any]]:
 
 
 def _leaves(table: Mapping[str, Any], path: tuple[str, ...]) -> dict[tuple[str, ...], Any]:
-    leaves = {}
+    leaves: dict[tuple[str, ...], Any] = {}
     for name, values in table.items():
         if isinstance(values, Mapping):
             leaves |= _leaves(values, (*path, name))

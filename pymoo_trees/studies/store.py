@@ -40,15 +40,14 @@ def read_plan(folder: Path) -> dict[str, Any]:
     path = folder / "study.json"
     if not path.is_file():
         raise InputError(f"{folder} holds no study: there is no {path.name}.")
-    plan = _read(path, _PLAN)
+    plan = _read(path, _PLAN) or {}
     try:
-        digests = [entry["digest"] for key in ("datasets", "methods") for entry in plan[key].values()]  # type: ignore[index]
-        whole = all(re.fullmatch("[0-9a-f]+", text) for text in digests) and all(
-            type(seed) is int for seed in plan["seeds"]
-        )  # type: ignore[index]
+        digests = [entry["digest"] for key in ("datasets", "methods") for entry in plan[key].values()]
+        whole = all(re.fullmatch("[0-9a-f]+", text) for text in digests)
+        whole &= all(type(seed) is int for seed in plan["seeds"])
     except (AttributeError, KeyError, TypeError):
         whole = False
-    if plan is None or not whole:
+    if not whole:
         raise InputError(f"{path} is damaged. Run the study again to rewrite it; stored runs are kept.")
     return plan
 

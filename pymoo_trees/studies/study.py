@@ -10,7 +10,6 @@ from contextlib import closing, nullcontext
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from itertools import product
-from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -80,7 +79,7 @@ class Study:
     ) -> None:
         if task not in (None, "regression", "classification"):
             raise unknown("task", task, ["regression", "classification"])
-        if not (isinstance(test_size, Real) and 0 < float(test_size) < 1):
+        if not (isinstance(test_size, float) and 0 < test_size < 1):
             raise InputError(f"test_size must be a share between 0 and 1, not {test_size!r}.")
         if not (as_list(target) and all(isinstance(name, str) for name in as_list(target))):
             raise InputError(f"target must be a column's name or a list of names, not {target!r}.")
@@ -204,7 +203,10 @@ class Study:
         ref_point_of(self._ref_point, name, max(2, problem.n_obj) if problem is not None else 2)
         for label, method in methods.items():
             with at_key(f"methods.{label}, on {name}"):
-                method.check(problem if isinstance(method, AlgorithmMethod) else dataset)
+                if isinstance(method, AlgorithmMethod):
+                    method.check(problem)
+                else:
+                    method.check(dataset)
         return dataset
 
     def _plan(self, datasets: dict[str, Dataset], methods: dict[str, Method], seeds: list[int]) -> dict[str, Any]:

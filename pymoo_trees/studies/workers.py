@@ -107,7 +107,9 @@ def run_on_cluster(jobs: Iterable[Job], address: str, folder: Path | None) -> Ge
 
 def _travels(module: Any, folder: Path | None) -> bool:
     """Workers cannot import the user's single-file modules, nor anything else from the study file's folder."""
-    if not is_own(module) or sys.modules.get(module.__name__) is not module or not getattr(module, "__file__", None):
+    if not (is_own(module) and getattr(module, "__file__", None)):
+        return False
+    if module.__name__ not in sys.modules:  # cloudpickle refuses a module that is known only by an alias
         return False
     single_file = "." not in module.__name__ and not hasattr(module, "__path__")
     return single_file or (folder is not None and Path(module.__file__).is_relative_to(folder))
