@@ -1,5 +1,6 @@
 """Inputs on which other symbolic regression tools have failed their users."""
 
+import itertools
 import multiprocessing
 import os
 import pickle
@@ -7,8 +8,6 @@ import random
 import signal
 import subprocess
 import sys
-import threading
-import time
 import tracemalloc
 import warnings
 from concurrent.futures import ProcessPoolExecutor
@@ -236,18 +235,15 @@ def test_pipeline_clone_grid_search_and_pickle(kind):
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(search)).predict(frame), search.predict(frame))
 
 
-def test_a_deeply_nested_formula_exports_quickly():
+def test_a_deeply_nested_formula_is_exported_as_it_stands():
     text = "x0"
     for level in range(1, 15):
         text = f"max(sin({text}) / (x1 + {level}), min(x2, {level}*x0) - x1)"
     X, _ = table()
     model = formula_model(text, Inputs.fit(X))
-    started = time.process_time()
-    assert sum(1 for _ in sympy.preorder_traversal(model.to_sympy())) > 200
-    assert time.process_time() - started < 2
-    started = time.monotonic()
+    # SymPy's automatic evaluation is what takes long, and it would change the count.
+    assert sum(1 for _ in sympy.preorder_traversal(model.to_sympy())) == model.formula_size > 200
     simplified = model.to_sympy(simplify=True, time_limit=0.2)
-    assert time.monotonic() - started < 5
     np.testing.assert_allclose(
         value_of(simplified, dict(zip(model.inputs.columns, X.T, strict=True))), model.predict(X)
     )
@@ -269,36 +265,28 @@ def test_memory_is_not_rows_times_population(kind):
 
 @both_trees
 def test_ctrl_c_stops_an_enclosing_grid_search(kind):
-    fitted, sent = [], []
+    fitted, calls = [], itertools.count(1)
 
     class Watched(getattr(pt, kind)):
         def fit(self, X, y):
             fitted.append(self)
             return super().fit(X, y)
 
-    def press():
-        sent.append(time.monotonic())
-        signal.raise_signal(signal.SIGINT)
-
-    def press_soon(model):
-        calls.append(None)
-        if len(calls) == 40:
-            threading.Timer(0.02, press).start()
+    def press_once(model):
+        if next(calls) == 40:
+            signal.raise_signal(signal.SIGINT)
         return 0
 
     X, y = table(kind, noise=0.1)
-    calls = []
-    tiny(kind).fit(X, y)  # compile first
+    search = GridSearchCV(Watched(pop_size=12, n_gen=1000, constraints=press_once), {"random_state": [0, 1]})
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
     try:
         with pytest.raises(KeyboardInterrupt):
-            GridSearchCV(
-                Watched(pop_size=12, n_gen=10**6, max_time=60, constraints=press_soon), {"random_state": [0, 1]}
-            ).fit(X, y)
+            search.fit(X, y)
     finally:
         signal.signal(signal.SIGINT, handler)
-    assert time.monotonic() - sent[0] < 2
     assert len(fitted) == 1
+    assert fitted[0].n_evals_ < 40 + 12
     assert fitted[0].score(X, y) > 0.5
 
 

@@ -1,6 +1,6 @@
 import subprocess
 import sys
-import time
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ from sklearn.metrics import mean_absolute_error, mean_squared_error
 
 import pymoo_trees as pt
 from pymoo_trees.algorithms.stock import STOCK_ALGORITHMS
+from pymoo_trees.estimators import search
 from pymoo_trees.estimators.rows import Rows, set_aside
 
 X, y = table(noise=0.1)
@@ -217,12 +218,17 @@ def test_limits_hold_for_the_whole_front():
 
 
 @both_trees
-def test_max_time(kind):
-    tiny(kind).fit(*table(kind))  # compile first
-    started = time.monotonic()
-    estimator = tiny(kind, n_gen=10**6, max_time=0.3).fit(*table(kind, n_rows=500))
-    assert time.monotonic() - started < 3
-    assert estimator.stop_reason_ == "max_time"
+def test_max_time_leaves_a_quarter_for_the_polish(kind, monkeypatch):
+    rows, generations, deadlines = table(kind, noise=0.1), [], []
+    tiny(kind, n_gen=20).fit(*rows)  # compiling stops the clock
+    update, final_models = pt.History.update, pt.TreeProblem.final_models
+    monkeypatch.setattr(search, "time", SimpleNamespace(monotonic=lambda: len(generations)))  # a second each
+    monkeypatch.setattr(pt.History, "update", lambda *arguments: generations.append(update(*arguments)))
+    monkeypatch.setattr(
+        pt.TreeProblem, "final_models", lambda *arguments: deadlines.append(arguments[2]) or final_models(*arguments)
+    )
+    assert tiny(kind, n_gen=1000, max_time=20).fit(*rows).stop_reason_ == "max_time"
+    assert (len(generations), deadlines) == (15, [20])
 
 
 def test_patience():
