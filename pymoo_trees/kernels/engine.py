@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -31,6 +31,7 @@ class Engine:
         self.settings: dict[str, Any] = {"n_inputs": n_inputs, "n_trees": n_trees}
         self.table: Table | None = None
         self.rows = range(0)
+        self._extra_ops: list[int] = []
         self._works: list[np.ndarray] = []
         self._pool: ThreadPoolExecutor | None = None
 
@@ -39,6 +40,10 @@ class Engine:
         for work in self._works:
             for name, value in settings.items():
                 work[name] = value
+
+    def allow(self, ops: Iterable[int]) -> None:
+        """Let genomes keep these functions, though no operator draws them. Call it before any kernel runs."""
+        self._extra_ops = list(ops)
 
     def use_rows(self, rows: range) -> None:
         self.rows = rows
@@ -99,6 +104,7 @@ class Engine:
         work["ones"] = 1.0
         work["probe"] = np.random.default_rng(0).uniform(1, 2, len(work["probe"]))
         (_describe_modular if isinstance(self.space, ModularTrees) else _describe_neural)(work, self.space)
+        work["allowed"][self._extra_ops] = 1
         if self.table is not None:
             work["table"], work["table_stride"] = self.table.columns.ctypes.data, self.table.columns.shape[1]
             work["ranges"] = self.table.ranges.ctypes.data

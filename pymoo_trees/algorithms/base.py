@@ -1,0 +1,130 @@
+"""What MMTGP and MONT add to pymoo's genetic algorithm: batches of rows, a record of the best, and saved state."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from pymoo.algorithms.base.genetic import GeneticAlgorithm
+from pymoo.core.algorithm import Algorithm
+from pymoo.core.duplicate import NoDuplicateElimination
+from pymoo.termination.max_gen import MaximumGenerationTermination
+from pymoo.util.display.multi import MultiObjectiveOutput
+from pymoo.util.display.single import SingleObjectiveOutput
+from pymoo.util.nds.non_dominated_sorting import NonDominatedSorting
+
+from pymoo_trees.errors import check_integer, unknown
+from pymoo_trees.operators.base import engine_of
+from pymoo_trees.operators.duplicates import TreeDuplicateElimination
+from pymoo_trees.operators.population import TreeEvaluator, fitness_of, genomes_of, values_of, violations_of
+from pymoo_trees.problems.base import FINALISTS
+
+MATING_PARTS = ("selection", "crossover", "mutation", "repair", "eliminate_duplicates")
+_PARTS = (*MATING_PARTS, "sampling", "survival", "mating", "n_offsprings")
+_PYMOO_KEYWORDS = [name for name in inspect.signature(Algorithm).parameters if name != "kwargs"]
+_GENERATIONS_A_BATCH = 10
+
+
+class TreeAlgorithm(GeneticAlgorithm):
+    """A subclass names its presets, and gives `_assemble` its parts once the problem is known."""
+
+    def __init__(
+        self, preset: str, presets: Mapping[str, Any], pop_size: int | None, keywords: dict[str, Any], switches: Any = ()
+    ) -> None:
+        if not isinstance(preset, str) or preset not in presets:
+            raise unknown("preset", preset, presets)
+        if pop_size is not None:
+            check_integer("pop_size", pop_size, 2)
+        for name in keywords:  # pymoo would swallow a misspelt one
+            if name not in (*_PARTS, *_PYMOO_KEYWORDS):
+                raise unknown(f"parameter of {type(self).__name__}", name, [*switches, *_PARTS, *_PYMOO_KEYWORDS])
+        self.preset = preset
+        self._given = {name: value for name in _PARTS if (value := keywords.pop(name, None)) is not None}
+        if isinstance(self._given.get("eliminate_duplicates"), bool):
+            kind = TreeDuplicateElimination if self._given["eliminate_duplicates"] else NoDuplicateElimination
+            self._given["eliminate_duplicates"] = kind()
+        keywords.setdefault("evaluator", TreeEvaluator())
+        keywords.setdefault("output", None)
+        super().__init__(pop_size=pop_size, advance_after_initial_infill=True, **keywords)
+        self._record = np.empty((0, 2))  # the fitness and size of each finalist
+
+    def setup(self, problem: Any, **kwargs: Any) -> Any:
+        engine_of(problem, self)
+        self.output = self.output or (MultiObjectiveOutput() if problem.n_obj > 1 else SingleObjectiveOutput())
+        self.termination = self.termination or MaximumGenerationTermination(self._generations(problem) + 1)
+        return super().setup(problem, **kwargs)
+
+    def _generations(self, problem: Any) -> int:
+        raise NotImplementedError
+
+    def _assemble(self, parts: dict[str, Any], mating: Any, pop_size: int) -> None:
+        """`mating` makes the mating from its five parts. The user's parts go before the preset's."""
+        parts = parts | self._given
+        self.pop_size = self.pop_size or pop_size
+        self.n_offsprings = parts.get("n_offsprings", self.pop_size)
+        self.mating = parts.get("mating") or mating(**{name: parts[name] for name in MATING_PARTS})
+        self.survival, self.initialization.sampling = parts["survival"], parts["sampling"]
+        self.repair = self.initialization.repair = parts["repair"]
+        self.eliminate_duplicates = self.initialization.eliminate_duplicates = parts["eliminate_duplicates"]
+
+    def _initialize_infill(self) -> Any:
+        self._use_batch(0)
+        return super()._initialize_infill()
+
+    def _infill(self) -> Any:
+        if self._use_batch(self.n_gen // _GENERATIONS_A_BATCH):
+            self.evaluator.eval(self.problem, self.pop, skip_already_evaluated=False, algorithm=self)
+        return super()._infill()
+
+    def _use_batch(self, batch: int) -> bool:
+        is_new = self.problem._n_batches > 1 and batch != self.problem._batch
+        if is_new:
+            self.problem._use_batch(batch)
+        return is_new
+
+    def _initialize_advance(self, infills: Any = None, **kwargs: Any) -> None:
+        self._note_finalists(infills)
+        super()._initialize_advance(infills, **kwargs)
+
+    def _advance(self, infills: Any = None, **kwargs: Any) -> None:
+        if infills is not None:
+            self._note_finalists(infills)
+            super()._advance(infills, **kwargs)
+
+    def _note_finalists(self, pop: Any) -> None:
+        """With one objective, keep the front of fitness and size among all ever evaluated; else only its fittest."""
+        pop = pop[violations_of(self.problem, pop) <= 0]
+        if not len(pop):
+            return
+        genomes = self.data.get(FINALISTS, []) + genomes_of(pop)
+        record = np.vstack([self._record, np.column_stack([fitness_of(pop), values_of(pop, "size", self)])])
+        order = np.lexsort(record.T[::-1])
+        kept = order[:1]
+        if self.problem.n_obj == 1:
+            order = order[np.diff(record[order], axis=0, prepend=np.nan).any(axis=1)]
+            kept = order[NonDominatedSorting().do(record[order], only_non_dominated_front=True)]
+        self.data[FINALISTS], self._record = [genomes[at] for at in kept], record[kept]
+
+    def _set_optimum(self) -> None:
+        violations = violations_of(self.problem, self.pop)
+        pop = self.pop[violations <= violations.min()]
+        F = np.array([member.F for member in pop.tolist()])
+        self.opt = pop[[F.argmin()] if F.shape[1] == 1 else NonDominatedSorting().do(F, only_non_dominated_front=True)]
+
+    def get_state(self) -> dict[str, Any]:
+        """What a checkpoint needs beyond the population and the random state."""
+        parts = {name: part.get_state() for name, part in self._stateful_parts()}
+        return {"parts": parts, "data": dict(self.data), "record": self._record, "batch": self.problem._batch}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        for name, part in self._stateful_parts():
+            part.set_state(state["parts"][name])
+        self.data, self._record = dict(state["data"]), state["record"]
+        self._use_batch(state["batch"])
+
+    def _stateful_parts(self) -> Iterator[tuple[str, Any]]:
+        parts = {name: getattr(self.mating, name, None) for name in MATING_PARTS}
+        parts |= {"mating": self.mating, "survival": self.survival}
+        return ((name, part) for name, part in parts.items() if hasattr(part, "get_state"))

@@ -1,0 +1,60 @@
+"""Multi-output neural trees under each of their paper's optimisers."""
+
+from typing import Any
+
+from pymoo.algorithms.moo.nsga3 import ReferenceDirectionSurvival
+from pymoo.operators.survival.rank_and_crowding import RankAndCrowding
+from pymoo.util.ref_dirs import get_reference_directions
+
+from pymoo_trees.algorithms import default
+from pymoo_trees.algorithms.base import TreeAlgorithm
+from pymoo_trees.operators import tree_operators
+from pymoo_trees.operators.base import engine_of
+from pymoo_trees.operators.crossover import SubtreeCrossover
+from pymoo_trees.operators.mating import EitherMating
+from pymoo_trees.operators.mutation import NeuronMutation
+from pymoo_trees.operators.selection import UniformSelection
+from pymoo_trees.operators.survival import DiversityStep, FittestSurvival
+from pymoo_trees.trees.neural import NeuralTrees
+
+PAPER_GENERATIONS = 100
+_PAPER_POP_SIZE, _DIVISIONS = 50, 10
+SPACES = {
+    "default": NeuralTrees(),
+    "paper": NeuralTrees.paper(),
+    "nsga2": NeuralTrees.paper(),
+    "gp": NeuralTrees.paper(),
+    "hfnt-like": NeuralTrees.paper(activations=("gaussian", "sigmoid", "tanh"), bias=False),
+}
+
+
+def paper_operators() -> dict[str, Any]:
+    return tree_operators(selection=UniformSelection(), crossover=SubtreeCrossover(), mutation=NeuronMutation())
+
+
+class MONT(TreeAlgorithm):
+    """A ready algorithm for neural trees. The space and the objectives are the problem's.
+
+    `preset` is "default", "paper" (NSGA-III), "nsga2", "gp" or "hfnt-like" (NSGA-II). `pop_size` None is the preset's.
+    `keywords` are pymoo's own, and an operator given there replaces the preset's.
+    """
+
+    def __init__(self, preset: str = "default", pop_size: int | None = None, **keywords: Any) -> None:
+        super().__init__(preset, SPACES, pop_size, keywords)
+
+    def _generations(self, problem: Any) -> int:
+        return default.N_GEN if self.preset == "default" else PAPER_GENERATIONS
+
+    def _setup(self, problem: Any, **kwargs: Any) -> None:
+        engine_of(problem, self, NeuralTrees)
+        if self.preset == "default":
+            self._assemble(*default.default_parts(problem), default.POP_SIZE)
+            return
+        if self.preset == "gp" or problem.n_obj == 1:
+            survival = DiversityStep(FittestSurvival(), before=True)
+        elif self.preset == "paper":
+            directions = get_reference_directions("das-dennis", problem.n_obj, n_partitions=_DIVISIONS)
+            survival = DiversityStep(ReferenceDirectionSurvival(directions))
+        else:
+            survival = DiversityStep(RankAndCrowding())
+        self._assemble(paper_operators() | {"survival": survival}, EitherMating, _PAPER_POP_SIZE)

@@ -1,0 +1,55 @@
+"""A preset names everything that an estimator leaves unsaid."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from pymoo_trees.algorithms import default, mmtgp, mont
+from pymoo_trees.models.selection import Rule
+from pymoo_trees.operators import tree_operators
+from pymoo_trees.problems.tabular import K
+from pymoo_trees.trees.modular import ModularTrees
+
+
+@dataclass(frozen=True)
+class Preset:
+    """`algorithm` makes our algorithm, and `operators` the keywords for a stock one in its place."""
+
+    space: Any
+    objectives: Sequence[Any]
+    algorithm: Callable[..., Any]
+    operators: Callable[[], dict[str, Any]]
+    n_gen: int
+    select: Rule
+    classification_loss: str
+
+    def generations(self, problem: Any) -> int:
+        return self.n_gen
+
+
+MODULAR_PRESETS = {
+    "default": Preset(
+        ModularTrees(), ("error", "formula_size"), mmtgp.MMTGP, tree_operators, default.N_GEN, "penalized", K("CLOSS", "squared")
+    ),
+    **{
+        name: Preset(
+            variant.space, ("error",), partial(mmtgp.MMTGP, name), variant.operators, mmtgp.PAPER_GENERATIONS, "error", "squared"
+        )
+        for name, variant in mmtgp.VARIANTS.items()
+    },
+}
+NEURAL_PRESETS = {
+    name: Preset(space, ("error", "size"), mont.MONT, tree_operators, default.N_GEN, "penalized", K("NLOSS", "log_loss"))
+    if name == "default"
+    else Preset(
+        space,
+        ("error",) if name == "gp" else ("error", "size"),
+        partial(mont.MONT, name),
+        mont.paper_operators,
+        mont.PAPER_GENERATIONS,
+        "error",
+        "error_rate",
+    )
+    for name, space in mont.SPACES.items()
+}

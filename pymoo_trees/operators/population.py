@@ -1,0 +1,95 @@
+"""Reading and making pymoo populations without pymoo's cost for each individual."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from pymoo.core.evaluator import Evaluator
+from pymoo.core.individual import Individual
+from pymoo.core.population import Population
+
+from pymoo_trees.errors import InputError
+from pymoo_trees.trees.genome import Genome
+
+_BLANK = vars(Individual())
+
+
+def column(genomes: Iterable[Genome]) -> np.ndarray:
+    """Genomes as pymoo's X."""
+    return np.fromiter(genomes, object)[:, None]
+
+
+def population_of(genomes: Iterable[Genome]) -> Population:
+    members = []
+    for row in column(genomes):
+        member = Individual.__new__(Individual)
+        member.__dict__ = {**_BLANK, "_X": row, "data": {}, "evaluated": set()}
+        members.append(member)
+    return np.fromiter(members, object, len(members)).view(Population)
+
+
+def genomes_of(pop: Any) -> list[Genome]:
+    return [member.X[0] for member in np.asarray(pop).ravel().tolist()]
+
+
+def values_of(pop: Any, key: str, reader: object) -> np.ndarray:
+    """What the problem stored under this key, for an operator that cannot do without it."""
+    try:
+        return np.array([member.data[key] for member in pop.tolist()])
+    except KeyError:
+        source = 'evaluate_model to set out["cases"]' if key == "cases" else "modular trees on a table"
+        raise InputError(f"{type(reader).__name__} needs {source}.") from None
+
+
+def fitness_of(pop: Any) -> np.ndarray:
+    """The one objective or, if there are several, the error."""
+    members = pop.tolist()
+    if len(members[0].F) == 1:
+        return np.array([member.F[0] for member in members])
+    return np.array([member.data["error"] for member in members])
+
+
+def violations_of(problem: Any, pop: Any) -> np.ndarray:
+    return np.array([member.CV[0] for member in pop.tolist()]) if problem.has_constraints() else np.zeros(len(pop))
+
+
+def best_first(problem: Any, pop: Any) -> np.ndarray:
+    """The order by constraint violation, then fitness, then size."""
+    return np.lexsort((values_of(pop, "size", None), fitness_of(pop), violations_of(problem, pop)))
+
+
+def eligible(problem: Any, pop: Any) -> np.ndarray:
+    """Who may be a parent: the feasible or, while they are few, the tenth that violates least."""
+    violations = violations_of(problem, pop)
+    return np.flatnonzero(violations <= np.sort(violations)[len(pop) // 10])
+
+
+class PerPopulation:
+    """Remembers one result for as long as the population stays the same, since mating asks several times."""
+
+    def __init__(self) -> None:
+        self._members: list[Individual] = []
+        self._result: Any = None
+
+    def get(self, pop: Any, compute: Callable[[], Any]) -> Any:
+        if (members := pop.tolist()) != self._members:
+            self._result, self._members = compute(), members
+        return self._result
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return PerPopulation, ()
+
+
+class TreeEvaluator(Evaluator):
+    """pymoo's evaluator, without its copies of every individual's case errors."""
+
+    def _eval(self, problem: Any, pop: Any, evaluate_values_of: Sequence[str], **kwargs: Any) -> None:
+        scores = problem._score(genomes_of(pop))
+        F, G = scores.pop("F"), scores.pop("G")
+        violations = G.clip(min=0).sum(axis=1, keepdims=True)
+        # A row that is a view keeps its whole generation's array alive, so wide ones are copied.
+        columns = [v.tolist() if v.ndim == 1 else v if v.shape[1] <= 1024 else map(np.copy, v) for v in scores.values()]
+        for member, objectives, constraints, violation, *data in zip(pop.tolist(), F, G, violations, *columns, strict=True):
+            member._F, member._G, member._CV = objectives, constraints, violation
+            member.data.update(zip(scores, data, strict=True))
+            member.evaluated.update(evaluate_values_of)

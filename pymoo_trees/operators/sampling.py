@@ -1,0 +1,29 @@
+"""The first population."""
+
+from typing import Any
+
+import numpy as np
+from pymoo.core.sampling import Sampling
+from pymoo.util import default_random_state
+
+from pymoo_trees.kernels.growth import sample_modular, sample_neural
+from pymoo_trees.operators.base import Generator, engine_of
+from pymoo_trees.operators.population import column, population_of
+from pymoo_trees.trees.modular import ModularTrees
+
+NO_GUIDE = np.empty((0, 0))  # every terminal is as likely as any other
+
+
+class TreeSampling(Sampling):
+    """Modular trees by the ramped half-and-half method, or MONT's random neural trees. Start formulas come first."""
+
+    def _do(self, problem: Any, n_samples: int, *args: Any, random_state: Generator, **kwargs: Any) -> np.ndarray:
+        engine = engine_of(problem, self)
+        seeds = problem._seeds[:n_samples]
+        if isinstance(problem.space, ModularTrees):
+            return column(seeds + engine.vary(sample_modular, [], n_samples - len(seeds), random_state, NO_GUIDE))
+        return column(engine.vary(sample_neural, [], n_samples, random_state))
+
+    @default_random_state
+    def do(self, problem: Any, n_samples: int, *args: Any, random_state: Generator, **kwargs: Any) -> Any:
+        return population_of(self._do(problem, n_samples, random_state=random_state, **kwargs)[:, 0])

@@ -1,0 +1,113 @@
+"""Choosing who lives on."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from pymoo.core.population import Population
+from pymoo.core.survival import Survival
+from pymoo.operators.survival.rank_and_crowding.metrics import calc_crowding_distance
+from pymoo.util.nds.non_dominated_sorting import NonDominatedSorting
+
+from pymoo_trees.operators.base import Generator
+from pymoo_trees.operators.population import best_first, values_of
+from pymoo_trees.operators.sampling import TreeSampling
+from pymoo_trees.problems.tabular import K
+
+
+class GenerationalSurvival(Survival):
+    """MMTGP's: the offspring replace their parents, and the best individual so far joins them, in first place."""
+
+    def __init__(self) -> None:
+        super().__init__(filter_infeasible=False)
+
+    def _do(self, problem: Any, pop: Any, *args: Any, n_survive: int, algorithm: Any = None, **kwargs: Any) -> Any:
+        offspring = pop[-n_survive:] if algorithm is None else algorithm.off
+        return Population.merge(pop[best_first(problem, pop)[:1]], offspring)
+
+
+class FittestSurvival(Survival):
+    """Keeps the fittest, and the smaller of two that are equally fit."""
+
+    def _do(self, problem: Any, pop: Any, *args: Any, n_survive: int, **kwargs: Any) -> Any:
+        return pop[best_first(problem, pop)[:n_survive]]
+
+
+class FrontSurvival(Survival):
+    """NSGA-II's survival, made for errors and sizes.
+
+    Copies of a smaller model's error rank last, a larger model must gain enough to pay for its nodes, and crowding is
+    measured on logarithms, so that small models get as much room as large ones.
+    """
+
+    def _do(self, problem: Any, pop: Any, *args: Any, n_survive: int, **kwargs: Any) -> Any:
+        members = pop.tolist()
+        F = np.array([member.F for member in members])
+        F, is_copy = self._priced(problem, F, values_of(pop, "size", self))
+        ranks, crowding = np.full(len(F), len(F)), np.zeros(len(F))
+        originals = np.flatnonzero(~is_copy)
+        for rank, front in enumerate(NonDominatedSorting().do(F[originals], n_stop_if_ranked=n_survive)):
+            ranks[originals[front]] = rank
+            crowding[originals[front]] = _crowding(F[originals[front]])
+        kept = np.lexsort((F[:, 0], -crowding, ranks))[:n_survive]
+        for at, rank, distance in zip(kept.tolist(), ranks[kept].tolist(), crowding[kept].tolist(), strict=True):
+            members[at].data.update(rank=rank, crowding=distance)
+        return pop[kept]
+
+    def _priced(self, problem: Any, F: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The objectives to sort on, and who merely repeats an error."""
+        names, is_copy = list(problem.objective_names), np.zeros(len(F), bool)
+        size_names = [name for name in ("formula_size", "size") if name in names]
+        if "error" not in names or problem._engine.table is None or not size_names:
+            return F, is_copy
+        error, size = names.index("error"), names.index(size_names[0])
+        if F[:, error].min() >= 0:
+            F[:, error] = np.log(F[:, error] + 1e-300)
+        if len(names) == 2:
+            order = np.lexsort((F[:, size], F[:, error]))
+            is_copy[order[1:]] = np.diff(F[order, error]) < K("COPY", 1e-6)
+        F[:, error] += K("PRICE", 1.0) * F[:, size] / len(problem._engine.rows)
+        F[:, size] = np.log(F[:, size])
+        return F, is_copy
+
+
+class DiversityStep(Survival):
+    """MONT's: of trees that share a size and an error to two decimals one stays, and random ones fill the gaps.
+
+    It comes after `survival`, as in MONT's NSGA-II and NSGA-III, or `before` it, as in its plain GP.
+    """
+
+    def __init__(self, survival: Survival, before: bool = False) -> None:
+        super().__init__(filter_infeasible=False)
+        self.survival, self.before = survival, before
+
+    @property
+    def opt(self) -> Any:
+        """NSGA-III reads its optimum here."""
+        return self.survival.opt
+
+    @opt.setter
+    def opt(self, value: Any) -> None:
+        self.survival.opt = value
+
+    @property
+    def norm(self) -> Any:
+        return self.survival.norm
+
+    def _do(self, problem: Any, pop: Any, *args: Any, n_survive: int, random_state: Generator, **kwargs: Any) -> Any:
+        algorithm = kwargs["algorithm"]
+        with warnings.catch_warnings():  # NSGA-III's survival silences every warning in the process
+            if not self.before:
+                pop = self.survival.do(problem, pop, n_survive=n_survive, random_state=random_state, **kwargs)
+            pop = pop[best_first(problem, pop)]
+            kinds = values_of(pop, "error", self).round(2) + 1j * values_of(pop, "size", self)
+            pop = pop[np.sort(np.unique(kinds, return_index=True)[1])]
+            if len(pop) < n_survive:
+                fresh = TreeSampling()(problem, n_survive - len(pop), random_state=random_state)
+                fresh = algorithm.repair(problem, fresh, random_state=random_state)
+                pop = Population.merge(pop, algorithm.evaluator.eval(problem, fresh, algorithm=algorithm))
+            return self.survival.do(problem, pop, n_survive=n_survive, random_state=random_state, **kwargs)
+
+
+def _crowding(F: np.ndarray) -> np.ndarray:
+    return calc_crowding_distance(F) if len(F) > 2 else np.full(len(F), np.inf)

@@ -1,0 +1,1 @@
+"""pymoo problems whose one variable is a genome."""
