@@ -173,7 +173,7 @@ def _class_loss(work: Any, block: int, rows: int) -> float:
                 if work.loss == LOG_LOSS:
                     odds += math.exp(score)
                     own = score if label == labels[row] else own
-            loss += s[row] * s[row] * (math.log(odds) - own if work.loss == LOG_LOSS else float(choice != labels[row]))
+            loss += s[row] * s[row] * (math.log(odds) - own if work.loss == LOG_LOSS else 1.0 * (choice != labels[row]))
     return loss
 
 
@@ -205,7 +205,7 @@ def cross_validate(work: Any) -> tuple[float, float, int]:
                 linear.leverages(work, rows, work.ridges[at], k)
             for target in range(n_targets):
                 residual, y = pointer(work.chances, target * work.stride), design_column(work, k + target)
-                beta = pointer(work.beta if is_robust(work) else work.solutions[at], target * SIDE)
+                beta = pointer(work.beta[target], 0) if is_robust(work) else pointer(work.solutions[at], target * SIDE)
                 linear.subtract_columns(rows, residual, y, design, work.stride, beta, 1, k)
                 sums[3 * at + 1] += dot(rows, residual, residual) * work.target_variances[target]
                 if not is_robust(work):
