@@ -114,6 +114,8 @@ def fit(
         job, known, space, quantile, **search, **budget, select=select, checkpoint=checkpoint, random_state=seed
     )
     rivals = fit_estimator.rivals(job, known)
+    if checkpoint and checkpoint.parent == out:
+        out.mkdir(parents=True, exist_ok=True)
 
     try:
         estimator.fit(job.train.X, job.train.y, sample_weight=job.train.weights)

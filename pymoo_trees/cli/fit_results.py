@@ -64,7 +64,8 @@ def present(
     if reason:
         tell(f"The search ended early: {reason}.")
     chosen = front.index(model)
-    lines = ["", *front_lines(front, table, chosen)]
+    meaning = _error_meaning(estimator, job)
+    lines = ["", *front_lines(front, table, chosen), f"The error is the {meaning}."]
     if rivals:
         lines += ["", "Your formulas, as written:", *table_lines(compared)]
     is_single = model.classes is None and len(model.targets) == 1
@@ -75,7 +76,8 @@ def present(
         from pymoo_trees.reports.fit import Fit, write_fit_report
 
         rows = f"{len(job.train.X):,}" + (f", and {len(job.test.X):,} for testing" if job.test else "")
-        facts = {**facts, "rows": rows, "search": search + (f" (ended early: {reason})" if reason else "")}
+        search += f" (ended early: {reason})" if reason else ""
+        facts = {**facts, "rows": rows, "search": search, "error": meaning}
         fit = Fit(front, model, table, job.train, job.test, estimator.history_, compared, facts)
         write_fit_report(folder / "report.html", fit)
     tell(f"Wrote {', '.join(name for name in _FILES if (folder / name).exists())} to {folder}.")
@@ -85,6 +87,13 @@ def suggest_predict(folder: Path, missing: Sequence[str]) -> None:
     """A model does not know the file's words for "no value", so the hint repeats them."""
     words = ["pymoo-trees", "predict", str(folder / "model.json"), "DATA", *(f"--missing={word}" for word in missing)]
     tell(f"To predict: {shlex.join(words)}")
+
+
+def _error_meaning(estimator: Any, job: Job) -> str:
+    loss = estimator.loss or estimator._presets[estimator.preset].classification_loss
+    if loss == "squared":
+        return "squared error over the classes" if job.is_classification else "leave-one-out mean squared error"
+    return {"error_rate": "share of rows misclassified", "log_loss": "log loss"}.get(loss, f"{loss} loss")
 
 
 def _compared(estimator: Any, job: Job, rivals: Mapping[str, Model]) -> pd.DataFrame:

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 _LARGEST_PICTURE = 60.0  # inches
 _LARGEST_OPEN_FORMULA = 40  # nodes; in a front's table, a longer formula is a click away
+_TABLE_STYLE = ".pt-front :is(th, td) { padding: 0 .6em; text-align: right; } .pt-front .pt-formula { margin: 0; }"
 
 
 def plot_model(model: Model, ax: Axes | None) -> Axes:
@@ -93,7 +94,7 @@ def front_html(front: Front) -> str:
             formula = f"<details><summary>{escape(inputs_used(model))}</summary>{formula}</details>"
         cells = "".join(f"<td>{value:{'d' if isinstance(value, int) else '.4g'}}</td>" for value in values)
         rows.append(f'<tr><th>{at}</th>{cells}<td style="text-align: left">{formula}</td></tr>')
-    return f"<div><style>{html.STYLE}</style><table>{''.join(rows)}</table></div>"
+    return f"<div><style>{html.STYLE}{_TABLE_STYLE}</style><table class='pt-front'>{''.join(rows)}</table></div>"
 
 
 def summary(model: Model) -> str:

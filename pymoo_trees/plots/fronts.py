@@ -35,13 +35,7 @@ def draw_front(
     _draw_chosen(ax, F, chosen)
     if spans_decades(F[:, 0]):
         ax.set_yscale("log")
-    if spans_decades(F[:, 1]):
-        ax.set_xscale("log")
-        if F[:, 1].max() <= 2000 * F[:, 1].min():
-            ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-        ax.xaxis.set_major_formatter("{x:g}")
-        ax.xaxis.set_minor_formatter(NullFormatter())
-    return _finish(ax, F, names)
+    return _finish(ax, F[:, 1], names)
 
 
 def draw_hypervolume(
@@ -69,7 +63,7 @@ def draw_hypervolume(
         ax.plot(x0, y0, "^", color=BLUE, markersize=10, label="greatest contribution")
     _draw_chosen(ax, F, chosen)
     ax.plot(right, top, "*", color=INK, markersize=12, label="reference point")
-    return _finish(ax, F, names)
+    return _finish(ax, F[:, 1], names, right)
 
 
 def _staircase(F: np.ndarray) -> np.ndarray:
@@ -80,7 +74,7 @@ def _staircase(F: np.ndarray) -> np.ndarray:
 
 def _draw_chosen(ax: Axes, F: np.ndarray, chosen: int | None) -> None:
     if chosen is not None:
-        ax.plot(*F[chosen, 1::-1], "o", color=RED, markersize=13, fillstyle="none", markeredgewidth=1.6, label="chosen")
+        ax.plot(*F[chosen, 1::-1], "o", color=RED, markersize=13, fillstyle="none", mew=1.6, zorder=4, label="chosen")
 
 
 def _draw_others(ax: Axes, others: np.ndarray | None) -> None:
@@ -88,10 +82,16 @@ def _draw_others(ax: Axes, others: np.ndarray | None) -> None:
         ax.plot(others[:, 1], others[:, 0], ".", color=GREY, label="other solutions")
 
 
-def _finish(ax: Axes, F: np.ndarray, names: Sequence[str]) -> Axes:
+def _finish(ax: Axes, x: np.ndarray, names: Sequence[str], *more_x: float) -> Axes:
     label_axes(ax, names[1], names[0])
-    if _is_whole(F[:, 1]) and ax.get_xscale() == "linear":
-        ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    if spans_decades(shown := [*x, *more_x]):
+        ax.set_xscale("log")
+        if max(shown) <= 500 * min(shown):
+            ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        ax.xaxis.set_major_formatter("{x:g}")
+        ax.xaxis.set_minor_formatter(NullFormatter())
+    elif _is_whole(x):
+        ax.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
     if ax.get_legend_handles_labels()[0]:
         ax.legend(loc="best", fontsize="small", framealpha=0.9, facecolor="#f7fafc", labelspacing=0.8, borderpad=0.7)
     return ax

@@ -19,6 +19,7 @@ FILLS = {
     "output": "#cdeed6",
 }
 _PAGE, _MARGIN, _GAP = 760.0, 12.0, 5.0
+_WIDEST_TREE = 1.3 * _PAGE  # still legible when it is shrunk to the page
 
 
 @dataclass
@@ -80,7 +81,7 @@ def arrange(graph: Graph) -> Layout:
 
 
 def _fitted(panel: Branch) -> list[Layout]:
-    if (upright := _tree(panel, sideways=False)).width <= _PAGE:
+    if (upright := _tree(panel, sideways=False)).width <= _WIDEST_TREE:
         return [upright]
     if len(panel.children) > 1 and all(child.kind == "output" for child in panel.children):
         return [piece for child in panel.children for piece in _fitted(Branch(child.label, child.kind, child.children))]
@@ -94,7 +95,7 @@ def _tree(root: Branch, sideways: bool) -> Layout:
     placed: list[tuple[Box, int, float]] = []
 
     def place(branch: Branch, level: int, start: float) -> tuple[Box, float, float]:
-        lines = [shortened(line, 26) for line in branch.label.split("\n")[:3]]
+        lines = [shortened(line, 26 if branch.kind == "input" else 48) for line in branch.label.split("\n")[:3]]
         width = max(max(_text_width(line, FONT) for line in lines) + 8, 18)
         box = Box(0, 0, width, LINE * FONT * len(lines) + 4, lines, FILLS[branch.kind])
         first, end, centres = len(placed), start, []

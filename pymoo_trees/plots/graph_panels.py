@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pymoo_trees.plots.graph_data import Graph
 
 _MOST_OUTPUT_EDGES = 60
+_MOST_NODES_IN_ONE = 30  # in so small a drawing, only a part that is used twice needs a name
 
 
 @dataclass
@@ -28,6 +29,8 @@ def panels_of(graph: Graph) -> list[Branch]:
     uses = Counter(child for child, _, _ in graph.edges)
     is_neural = any(node.kind == "neuron" for node in graph.nodes)
     crossing = {c for c, p, _ in graph.edges if graph.nodes[c].group != graph.nodes[p].group and not is_neural}
+    if len(graph.nodes) <= _MOST_NODES_IN_ONE:
+        crossing = set()
     modules = [at for at in range(len(graph.nodes)) if children[at] and (uses[at] > 1 or at in crossing)]
     names = {at: f"φ{number}" for number, at in enumerate(modules)}
 

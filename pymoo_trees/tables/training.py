@@ -78,12 +78,16 @@ def _is_usable(column: pd.Series) -> bool:
     if name.startswith(UNNAMED) and values.is_unique:
         _warn(f"Left out the column {name!r}, which has no heading and seems to number or name the rows.")
         return False
-    if len(values) < _FEWEST_ROWS:
+    if len(column) < _FEWEST_ROWS:
         return True
     if is_text and values.nunique() > 0.9 * len(values):
-        _warn(f"Left out the column {name!r}: its text differs from row to row, like an identifier.")
+        _warn(f"Left out the column {name!r}: its text differs from row to row, like an identifier or notes.")
         return False
-    if not is_text and values.is_unique and (_IDENTIFIER_NAME.search(name) or (np.diff(values) == 1).all()):
+    if (
+        not is_text
+        and values.nunique() == len(column)
+        and (_IDENTIFIER_NAME.search(name) or (np.diff(values) == 1).all())
+    ):
         _warn(f"The column {name!r} looks like an identifier. If it is, leave it out with --ignore {name!r}.")
     return True
 

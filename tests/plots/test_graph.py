@@ -12,7 +12,7 @@ from pymoo_trees.plots.style import new_axes
 
 def test_a_shared_tree_is_drawn_once_and_named_where_it_is_used():
     labels = [text.get_text() for text in modular_model().plot(new_axes()).texts]
-    assert [labels.count(label) for label in ("×", "sin", "φ0", "φ1", "φ2")] == [1, 1, 3, 3, 2]
+    assert [labels.count(label) for label in ("×", "sin", "φ0", "φ1", "φ2")] == [1, 1, 3, 3, 0]
 
 
 def test_a_neural_tree_is_one_tree_with_its_classes_and_weights():

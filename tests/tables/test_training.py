@@ -28,6 +28,7 @@ def test_rows_without_a_target_are_dropped_and_counted(table):
         ("day", ["2024-01-31", "2024-02-01"] * 6, "holds dates", False),
         ("soil", ["peat", "PEAT."] * 6, "different categories", True),
         ("soil", ["peat", "n/a"] * 6, "--missing 'n/a'", True),
+        ("notes", ["hail", "deer", *[None] * 10], "or notes", False),
         ("notes", np.nan, "is empty", False),
     ],
 )

@@ -1,0 +1,222 @@
+import io
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import typer
+from browser import Page
+from cli_helpers import run
+from sklearn.metrics import r2_score
+
+import pymoo_trees as pt
+from pymoo_trees.cli import app
+from pymoo_trees.cli.fit_data import prepare
+
+SHORT = ("--n-gen", 3, "--pop-size", 20)
+MANUAL = (Path(__file__).parents[2] / "docs/command.md").read_text("utf-8")
+
+
+def plants():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"plot": rng.permutation(80), "water (l)": rng.uniform(1, 5, 80).round(2)})
+    table = table.assign(light=rng.uniform(1, 2, 80).round(2), soil=rng.choice(["clay", "peat", "sand"], 80))
+    table["height"] = (4 * table["water (l)"] * table["light"] + 9 * (table["soil"] == "peat")).round(3)
+    table.loc[[4, 9], "light"] = np.nan
+    return table
+
+
+PLANTS = plants()
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    PLANTS.to_csv("plants.csv", index=False)
+
+
+def fitted(arguments="", data="plants.csv --target height --ignore plot", report="--no-report"):
+    outcome = run("fit", *SHORT, *shlex.split(f"{data} {report} {arguments}"))
+    assert outcome.status == 0, outcome.err
+    return outcome
+
+
+def formulas(folder="results"):
+    return [model.to_text() for model in pt.load(f"{folder}/front.json")]
+
+
+def test_a_fit_prints_the_front_and_saves_what_it_printed():
+    _, out, err = fitted(report="")
+    model, front, table = pt.load("results/model.json"), pt.load("results/front.json"), pd.read_csv("results/front.csv")
+    assert f"height = {model}" in out
+    assert "The error is the leave-one-out mean squared error." in out
+    assert re.search(rf"^ *> {formulas().index(model.to_text())} ", out, re.MULTILINE)
+    assert table["train R²"].tolist() == pytest.approx([r2_score(PLANTS.height, one.predict(PLANTS)) for one in front])
+    assert table["formula"].str.removeprefix("'").tolist() == formulas()
+    assert "Models of height" in Page(Path("results/report.html").read_text("utf-8")).text
+    for message in "Task: regression", "80 rows of 3 inputs", "Categories: 3 in 'soil'", "2 in 'light'", "Generation 3":
+        assert message in err
+    predicted = pd.read_csv(io.StringIO(run("predict", "results/model.json", "plants.csv").out))
+    assert r2_score(PLANTS.height, predicted["predicted_height"]) > 0.9
+
+
+def test_the_command_is_the_estimator():
+    fitted("--seed 4 --loss huber --objectives error,size")
+    estimator = pt.ModularTreeRegressor(
+        n_gen=3, pop_size=20, random_state=4, loss="huber", objectives=["error", "size"]
+    )
+    estimator.fit(PLANTS[["water (l)", "light", "soil"]], PLANTS.height)
+    assert formulas() == [model.to_text() for model in estimator.front_]
+
+
+def test_a_messy_file_gives_the_front_of_the_clean_one():
+    fitted("--out clean")
+    messy = pd.concat([PLANTS, PLANTS[:2].assign(height=np.nan)]).assign(notes=np.nan)
+    text = "\ufeffTrial 7\n\n" + messy.to_csv(index=False, sep=";", decimal=",", na_rep="n/a").replace(";", " ; ")
+    Path("messy.csv").write_text(text, "utf-8", newline="\r\n")
+    messy.to_excel("messy.xlsx", index=False, startrow=2)
+    for name in "messy.csv", "messy.xlsx":
+        assert "Dropped 2 of 82 rows" in fitted(data=f"{name} --target HEIGHT --ignore Plot").err
+        assert formulas() == formulas("clean")
+
+
+@pytest.mark.parametrize(
+    ("data", "classes"),
+    [
+        ("--example iris", ["setosa", "versicolor", "virginica"]),
+        ("plants.csv --target soil --space modular", ["clay", "peat", "sand"]),
+        ("plants.csv --target grade --task classification", [1, 2]),
+        ("plants.csv --target tall", [False, True]),
+    ],
+)
+def test_labels_are_classified(data, classes):
+    PLANTS.assign(grade=1 + (PLANTS.height > 20), tall=PLANTS.height > 25).to_csv("plants.csv", index=False)
+    assert "Task: classification" in fitted(data=data, report="").err
+    assert pt.load("results/model.json").classes.tolist() == classes
+    assert "confusion matrix" in Path("results/report.html").read_text("utf-8")
+
+
+def test_several_targets_have_a_formula_each():
+    out = fitted(data="--example linnerud", report="").out
+    assert re.findall(r"^(\w+) = ", out, re.MULTILINE) == ["Weight", "Waist", "Pulse"]
+
+
+def test_test_rows_steer_nothing():
+    table = PLANTS.dropna().drop(columns="soil")
+    table.to_csv("plants.csv", index=False)
+    assert "62 rows of 2 inputs, and testing on 16 more" in fitted("--test-size 0.2 --out first").err
+    test = prepare(table, ["height"], None, None, [], test_size=0.2, seed=0).test
+    scores = [r2_score(test.y, model.predict(test.X)) for model in pt.load("first/front.json")]
+    assert pd.read_csv("first/front.csv")["test R²"].tolist() == pytest.approx(scores)
+    table.loc[test.X.index, ["light", "height"]] *= 3
+    table.to_csv("plants.csv", index=False)
+    fitted("--test-size 0.2")
+    for name in "model.json", "front.json":
+        assert Path("results", name).read_bytes() == Path("first", name).read_bytes()
+
+
+def test_rows_of_no_weight_count_for_nothing():
+    fitted("--out clean")
+    pd.concat([PLANTS.assign(w=1), PLANTS[:9].assign(w=0, height=-50)]).to_csv("weighted.csv", index=False)
+    fitted("--weights w", data="weighted.csv --target height --ignore plot")
+    assert formulas() == formulas("clean")
+
+
+def test_a_primitive_a_start_and_a_rival():
+    table = PLANTS.dropna().assign(height=lambda rows: 20 * rows["water (l)"] / (rows["water (l)"] + 1.5 * rows.light))
+    table.to_csv("plants.csv", index=False)
+    out = fitted("--primitive 'hill(x,k)=x/(x+k)' --start '15*hill(`water (l)`, 2*light)' --compare 10*light").out
+    np.testing.assert_allclose(pt.load("results/model.json").predict(table), table.height, rtol=1e-4)
+    size, loss, score = re.search(r"(\S+) +(\S+) +(\S+) +10\*light$", out, re.MULTILINE).groups()
+    assert (size, float(loss)) == ("3", pytest.approx(np.mean((10 * table.light - table.height) ** 2), rel=1e-3))
+    assert float(score) == pytest.approx(r2_score(table.height, 10 * table.light), abs=1e-4)
+
+
+def test_every_model_keeps_the_limits():
+    fitted("--max-size 12 --max-inputs 2 --decreasing light --functions add,mul,exp --no-nesting exp --n-gen 8")
+    for model in pt.load("results/front.json"):
+        assert model.formula_size <= 12
+        assert len(model.features) <= 2
+        assert set(re.findall(r"(\w+)\(", model.to_text())) <= {"exp", "fill"}
+        assert (model.predict(PLANTS.assign(light=1.9)) <= model.predict(PLANTS.assign(light=1.1))).all()
+
+
+def test_a_checkpoint_goes_on_to_the_unbroken_result():
+    fitted("--n-gen 6 --out unbroken")
+    fitted("--checkpoint results/search")
+    fitted("--checkpoint results/search --n-gen 6")
+    assert formulas() == formulas("unbroken")
+    status, _, err = run("fit", "--example", "diabetes", "--checkpoint", "results/search")
+    assert (status, "other data" in err) == (1, True)
+
+
+@pytest.mark.parametrize("option", ["--max-time 0.2", "--patience 1"])
+def test_a_search_that_stops_early_says_so(option):
+    assert "ended early" in fitted(f"--n-gen 1000000 {option}").err
+
+
+def test_ctrl_c_saves_the_front_so_far(monkeypatch):
+    update = pt.History.update
+
+    def interrupted(history, algorithm):
+        update(history, algorithm)
+        if len(history) == 3:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(pt.History, "update", interrupted)
+    status, out, err = run("fit", "--example", "diabetes", "--pop-size", 20, "--no-report")
+    assert (status, "Ctrl-C" in err) == (130, True)
+    assert str(pt.load("results/model.json")) in out
+
+
+def test_earlier_results_are_kept_unless_told_otherwise():
+    fitted("--seed 1")
+    first = formulas()
+    assert "earlier-1" in fitted("--seed 2").err
+    assert formulas("results/earlier-1") == first != formulas()
+    fitted("--seed 1 --overwrite")
+    assert (formulas(), Path("results/earlier-2").exists()) == (first, False)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("", "either a file"),
+        ("plants.csv", "--target. The columns are: plot, water (l)"),
+        ("nothing.csv --target y", "no file nothing.csv"),
+        ("plants.csv --target hieght", "Did you mean 'height'"),
+        ("plants.csv --target height --ignore height", "--ignore"),
+        ("plants.csv --target soil --task regression", "holds labels"),
+        ("plants.csv --target height --task classification", "continuous"),
+        ("plants.csv --target soil --start light", "apply to regression"),
+        ("--example irs", "Did you mean 'iris'"),
+        ("--example diabetes --preset papr", "Did you mean 'paper'"),
+        ("--example diabetes --objectives error,sise", "Did you mean 'size'"),
+        ("--example diabetes --functions add,tan", "'tan'"),
+        ("--example diabetes --compare 2*bmii", "Did you mean 'bmi'"),
+        ("--example diabetes --space neural", "only classify"),
+        ("--example diabetes --quantile 0.9 --loss huber", "cannot go with"),
+        ("--example diabetes --test-size 20", "share of the rows"),
+        ("--example diabetes --out plants.csv", "Cannot write to plants.csv"),
+    ],
+)
+def test_bad_input_gets_one_message_and_leaves_no_files(arguments, message):
+    status, out, err = run("fit", *arguments.split())
+    assert (status, out, err.count("Error:"), Path("results").exists()) == (1, "", 1, False)
+    assert message in err.splitlines()[-1]
+
+
+def test_the_manuals_commands_run():
+    lines = re.findall(r"^pymoo-trees (.*)$", MANUAL, re.MULTILINE)
+    assert len(lines) > 5
+    for line in lines:
+        status, _, err = run(*shlex.split(line), *(SHORT if line.startswith("fit") else ()))
+        assert status == 0, f"{line}\n{err}"
+
+
+def test_the_manual_has_every_option_and_no_other():
+    commands = typer.main.get_command(app).commands
+    options = {name for each in ("fit", "predict", "export") for one in commands[each].params for name in one.opts}
+    assert set(re.findall(r"--[a-z][a-z-]+", MANUAL)) == {name for name in options if name.startswith("--")}
