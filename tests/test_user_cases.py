@@ -243,7 +243,8 @@ def test_a_deeply_nested_formula_is_exported_as_it_stands():
     model = formula_model(text, Inputs.fit(X))
     # SymPy's automatic evaluation is what takes long, and it would change the count.
     assert sum(1 for _ in sympy.preorder_traversal(model.to_sympy())) == model.formula_size > 200
-    simplified = model.to_sympy(simplify=True, time_limit=0.2)
+    with pytest.warns(UserWarning, match="could not simplify"):
+        simplified = model.to_sympy(simplify=True, time_limit=0.01)
     np.testing.assert_allclose(
         value_of(simplified, dict(zip(model.inputs.columns, X.T, strict=True))), model.predict(X)
     )
@@ -252,15 +253,18 @@ def test_a_deeply_nested_formula_is_exported_as_it_stands():
 @both_trees
 def test_memory_is_not_rows_times_population(kind):
     X, y = table(kind, n_rows=500_000, noise=0.1)
-    y = y if is_regressor(estimator := tiny(kind, pop_size=100, n_gen=1)) else y == "high"
+    y = y if kind.endswith("Regressor") else y == "high"
+
+    def peak(pop_size):
+        tracemalloc.start()
+        try:
+            tiny(kind, pop_size=pop_size, n_gen=1).fit(X, y)
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
     tiny(kind).fit(*table(kind))  # compile first
-    tracemalloc.start()
-    try:
-        estimator.fit(X, y)
-        _, peak = tracemalloc.get_traced_memory()
-    finally:
-        tracemalloc.stop()
-    assert peak < 500_000 * 100 * 8 / 4
+    assert peak(110) - peak(10) < len(X) * 100 / 2  # half a byte for each row of each further individual
 
 
 @both_trees

@@ -33,7 +33,7 @@ class TreeEstimator(TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Search for a front and choose a model. Ctrl-C keeps the front so far, and then raises as usual."""
-        preset = self._check_settings()
+        preset = settings.resolve_preset(self, self._presets)
         search = Search(self.max_time, self.verbose)
         rows, validation = self._rows(X, y, sample_weight), None
         earlier = getattr(self, "_snapshot", None) if self.warm_start else None
@@ -54,9 +54,10 @@ class TreeEstimator(TransformerMixin, BaseEstimator):
                 file.resume(algorithm, job)
             front = Front(search.run(algorithm, partial(file.write, algorithm, job) if file else None))
 
+        self._loss, self._primitives = problem.loss, problem.space.primitives
         if validation is not None:
-            _validate(front, problem, validation)
-        self.model_ = self._first_choice(front, preset, problem, rows)
+            self._validate(front, validation)
+        self.model_ = self._first_choice(front, preset.select, rows)
         self.front_, self.history_, self.stop_reason_ = front, algorithm.callback, search.stop_reason
         self.n_evals_, self.n_gen_ = int(algorithm.evaluator.n_eval), max(0, algorithm.n_gen - 2)
         self._snapshot = snapshot.take(algorithm, job, exact=search.interrupt is None)
@@ -91,13 +92,9 @@ class TreeEstimator(TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         if X is not None:
             self._model_for(X)
-            rows = self._rows(X, y, sample_weight)
-            _validate(self.front_, self._problem(rows, self._check_settings()), rows)
+            self._validate(self.front_, self._rows(X, y, sample_weight))
         self.model_ = self.front_.best(rule)
         return self
-
-    def _check_settings(self) -> Preset:
-        return settings.resolve_preset(self, self._presets)
 
     def _rows(self, X: Any, y: Any, sample_weight: Any) -> Rows:
         if y is None:
@@ -116,12 +113,22 @@ class TreeEstimator(TransformerMixin, BaseEstimator):
     def _strata(self, y: Any) -> np.ndarray:
         return np.zeros(len(y), int)
 
-    def _first_choice(self, front: Front, preset: Preset, problem: Any, rows: Rows) -> Model:
-        return front.best(preset.select)
+    def _first_choice(self, front: Front, rule: Rule, rows: Rows) -> Model:
+        return front.best(rule)
+
+    def _errors(self, models: Sequence[Model], rows: Rows) -> list[float]:
+        """Each model's loss on these rows. One that is not finite on them gets infinity."""
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+            errors = [self._loss(model, *rows) for model in models]
+        return np.nan_to_num(errors, nan=np.inf, posinf=np.inf).tolist()
+
+    def _validate(self, front: Front, rows: Rows) -> None:
+        for model, error in zip(front, self._errors(front, rows), strict=True):
+            model.validation_error = error
 
     def _note_columns(self, table: Table) -> None:
         self.n_features_in_ = table.n_columns
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if table.is_frame and all(isinstance(label, str) for label in table.data.columns):
             self.feature_names_in_ = np.array(table.data.columns, object)
 
@@ -140,16 +147,3 @@ class TreeEstimator(TransformerMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
-
-
-def errors_on(models: Sequence[Model], problem: Any, rows: Rows) -> list[float]:
-    """Each model's loss on these rows. One that is not finite on them gets infinity."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", RuntimeWarning)
-        errors = [problem.error_of(model, rows.X, rows.y, rows.weights) for model in models]
-    return np.nan_to_num(errors, nan=np.inf, posinf=np.inf).tolist()
-
-
-def _validate(front: Front, problem: Any, rows: Rows) -> None:
-    for model, error in zip(front, errors_on(front, problem, rows), strict=True):
-        model.validation_error = error

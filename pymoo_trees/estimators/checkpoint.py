@@ -70,7 +70,7 @@ class Checkpoint:
         except (ValueError, LookupError, TypeError, RecursionError) as error:
             raise self._refusal(f"its search cannot be restored ({error})") from error
         if not scores_agree:
-            raise self._refusal("its models now score differently, so a loss, an objective or a constraint has changed")
+            raise self._refusal("its models now score differently, so a function of yours or the package has changed")
 
     def _read(self) -> None:
         if self.path.stat().st_size > MAX_BYTES + 2**16:

@@ -13,14 +13,16 @@ from sklearn.utils import check_array
 
 from pymoo_trees.algorithms.presets import MODULAR_PRESETS, Preset
 from pymoo_trees.errors import InputError
-from pymoo_trees.estimators.base import TreeEstimator, errors_on
+from pymoo_trees.estimators.base import TreeEstimator
 from pymoo_trees.estimators.rows import Rows
 from pymoo_trees.models.front import Front
 from pymoo_trees.models.knowledge import formula_model
 from pymoo_trees.models.model import Model
-from pymoo_trees.models.selection import Rule
+from pymoo_trees.models.selection import EXACT_FIT, Rule, regression_cost
 from pymoo_trees.problems.regression import RegressionProblem
 from pymoo_trees.trees.modular import ModularTrees
+
+_OUTLIER_DISTANCE = 6  # median residuals, which is four standard deviations of Gaussian noise
 
 
 class ModularTreeRegressor(RegressorMixin, TreeEstimator):
@@ -99,15 +101,14 @@ class ModularTreeRegressor(RegressorMixin, TreeEstimator):
 
     def compare(self, formulas: str | Sequence[str], X: Any, y: Any, sample_weight: Any = None) -> pd.DataFrame:
         """The loss on these rows of each formula, exactly as it is written, beside that of each member of the front."""
-        chosen, preset = self._model_for(X), self._check_settings()
-        rows = self._rows(X, y, sample_weight)
+        chosen, rows = self._model_for(X), self._rows(X, y, sample_weight)
         if len(chosen.targets) > 1:
             raise InputError(f"A formula predicts one target, but this estimator was fitted to {len(chosen.targets)}.")
-        given = _as_models(formulas, chosen, preset)
+        given = self._as_models(formulas, chosen)
         models = [*self.front_, *given]
         table = {
             "source": ["chosen" if model is chosen else "front" for model in self.front_] + ["given"] * len(given),
-            "error": errors_on(models, self._problem(rows, preset), rows),
+            "error": self._errors(models, rows),
             "formula_size": [model.formula_size for model in models],
             "formula": list(map(str, models)),
         }
@@ -135,14 +136,20 @@ class ModularTreeRegressor(RegressorMixin, TreeEstimator):
             n_jobs=1 if self.n_jobs is None else self.n_jobs,
         )
 
-    def _first_choice(self, front: Front, preset: Preset, problem: Any, rows: Rows) -> Model:
-        if self.start and self.select is None:
-            # The penalty for size must not hand back something worse than the user came with.
-            bar = min(errors_on(_as_models(self.start, front[0], preset), problem, rows))
-            errors = errors_on(front, problem, rows)
-            as_good = [model for model, error in zip(front, errors, strict=True) if error <= bar]
+    def _first_choice(self, front: Front, rule: Rule, rows: Rows) -> Model:
+        if self.select is not None:
+            return front.best(rule)
+        if self.start:  # the penalty for size must not hand back something worse than the user came with
+            bar = min(self._errors(self._as_models(self.start, front[0]), rows))
+            as_good = [model for model, error in zip(front, self._errors(front, rows), strict=True) if error <= bar]
             front = Front(as_good) if as_good else front
-        return front.best(preset.select)
+        if rule == "penalized" and self.loss in ("absolute", "huber"):
+            return _penalized_without_outliers(front, rows)
+        return front.best(rule)
+
+    def _as_models(self, formulas: str | Sequence[str], like: Model) -> list[Model]:
+        texts: Any = formulas if isinstance(formulas, list | tuple) else [formulas]
+        return [formula_model(text, like.inputs, self._primitives, like.targets[0]) for text in texts]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -150,6 +157,14 @@ class ModularTreeRegressor(RegressorMixin, TreeEstimator):
         return tags
 
 
-def _as_models(formulas: str | Sequence[str], like: Model, preset: Preset) -> list[Model]:
-    texts = formulas if isinstance(formulas, list | tuple) else [formulas]
-    return [formula_model(text, like.inputs, preset.space.primitives, like.targets[0]) for text in texts]
+def _penalized_without_outliers(front: Front, rows: Rows) -> Model:
+    """Outliers add so much to every model's loss that no term would seem worth its nodes. So residuals are capped."""
+
+    def squares(model: Model) -> np.ndarray:
+        return (np.ravel(rows.y) - model.predict(rows.X)) ** 2
+
+    medians = [np.median(squares(model)) for model in front]
+    rounding = EXACT_FIT * max(medians) + np.finfo(float).tiny
+    cap = _OUTLIER_DISTANCE**2 * max(min(medians), rounding)
+    errors = (np.average(squares(model).clip(rounding, cap), weights=rows.weights) for model in front)
+    return front[np.argmin(list(map(regression_cost, front, errors)))]

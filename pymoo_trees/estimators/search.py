@@ -15,6 +15,7 @@ from pymoo_trees.models.model import Model
 _SEARCH_SHARE = 0.75  # of max_time; the rest is for the final polish
 _LEAST_GAIN = 1e-3  # the fall in error that counts as progress
 _SAVE_INTERVAL = 1.0  # seconds
+_GRACE = 0.7  # seconds for finishing the front after Ctrl-C
 
 
 class Budget(MaximumGenerationTermination):
@@ -91,7 +92,7 @@ class Search:
             if not algorithm.is_initialized or best_member(algorithm)[0] > 0:
                 raise
             self.interrupt, self.stop_reason = interrupt, "interrupt"
-        return algorithm.problem.final_models(algorithm, time.monotonic())
+        return algorithm.problem.final_models(algorithm, time.monotonic() + _GRACE)
 
     def _evolve(self, algorithm: Algorithm, save: Callable[[], None] | None) -> None:
         self._end_lap()

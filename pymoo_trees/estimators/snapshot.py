@@ -18,6 +18,7 @@ from pymoo.core.sampling import Sampling
 
 from pymoo_trees.algorithms.presets import Preset
 from pymoo_trees.errors import InputError
+from pymoo_trees.operators.population import column, genomes_of
 from pymoo_trees.trees.genome import Genome
 
 # These say how long a search runs and what is done with its front. They never steer it.
@@ -58,7 +59,7 @@ def describe_job(estimator: Any, preset: Preset, problem: Any, weights: np.ndarr
     data = hashlib.sha256()
     for array in problem.X, problem.y, () if weights is None else weights:
         for start in range(0, len(array), _BLOCK_ROWS):
-            data.update(np.ascontiguousarray(array[start : start + _BLOCK_ROWS]))
+            data.update(np.asarray(array[start : start + _BLOCK_ROWS]).tobytes())
     return job | {"data": data.hexdigest()[:16]}
 
 
@@ -72,7 +73,7 @@ def can_resume(algorithm: Any) -> bool:
 
 def take(algorithm: Any, job: Job, exact: bool = True) -> Snapshot:
     members = algorithm.pop.tolist()
-    genomes = [member.X[0] for member in members]
+    genomes = genomes_of(algorithm.pop)
     if not (exact and can_resume(algorithm)):
         return Snapshot(job, algorithm.seed, genomes, None)
     optimum = set(map(id, algorithm.opt.tolist()))
@@ -99,7 +100,7 @@ def restore(snapshot: Snapshot, algorithm: Any) -> bool:
         part.set_state(state["parts"][name])
     if state["hyperplane"] is not None:
         vars(algorithm.survival.norm).update(state["hyperplane"])
-    algorithm.pop = pop = Population.new(X=_column(snapshot.genomes))
+    algorithm.pop = pop = Population.new(X=column(snapshot.genomes))
     algorithm.evaluator.eval(algorithm.problem, pop, algorithm=algorithm)
     for key, values in state["marks"].items():
         pop.set(key, values)
@@ -133,7 +134,7 @@ class _Reuse(Sampling):
         self.genomes, self.sampling = genomes, sampling
 
     def _do(self, problem: Any, n_samples: int, **kwargs: Any) -> np.ndarray:
-        X = _column(self.genomes[:n_samples])
+        X = column(self.genomes[:n_samples])
         if len(X) == n_samples:
             return X
         return np.vstack([X, self.sampling.do(problem, n_samples - len(X), **kwargs).get("X")])
@@ -151,10 +152,6 @@ def _stateful_parts(algorithm: Any) -> Iterator[tuple[str, Any]]:
 
 def _scores(members: list[Any]) -> np.ndarray:
     return np.array([(member.get("error"), *member.F, *np.ravel(member.G)) for member in members], float)
-
-
-def _column(genomes: list[Genome]) -> np.ndarray:
-    return np.array(genomes, object)[:, None]
 
 
 def _plain(value: Any, depth: int = 0) -> Any:

@@ -60,7 +60,7 @@ class Monotonic:
             box, pieces = [ANY] * len(names), [ANY]
         else:
             box = ranges.tolist()
-            pieces = list(pairwise(np.linspace(*box[column], self.pieces + 1).tolist()))
+            pieces = list(pairwise(np.linspace(box[column][0], box[column][1], self.pieces + 1).tolist()))
         return max(self._violation(slope) for piece in pieces for slope in _slopes(model, box, column, piece))
 
     def _violation(self, slope: Interval) -> float:

@@ -3,13 +3,12 @@
 import inspect
 from typing import Any
 
-from pymoo_trees.problems.base import TreeProblem
-from pymoo_trees.problems.classification import ClassificationProblem
-from pymoo_trees.problems.regression import RegressionProblem
-
 from pymoo_trees.errors import unknown
+from pymoo_trees.problems.base import TreeProblem
 from pymoo_trees.problems.cart import Cart
+from pymoo_trees.problems.classification import ClassificationProblem
 from pymoo_trees.problems.datasets import DATASET_NAMES, load_dataset
+from pymoo_trees.problems.regression import RegressionProblem
 
 
 def list_problems() -> list[str]:

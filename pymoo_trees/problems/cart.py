@@ -6,10 +6,10 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from pymoo_trees.problems.base import TreeProblem
 
 from pymoo_trees.errors import InputError, check_integer
 from pymoo_trees.models.model import Model
+from pymoo_trees.problems.base import TreeProblem
 from pymoo_trees.trees.modular import ModularTrees
 from pymoo_trees.trees.neural import NeuralTrees
 
@@ -32,8 +32,8 @@ class Cart(TreeProblem):
             raise InputError(f"noise must be a number of at least 0, not {noise!r}.")
         super().__init__(space or ModularTrees(n_trees=3, max_depth=4), ["position", "speed"], n_outputs=1, n_obj=2)
         generator = np.random.default_rng(seed)
-        self.starts = generator.uniform(-1, 1, (N_STARTS, 2)).tolist()
-        self.gusts = generator.normal(0, noise, (N_STARTS, N_STEPS)).tolist()
+        self.starts: list[list[float]] = generator.uniform(-1, 1, (N_STARTS, 2)).tolist()
+        self.gusts: list[list[float]] = generator.normal(0, noise, (N_STARTS, N_STEPS)).tolist()
 
     def evaluate_model(self, model: Model, out: dict[str, Any]) -> None:
         costs = self.simulate(model.function())

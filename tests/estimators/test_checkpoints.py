@@ -6,14 +6,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 from estimator_helpers import Interrupter, outcome, table, tiny
-from pymoo_trees.algorithms.presets import MODULAR_PRESETS, NEURAL_PRESETS
 
 import pymoo_trees as pt
+from pymoo_trees.algorithms.presets import MODULAR_PRESETS, NEURAL_PRESETS
 from pymoo_trees.estimators import checkpoint
 from pymoo_trees.estimators.checkpoint import Checkpoint
 
 X, y = table(noise=0.1)
 REGRESSOR, NEURAL = "ModularTreeRegressor", "NeuralTreeClassifier"
+
+
+def size_within(limit):
+    return lambda model: model.size - limit
 
 
 @pytest.fixture
@@ -88,11 +92,11 @@ def test_a_finished_search_is_not_run_again_and_keeps_its_seed(path):
         ({}, (X, y, 1 + np.arange(60)), "other data"),
         ({"random_state": 1}, (X, y), r"other settings \(random_state\)"),
         ({"space": {"n_trees": 4}, "pop_size": 8}, (X, y), r"other settings \(pop_size, space\)"),
-        ({"constraints": lambda model: model.size - 30}, (X, y), "score differently"),
+        ({"constraints": size_within(300)}, (X, y), "score differently"),
     ],
 )
 def test_other_data_or_settings_are_refused_and_the_file_is_kept(path, params, rows, message):
-    estimator = tiny(checkpoint=path, n_gen=1, constraints=lambda model: model.size - 500).fit(X, y)
+    estimator = tiny(checkpoint=path, n_gen=1, constraints=size_within(500)).fit(X, y)
     saved = path.read_bytes()
     with pytest.raises(pt.InputError, match=message):
         estimator.set_params(**params).fit(*rows)
@@ -148,9 +152,10 @@ def test_a_file_past_the_limit_is_refused(path, monkeypatch):
 def sample_fit(path, n_gen):
     """`sample_fit(path, 2)` wrote the sample."""
     rows = np.array([[a, b] for a in range(1, 5) for b in range(1, 5)], float)
-    space = pt.ModularTrees(2, 3, (1, 2), ("add", "mul"), None, None, True, True, False)
-    estimator = tiny(algorithm="nsga3", space=space, objectives=("error", "size"), pop_size=4, n_gen=n_gen)
-    return estimator.set_params(checkpoint=path).fit(rows, rows[:, 0] % rows[:, 1])
+    space = {"n_trees": 2, "functions": ["add", "mul"]}
+    return tiny(preset="paper", space=space, pop_size=4, n_gen=n_gen, checkpoint=path).fit(
+        rows, rows[:, 0] % rows[:, 1]
+    )
 
 
 def test_the_sample_of_version_1_resumes(path):

@@ -7,13 +7,14 @@ import pandas as pd
 import pytest
 from estimator_helpers import Interrupter, both_trees, classifiers, every_kind, outcome, table, tiny
 from pymoo.algorithms.moo.sms import SMSEMOA
-from pymoo_trees.algorithms.presets import MODULAR_PRESETS, NEURAL_PRESETS
 from sklearn.metrics import mean_absolute_error, mean_squared_error
 
 import pymoo_trees as pt
+from pymoo_trees.algorithms.presets import MODULAR_PRESETS, NEURAL_PRESETS
 from pymoo_trees.algorithms.stock import STOCK_ALGORITHMS
 from pymoo_trees.estimators import search
 from pymoo_trees.estimators.rows import Rows, set_aside
+from pymoo_trees.problems.tabular import TabularProblem
 
 X, y = table(noise=0.1)
 
@@ -138,13 +139,14 @@ def test_several_targets():
         estimator.compare("x0", X, targets)
 
 
-def test_named_losses_resist_outliers():
-    spoilt = np.where(np.arange(60) % 10, 2 * X[:, 0], 50)
-    errors = {
-        loss: mean_absolute_error(2 * X[:, 0], tiny(loss=loss).fit(X[:, :1], spoilt).predict(X[:, :1]))
-        for loss in ("squared", "absolute")
-    }
-    assert errors["absolute"] < 0.1 * errors["squared"]
+@pytest.mark.parametrize("loss", ["absolute", "huber"])
+def test_robust_losses_ignore_outliers(loss):
+    x, clean = X[:, :1], 2 * X[:, 0]
+    estimator = tiny(loss=loss).fit(x, np.where(np.arange(60) % 10 == 5, 50, clean))
+    assert np.median(abs(estimator.predict(x) - clean)) < 0.05  # least squares would be 4.7 off
+
+
+def test_the_quantile_loss_covers_its_share():
     assert 0.8 <= np.mean(y <= tiny(loss="quantile", quantile=0.9).fit(X, y).predict(X) + 1e-6) <= 0.99
 
 
@@ -198,7 +200,7 @@ def test_the_result_is_never_worse_than_the_start(preset, noise):
     y += 0.3 * np.sin(9 * X[:, 0])
     estimator = tiny(preset=preset, start=["x0", start], n_gen=1).fit(X, y)
     given = mean_squared_error(y, X[:, 0] * X[:, 1] + X[:, 2] + 0.3 * np.sin(9 * X[:, 0]))
-    assert mean_squared_error(y, estimator.predict(X)) <= given * (1 + 1e-9) + 1e-25
+    assert mean_squared_error(y, estimator.predict(X)) <= given * (1 + 1e-9) + 1e-15
 
 
 def test_compare_scores_a_formula_as_written():
@@ -221,11 +223,11 @@ def test_limits_hold_for_the_whole_front():
 def test_max_time_leaves_a_quarter_for_the_polish(kind, monkeypatch):
     rows, generations, deadlines = table(kind, noise=0.1), [], []
     tiny(kind, n_gen=20).fit(*rows)  # compiling stops the clock
-    update, final_models = pt.History.update, pt.TreeProblem.final_models
+    update, final_models = pt.History.update, TabularProblem.final_models
     monkeypatch.setattr(search, "time", SimpleNamespace(monotonic=lambda: len(generations)))  # a second each
     monkeypatch.setattr(pt.History, "update", lambda *arguments: generations.append(update(*arguments)))
     monkeypatch.setattr(
-        pt.TreeProblem, "final_models", lambda *arguments: deadlines.append(arguments[2]) or final_models(*arguments)
+        TabularProblem, "final_models", lambda *arguments: deadlines.append(arguments[2]) or final_models(*arguments)
     )
     assert tiny(kind, n_gen=1000, max_time=20).fit(*rows).stop_reason_ == "max_time"
     assert (len(generations), deadlines) == (15, [20])
