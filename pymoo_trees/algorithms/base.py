@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import inspect
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -55,6 +56,17 @@ class TreeAlgorithm(GeneticAlgorithm):
         self.output = self.output or (MultiObjectiveOutput() if problem.n_obj > 1 else SingleObjectiveOutput())
         self.termination = self.termination or MaximumGenerationTermination(self._generations(problem) + 1)
         return super().setup(problem, **kwargs)
+
+    def next(self) -> None:
+        # A generation makes thousands of short-lived objects and no cycles. Collecting in its midst ages them, which
+        # sets off sweeps of the whole process.
+        was_enabled = gc.isenabled()
+        gc.disable()
+        try:
+            super().next()
+        finally:
+            if was_enabled:
+                gc.enable()
 
     def _generations(self, problem: Any) -> int:
         raise NotImplementedError
@@ -110,7 +122,7 @@ class TreeAlgorithm(GeneticAlgorithm):
     def _set_optimum(self) -> None:
         violations = violations_of(self.problem, self.pop)
         pop = self.pop[violations <= violations.min()]
-        F = np.array([member.F for member in pop.tolist()])
+        F = np.array([member._F for member in pop.tolist()])
         self.opt = pop[[F.argmin()] if F.shape[1] == 1 else NonDominatedSorting().do(F, only_non_dominated_front=True)]
 
     def get_state(self) -> dict[str, Any]:

@@ -62,6 +62,13 @@ def finish(work: Any, draft: Any) -> None:
 
 
 @inner
+def finish_if(work: Any, has_changed: bool) -> None:
+    """Hand the child back, or else nothing, which stands for the genome whose index is the job's."""
+    work.child.length *= has_changed
+    finish(work, work.child)
+
+
+@inner
 def append(draft: Any, op: int, arity: int, index: int) -> Any:
     node = draft.nodes[draft.length]
     draft.length += 1

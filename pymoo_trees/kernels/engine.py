@@ -72,7 +72,7 @@ class Engine:
                     work["misfit"] = 0
                     raise InputError(f"Every genome of this problem must have {self.n_trees} trees.")
                 if count := work["n_finished"]:
-                    finished[at] = unpack(work["finished"], work["ends"][: count + 1])
+                    finished[at] = unpack(work["finished"], work["ends"][: count + 1], genomes[first:last])
 
         if n_threads > 1 and self._pool is None:
             self._pool = ThreadPoolExecutor(self.n_threads - 1)

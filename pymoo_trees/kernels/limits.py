@@ -3,7 +3,7 @@
 from typing import Any
 
 from pymoo_trees.kernels.chance import below
-from pymoo_trees.kernels.draft import append, copy_tree, extend, finish, graft, load, measure_depths, splice, subtree_end
+from pymoo_trees.kernels.draft import append, copy_tree, extend, finish, finish_if, graft, load, measure_depths, splice, subtree_end
 from pymoo_trees.kernels.growth import append_neural_leaf, append_terminal, draw_terminal
 from pymoo_trees.kernels.jit import inner, kernel
 from pymoo_trees.trees import nodes as op
@@ -22,16 +22,17 @@ def is_legal(work: Any, node: Any, tree: int) -> bool:
 
 
 @inner
-def limit_modular(work: Any) -> None:
-    """Put a leaf in place of whatever is too deep or not allowed: one of its own leaves if it can."""
-    child, piece = work.child, work.piece
+def limit_modular(work: Any) -> bool:
+    """Put a leaf in place of whatever is too deep or not allowed: one of its own leaves if it can. True if it did."""
+    child, piece, has_changed = work.child, work.piece, False
     for tree in range(child.n_trees):
         at = child.roots[tree]
-        child.nodes[at].closed &= work.gates
+        if child.nodes[at].closed and not work.gates:
+            child.nodes[at].closed, has_changed = 0, True
         measure_depths(work, child, at)
         while at < child.roots[tree + 1]:
             if not is_legal(work, child.nodes[at], tree) or (child.nodes[at].arity and work.depths[at] >= work.max_depth):
-                leaf, piece.length = at, 0
+                leaf, piece.length, has_changed = at, 0, True
                 while child.nodes[leaf].arity:
                     leaf += 1
                 if is_legal(work, child.nodes[leaf], tree):
@@ -41,6 +42,7 @@ def limit_modular(work: Any) -> None:
                 graft(child, at, piece, 0)
                 measure_depths(work, child, child.roots[tree])
             at += 1
+    return has_changed
 
 
 @inner
@@ -85,21 +87,23 @@ def enforce_limits(works: Any, nodes: Any, starts: Any, first: int, last: int, s
         load(work, work.child, nodes, starts, job)
         if work.neural:
             limit_neural(work)
-        else:
-            limit_modular(work)
-        finish(work, work.child)
+        finish_if(work, work.neural > 0 or limit_modular(work))
 
 
 @kernel
-def restore_deep_trees(works: Any, nodes: Any, starts: Any, first: int, last: int, seeds: Any, families: Any) -> None:
-    """A tree that is too deep gives way to a parent's. A family is a child's index, then those of its two parents."""
+def restore_deep_trees(works: Any, nodes: Any, starts: Any, first: int, last: int, seeds: Any, parents: Any) -> None:
+    """A tree that is too deep gives way to a parent's. `parents` has the index of each child's pair."""
     work = works[0]
     for job in range(first, last):
         work.seed = seeds[job]
-        load(work, work.child, nodes, starts, families[job, 0])
-        load(work, work.mate, nodes, starts, families[job, 1])
-        load(work, work.best, nodes, starts, families[job, 2])
+        load(work, work.child, nodes, starts, job)
+        has_changed = False
         for tree in range(work.n_trees):
-            if measure_depths(work, work.child, work.child.roots[tree]) > work.max_depth:
+            root = work.child.roots[tree]
+            if work.child.roots[tree + 1] - root > work.max_depth + 1 and measure_depths(work, work.child, root) > work.max_depth:
+                if not has_changed:
+                    load(work, work.mate, nodes, starts, parents[job])
+                    load(work, work.best, nodes, starts, parents[job] + 1)
                 copy_tree(work.child, tree, work.mate if below(work, 2) else work.best, tree)
-        finish(work, work.child)
+                has_changed = True
+        finish_if(work, has_changed)

@@ -65,12 +65,33 @@ def _scale(builder: ir.IRBuilder, rows: Any, column: Any, factor: Any) -> None:
         store(load(builder, column, row) * load(builder, factor), column, row)
 
 
-@generated()
-def _scale_and_square(builder: ir.IRBuilder, column: Any, factor: Any, squares: Any) -> None:
-    for part in map(ir.IntType(64), _PARTS):
-        scaled = load(builder, column, part) * load(builder, factor)
-        store(scaled, column, part)
-        store(load(builder, squares, part) + scaled * scaled, squares, part)
+def _substitute(height: int) -> Any:
+    """Forward substitution for `height` more columns of 32 rows. The results join `lanes`, and their squares a sum."""
+
+    def emit(builder: ir.IRBuilder, done: Any, columns: Any, stride: Any, factor: Any, lanes: Any, squares: Any) -> None:
+        def entry(row: Any, column: int) -> Any:
+            return load(builder, builder.load(_at(builder, _at(builder, factor, row, SIDE), column)))
+
+        parts = [done.type(part) for part in _PARTS]
+        sums = [[Variable(builder, load(builder, _at(builder, columns, i, stride), p)) for p in parts] for i in range(height)]
+        with loop(builder, done, 1) as j:
+            earlier = [load(builder, _at(builder, lanes, j, ROW_MULTIPLE), part) for part in parts]
+            for i in range(height):
+                for total, value in zip(sums[i], earlier, strict=True):
+                    total.set(total.get() - entry(j, i) * value)
+        for i in range(height):
+            row = builder.add(done, done.type(i))
+            for at, part in enumerate(parts):
+                value = sums[i][at].get() * entry(row, i)
+                store(value, _at(builder, lanes, row, ROW_MULTIPLE), part)
+                store(load(builder, squares, part) + value * value, squares, part)
+                for later in range(i + 1, height):
+                    sums[later][at].set(sums[later][at].get() - entry(row, later) * value)
+
+    return generated()(emit)
+
+
+_substitute_one, _substitute_four = _substitute(1), _substitute(4)
 
 
 @inner
@@ -155,7 +176,8 @@ def leverages(work: Any, rows: int, factor: Any, size: int) -> None:
     for row in range(rows):
         work.leverage[row] = 0.0
     for row in range(0, rows, ROW_MULTIPLE):
-        for i in range(size):
-            out, start = pointer(lanes, i * ROW_MULTIPLE), pointer(design_column(work, i), row)
-            subtract_columns(ROW_MULTIPLE, out, start, lanes, ROW_MULTIPLE, pointer(factor, i), SIDE, i)
-            _scale_and_square(out, factor[i, i], pointer(work.leverage, row))
+        squares = pointer(work.leverage, row)
+        for i in range(size % 4):
+            _substitute_one(i, pointer(design_column(work, i), row), work.stride, pointer(factor, i), lanes, squares)
+        for i in range(size % 4, size, 4):
+            _substitute_four(i, pointer(design_column(work, i), row), work.stride, pointer(factor, i), lanes, squares)

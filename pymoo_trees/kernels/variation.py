@@ -3,7 +3,7 @@
 from typing import Any
 
 from pymoo_trees.kernels.chance import below, log_uniform, normal, uniform
-from pymoo_trees.kernels.draft import copy_tree, exchange, finish, graft, load
+from pymoo_trees.kernels.draft import copy_tree, exchange, finish, finish_if, graft, load
 from pymoo_trees.kernels.growth import grow
 from pymoo_trees.kernels.jit import inner, kernel
 from pymoo_trees.trees import nodes as op
@@ -45,14 +45,16 @@ def mutate_subtrees(works: Any, nodes: Any, starts: Any, first: int, last: int, 
     work = works[0]
     for job in range(first, last):
         work.seed = seeds[job]
-        load(work, work.child, nodes, starts, job)
+        has_changed = False
         for turn in range(work.n_trees):
             tree = _tree_of_round(work, rates, turn)
             if tree >= 0:
-                work.piece.length = 0
+                if not has_changed:
+                    load(work, work.child, nodes, starts, job)
+                work.piece.length, has_changed = 0, True
                 grow(work, work.piece, tree, below(work, 3), True, guide)
                 graft(work.child, draw_position(work, work.child, tree), work.piece, 0)
-        finish(work, work.child)
+        finish_if(work, has_changed)
 
 
 @kernel

@@ -11,7 +11,7 @@ from pymoo.util import default_random_state
 
 from pymoo_trees.errors import InputError, check_share
 from pymoo_trees.kernels.engine import Engine
-from pymoo_trees.operators.population import column, genomes_of, population_of
+from pymoo_trees.operators.population import column, genomes_of, population_of, set_genomes
 from pymoo_trees.problems.base import TreeProblem
 from pymoo_trees.trees.genome import Genome
 from pymoo_trees.trees.modular import ModularTrees
@@ -80,7 +80,5 @@ class GenomeMutation(Mutation):
         pop = pop if inplace else population_of(genomes_of(pop))
         chosen = pop[random_state.random(len(pop)) < get(self.prob)]
         if len(chosen):
-            X = self._do(problem, column(genomes_of(chosen)), random_state=random_state, **kwargs)
-            for member, row in zip(chosen.tolist(), X, strict=True):
-                member.X = row
+            set_genomes(chosen, self._do(problem, column(genomes_of(chosen)), random_state=random_state, **kwargs))
         return pop

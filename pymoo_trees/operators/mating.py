@@ -8,11 +8,11 @@ from pymoo.core.population import Population
 
 from pymoo_trees.errors import InputError, check_share
 from pymoo_trees.kernels.limits import restore_deep_trees
-from pymoo_trees.operators.base import Generator, engine_of
+from pymoo_trees.operators.base import Generator
 from pymoo_trees.operators.crossover import MacroCrossover, SubtreeCrossover
 from pymoo_trees.operators.duplicates import TreeDuplicateElimination
 from pymoo_trees.operators.mutation import NeuronMutation, SubtreeMutation
-from pymoo_trees.operators.population import genomes_of, population_of, values_of
+from pymoo_trees.operators.population import column, genomes_of, population_of, set_genomes, values_of
 from pymoo_trees.operators.repair import TreeRepair
 from pymoo_trees.operators.selection import EpsilonLexicase, UniformSelection
 
@@ -122,11 +122,9 @@ class EitherMating(TreeMating):
 
 def restore_depth(problem: Any, children: Any, parents: np.ndarray, random_state: Generator) -> Any:
     """pymoo lists every mating's first child, then every mating's second."""
-    count, own = len(children), np.arange(len(children))
-    first_parent = count + 2 * (own % len(parents))
-    families, genomes = np.column_stack([own, first_parent, first_parent + 1]), genomes_of(children)
-    genomes += genomes_of(parents[:, [0, -1]])
-    return population_of(engine_of(problem, children).vary(restore_deep_trees, genomes, count, random_state, families))
+    count, genomes = len(children), genomes_of(children) + genomes_of(parents[:, [0, -1]])
+    pairs = count + 2 * (np.arange(count) % len(parents))
+    return set_genomes(children, column(problem._engine.vary(restore_deep_trees, genomes, count, random_state, pairs)))
 
 
 def diversity(pop: Any, reader: object) -> np.ndarray:

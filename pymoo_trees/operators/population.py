@@ -11,7 +11,16 @@ from pymoo.core.population import Population
 from pymoo_trees.errors import InputError
 from pymoo_trees.trees.genome import Genome
 
-_BLANK = vars(Individual())
+
+class _Member(Individual):
+    """An individual that shares the blank values which pymoo makes anew for each."""
+
+    def __init__(self, X: np.ndarray | None = None) -> None:
+        self._X, self.data, self.evaluated = X, {}, set()
+
+
+for _name, _blank in vars(Individual()).items():
+    setattr(_Member, _name, _blank)
 
 
 def column(genomes: Iterable[Genome]) -> np.ndarray:
@@ -20,16 +29,17 @@ def column(genomes: Iterable[Genome]) -> np.ndarray:
 
 
 def population_of(genomes: Iterable[Genome]) -> Population:
-    members = []
-    for row in column(genomes):
-        member = Individual.__new__(Individual)
-        member.__dict__ = {**_BLANK, "_X": row, "data": {}, "evaluated": set()}
-        members.append(member)
-    return np.fromiter(members, object, len(members)).view(Population)
+    return np.fromiter(map(_Member, column(genomes)), object).view(Population)
+
+
+def set_genomes(pop: Any, X: np.ndarray) -> Any:
+    for member, row in zip(pop.tolist(), X, strict=True):
+        member._X = row
+    return pop
 
 
 def genomes_of(pop: Any) -> list[Genome]:
-    return [member.X[0] for member in np.asarray(pop).ravel().tolist()]
+    return [member._X[0] for member in np.asarray(pop).ravel().tolist()]
 
 
 def values_of(pop: Any, key: str, reader: object) -> np.ndarray:
@@ -45,7 +55,7 @@ def fitness_of(pop: Any) -> np.ndarray:
     """The one objective or, if there are several, the error."""
     members = pop.tolist()
     if len(members[0].F) == 1:
-        return np.array([member.F[0] for member in members])
+        return np.array([member._F[0] for member in members])
     return np.array([member.data["error"] for member in members])
 
 

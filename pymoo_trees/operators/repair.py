@@ -10,7 +10,7 @@ from pymoo.util import default_random_state
 from pymoo_trees.errors import check_integer
 from pymoo_trees.kernels.limits import enforce_limits
 from pymoo_trees.operators.base import Generator, engine_of, is_tunable
-from pymoo_trees.operators.population import column, genomes_of
+from pymoo_trees.operators.population import column, genomes_of, set_genomes
 from pymoo_trees.problems.tabular import K
 from pymoo_trees.trees.genome import Genome
 
@@ -28,9 +28,7 @@ class TreeRepair(Repair):
         return column(self._repair(problem, X[:, 0].tolist(), random_state))
 
     def do(self, problem: Any, pop: Any, **kwargs: Any) -> Any:
-        for member, row in zip(pop.tolist(), self._do(problem, column(genomes_of(pop)), **kwargs), strict=True):
-            member.X = row
-        return pop
+        return set_genomes(pop, self._do(problem, column(genomes_of(pop)), **kwargs))
 
 
 class ConstantTuning(TreeRepair):

@@ -26,7 +26,7 @@ class EpsilonLexicase(Selection):
 
     def _by_case(self, problem: Any, pop: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         members = eligible(problem, pop)
-        errors = np.ascontiguousarray(values_of(pop[members], "cases", self).T, np.float32)
+        errors = values_of(pop[members], "cases", self).T.astype(np.float32, order="C")
         return members, errors, np.full(len(errors), np.nan)
 
 

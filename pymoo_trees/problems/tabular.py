@@ -219,7 +219,7 @@ class TabularProblem(TreeProblem):
         members = [one for one in result.pop.tolist() if one.F[0] < FAILED]
         members = [one for one in members if one.feas] or members
         genomes = [one.X[0] for one in members]
-        if members and (self._is_fitted or len(self.X) > _POLISH_ROWS):
+        if members and (self._is_fitted or self._is_modular or len(self.X) > _POLISH_ROWS):
             F = np.array([one.F if self.n_obj > 1 else (one.F[0], one.get("size")) for one in members])
             F, distinct = np.unique(F, axis=0, return_index=True)
             n_fronts = None if self.n_ieq_constr else K("N_FRONTS", 1)

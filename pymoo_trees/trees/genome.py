@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -160,10 +161,11 @@ def pack(genomes: Iterable[Genome]) -> tuple[np.ndarray, np.ndarray]:
     return np.frombuffer(bytearray().join(parts), NODE), starts
 
 
-def unpack(nodes: np.ndarray, starts: np.ndarray) -> list[Genome]:
+def unpack(nodes: np.ndarray, starts: np.ndarray, unchanged: Sequence[Genome] = ()) -> list[Genome]:
+    """The reverse of `pack`. Where a genome has no nodes, the one in that place of `unchanged` stands in."""
     data = nodes[: starts[-1]].view(np.uint8).data
-    bounds = (starts * NODE.itemsize).tolist()
-    return [from_bytes(data[start:end].tobytes()) for start, end in zip(bounds, bounds[1:], strict=False)]
+    bounds = enumerate(pairwise((starts * NODE.itemsize).tolist()))
+    return [from_bytes(data[start:end].tobytes()) if end > start else unchanged[at] for at, (start, end) in bounds]
 
 
 def _build(nodes: np.ndarray) -> tuple[Tree, ...]:
