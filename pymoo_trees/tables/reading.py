@@ -109,8 +109,10 @@ def _chosen(names: dict[int, str], ignore: Sequence[str], columns: Sequence[str]
         ignored = {find_column(headings, name) for name in ignore}
         chosen = [(at, name) for at, name in names.items() if name not in ignored]
     else:
-        if len(absent := [name for name in columns if not matching(headings, name)]) > 1:
-            raise _absent(absent, headings)
+        if absent := [repr(name) for name in columns if not matching(headings, name)]:
+            raise InputError(
+                f"Needed but missing: {', '.join(absent[:40])}. The table has: {', '.join(headings[:40])}."
+            )
         found = {name: find_column(headings, name) for name in columns}
         positions = {heading: at for at, heading in names.items()}
         chosen = [(positions[heading], name) for name, heading in found.items()]
@@ -123,9 +125,3 @@ def _chosen(names: dict[int, str], ignore: Sequence[str], columns: Sequence[str]
         wanted = " and ".join(repr(name) for at, name in chosen if at == shared[0])
         raise InputError(f"The columns {wanted} are needed, but the table has only {names[shared[0]]!r}.")
     return chosen
-
-
-def _absent(absent: list[str], headings: list[str]) -> InputError:
-    return InputError(
-        f"These columns are missing: {', '.join(absent[:40])}. The table has: {', '.join(headings[:40])}."
-    )

@@ -188,6 +188,7 @@ def test_earlier_results_are_kept_unless_told_otherwise():
         ("nothing.csv --target y", "no file nothing.csv"),
         ("plants.csv --target hieght", "Did you mean 'height'"),
         ("plants.csv --target height --ignore height", "--ignore"),
+        ("plants.csv --target height --ignore plot,soil", "Repeat the option"),
         ("plants.csv --target soil --task regression", "holds labels"),
         ("plants.csv --target height --task classification", "continuous"),
         ("plants.csv --target soil --start light", "apply to regression"),

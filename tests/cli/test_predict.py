@@ -99,7 +99,7 @@ def test_a_bad_file_gets_one_message(tmp_path, name, change, message):
         ("front.json new.csv --index 9", "numbered 0 to"),
         ("front.json new.csv --select nee", "Did you mean 'knee'"),
         ("model.json new.csv --probabilities", "needs a classifier"),
-        ("model.json new.csv --keep zip,unused", "Repeat the option"),
+        ("model.json new.csv --keep zip,unused", "missing: 'zip,unused'"),
     ],
 )
 def test_a_bad_option_gets_one_message(arguments, message):
