@@ -10,12 +10,17 @@ from pymoo_trees.operators.population import genomes_of
 
 
 class TreeDuplicateElimination(DuplicateElimination):
-    """Drops a genome that the population has. With `remember`, also one that passed at any earlier time in the run."""
+    """Drops offspring that repeat one another or the population. With `remember`, also any seen earlier in the run."""
 
     def __init__(self, remember: bool = False) -> None:
         super().__init__()
         self.remember = remember
         self._seen: set[int] = set()
+
+    def do(self, pop: Any, *others: Any, **kwargs: Any) -> Any:
+        kept = super().do(pop, *others, **kwargs)
+        # The first population comes alone. pymoo never refills it, and C-TAEA loops for ever on a short one.
+        return kept if others or kwargs else pop
 
     def _do(self, pop: Any, other: Any, is_duplicate: np.ndarray) -> np.ndarray:
         keys: list[Any] = [genome._data for genome in genomes_of(pop)]
