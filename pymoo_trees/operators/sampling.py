@@ -19,6 +19,8 @@ class TreeSampling(Sampling):
 
     def _do(self, problem: Any, n_samples: int, *args: Any, random_state: Generator, **kwargs: Any) -> np.ndarray:
         engine = engine_of(problem, self)
+        if problem._batch and "algorithm" in kwargs:  # a new run must not start on the rows where the last one ended
+            problem._use_batch(0)
         seeds = problem._seeds[:n_samples]
         if isinstance(problem.space, ModularTrees):
             return column(seeds + engine.vary(sample_modular, [], n_samples - len(seeds), random_state, NO_GUIDE))

@@ -67,7 +67,7 @@ class FrontSurvival(Survival):
             order = np.lexsort((F[:, size], F[:, error]))
             is_copy[order[1:]] = np.diff(F[order, error]) < K("COPY", 1e-6)
         F[:, error] += K("PRICE", 1.0) * F[:, size] / len(problem._engine.rows)
-        F[:, size] = np.log(F[:, size])
+        F[:, size] = np.log(np.maximum(F[:, size], 0.5))  # a constant model has no nodes
         return F, is_copy
 
 
