@@ -134,6 +134,10 @@ class RegressionProblem(TabularProblem):
         return Genome(terms[:n_trees] + [constant(0)] * (n_trees - len(terms)), gates)
 
     def _in_table_units(self, tree: Tree) -> Tree:
+        if tree.name == "constant" and tree.offset and self._is_fitted:
+            return constant(np.nextafter(tree.offset, np.inf))  # tuning would leave a round guess as it is
+        if tree.name == "pow" and tree.children[1].name == "constant":
+            return replace(tree, children=(self._in_table_units(tree.children[0]), tree.children[1]))
         if tree.name != "input":
             return replace(tree, children=tuple(map(self._in_table_units, tree.children)))
         leaf = affine(Tree("input", index=tree.index), self._table.spreads[tree.index], self._table.centres[tree.index])
