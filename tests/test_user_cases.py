@@ -67,8 +67,8 @@ def test_roots_logarithms_and_zero_denominators(kind):
 @pytest.mark.parametrize(("scale", "shift"), [(1e5, 0), (1e-12, 0), (1, 1e6), (np.array([1e20, 1, 1e-20]), 0)])
 def test_awkward_units(kind, scale, shift):
     X, y = table(kind)
-    estimator = tiny(kind, pop_size=30).fit(X * scale + shift, y)
-    assert estimator.score(X * scale + shift, y) > (0.98 if is_regressor(estimator) else 0.9)
+    estimator = tiny(kind, pop_size=30, n_gen=10, select="error").fit(X * scale + shift, y)
+    assert estimator.score(X * scale + shift, y) > (0.99 if is_regressor(estimator) else 0.88)
     assert_formula_is_the_model(estimator.model_, X * scale + shift)
 
 

@@ -85,7 +85,10 @@ def _space(given: Any, default: Any) -> Any:
     if given is None or isinstance(given, type(default)):
         return given or default
     if not isinstance(given, Mapping):
-        raise InputError(f"space must be a {type(default).__name__} or a dict of changes to it, not {given!r}.")
+        raise InputError(
+            f"space must be a {type(default).__name__} or a dict of changes to it, such as {{'max_depth': 3}}, "
+            f"not {given!r}."
+        )
     fields = [field.name for field in dataclasses.fields(default)]
     for key in given:
         if key not in fields:

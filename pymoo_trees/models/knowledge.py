@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import pairwise
 from math import inf
 from typing import TypeVar
 
 import numpy as np
 
-from pymoo_trees.errors import InputError, check_integer, unknown
+from pymoo_trees.errors import InputError, unknown
 from pymoo_trees.models.inputs import Inputs
 from pymoo_trees.models.intervals import ANY, FLAT, Bounds, Interval, node_bounds, plus, scale
 from pymoo_trees.models.model import Model
@@ -21,6 +20,8 @@ from pymoo_trees.trees.parser import parse_formula
 from pymoo_trees.trees.primitive import Primitive
 
 Value = TypeVar("Value")
+
+_HALVINGS = 5  # of a column's range, where the whole of it proves nothing
 
 
 def formula_model(text: str, inputs: Inputs, primitives: Sequence[Primitive] = (), target: str = "y") -> Model:
@@ -33,19 +34,16 @@ def formula_model(text: str, inputs: Inputs, primitives: Sequence[Primitive] = (
 class Monotonic:
     """The prediction never falls (or never rises) with `column`, anywhere within the training ranges.
 
-    Interval arithmetic proves it, and turns down some models that are in fact monotonic. Cutting the column's range
-    into more `pieces` turns down fewer, in that many times the time. With several targets it holds for each. For a
-    classifier it holds for the odds of each class against the one before it, in the order of `classes`.
+    Interval arithmetic proves it, and turns down some models that are in fact monotonic. With several targets it
+    holds for each. For a classifier it holds for the odds of each class against the one before it in `classes`.
     """
 
     column: str
     increasing: bool = True
-    pieces: int = 1
 
     def __post_init__(self) -> None:
         if not isinstance(self.increasing, (bool, np.bool_)):
             raise InputError(f"increasing must be True or False, not {self.increasing!r}.")
-        check_integer("pieces", self.pieces, 1, 1000)
 
     def __call__(self, model: Model) -> float:
         """0 if proven; otherwise the share of the slope's interval that has the wrong sign."""
@@ -56,12 +54,16 @@ class Monotonic:
         nodes = nodes_of(model.genome)
         if not np.any((nodes["index"] == column) & (nodes["op"] == INPUT)):
             return 0.0
-        if ranges is None:
-            box, pieces = [ANY] * len(names), [ANY]
-        else:
-            box = ranges.tolist()
-            pieces = list(pairwise(np.linspace(box[column][0], box[column][1], self.pieces + 1).tolist()))
-        return max(self._violation(slope) for piece in pieces for slope in _slopes(model, box, column, piece))
+        box = [ANY] * len(names) if ranges is None else ranges.tolist()
+
+        def violation(low: float, high: float, halvings: int) -> float:
+            share = max(map(self._violation, _slopes(model, box, column, (low, high))))
+            if not (share and halvings):
+                return share
+            middle = (low + high) / 2
+            return share if violation(low, middle, halvings - 1) or violation(middle, high, halvings - 1) else 0.0
+
+        return violation(box[column][0], box[column][1], 0 if ranges is None else _HALVINGS)
 
     def _violation(self, slope: Interval) -> float:
         low, high = slope if self.increasing else scale(slope, -1.0)

@@ -21,7 +21,7 @@ MAX_LENGTH = 20_000
 MAX_OPERANDS = 1_000
 
 ALIASES = {"ln": "log", "Abs": "abs", "Max": "max", "Min": "min"}  # the capitals are how SymPy prints them
-_CONSTANTS = {"pi": math.pi, "π": math.pi, "e": math.e, "E": math.e}
+_CONSTANTS = {"pi": math.pi, "π": math.pi, "e": math.e}
 _SIGNS = {"^": "**", "−": "-", "×": "*", "·": "*", "÷": "/"}
 _TOKEN = re.compile(
     r"""
@@ -38,7 +38,10 @@ _TOKEN = re.compile(
 def parse_formula(text: str, names: Sequence[str], primitives: Sequence[Primitive] = ()) -> Tree:
     """The tree of a formula in the inputs called `names`. A name with spaces or signs goes in backticks."""
     if not isinstance(text, str):
-        raise InputError(f"A formula must be text, such as '2*x0 + sin(x1)', not {type(text).__name__}.")
+        raise InputError(
+            f"A formula must be text, such as '2*x0 + sin(x1)', not {type(text).__name__}. "
+            "Use str(expression) or model.to_text()."
+        )
     if len(text) > MAX_LENGTH:
         raise InputError(f"The formula has {len(text):,} characters; the limit is {MAX_LENGTH:,}.")
     source, words = _to_python(text)
@@ -129,14 +132,16 @@ class _Builder:
             return Tree("input", index=index)
         if name in _CONSTANTS:
             return algebra.constant(_CONSTANTS[name])
-        raise self._unknown("name", name, list(self.inputs))
+        raise self._unknown("name", name, list(self.inputs), "For a parameter, write a first guess as a number.")
 
     def _call(self, name: str, syntax: Sequence[ast.expr], depth: int) -> Tree:
         own = {primitive.name: index for index, primitive in enumerate(self.primitives)}
         name = ALIASES.get(name, name)
         arities = FUNCTION_ARITIES | {primitive.name: primitive.arity for primitive in self.primitives}
         if name not in arities:
-            raise self._unknown("function", name, list(arities))
+            if name == "fill" and [type(part) for part in syntax[:1]] == [ast.Name] and len(syntax) == 2:
+                return self.build(syntax[0], depth)  # how a column with gaps is printed; the inputs fill them
+            raise self._unknown("function", name, list(arities), "A primitive must be among the space's functions.")
         if len(syntax) != arities[name] and not (name in ("max", "min") and len(syntax) > 2):
             noun = "argument" if arities[name] == 1 else "arguments"
             raise InputError(f"{name} takes {arities[name]} {noun}, not {len(syntax)}.")
@@ -147,10 +152,10 @@ class _Builder:
             return algebra.constant(algebra.value_of(self.primitives[own[name]].body, [a.offset for a in arguments]))
         return Tree("primitive", tuple(arguments), own[name])
 
-    def _unknown(self, kind: str, name: str, choices: list[str]) -> InputError:
+    def _unknown(self, kind: str, name: str, choices: list[str], hint: str) -> InputError:
         meant = [column for column in self.inputs if column.startswith(name) and not column.isidentifier()]
-        hint = f" Put an awkward name in backticks: `{meant[0]}`." if meant else ""
-        return InputError(f"{unknown(kind, name, choices)}{hint}")
+        hint = f"Put an awkward name in backticks: `{meant[0]}`." if meant else hint
+        return InputError(f"{unknown(kind, name, choices)} {hint}")
 
 
 def _too_deep() -> InputError:

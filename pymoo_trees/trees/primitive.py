@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
@@ -29,7 +29,7 @@ class Primitive:
 
     name: str
     arity: int
-    body: Tree
+    body: Tree = field(repr=False)
 
     def __init__(self, name: str, expression: Any, arguments: Sequence[Any] | None = None) -> None:
         import sympy  # slow to import, and loading a saved model does not need it

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
-from estimator_helpers import Interrupter, both_trees, classifiers, every_kind, outcome, table, tiny
+from estimator_helpers import Interrupter, both_trees, classifiers, every_kind, outcome, table, tiny, values
 from pymoo.algorithms.moo.sms import SMSEMOA
 from sklearn.metrics import mean_absolute_error, mean_squared_error
 
@@ -54,7 +54,7 @@ def test_stock_algorithms(algorithm):
         ({"algorithm": "nsga2", "algorithm_params": {"n_offspring": 3}}, "Did you mean 'n_offsprings'"),
         ({"objectives": ["eror"]}, "Did you mean 'error'"),
         ({"loss": "hubert"}, "Did you mean 'huber'"),
-        ({"start": "x0 + z"}, "Unknown name 'z'"),
+        ({"start": "exp(-E/x0)"}, "Unknown name 'E'.*first guess"),
         ({"n_gen": -1}, "n_gen must be"),
         ({"pop_size": 2.5}, "pop_size must be"),
         ({"max_time": 0}, "max_time must be"),
@@ -77,6 +77,7 @@ def test_bad_settings_are_named(params, message):
         ("ModularTreeRegressor", y, -np.ones(60), "not negative"),
         ("ModularTreeRegressor", y, np.zeros(60), "weight of zero"),
         ("NeuralTreeClassifier", y, None, "continuous"),
+        ("NeuralTreeClassifier", ["a"] * 60, None, "only one class"),
         ("NeuralTreeClassifier", ["a", "b", None] * 20, None, "row 2"),
         ("NeuralTreeClassifier", np.array(["a", 1] * 30, object), None, "mixes text"),
     ],
@@ -146,6 +147,17 @@ def test_robust_losses_ignore_outliers(loss):
     assert np.median(abs(estimator.predict(x) - clean)) < 0.05  # least squares would be 4.7 off
 
 
+@every_kind
+def test_a_function_as_the_loss(kind):
+    def loss(y_true, predicted):
+        return abs(predicted / y_true - 1) if predicted.ndim == 1 else abs(predicted[:, 1] - (y_true == "low"))
+
+    X, y = table(kind, noise=0.1)
+    weights = 1 + np.arange(60) % 3
+    for model in tiny(kind, loss=loss).fit(X, y, weights).front_:
+        assert model.error == pytest.approx(np.average(loss(y, values(model, X)), weights=weights))
+
+
 def test_the_quantile_loss_covers_its_share():
     assert 0.8 <= np.mean(y <= tiny(loss="quantile", quantile=0.9).fit(X, y).predict(X) + 1e-6) <= 0.99
 
@@ -203,6 +215,20 @@ def test_the_result_is_never_worse_than_the_start(preset, noise):
     assert mean_squared_error(y, estimator.predict(X)) <= given * (1 + 1e-9) + 1e-15
 
 
+def test_a_round_guess_inside_a_primitive_is_tuned():
+    space = {"functions": ["add", pt.Primitive.parse("saturation(s, k) = s / (k + s)")]}
+    estimator = tiny(space=space, start="4 * saturation(x0, 2)", n_gen=0).fit(X, 5 * X[:, 0] / (1.3 + X[:, 0]))
+    assert estimator.predict([[100, 1, 1]]) == pytest.approx(500 / 101.3, rel=1e-5)
+
+
+def test_a_printed_formula_reads_back():
+    frame = pd.DataFrame({"a b": np.where(np.arange(60) % 9, X[:, 0], np.nan), "c": np.where(X[:, 2] > 1.5, "p", "q")})
+    estimator = tiny(select="error").fit(frame, y)
+    scores = estimator.compare(text := estimator.model_.to_text(), frame, y).groupby("source").error.min()
+    assert "fill(" in text
+    assert scores["given"] == pytest.approx(scores["chosen"])
+
+
 def test_compare_scores_a_formula_as_written():
     estimator = tiny(loss="absolute").fit(X, y)
     scores = estimator.compare(["2*x0 + x2", "log(-x0)"], X, y)
@@ -217,6 +243,14 @@ def test_limits_hold_for_the_whole_front():
     for model in tiny(constraints=limits, pop_size=30).fit(X, y).front_:
         assert model.formula_size <= 15 and len(model.features) <= 2
         assert (model.predict(np.c_[X[:, 0].min() + 0 * y, X[:, 1:]]) >= model.predict(X) - 1e-12).all()
+
+
+@classifiers
+def test_a_classifier_can_be_monotonic_against_the_data(kind):
+    X, y = table(kind)  # "low", the second class, grows rarer with x0
+    for model in tiny(kind, constraints=pt.Monotonic("x0"), pop_size=30, n_gen=6).fit(X, y).front_:
+        at_lowest = model.predict_proba(np.c_[np.full(60, X[:, 0].min()), X[:, 1:]])
+        assert (at_lowest[:, 1] <= model.predict_proba(X)[:, 1] + 1e-12).all()
 
 
 @both_trees

@@ -26,6 +26,7 @@ def model(*trees, **keywords):
         ("x0 * x1^2", True, False),
         ("sqrt(x0) + log(x0) + tanh(x0) + x0^3 + x0^0.7", True, False),
         ("3 / x0", False, True),
+        ("x0 / (2 + x0)", True, False),  # only parts of the range prove it
         ("1 / (x0 - 3)", False, False),  # falls on both sides of its pole
         ("(x0 - 3)^3", True, False),
         ("(x0 - 3)^2", False, False),
@@ -46,12 +47,6 @@ def test_monotonic_on_cases_worked_by_hand(formula, rises, falls):
 def test_the_violation_is_graded():
     slight, gross = (pt.Monotonic("x0")(model(f"(x0 - {turn})^2")) for turn in (1.5, 4))
     assert (slight, gross) == pytest.approx((1 / 8, 3 / 4))
-
-
-def test_pieces_prove_more():
-    saturation = model("x0 / (2 + x0)")
-    assert pt.Monotonic("x0")(saturation) > 0
-    assert pt.Monotonic("x0", pieces=4)(saturation) == 0
 
 
 def test_monotonic_reads_coefficients_modules_and_classes():
