@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from pymoo.core.evaluator import Evaluator
 from pymoo.core.problem import Problem
-from search_helpers import NO_TREES, Y, classification, regression, scored, seeded
+from search_helpers import NO_TREES, Steering, Y, classification, regression, scored, seeded
 
 import pymoo_trees as pt
 
@@ -29,6 +29,10 @@ def test_front_survival_keeps_the_front_then_the_dominated_then_the_copies():
     pop = scored([0.1, 0.1, 1.0, 2.0, 0.001, 1.0], [5, 6, 1, 7, 9, 1])
     kept = survivors(pt.FrontSurvival(), pop, 4, regression())
     assert set(kept[:2]) == {2, 4} and kept[2:] == [0, 3]
+
+
+def test_front_survival_ranks_copies_last_with_no_table_too():
+    assert survivors(pt.FrontSurvival(), scored([1, 1, 2], [1, 1, 5]), 3, Steering()) == [0, 2, 1]
 
 
 def test_front_survival_makes_a_larger_model_pay_for_its_nodes():
