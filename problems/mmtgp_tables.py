@@ -32,7 +32,17 @@ def counts(paper):
     for title, methods, tables in COUNTS:
         if len(runs := paper.runs(title, methods)):
             for name, measure in tables.items():
-                paper.table(name, pt.Comparison(runs, measure).win_tie_loss())
+                comparison = pt.Comparison(runs, measure, over="datasets")
+                paper.table(name, comparison.win_tie_loss())
+                paper.table(f"{name}-overall", overall(comparison))
+
+
+def overall(comparison):
+    """Each method against the first, over the data sets' medians. This can tell them apart with few seeds."""
+    medians = comparison.table("median")
+    leads = medians.sub(medians.iloc[:, 0], axis=0) * (1 if comparison.higher_is_better else -1)
+    columns = {"median": medians.median(), "ahead": (leads > 0).sum(), "behind": (leads < 0).sum()}
+    return pd.DataFrame(columns | {"p": comparison.pairwise(None).iloc[0]})
 
 
 def bloat(paper):
