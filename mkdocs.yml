@@ -4,6 +4,7 @@ use_directory_urls: false  # so that the built pages also open from a folder
 theme:
   name: readthedocs
   highlightjs: false  # it would be fetched from the network
+extra_css: [style.css]
 
 nav:
   - Home: index.md
