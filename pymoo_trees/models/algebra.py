@@ -197,7 +197,7 @@ class Algebra(TermWriter):
             bounds = [self.node("number", (), _computed(f"{kind}imum", *(self.nodes[at][2] for at in bounds)))]
         ordered += bounds
         node = ordered[0] if len(ordered) == 1 else self.node(kind, tuple(ordered))
-        result = {((node, 1.0),): divisor}
+        result: Sum = {((node, 1.0),): divisor}
         accumulate(result, shared, 1.0)
         return result
 

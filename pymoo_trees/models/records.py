@@ -72,7 +72,8 @@ def genome_from_json(data: Any, n_inputs: int, primitives: Sequence[Primitive] =
     costs, total = [primitive.body.size for primitive in primitives], 0
     for position, items in enumerate(expect_list(data, list, "the trees", nodes.MAX_TREES)):
         counts = {nodes.INPUT: n_inputs, nodes.MODULE: position, nodes.PRIMITIVE: len(primitives)}
-        tree, lacking = [], 1
+        tree: list[Record] = []
+        lacking = 1
         for item in items:
             if not lacking:
                 raise InputError(f"tree {position} has nodes past its end.")

@@ -127,7 +127,8 @@ class TermWriter(NodeStore):
     def _sum(self, value: Sum) -> int:
         if len(set(value.values())) < len(value):
             value = self._grouped(value)
-        terms, lead = [], -1
+        terms: list[int] = []
+        lead = -1
         for monomial, coefficient in value.items():
             if monomial:
                 if lead < 0 and coefficient > 0:
