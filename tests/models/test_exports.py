@@ -1,7 +1,9 @@
 import ctypes
+import gc
 import re
 import shutil
 import subprocess
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -153,6 +155,26 @@ def test_a_large_formula_is_exported_and_simplify_gives_up():
     with pytest.warns(UserWarning, match="could not simplify"):
         assert model.to_sympy(simplify=True, time_limit=0.1) == formula
     assert model.formula_size > 200
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+def test_simplify_gives_up_though_time_runs_out_during_garbage_collection(monkeypatch):
+    now = [0.0]
+
+    def pass_the_deadline(*_):
+        now[0] = 1e9
+        (lambda: None)()
+
+    def simplify(formula):
+        gc.callbacks.append(pass_the_deadline)
+        gc.collect(0)
+        gc.callbacks.remove(pass_the_deadline)
+        return sympy.trigsimp(formula)
+
+    monkeypatch.setattr("sympy.simplify", simplify)
+    monkeypatch.setattr("pymoo_trees.models.exports.symbolic.time", SimpleNamespace(monotonic=lambda: now[0]))
+    with pytest.warns(UserWarning, match="could not simplify"):
+        model_of("sin(x)**2 + cos(x)**2").to_sympy(simplify=True)
 
 
 def test_text_reads_back_and_rounds_only_on_request():

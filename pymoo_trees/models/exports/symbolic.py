@@ -102,7 +102,7 @@ def _simplify(formula: sympy.Expr, size: int, inputs: Inputs) -> sympy.Expr:
         if sum(1 for _ in sympy.preorder_traversal(simpler)) > size:
             return formula
         bounds = dict(zip(inputs.names, [] if inputs.ranges is None else inputs.ranges, strict=False))
-        generator = np.random.default_rng(0)
+        generator: Any = np.random.default_rng(0)
         points = {symbol: generator.uniform(*bounds.get(symbol.name, (-3, 3)), size=64) for symbol in real}
         with np.errstate(all="ignore"):
             before, after = np.broadcast_arrays(_values(formula, points), _values(simpler, points))
@@ -134,9 +134,12 @@ def _before(deadline: float, function: Callable[..., Any], *arguments: Any) -> A
     """Call the function, and stop it at the deadline. Unlike a signal, a trace hook works in any thread."""
 
     def watch(frame: Any, *_: object) -> None:
-        # A generator may be running only because it is being collected, and then an exception would be swallowed.
-        if time.monotonic() > deadline and not frame.f_code.co_flags & inspect.CO_GENERATOR:
-            raise _OutOfTime
+        # A hook can raise only once, so it waits for a plain function of SymPy's. The garbage collector runs
+        # generators and others' callbacks and swallows their exceptions, and __exit__ restores SymPy's settings.
+        if time.monotonic() > deadline and frame.f_globals.get("__name__", "").startswith("sympy."):
+            code = frame.f_code
+            if not code.co_flags & inspect.CO_GENERATOR and not code.co_name.startswith("__"):
+                raise _OutOfTime
 
     previous = sys.gettrace()
     sys.settrace(watch)
