@@ -7,7 +7,7 @@ from pymoo_trees.kernels.chance import below
 from pymoo_trees.kernels.draft import append, finish, graft, load, measure_depths, subtree_end
 from pymoo_trees.kernels.growth import append_terminal, draw_terminal, grow
 from pymoo_trees.kernels.jit import inner, kernel
-from pymoo_trees.kernels.ridge import dot
+from pymoo_trees.kernels.linear import dot
 from pymoo_trees.kernels.tape import lower, lower_range, rows_in, run, values_of
 from pymoo_trees.kernels.variation import draw_position
 from pymoo_trees.trees import nodes as op

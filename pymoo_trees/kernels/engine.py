@@ -107,7 +107,8 @@ class Engine:
         work["allowed"][self._extra_ops] = 1
         if self.table is not None:
             work["table"], work["table_stride"] = self.table.columns.ctypes.data, self.table.columns.shape[1]
-            work["ranges"] = self.table.ranges.ctypes.data
+            for name in "near", "far", "columns_of":
+                work[name] = getattr(self.table, name).ctypes.data
         for name, value in self.settings.items():
             work[name] = value
         import os

@@ -3,13 +3,14 @@
 import math
 from typing import Any
 
-from pymoo_trees.kernels import ridge, softmax
+from pymoo_trees.kernels import linear, ridge, softmax
 from pymoo_trees.kernels.draft import load
 from pymoo_trees.kernels.jit import inner, kernel
 from pymoo_trees.kernels.simd import pointer
 from pymoo_trees.kernels.sizes import measure
+from pymoo_trees.kernels.slopes import find_params, list_slopes, set_pivots
 from pymoo_trees.kernels.tape import forward, lower, output_of
-from pymoo_trees.kernels.workspace import BLOCK, ERROR, FAILED, TRAIN_ERROR
+from pymoo_trees.kernels.workspace import BLOCK, ERROR, FAILED, TRAIN_ERROR, WILDNESS
 
 
 @inner
@@ -30,18 +31,25 @@ def score_modular(works: Any, nodes: Any, starts: Any, first: int, last: int, *r
     for job in range(first, last):
         load(work, work.child, nodes, starts, job)
         error, train_error, case_row = math.inf, math.inf, 0
-        if lower(work, False):
+        work.n_slopes = work.seed = 0
+        if work.fitted and work.knobs[30] == 0 and not ridge.is_robust(work) and lower(work, True):
+            find_params(work, 0, work.n_steps)
+            list_slopes(work)
+            forward(work, 0)
+            set_pivots(work, True)
+        if work.n_slopes or lower(work, False):
             error, train_error, case_row = ridge.cross_validate(work)
             measure(work, measures[job])
         if not _report(work, error, train_error, case_row, measures[job], cases[job]):
             continue
+        measures[job, WILDNESS] = ridge.wildness(work) if work.fitted else 0.0
         rows, total = min(work.n_rows, BLOCK) if work.n_rows <= BLOCK else forward(work, 0), 0.0
         for target in range(work.n_targets):
             coefficients[job, work.n_trees, target] = work.beta[target, 0]
         for output in range(work.n_outputs):
             tree, spread = work.outputs[output], math.sqrt(work.variances[output])
             if spread:  # all constants share the signature 0
-                signatures[job, tree] = ridge.dot(rows, output_of(work, output), pointer(work.probe, 0))
+                signatures[job, tree] = linear.dot(rows, output_of(work, output), pointer(work.probe, 0))
             for target in range(work.n_targets):
                 beta = coefficients[job, tree, target] = work.beta[target, 1 + output]
                 coefficients[job, work.n_trees, target] -= beta * work.shifts[output]

@@ -7,10 +7,14 @@ from llvmlite import ir
 from numba import types
 
 from pymoo_trees.kernels.jit import inner
-from pymoo_trees.kernels.simd import WIDTH, Variable, generated, load, loop, pointer, store
+from pymoo_trees.kernels.simd import WIDTH, Variable, generated, load, loop, pointer, rowsum, rowwise, store
 from pymoo_trees.kernels.workspace import ROW_MULTIPLE, SIDE
 
 _PARTS = range(0, ROW_MULTIPLE, WIDTH)
+
+shifted = rowwise(lambda s, z, shift: s * (z - shift))
+dot = rowsum(lambda a, b: a * b)
+total = rowsum(lambda a: a)
 
 
 def _at(builder: ir.IRBuilder, base: ir.Value, index: ir.Value | int, stride: ir.Value | int = 1) -> ir.Value:

@@ -5,7 +5,8 @@ from typing import Any
 
 from pymoo_trees.kernels import linear, ridge, softmax
 from pymoo_trees.kernels.chance import below, knob, log_uniform, normal, sign, uniform
-from pymoo_trees.kernels.descent import factor_hessian, find_params, inverse_column, set_pivots, value_of, write_slope
+from pymoo_trees.kernels.descent import factor_hessian, inverse_column, value_of
+from pymoo_trees.kernels.slopes import find_params, set_pivots, write_slope
 from pymoo_trees.kernels.draft import append, extend, finish, graft, load, measure_depths, splice, tree_at
 from pymoo_trees.kernels.jit import inner, kernel
 from pymoo_trees.kernels.linear import design_column
@@ -87,10 +88,10 @@ def _add_child(work: Any, label: int, n_trials: int, is_leaf: bool) -> None:
         for at in range(piece.length):
             work.step_of[at] = work.twins[at]
         run(work, 0, base, work.n_steps)
-        ridge.shifted(work.n_rows, column, adjoint_of(work, total), values_of(work, work.n_steps - 1), 0.0)
+        linear.shifted(work.n_rows, column, adjoint_of(work, total), values_of(work, work.n_steps - 1), 0.0)
         linear.products_of(work, work.n_rows, column, 0, size + 1)
         linear.solve_lower(work.factor, size, work.dots)
-        novelty = ridge.dot(work.n_rows, column, column) + work.decay
+        novelty = linear.dot(work.n_rows, column, column) + work.decay
         for j in range(size):
             novelty -= work.dots[j] * work.dots[j]
         gain = work.dots[size] ** 2 / novelty * log_uniform(work, 1.0, knob(work, 20, 2.0))

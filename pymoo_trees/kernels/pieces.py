@@ -9,7 +9,7 @@ from pymoo_trees.kernels.jit import inner
 from pymoo_trees.kernels.limits import is_legal
 from pymoo_trees.kernels.functions import COPY
 from pymoo_trees.kernels.simd import rowsum
-from pymoo_trees.kernels.ridge import total
+from pymoo_trees.kernels.linear import total
 from pymoo_trees.kernels.tape import bound, emit, emit_primitive, run, values_of
 from pymoo_trees.kernels.tidy import rescale
 from pymoo_trees.trees import nodes as op
@@ -31,7 +31,7 @@ def moments(work: Any, step: int) -> tuple[float, float]:
 def settle(work: Any) -> int:
     """Compute the newest step, and return it. It is -1 if the step may be undefined."""
     at, work.height = work.n_steps - 1, 0
-    if not bound(work, at, at + 1):
+    if not bound(work, work.near, at, at + 1):
         return -1
     run(work, 0, at, at + 1)
     return at
@@ -181,7 +181,7 @@ def _wrap_primitive(work: Any, step: int, function: int, tree: int, n_base_steps
     first, work.height = work.n_steps, arity
     emit_primitive(work, index, 1.0, 0.0)
     work.height = 0
-    if not bound(work, first, work.n_steps):
+    if not bound(work, work.near, first, work.n_steps):
         return -1
     run(work, 0, first, work.n_steps)
     return work.n_steps - 1

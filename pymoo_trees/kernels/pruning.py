@@ -5,7 +5,8 @@ from typing import Any
 
 from pymoo_trees.kernels import ridge
 from pymoo_trees.kernels.chance import below, knob, log_uniform
-from pymoo_trees.kernels.descent import factor_hessian, find_params, inverse_column, set_value, value_of
+from pymoo_trees.kernels.descent import factor_hessian, inverse_column, set_value, value_of
+from pymoo_trees.kernels.slopes import find_params
 from pymoo_trees.kernels.jit import inner
 from pymoo_trees.kernels.sizes import estimate_sizes
 from pymoo_trees.kernels.tuning import linearise_about

@@ -4,8 +4,10 @@ import math
 from typing import Any
 
 from pymoo_trees.kernels import linear
+from pymoo_trees.kernels.chance import knob
 from pymoo_trees.kernels.jit import inner
-from pymoo_trees.kernels.linear import design_column
+from pymoo_trees.kernels.linear import design_column, dot, shifted, total
+from pymoo_trees.kernels.slopes import write_slopes
 from pymoo_trees.kernels.simd import Lanes, pointer, rowsum, rowwise
 from pymoo_trees.kernels.tape import bound, forward, output_of, root_weights, table_column
 from pymoo_trees.kernels.workspace import BLOCK, ERROR_RATE, HUBER, LOG_LOSS, MAX_CASES, QUANTILE, SIDE
@@ -24,9 +26,6 @@ def _left_out(residual: Lanes, leverage: Lanes, target: Lanes) -> Lanes:
     return (leverage < 1 - 1e-7).pick(residual / (1.0 - leverage), target)
 
 
-shifted = rowwise(lambda s, z, shift: s * (z - shift))
-dot = rowsum(lambda a, b: a * b)
-total = rowsum(lambda a: a)
 _indicator = rowwise(lambda s, label, k, mean: s * ((abs(label - k) < 0.5).pick(1.0, 0.0) - mean))
 _less = rowwise(lambda r, z, weight, shift: r - weight * (z - shift))
 _huber_losses = rowwise(lambda s, r, delta: s * s * _huber(r, delta))
@@ -57,8 +56,8 @@ def _robust_losses(work: Any, block: int, rows: int) -> Any:
 
 
 @inner
-def lay_out(work: Any, block: int, gap: int, softness: float) -> int:
-    """Make the design [1, outputs, a gap, targets], each row times the root of its weight, and return its rows.
+def lay_out(work: Any, block: int, n_slopes: int, softness: float) -> int:
+    """Make the design [1, outputs, slopes, targets], each row times the root of its weight, and return its rows.
 
     With a `softness`, the weights make least squares stand in for a robust loss near `work.beta`.
     """
@@ -75,8 +74,10 @@ def lay_out(work: Any, block: int, gap: int, softness: float) -> int:
         if not block and not softness:
             work.shifts[output] = output_of(work, output)[0]  # keeps the sums of squares from cancelling
         shifted(rows, design_column(work, 1 + output), s, output_of(work, output), work.shifts[output])
+    if n_slopes:
+        write_slopes(work, rows)
     for target in range(work.n_targets):
-        column = design_column(work, 1 + work.n_outputs + gap + target)
+        column = design_column(work, 1 + work.n_outputs + n_slopes + target)
         if work.n_classes:
             label = float(target + work.n_classes - work.n_targets)  # two classes need only the second's score
             _indicator(rows, column, s, table_column(work, work.n_inputs, block), label, 1 / work.n_classes)
@@ -93,7 +94,7 @@ def factorise(work: Any, factor: Any, n_pivots: int, n_rows: int, size: int, alp
     work.floors[0] = 0.0
     for j in range(1, n_pivots):
         variance = (gram[j, j] - gram[0, j] * gram[0, j] / gram[0, 0]) / gram[0, 0]
-        work.floors[j] = _LEAST_NOVELTY * gram[j, j]
+        work.floors[j] = (_LEAST_NOVELTY if j <= work.n_outputs else 1e-11) * gram[j, j]
         if j <= work.n_outputs:
             least = _LEAST_SPREAD * max(abs(work.shifts[j - 1]), float(work.rescaled))
             if not variance > least * least:
@@ -104,12 +105,12 @@ def factorise(work: Any, factor: Any, n_pivots: int, n_rows: int, size: int, alp
 
 
 @inner
-def gather(work: Any, softness: float) -> bool:
+def gather(work: Any, n_slopes: int, softness: float) -> bool:
     """Sum the design's dot products over all blocks. False if an output is not finite."""
-    size = 1 + work.n_outputs + work.n_targets
+    size = 1 + work.n_outputs + n_slopes + work.n_targets
     linear.clear(work.gram, size)
     for block in range(0, work.n_rows, BLOCK):
-        linear.add_products(work, lay_out(work, block, 0, softness), work.gram, size)
+        linear.add_products(work, lay_out(work, block, n_slopes, softness), work.gram, size)
     is_finite = True
     for j in range(size):
         is_finite &= work.gram[j, j] < 1e300
@@ -117,28 +118,39 @@ def gather(work: Any, softness: float) -> bool:
 
 
 @inner
-def is_tame(work: Any) -> bool:
-    """Whether the terms stay near the targets' range everywhere within and near the inputs' ranges."""
-    if not work.fitted or not work.guarded:
-        return True
+def _width(work: Any) -> float:
+    """After `bound`: how far the prediction can range, as a multiple of the targets' range."""
+    widest = 0.0
     for target in range(work.n_targets):
         width = 0.0
         for output in range(work.n_outputs):
             root = work.steps[work.root_steps[work.outputs[output]]]
             width += abs(work.beta[target, 1 + output]) * (root.high - root.low)
-        if not width <= work.widest:
-            return False
-    return True
+        widest = max(widest, width)
+    return widest / work.target_range
+
+
+@inner
+def is_tame(work: Any) -> bool:
+    return not work.fitted or _width(work) <= knob(work, 31, 30.0)
+
+
+@inner
+def wildness(work: Any) -> float:
+    """0 for a formula that stays near the targets' range well beyond the training rows, and up to 3 for a pole there."""
+    if not bound(work, work.far, 0, work.n_steps):
+        return 3.0
+    return min(math.log(max(_width(work) / knob(work, 32, 4.0), 1.0)), 3.0)
 
 
 @inner
 def fit(work: Any) -> float:
     """Fit `work.beta` with next to no ridge. Returns the mean loss, or infinity for a candidate that is ruled out."""
-    if work.guarded and not bound(work, 0, work.n_steps):
+    if work.guarded and not bound(work, work.near, 0, work.n_steps):
         return math.inf
     k, loss, weight = 1 + work.n_outputs, 0.0, 1.0
     for turn in range(1 + work.reweightings * is_robust(work)):
-        if not gather(work, max(0.3**turn, 1e-9) if turn else 0.0):
+        if not gather(work, 0, max(0.3**turn, 1e-9) if turn else 0.0):
             return math.inf
         weight = weight if turn else work.gram[0, 0]
         factorise(work, work.factor, k, k + work.n_targets, k + work.n_targets, 0.0)
@@ -166,7 +178,7 @@ def _class_loss(work: Any, block: int, rows: int) -> float:
             best, choice, own, odds = -math.inf, 0, 0.0, 0.0
             for label in range(work.n_classes):
                 target = max(label + work.n_targets - work.n_classes, 0)
-                score = design_column(work, 1 + work.n_outputs + target)[row] - work.chances[target * work.stride + row]
+                score = design_column(work, 1 + work.n_outputs + work.n_slopes + target)[row] - work.chances[target * work.stride + row]
                 score *= (-SHARPNESS if label < work.n_classes - work.n_targets else SHARPNESS) / s[row]
                 if score > best:
                     best, choice = score, label
@@ -184,27 +196,28 @@ def cross_validate(work: Any) -> tuple[float, float, int]:
     Returns that error, the training error in the targets' own units, and the row of `work.cases` that goes with them.
     """
     k, n_targets, n_alphas, sums = 1 + work.n_outputs, work.n_targets, work.n_alphas, work.change
+    wide = k + work.n_slopes
     if is_robust(work):
         error, n_alphas = fit(work), 1
         if error == math.inf:
             return error, error, 0
-    elif (work.guarded and not bound(work, 0, work.n_steps)) or not gather(work, 0.0):
+    elif (work.guarded and not bound(work, work.near, 0, work.n_steps)) or not gather(work, work.n_slopes, 0.0):
         return math.inf, math.inf, 0
     for at in range(n_alphas):
         sums[3 * at] = sums[3 * at + 1] = sums[3 * at + 2] = 0.0
         if not is_robust(work):
-            factorise(work, work.ridges[at], k, k, k + n_targets, work.alphas[at])
+            factorise(work, work.ridges[at], wide, wide, wide + n_targets, work.alphas[at])
             for target in range(n_targets):
-                linear.solution(work.ridges[at], k, k + target, pointer(work.solutions[at], target * SIDE))
+                linear.solution(work.ridges[at], k, wide + target, pointer(work.solutions[at], target * SIDE))
     weight, design = 0.0, design_column(work, 0)
     for block in range(0, work.n_rows, BLOCK):
-        rows = lay_out(work, block, 0, 0.0) if work.n_rows > BLOCK or is_robust(work) else work.n_rows
+        rows = lay_out(work, block, work.n_slopes, 0.0) if work.n_rows > BLOCK or is_robust(work) else work.n_rows
         weight += dot(rows, design, design)
         for at in range(n_alphas):
             if not is_robust(work):
-                linear.leverages(work, rows, work.ridges[at], k)
+                linear.leverages(work, rows, work.ridges[at], wide)
             for target in range(n_targets):
-                residual, y = pointer(work.chances, target * work.stride), design_column(work, k + target)
+                residual, y = pointer(work.chances, target * work.stride), design_column(work, wide + target)
                 beta = pointer(work.beta[target], 0) if is_robust(work) else pointer(work.solutions[at], target * SIDE)
                 linear.subtract_columns(rows, residual, y, design, work.stride, beta, 1, k)
                 sums[3 * at + 1] += dot(rows, residual, residual) * work.target_variances[target]

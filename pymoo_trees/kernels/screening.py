@@ -26,7 +26,7 @@ _times_log = rowwise(lambda carrier, value: carrier * elementary.log(value))
 @inner
 def _prepare(work: Any) -> bool:
     """Fit the outputs, factor them, and put the residuals in place of the targets in the design."""
-    if not bound(work, 0, work.n_steps) or not ridge.fit(work) < math.inf:
+    if not bound(work, work.near, 0, work.n_steps) or not ridge.fit(work) < math.inf:
         return False
     k, rows = 1 + work.n_outputs, work.n_rows
     for target in range(work.n_targets):
@@ -41,10 +41,10 @@ def _prepare(work: Any) -> bool:
 def _novelty(work: Any, carrier: Any, values: Any, shift: float) -> float:
     """The sum of squares that a column adds to the outputs. Its products with the residuals are left in `dots`."""
     k, column = 1 + work.n_outputs, pointer(work.spare, 0)
-    ridge.shifted(work.n_rows, column, carrier, values, shift)
+    linear.shifted(work.n_rows, column, carrier, values, shift)
     linear.products_of(work, work.n_rows, column, 0, k + work.n_targets)
     linear.solve_lower(work.factor, k, work.dots)
-    novelty = whole = ridge.dot(work.n_rows, column, column)
+    novelty = whole = linear.dot(work.n_rows, column, column)
     for j in range(k):
         novelty -= work.dots[j] * work.dots[j]
     return novelty if novelty > 1e-9 * whole else math.inf
@@ -139,8 +139,8 @@ def _match(work: Any, step: int, old: int, with_offset: bool) -> int:
     if step < 0:
         return step
     (mean, spread), (old_mean, old_spread) = moments(work, step), moments(work, old)
-    ridge.shifted(32, pointer(work.spare, 0), pointer(work.ones, 0), values_of(work, step), mean)
-    factor = math.copysign(old_spread / spread, ridge.dot(32, pointer(work.spare, 0), values_of(work, old)) - old_mean * ridge.total(32, pointer(work.spare, 0)))
+    linear.shifted(32, pointer(work.spare, 0), pointer(work.ones, 0), values_of(work, step), mean)
+    factor = math.copysign(old_spread / spread, linear.dot(32, pointer(work.spare, 0), values_of(work, old)) - old_mean * linear.total(32, pointer(work.spare, 0)))
     if with_offset:
         return adjust(work, work.piece, step, factor, old_mean - factor * mean)
     return adjust(work, work.piece, step, old_mean / mean if abs(mean) > spread and abs(old_mean) > old_spread else factor, 0.0)
@@ -214,7 +214,7 @@ def _insert(work: Any, base: int, n_trials: int, thrift: float) -> None:
         return
     _loosen(work, output, position, thrift)
     code = op.MUL if at == work.root_steps[tree] or uniform(work) < 0.35 else op.ADD
-    ridge.shifted(work.n_rows, carrier, adjoint_of(work, at), values_of(work, at) if code == op.MUL else pointer(work.ones, 0), 0.0)
+    linear.shifted(work.n_rows, carrier, adjoint_of(work, at), values_of(work, at) if code == op.MUL else pointer(work.ones, 0), 0.0)
     for _ in range(n_trials * work.allowed[code]):
         work.n_steps = base
         step = _grow(work, start_atom(work, work.piece, tree, base), _n_wraps(work, 0.35), tree, base)

@@ -85,7 +85,7 @@ def measure(work: Any, out: Any) -> None:
             depth = max(depth, measure_depths(work, child, child.roots[tree]))
     for at in range(work.n_steps):
         if work.steps[at].code == op.INPUT:
-            work.stack[features], first = int(pointer(work.ranges, 3 * work.steps[at].a)[2]), 0
+            work.stack[features], first = int(pointer(work.columns_of, 0)[work.steps[at].a]), 0
             while work.stack[first] != work.stack[features]:
                 first += 1
             features += first == features

@@ -5,7 +5,7 @@ from typing import Any
 
 from pymoo_trees.kernels import elementary
 from pymoo_trees.kernels.jit import inner
-from pymoo_trees.kernels.ridge import dot, total
+from pymoo_trees.kernels.linear import dot, total
 from pymoo_trees.kernels.simd import Lanes, pointer, rowsum, rowwise
 from pymoo_trees.kernels.tape import forward, output_of, root_weights, table_column
 from pymoo_trees.kernels.workspace import BLOCK, ERROR_RATE, LOG_LOSS, MAX_CASES

@@ -7,12 +7,16 @@ import numpy as np
 from pymoo_trees.kernels.workspace import ROW_MULTIPLE, aligned_zeros
 
 _COPY_ROWS = 8192
+_NEAR = 0.1  # of an input's range
+_FAR = float(__import__("os").environ.get("FAR", 1.0))  # of the distance from an input's mean to its extreme, so that a long tail reaches further
 
 
 class Table:
     """Columns of inputs, then targets or class codes, then the root of each row's weight.
 
     Row r of the table is the user's row ``order[r]``. An input is held as ``(x - centre) / spread``.
+    `near` and `far` have the bounds of two boxes around the rows. A formula must be finite and tame in the first,
+    and is the less trusted the wilder it is in the second.
     """
 
     def __init__(
@@ -23,6 +27,7 @@ class Table:
         order: np.ndarray,
         centres: np.ndarray,
         spreads: np.ndarray,
+        column_of: Sequence[int],
     ) -> None:
         self.n_rows, n_inputs = X.shape
         self.order, self.centres, self.spreads = order, centres, spreads
@@ -35,16 +40,21 @@ class Table:
             block[n_inputs:-1] = targets[rows].T
             block[-1] = 1.0 if weights is None else np.sqrt(weights[rows])
         self.columns[:-1, self.n_rows :] = self.columns[:-1, :1]  # padding is a real row with no weight
-        self.ranges = np.zeros((n_inputs, 3))
+        self.columns_of = np.array(column_of, float)
+        inputs = self.columns[:n_inputs]
+        low, mean, high = inputs.min(axis=1), inputs[:, : self.n_rows].mean(axis=1), inputs.max(axis=1)
+        self.near = _widened(low, high, _NEAR * (high - low), _NEAR * (high - low))
+        self.far = _widened(low, high, _FAR * (mean - low), _FAR * (high - mean))
 
-    def set_ranges(self, margin: float, column_of: Sequence[int]) -> None:
-        """Record where a formula must stay finite: `margin` of its range beyond each input, but not across zero."""
-        inputs = self.columns[: len(self.ranges)]
-        low, high = inputs.min(axis=1), inputs.max(axis=1)
-        reach = margin * (high - low)
-        self.ranges[:, 0] = np.where(low >= 0, np.maximum(low - reach, low / 2), low - reach)
-        self.ranges[:, 1] = np.where(high <= 0, np.minimum(high + reach, high / 2), high + reach)
-        self.ranges[:, 2] = column_of
+
+def _widened(low: np.ndarray, high: np.ndarray, below: np.ndarray, above: np.ndarray) -> np.ndarray:
+    """An input that keeps one sign in training is taken to keep it."""
+    return np.column_stack(
+        [
+            np.where(low >= 0, np.maximum(low - below, low / 2), low - below),
+            np.where(high <= 0, np.minimum(high + above, high / 2), high + above),
+        ]
+    )
 
 
 def padded(n_rows: int) -> int:

@@ -203,14 +203,14 @@ def spread_wanted(work: Any) -> None:
 
 
 @inner
-def bound(work: Any, first_step: int, end_step: int) -> bool:
-    """Give the steps their `low` and `high` over the inputs' ranges. False if one may be infinite or undefined."""
+def bound(work: Any, box: int, first_step: int, end_step: int) -> bool:
+    """Give the steps their `low` and `high` over a box of inputs. False if one may be infinite or undefined."""
     for at in range(first_step, end_step):
         step = work.steps[at]
         if step.code == op.CONSTANT:
             low = high = 0.0
         elif step.code == op.INPUT:
-            ranges = pointer(work.ranges, 3 * step.a)
+            ranges = pointer(box, 2 * step.a)
             low, high = ranges[0], ranges[1]
         else:
             low, high = interval(step.code, work.steps[step.a], work.steps[step.b])

@@ -4,7 +4,8 @@ import math
 from typing import Any
 
 from pymoo_trees.kernels import linear, ridge
-from pymoo_trees.kernels.descent import descent, set_pivots, write_slope
+from pymoo_trees.kernels.descent import descent
+from pymoo_trees.kernels.slopes import list_slopes, set_pivots
 from pymoo_trees.kernels.draft import finish, load
 from pymoo_trees.kernels.jit import inner, kernel
 from pymoo_trees.kernels.limits import limit_modular
@@ -18,41 +19,14 @@ SOFTNESS = 0.02  # residuals below it, in standard deviations, count as equal fo
 
 
 @inner
-def _list_slopes(work: Any) -> None:
-    """A slope is one output's derivative by one constant that it reaches."""
-    work.n_slopes = 0
-    for at in range(work.n_steps):
-        work.twins[at] = -1
-    for output in range(work.n_outputs):
-        root = work.root_steps[work.outputs[output]]
-        work.twins[root] = output
-        for at in range(root, -1, -1):
-            step = work.steps[at]
-            if work.twins[at] == output and step.wanted:
-                if step.code > op.INPUT:
-                    work.twins[step.a] = work.twins[step.b] = output
-                for param in (step.offset_param, step.weight_param):
-                    if param >= 0 and work.n_slopes < MAX_SLOPES:
-                        work.slope_params[work.n_slopes], work.slope_outputs[work.n_slopes] = param, output
-                        work.n_slopes += 1
-
-
-@inner
 def linearise_about(work: Any, pivoted: bool) -> float:
     """The Gauss-Newton system for the constants, after `ridge.fit`."""
-    _list_slopes(work)
+    list_slopes(work)
     k, n_slopes = 1 + work.n_outputs, work.n_slopes
     size = k + n_slopes + work.n_targets
-    linear.clear(work.gram, size)
     forward(work, 0)
     set_pivots(work, pivoted)
-    for block in range(0, work.n_rows, BLOCK):
-        rows = ridge.lay_out(work, block, n_slopes, SOFTNESS * ridge.is_robust(work))
-        for slope in range(n_slopes):
-            if not slope or work.slope_outputs[slope] != work.slope_outputs[slope - 1]:
-                backward(work, rows, work.root_steps[work.outputs[work.slope_outputs[slope]]], design_column(work, 0))
-            write_slope(work, rows, design_column(work, k + slope), work.slope_params[slope])
-        linear.add_products(work, rows, work.gram, size)
+    ridge.gather(work, n_slopes, SOFTNESS * ridge.is_robust(work))
     ridge.factorise(work, work.factor, k, k + n_slopes, size, 0.0)
     linear.clear(work.hessian, work.n_params)
     for at in range(work.n_params):

@@ -17,7 +17,7 @@ JOBS = 32  # genomes in one call
 FAILED = 1e30
 
 SQUARED, HUBER, QUANTILE, ERROR_RATE, LOG_LOSS = range(5)
-ERROR, TRAIN_ERROR, SIZE, FORMULA_SIZE, FEATURES, DEPTH, N_MEASURES = range(7)
+ERROR, TRAIN_ERROR, SIZE, FORMULA_SIZE, FEATURES, DEPTH, WILDNESS, N_MEASURES = range(8)
 
 _INT, _REAL, _COLUMN = np.int64, np.float64, BLOCK + 8
 
@@ -66,10 +66,9 @@ WORK = _record(
     ("bodies", NODE, (MAX_FUNCTIONS, MAX_BODY_SIZE)),
     *((name, _INT, MAX_FUNCTIONS) for name in ("body_sizes", "body_arities")),
     # The table. Its columns are the inputs, the targets or the class, and the root of each row's weight.
-    # `ranges` has three numbers for each input: its least and greatest value, and the user's column that it came from.
-    *_each(_INT, "table table_stride ranges n_targets n_classes first_row n_rows stride"),
+    *_each(_INT, "table table_stride near far columns_of n_targets n_classes first_row n_rows stride"),
     *_each(_INT, "loss guarded rescaled n_alphas reweightings"),
-    *_each(_REAL, "quantile huber_delta widest decay"),
+    *_each(_REAL, "quantile huber_delta target_range decay"),
     ("alphas", _REAL, MAX_ALPHAS),
     ("target_variances", _REAL, MAX_TREES),
     # The genomes in hand, and those finished.

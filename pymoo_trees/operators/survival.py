@@ -9,7 +9,7 @@ from pymoo.core.survival import Survival
 from pymoo.operators.survival.rank_and_crowding.metrics import calc_crowding_distance
 from pymoo.util.nds.non_dominated_sorting import NonDominatedSorting
 
-from pymoo_trees.operators.base import Generator
+from pymoo_trees.operators.base import Generator, is_tunable
 from pymoo_trees.operators.population import best_first, values_of
 from pymoo_trees.operators.sampling import TreeSampling
 from pymoo_trees.problems.tabular import K
@@ -43,7 +43,7 @@ class FrontSurvival(Survival):
     def _do(self, problem: Any, pop: Any, *args: Any, n_survive: int, **kwargs: Any) -> Any:
         members = pop.tolist()
         F = np.array([member._F for member in members])
-        F, is_copy = self._priced(problem, F, values_of(pop, "size", self))
+        F, is_copy = self._priced(problem, pop, F)
         ranks, crowding = np.full(len(F), len(F)), np.zeros(len(F))
         originals = np.flatnonzero(~is_copy)
         for rank, front in enumerate(NonDominatedSorting().do(F[originals], n_stop_if_ranked=n_survive)):
@@ -54,7 +54,7 @@ class FrontSurvival(Survival):
             members[at].data.update(rank=rank, crowding=distance)
         return pop[kept]
 
-    def _priced(self, problem: Any, F: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _priced(self, problem: Any, pop: Any, F: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The objectives to sort on, and who merely repeats an error."""
         names, is_copy = list(problem.objective_names), np.zeros(len(F), bool)
         size_names = [name for name in ("formula_size", "size") if name in names]
@@ -66,8 +66,9 @@ class FrontSurvival(Survival):
         if len(names) == 2:
             order = np.lexsort((F[:, size], F[:, error]))
             is_copy[order[1:]] = np.diff(F[order, error]) < K("COPY", 1e-6)
-        F[:, error] += K("PRICE", 1.0) * F[:, size] / len(problem._engine.rows)
-        F[:, size] = np.log(np.maximum(F[:, size], 0.5))  # a constant model has no nodes
+        if is_tunable(problem):
+            F[:, error] += values_of(pop, "price", self)
+        F[:, size] = np.log1p(F[:, size])
         return F, is_copy
 
 

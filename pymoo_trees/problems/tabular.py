@@ -19,7 +19,7 @@ from pymoo_trees.kernels.engine import Engine, Space
 from pymoo_trees.kernels.neural_tuning import tune_neural
 from pymoo_trees.kernels.table import Table, padded
 from pymoo_trees.kernels.tuning import tune_modular
-from pymoo_trees.kernels.workspace import BLOCK, ERROR, FAILED, N_MEASURES, SIZE
+from pymoo_trees.kernels.workspace import BLOCK, ERROR, FAILED, FORMULA_SIZE, N_MEASURES, SIZE, WILDNESS
 from pymoo_trees.models.inputs import Inputs
 from pymoo_trees.models.model import Model
 from pymoo_trees.problems.base import FINALISTS, Scores, TreeProblem, require_any
@@ -34,7 +34,6 @@ K = lambda name, default: type(default)(os.environ.get(name, default))
 _PAPER_BATCH = 10_000  # rows that a space with no fitted constants searches on at a time; fitted ones take one block
 _FITTED_CASES = 256
 _POLISH_ROWS = 16 * BLOCK
-_MARGIN = K("MARGIN", 0.1)  # of an input's range: how far beyond the training rows a formula must stay tame
 _UNBOUNDED = {"div", "pow", "sqrt", "exp", "log"}
 
 
@@ -110,8 +109,7 @@ class TabularProblem(TreeProblem):
         self._is_rescaled = not (self._is_modular and self._is_fitted)
         centres, spreads = self._scaling() if self._is_rescaled else (np.zeros(n_inputs), np.ones(n_inputs))
         weights = None if self._weights is None else self._weights / self._weights.mean()
-        self._engine.table = self._table = Table(self.X, targets, weights, order, centres, spreads)
-        self._table.set_ranges(_MARGIN, self.inputs.column_of)
+        self._engine.table = self._table = Table(self.X, targets, weights, order, centres, spreads, self.inputs.column_of)
         alphas = (1e-10, 0.1, 3.0) if self._is_fitted else (10, 100, 1000) if n_rows < 200 else (0.1, 1, 10)
         may_blow_up = bool(self.space.primitives) or not _UNBOUNDED.isdisjoint(getattr(self.space, "functions", ()))
         self._engine.configure(
@@ -119,7 +117,7 @@ class TabularProblem(TreeProblem):
             n_alphas=K("N_ALPHAS", 3) if self._is_fitted else 3,
             rescaled=self._is_rescaled,
             guarded=self._is_modular and (self._is_fitted or may_blow_up),
-            widest=K("WIDEST", 100.0) * max(np.ptp(targets, axis=0).max(), 1.0),
+            target_range=max(np.ptp(targets, axis=0).max(), 1.0),
             reweightings=6,
             **settings,
         )
@@ -161,7 +159,17 @@ class TabularProblem(TreeProblem):
         failed = ~(np.isfinite(values).all(axis=1) & np.isfinite(measured[:, ERROR]))
         values[failed] = measured[failed, ERROR] = max(FAILED, 1e6 * self._baseline)
         F, G = values[:, : self.n_obj], values[:, self.n_obj :]
+        if self._is_fitted:
+            scores["price"] = self._price(measured, scores) / len(self._engine.rows)
         return {"F": F, "G": G, "error": measured[:, ERROR], "size": measured[:, SIZE], **scores}
+
+    def _price(self, measured: np.ndarray, scores: Scores) -> np.ndarray:
+        """What chance alone could gain for a model like this, in rows times the logarithm of the error."""
+        if not self._is_modular:
+            return K("NPRICE", 1.0) * measured[:, SIZE]
+        inner_nodes = measured[:, SIZE] - np.count_nonzero(scores["importances"], axis=1)
+        n_results = self._engine.settings["n_targets"]
+        return (K("PRICE", 1.5) * measured[:, FORMULA_SIZE] / n_results + K("Q", 1.5) * inner_nodes + K("WILD", 8.0) * measured[:, WILDNESS]) / n_results
 
     def _measure(self, genomes: Sequence[Genome], with_models: bool) -> tuple[Scores, list[Model | None]]:
         count, n_trees = len(genomes), self._engine.n_trees
@@ -218,11 +226,13 @@ class TabularProblem(TreeProblem):
         """The genomes that are worth finishing. Any early part of the list is spread along the front."""
         members = [one for one in result.pop.tolist() if one.F[0] < FAILED]
         members = [one for one in members if one.feas] or members
+        if self._is_fitted and not self.n_ieq_constr:
+            members = [one for one in members if not one.get("rank")]  # survival may know better than the objectives
         genomes = [one.X[0] for one in members]
         if members and (self._is_fitted or self._is_modular or len(self.X) > _POLISH_ROWS):
             F = np.array([one.F if self.n_obj > 1 else (one.F[0], one.get("size")) for one in members])
             F, distinct = np.unique(F, axis=0, return_index=True)
-            n_fronts = None if self.n_ieq_constr else K("N_FRONTS", 1)
+            n_fronts = None if self.n_ieq_constr else 1
             genomes = [genomes[at] for front in NonDominatedSorting().do(F)[:n_fronts] for at in distinct[_spread(front)]]
         return list(dict.fromkeys([*genomes, *result.data.get(FINALISTS, ()), *self._seeds]))
 
