@@ -11,8 +11,8 @@ from pymoo_trees.operators.survival import FittestSurvival, FrontSurvival
 from pymoo_trees.operators.automatic import TreeCrossover
 from pymoo_trees.problems.tabular import K
 
-POP_SIZE = K("POP", 64)
-N_GEN = K("GEN", 50)
+POP_SIZE = K("POP", 100)
+N_GEN = K("GEN", 60)
 
 
 def default_parts(problem: Any) -> tuple[dict[str, Any], Any]:

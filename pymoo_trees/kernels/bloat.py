@@ -7,10 +7,12 @@ from pymoo_trees.kernels.chance import below
 from pymoo_trees.kernels.draft import append, finish, graft, load, measure_depths, subtree_end
 from pymoo_trees.kernels.growth import append_terminal, draw_terminal, grow
 from pymoo_trees.kernels.jit import inner, kernel
-from pymoo_trees.kernels.linear import dot
-from pymoo_trees.kernels.tape import lower, lower_range, rows_in, run, values_of
+from pymoo_trees.kernels.simd import rowsum
+from pymoo_trees.kernels.tape import lower, lower_range, root_weights, rows_in, run, values_of
 from pymoo_trees.kernels.variation import draw_position
 from pymoo_trees.trees import nodes as op
+
+_dot = rowsum(lambda s, a, b: s * s * a * b)
 
 
 @kernel
@@ -72,7 +74,8 @@ def approximate_subtrees(works: Any, nodes: Any, starts: Any, first: int, last: 
                 run(work, 0, 0, work.n_steps)
             old, new = _evaluate(work, child, position, tree), _evaluate(work, piece, 2, tree)
             if min(old, new) >= 0:
-                scale = dot(rows, values_of(work, new), values_of(work, old)) / dot(rows, values_of(work, new), values_of(work, new))
+                s, values = root_weights(work, 0), values_of(work, new)
+                scale = _dot(rows, s, values, values_of(work, old)) / _dot(rows, s, values, values)
                 piece.nodes[1].offset = scale if abs(scale) < math.inf else 0.0
                 measure_depths(work, child, child.roots[tree])
                 depth = work.depths[position]

@@ -81,6 +81,7 @@ pull_back = rowwise_choice(
     {2 * code + side: _chained(slope) for code, f in _OPERATIONS.items() for side, slope in enumerate(f[1:])}
 )
 
+_WIDEST_ANGLE = 1e4  # past it, a sine is a source of noise
 _CLEARANCE = 1e-6  # how near to zero a divisor may come, as a share of its largest value
 
 
@@ -144,6 +145,8 @@ def interval(code: int, first: Any, second: Any) -> tuple[float, float]:
 
 @inner
 def _sine_bounds(low: float, high: float) -> tuple[float, float]:
+    if not high - low < _WIDEST_ANGLE:
+        return math.nan, math.nan
     if high - low >= 2 * math.pi:
         return -1.0, 1.0
     start, end = low / (2 * math.pi), high / (2 * math.pi)

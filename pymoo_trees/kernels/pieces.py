@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from pymoo_trees.kernels.chance import below, knob, log_uniform, sign, uniform
-from pymoo_trees.kernels.draft import append, extend, splice, subtree_end, tree_at
+from pymoo_trees.kernels.draft import append, extend, move, splice, subtree_end, tree_at
 from pymoo_trees.kernels.jit import inner
 from pymoo_trees.kernels.limits import is_legal
 from pymoo_trees.kernels.functions import COPY
@@ -188,6 +188,25 @@ def _wrap_primitive(work: Any, step: int, function: int, tree: int, n_base_steps
 
 
 @inner
+def _bend_other(work: Any, step: int) -> int:
+    """Put a function of one argument above the subtree in `mate`: the piece's own if it has one, for symmetry."""
+    code, mate = int(work.piece.nodes[0].op), work.mate
+    if not op.NEG < code < op.LINEAR_NEURON:
+        code = op.SQUARE if uniform(work) < 0.3 else work.function_ops[below(work, work.n_functions)]
+    if not op.NEG < code < op.LINEAR_NEURON or not work.allowed[code]:
+        return step
+    step = step if code == op.SQUARE else _as_argument(work, mate, step, code)
+    if step < 0:
+        return step
+    move(mate.nodes, 1, mate.nodes, 0, mate.length)
+    length, mate.length = mate.length + 1, 0
+    append(mate, code, 1, 0)
+    mate.length = length
+    emit(work, code, step, step, 1.0, 0.0)
+    return settle(work)
+
+
+@inner
 def wrap(work: Any, step: int, tree: int, n_base_steps: int) -> int:
     """Put a random function above the piece, whose values are this step's."""
     piece, mate, function = work.piece, work.mate, below(work, work.n_functions)
@@ -208,6 +227,8 @@ def wrap(work: Any, step: int, tree: int, n_base_steps: int) -> int:
         step, other, other_first = _positive(work, piece, step), start_constant(work, mate, 1.0), True
     else:
         other = start_atom(work, mate, tree, n_base_steps)
+        if other >= 0 and uniform(work) < knob(work, 19, 0.2):
+            other = _bend_other(work, other)
         if other < 0:
             return -1
         if code == op.MUL:

@@ -11,6 +11,7 @@ from pymoo_trees.kernels.slopes import write_slopes
 from pymoo_trees.kernels.simd import Lanes, pointer, rowsum, rowwise
 from pymoo_trees.kernels.tape import bound, forward, output_of, root_weights, table_column
 from pymoo_trees.kernels.workspace import BLOCK, ERROR_RATE, HUBER, LOG_LOSS, MAX_CASES, QUANTILE, SIDE
+from pymoo_trees.trees import nodes as op
 
 SHARPNESS = 5.0  # turns least-squares class scores into logits
 _LEAST_SPREAD = 1e-10  # below this share of its size, an output is a constant
@@ -140,7 +141,12 @@ def wildness(work: Any) -> float:
     """0 for a formula that stays near the targets' range well beyond the training rows, and up to 3 for a pole there."""
     if not bound(work, work.far, 0, work.n_steps):
         return 3.0
-    return min(math.log(max(_width(work) / knob(work, 32, 4.0), 1.0)), 3.0)
+    excess = max(_width(work) / knob(work, 32, 6.0), 1.0)
+    for at in range(work.n_steps):
+        if op.SIN <= work.steps[at].code <= op.SIGMOID:  # fast waves and sharp steps
+            argument = work.steps[work.steps[at].a]
+            excess *= max((argument.high - argument.low) / knob(work, 33, 40.0), 1.0)
+    return min(math.log(excess), 3.0)
 
 
 @inner

@@ -8,12 +8,12 @@ from pymoo_trees.kernels.chance import below, knob, log_uniform, uniform
 from pymoo_trees.kernels.draft import append, extend, finish, graft, load, subtree_end
 from pymoo_trees.kernels.jit import inner, kernel
 from pymoo_trees.kernels.linear import design_column
-from pymoo_trees.kernels.pieces import adjust, moments, settle, start_atom, start_constant, start_copy, wrap
+from pymoo_trees.kernels.pieces import adjust, join, moments, settle, start_atom, start_constant, start_copy, wrap
 from pymoo_trees.kernels.pruning import drop_term, round_constant
 from pymoo_trees.kernels.simd import pointer, rowwise
 from pymoo_trees.kernels.sizes import estimate_sizes
 from pymoo_trees.kernels.tape import adjoint_of, backward, bound, emit, has_room, lower, spread_wanted, values_of
-from pymoo_trees.kernels.tidy import rescale
+from pymoo_trees.kernels.tidy import rescale, tidy
 from pymoo_trees.kernels.tuning import SOFTNESS
 from pymoo_trees.kernels.variation import draw_position
 from pymoo_trees.kernels.workspace import SIDE
@@ -147,12 +147,14 @@ def _match(work: Any, step: int, old: int, with_offset: bool) -> int:
 
 
 @inner
-def _rewrite_term(work: Any, tree: int, n_trials: int, thrift: float, shrinks: bool) -> None:
+def _rewrite_term(work: Any, tree: int, n_trials: int, thrift: float, shrinks: bool, at_root: bool) -> None:
     """Replace a subtree of a term that `_prepare` left out."""
     child, base, root = work.child, work.n_steps, work.root_steps[tree]
     old_gain, old_size = _gain_as_term(work, root), work.steps[root].size
     for _ in range(n_trials):
         work.n_steps, position, choice = base, draw_position(work, child, tree), uniform(work)
+        if at_root and uniform(work) < 0.7:
+            position, choice = child.roots[tree], 0.5
         node, old = child.nodes[position], work.step_of[position]
         if node.arity and choice < (0.7 if shrinks else 0.2):
             inside = position + 1 + below(work, subtree_end(child, position) - position - 1) * below(work, 2)
@@ -229,6 +231,29 @@ def _insert(work: Any, base: int, n_trials: int, thrift: float) -> None:
 
 
 @inner
+def _merge_terms(work: Any) -> int:
+    """Make a few terms one sum, so that a function can then act on them together. Returns its tree, or -1."""
+    child, piece, n_left = work.child, work.piece, work.n_outputs
+    wanted = 2 + below(work, min(n_left, 6) - 1) * below(work, 2)
+    if n_left < 2 or not work.allowed[op.ADD] or not ridge.fit(work) < math.inf:
+        return -1
+    piece.length, target, tree = 0, below(work, work.n_targets), -1
+    for output in range(work.n_outputs):
+        if below(work, n_left - output) < wanted and not work.is_read[work.outputs[output]]:
+            tree, wanted = work.outputs[output], wanted - 1
+            work.mate.length = 0
+            rescale(extend(work.mate if piece.length else piece, child, child.roots[tree]), work.beta[target, 1 + output], 0.0)
+            if work.mate.length:
+                join(work, op.ADD, 2, 0, False)
+            child.nodes[child.roots[tree]].closed = 1
+    if tree >= 0:
+        graft(child, child.roots[tree], piece, 0)
+        child.nodes[child.roots[tree]].closed = 0
+        tidy(work)
+    return tree
+
+
+@inner
 def _edit(work: Any, n_trials: int) -> None:
     child = work.child
     if not lower(work, True) or not has_room(work, _ROOM):
@@ -248,12 +273,17 @@ def _edit(work: Any, n_trials: int) -> None:
         return
     choice -= add + swap
     if choice < rewrite + shrink:
+        merged = _merge_terms(work) if choice < knob(work, 18, 0.25) * rewrite else -1
+        if merged >= 0 and not (lower(work, True) and work.n_outputs):
+            return
         output = below(work, work.n_outputs)
+        for at in range(work.n_outputs):
+            output = at if work.outputs[at] == merged else output
         tree, work.n_outputs = work.outputs[output], work.n_outputs - 1
         work.outputs[output] = work.outputs[work.n_outputs]
         if not _prepare(work):
             return
-        _rewrite_term(work, tree, n_trials if choice < rewrite else n_trials // 3 + 1, thrift, choice >= rewrite)
+        _rewrite_term(work, tree, n_trials if choice < rewrite else n_trials // 3 + 1, thrift, choice >= rewrite, merged >= 0)
     elif choice < rewrite + shrink + insert:
         if not _prepare(work):
             return

@@ -121,7 +121,7 @@ class NeuronMutation(GenomeMutation):
 class ScreenedMutation(GenomeMutation):
     """Scores `n_trials` random edits against the parent's residuals and makes the best, or removes what matters least."""
 
-    def __init__(self, n_trials: int = K("TRIALS", 24), prob: float = 1.0) -> None:
+    def __init__(self, n_trials: int = K("TRIALS", 40), prob: float = 1.0) -> None:
         super().__init__(prob)
         check_integer("n_trials", n_trials, 1)
         self.n_trials = n_trials

@@ -37,7 +37,7 @@ class ConstantTuning(TreeRepair):
     Where there is no table, or the space fits nothing, it only repairs.
     """
 
-    def __init__(self, n_steps: int = K("STEPS", 3)) -> None:
+    def __init__(self, n_steps: int = K("STEPS", 5)) -> None:
         super().__init__()
         check_integer("n_steps", n_steps, 0)
         self.n_steps = n_steps

@@ -34,4 +34,8 @@ class UniformSelection(Selection):
     """Draws parents uniformly, with replacement, so that all pressure comes from survival."""
 
     def _do(self, problem: Any, pop: Any, n_select: int, n_parents: int, *, random_state: Generator, **kwargs: Any) -> Any:
+        from pymoo_trees.problems.tabular import K
+        if K("SMALL", 0.0) or K("RANKB", 0.0):
+            w = np.array([(m.F[1] + 3) ** -K("SMALL", 0.0) * (1 + m.data["rank"]) ** -K("RANKB", 0.0) for m in pop.tolist()])
+            return random_state.choice(len(pop), size=(n_select, n_parents), p=w / w.sum())
         return random_state.integers(len(pop), size=(n_select, n_parents))

@@ -66,6 +66,10 @@ class FrontSurvival(Survival):
         if len(names) == 2:
             order = np.lexsort((F[:, size], F[:, error]))
             is_copy[order[1:]] = np.diff(F[order, error]) < K("COPY", 1e-6)
+            if K("NEAR", 0.1):
+                order = np.lexsort((F[:, error], F[:, size]))
+                cells = np.floor(F[order, error] / (K("NEAR", 0.1) + 1e-9)) + 1j * F[order, size]
+                is_copy[order[1:]] |= cells[1:] == cells[:-1]
         if is_tunable(problem):
             F[:, error] += values_of(pop, "price", self)
         F[:, size] = np.log1p(F[:, size])

@@ -67,10 +67,6 @@ class TabularProblem(TreeProblem):
         self._is_fitted = space.fit_constants if isinstance(space, ModularTrees) else space.fit_weights
         self._error_unit = 1.0
 
-    def error_of(self, model: Model, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """A model's loss on any rows."""
-        return self.loss(model, X, y, sample_weight)
-
     def to_model(self, genome: Genome) -> Model:
         """The model that a genome stands for, with its linear part fitted to all rows."""
         self.space.validate(genome, len(self.inputs))
