@@ -47,7 +47,7 @@ def time_runs(folder, grow):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=["jobs", "runs"])
-    parser.add_argument("--seeds", type=int, default=10, help="for jobs: each seed is six runs")
+    parser.add_argument("--seeds", type=int, default=16, help="for jobs: each seed is six runs")
     parser.add_argument(
         "--grow", choices=["seeds", "datasets"], default="seeds", help="for runs: what there is more of"
     )
