@@ -32,7 +32,12 @@ class TreeAlgorithm(GeneticAlgorithm):
     """A subclass names its presets, and gives `_assemble` its parts once the problem is known."""
 
     def __init__(
-        self, preset: str, presets: Mapping[str, Any], pop_size: int | None, keywords: dict[str, Any], switches: Any = ()
+        self,
+        preset: str,
+        presets: Mapping[str, Any],
+        pop_size: int | None,
+        keywords: dict[str, Any],
+        switches: Any = (),
     ) -> None:
         if not isinstance(preset, str) or preset not in presets:
             raise unknown("preset", preset, presets)

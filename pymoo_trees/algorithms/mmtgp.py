@@ -113,7 +113,9 @@ class MMTGP(TreeAlgorithm):
         super().__init__(preset, {"default": None, **VARIANTS}, pop_size, keywords, [*switches, "diagnostics"])
         changes = {name: value for name, value in switches.items() if value is not None}
         if changes and preset == "default":
-            raise InputError(f"{next(iter(changes))} is a technique of the paper. Use it with preset='mmtgp' or 'paper'.")
+            raise InputError(
+                f"{next(iter(changes))} is a technique of the paper. Use it with preset='mmtgp' or 'paper'."
+            )
         check_share("macro_rate", macro_rate or 0.0)
         self._variant = None if preset == "default" else replace(VARIANTS[preset], **changes)
         if adaptive_rates and self._variant and self._variant.mating is not TreeMating:

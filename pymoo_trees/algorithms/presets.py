@@ -8,7 +8,6 @@ from typing import Any
 from pymoo_trees.algorithms import default, mmtgp, mont
 from pymoo_trees.models.selection import Rule
 from pymoo_trees.operators import tree_operators
-from pymoo_trees.problems.tabular import K
 from pymoo_trees.trees.modular import ModularTrees
 
 
@@ -30,17 +29,23 @@ class Preset:
 
 MODULAR_PRESETS = {
     "default": Preset(
-        ModularTrees(), ("error", "formula_size"), mmtgp.MMTGP, tree_operators, default.N_GEN, "penalized", K("CLOSS", "squared")
+        ModularTrees(), ("error", "formula_size"), mmtgp.MMTGP, tree_operators, default.N_GEN, "penalized", "squared"
     ),
     **{
         name: Preset(
-            variant.space, ("error",), partial(mmtgp.MMTGP, name), variant.operators, mmtgp.PAPER_GENERATIONS, "error", "squared"
+            variant.space,
+            ("error",),
+            partial(mmtgp.MMTGP, name),
+            variant.operators,
+            mmtgp.PAPER_GENERATIONS,
+            "error",
+            "squared",
         )
         for name, variant in mmtgp.VARIANTS.items()
     },
 }
 NEURAL_PRESETS = {
-    name: Preset(space, ("error", "size"), mont.MONT, tree_operators, default.N_GEN, "penalized", K("NLOSS", "log_loss"))
+    name: Preset(space, ("error", "size"), mont.MONT, tree_operators, default.N_GEN, "penalized", "log_loss")
     if name == "default"
     else Preset(
         space,

@@ -48,7 +48,9 @@ def _evaluate(work: Any, draft: Any, start: int, tree: int) -> int:
 
 
 @kernel
-def approximate_subtrees(works: Any, nodes: Any, starts: Any, first: int, last: int, seeds: Any, size: float, no_guide: Any) -> None:
+def approximate_subtrees(
+    works: Any, nodes: Any, starts: Any, first: int, last: int, seeds: Any, size: float, no_guide: Any
+) -> None:
     """In each tree of more than `size` nodes, a scaled random tree takes the place of a larger subtree."""
     work = works[0]
     child, piece, rows = work.child, work.piece, rows_in(work, 0)

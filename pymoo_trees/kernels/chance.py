@@ -36,8 +36,3 @@ def log_uniform(state: Any, low: float, high: float) -> float:
 @inner
 def normal(state: Any) -> float:
     return math.sqrt(-2 * math.log(1 - uniform(state))) * math.cos(2 * math.pi * uniform(state))
-
-
-@inner
-def knob(work: Any, at: int, default: float) -> float:
-    return work.knobs[at] if work.knobs[at] else default

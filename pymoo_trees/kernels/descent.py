@@ -4,7 +4,6 @@ import math
 from typing import Any
 
 from pymoo_trees.kernels import linear
-from pymoo_trees.kernels.chance import knob
 from pymoo_trees.kernels.jit import inner
 from pymoo_trees.kernels.slopes import find_params
 
@@ -76,7 +75,7 @@ def descent(loss_of: Any, linearise: Any) -> Any:
     @inner
     def descend(work: Any, turns: int, tolerance: float) -> None:
         find_params(work, 0, work.n_steps)
-        loss, damping = loss_of(work) if work.n_params and turns else math.inf, knob(work, 0, 1e-3)
+        loss, damping = loss_of(work) if work.n_params and turns else math.inf, 1e-3
         for _ in range(turns if loss < math.inf else 0):
             weight, trial = linearise(work), math.inf
             for _ in range(3 + turns // 8):

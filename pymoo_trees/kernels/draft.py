@@ -16,7 +16,9 @@ def move(_: Any, target: Any, to: Any, source: Any, start: Any, count: Any) -> A
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         places = [
-            builder.gep(context.make_array(signature.args[at])(context, builder, arguments[at]).data, [arguments[at + 1]])
+            builder.gep(
+                context.make_array(signature.args[at])(context, builder, arguments[at]).data, [arguments[at + 1]]
+            )
             for at in (0, 2)
         ]
         cgutils.raw_memmove(builder, *places, arguments[4], NODE.itemsize)

@@ -96,7 +96,9 @@ class Engine:
         shared: bool = False,
     ) -> list[Genome]:
         """`run`, with a seed for each job as the first argument."""
-        return self.run(kernel, genomes, n_jobs, random_state.bit_generator.random_raw(n_jobs), *arguments, shared=shared)
+        return self.run(
+            kernel, genomes, n_jobs, random_state.bit_generator.random_raw(n_jobs), *arguments, shared=shared
+        )
 
     def _new_work(self) -> np.ndarray:
         works = aligned_zeros(WORK.itemsize).view(WORK)
@@ -111,9 +113,6 @@ class Engine:
                 work[name] = getattr(self.table, name).ctypes.data
         for name, value in self.settings.items():
             work[name] = value
-        import os
-        for item in os.environ.get("KNOBS", "").split():
-            work["knobs"][int(item.split("=")[0])] = float(item.split("=")[1])
         return works
 
     def __getstate__(self) -> dict[str, Any]:
@@ -138,7 +137,9 @@ def _list_functions(work: Any, functions: Sequence[tuple[int, int, int]]) -> Non
 
 def _describe_modular(work: Any, space: Any) -> None:
     functions = [
-        (PRIMITIVE, space.primitives.index(f), f.arity) if isinstance(f, Primitive) else (CODES[f], 0, FUNCTION_ARITIES[f])
+        (PRIMITIVE, space.primitives.index(f), f.arity)
+        if isinstance(f, Primitive)
+        else (CODES[f], 0, FUNCTION_ARITIES[f])
         for f in space.functions
     ]
     _list_functions(work, functions)

@@ -32,7 +32,7 @@ def score_modular(works: Any, nodes: Any, starts: Any, first: int, last: int, *r
         load(work, work.child, nodes, starts, job)
         error, train_error, case_row = math.inf, math.inf, 0
         work.n_slopes = work.seed = 0
-        if work.fitted and work.knobs[30] == 0 and not ridge.is_robust(work) and lower(work, True):
+        if work.fitted and not ridge.is_robust(work) and lower(work, True):
             find_params(work, 0, work.n_steps)
             list_slopes(work)
             forward(work, 0)

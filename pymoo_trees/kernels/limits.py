@@ -3,7 +3,17 @@
 from typing import Any
 
 from pymoo_trees.kernels.chance import below
-from pymoo_trees.kernels.draft import append, copy_tree, extend, finish, finish_if, graft, load, measure_depths, splice, subtree_end
+from pymoo_trees.kernels.draft import (
+    append,
+    copy_tree,
+    extend,
+    finish_if,
+    graft,
+    load,
+    measure_depths,
+    splice,
+    subtree_end,
+)
 from pymoo_trees.kernels.growth import append_neural_leaf, append_terminal, draw_terminal
 from pymoo_trees.kernels.jit import inner, kernel
 from pymoo_trees.trees import nodes as op
@@ -31,7 +41,9 @@ def limit_modular(work: Any) -> bool:
             child.nodes[at].closed, has_changed = 0, True
         measure_depths(work, child, at)
         while at < child.roots[tree + 1]:
-            if not is_legal(work, child.nodes[at], tree) or (child.nodes[at].arity and work.depths[at] >= work.max_depth):
+            if not is_legal(work, child.nodes[at], tree) or (
+                child.nodes[at].arity and work.depths[at] >= work.max_depth
+            ):
                 leaf, piece.length, has_changed = at, 0, True
                 while child.nodes[leaf].arity:
                     leaf += 1
@@ -100,7 +112,10 @@ def restore_deep_trees(works: Any, nodes: Any, starts: Any, first: int, last: in
         has_changed = False
         for tree in range(work.n_trees):
             root = work.child.roots[tree]
-            if work.child.roots[tree + 1] - root > work.max_depth + 1 and measure_depths(work, work.child, root) > work.max_depth:
+            if (
+                work.child.roots[tree + 1] - root > work.max_depth + 1
+                and measure_depths(work, work.child, root) > work.max_depth
+            ):
                 if not has_changed:
                     load(work, work.mate, nodes, starts, parents[job])
                     load(work, work.best, nodes, starts, parents[job] + 1)

@@ -51,7 +51,10 @@ def _subtract(parts: range) -> Any:
         with loop(builder, rows, WIDTH * len(parts)) as row:
             sums = [Variable(builder, load(builder, _at(builder, start, part), row)) for part in parts]
             with loop(builder, count, 1) as j:
-                weight, column = load(builder, builder.load(_at(builder, weights, j, step))), _at(builder, columns, j, stride)
+                weight, column = (
+                    load(builder, builder.load(_at(builder, weights, j, step))),
+                    _at(builder, columns, j, stride),
+                )
                 for part, total in zip(parts, sums, strict=True):
                     total.set(total.get() - weight * load(builder, _at(builder, column, part), row))
             for part, total in zip(parts, sums, strict=True):
@@ -72,12 +75,17 @@ def _scale(builder: ir.IRBuilder, rows: Any, column: Any, factor: Any) -> None:
 def _substitute(height: int) -> Any:
     """Forward substitution for `height` more columns of 32 rows. The results join `lanes`, and their squares a sum."""
 
-    def emit(builder: ir.IRBuilder, done: Any, columns: Any, stride: Any, factor: Any, lanes: Any, squares: Any) -> None:
+    def emit(
+        builder: ir.IRBuilder, done: Any, columns: Any, stride: Any, factor: Any, lanes: Any, squares: Any
+    ) -> None:
         def entry(row: Any, column: int) -> Any:
             return load(builder, builder.load(_at(builder, _at(builder, factor, row, SIDE), column)))
 
         parts = [done.type(part) for part in _PARTS]
-        sums = [[Variable(builder, load(builder, _at(builder, columns, i, stride), p)) for p in parts] for i in range(height)]
+        sums = [
+            [Variable(builder, load(builder, _at(builder, columns, i, stride), p)) for p in parts]
+            for i in range(height)
+        ]
         with loop(builder, done, 1) as j:
             earlier = [load(builder, _at(builder, lanes, j, ROW_MULTIPLE), part) for part in parts]
             for i in range(height):

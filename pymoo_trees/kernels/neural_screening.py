@@ -3,10 +3,9 @@
 import math
 from typing import Any
 
-from pymoo_trees.kernels import linear, ridge, softmax
-from pymoo_trees.kernels.chance import below, knob, log_uniform, normal, sign, uniform
+from pymoo_trees.kernels import linear, softmax
+from pymoo_trees.kernels.chance import below, log_uniform, normal, sign, uniform
 from pymoo_trees.kernels.descent import factor_hessian, inverse_column, value_of
-from pymoo_trees.kernels.slopes import find_params, set_pivots, write_slope
 from pymoo_trees.kernels.draft import append, extend, finish, graft, load, measure_depths, splice, tree_at
 from pymoo_trees.kernels.jit import inner, kernel
 from pymoo_trees.kernels.linear import design_column
@@ -14,13 +13,27 @@ from pymoo_trees.kernels.neural_tuning import decay_of, linearise
 from pymoo_trees.kernels.neural_variation import parent_of, remove_child
 from pymoo_trees.kernels.pruning import force, jitter
 from pymoo_trees.kernels.simd import pointer, rowwise
-from pymoo_trees.kernels.tape import adjoint_of, backward, has_room, lower, lower_range, root_weights, run, table_column, values_of
+from pymoo_trees.kernels.slopes import find_params, set_pivots, write_slope
+from pymoo_trees.kernels.tape import (
+    adjoint_of,
+    backward,
+    has_room,
+    lower,
+    lower_range,
+    root_weights,
+    run,
+    table_column,
+    values_of,
+)
 from pymoo_trees.kernels.variation import draw_position
 from pymoo_trees.trees import nodes as op
 
+_LEAF, _NEURON, _BEND = 0.45, 0.15, 0.08  # shares of the edits; the rest remove a node
 _root_curvature = rowwise(lambda s, chance: s * (chance * (1.0 - chance) + 1e-9).call("sqrt"))
 _working_residual = rowwise(
-    lambda s, chance, labels, label: s * (softmax.is_label(labels, label) - chance) / (chance * (1.0 - chance) + 1e-9).call("sqrt")
+    lambda s, chance, labels, label: (
+        s * (softmax.is_label(labels, label) - chance) / (chance * (1.0 - chance) + 1e-9).call("sqrt")
+    )
 )
 
 
@@ -28,7 +41,11 @@ _working_residual = rowwise(
 def _prepare(work: Any, label: int) -> None:
     """Make one class's cross-entropy a least-squares problem: its slopes, factored, and then its residual."""
     rows, seed, root = softmax.compute_chances(work, 0), pointer(work.residual, 0), work.root_steps[label]
-    first, s, chances = work.root_steps[label - 1] + 1 if label else 0, root_weights(work, 0), softmax.chances_of(work, label)
+    first, s, chances = (
+        work.root_steps[label - 1] + 1 if label else 0,
+        root_weights(work, 0),
+        softmax.chances_of(work, label),
+    )
     find_params(work, first, root + 1)
     set_pivots(work, False)
     for at in range(first, root + 1):
@@ -57,7 +74,10 @@ def _draw_input(work: Any) -> int:
 def _draw_neuron(work: Any) -> None:
     """A neuron that bends at a random row."""
     arity = min(max(work.min_arity, 1 + below(work, 2) + (uniform(work) < 0.2)), work.max_arity)
-    neuron, row = append(work.piece, work.function_ops[below(work, work.n_functions)], arity, 0), below(work, work.n_rows)
+    neuron, row = (
+        append(work.piece, work.function_ops[below(work, work.n_functions)], arity, 0),
+        below(work, work.n_rows),
+    )
     for _ in range(arity):
         leaf = append(work.piece, op.INPUT, 0, _draw_input(work))
         leaf.weight = sign(work) * log_uniform(work, 0.6, 2.5)
@@ -79,7 +99,9 @@ def _add_child(work: Any, label: int, n_trials: int, is_leaf: bool) -> None:
             continue
         piece.length, work.n_steps, work.height, total = 0, base, 0, work.step_of[position] - 1
         if is_leaf:
-            append(piece, op.INPUT, 0, (start + trial) % work.n_inputs if work.n_inputs <= n_trials else _draw_input(work))
+            append(
+                piece, op.INPUT, 0, (start + trial) % work.n_inputs if work.n_inputs <= n_trials else _draw_input(work)
+            )
         else:
             _draw_neuron(work)
         for at in range(piece.length):
@@ -94,7 +116,7 @@ def _add_child(work: Any, label: int, n_trials: int, is_leaf: bool) -> None:
         novelty = linear.dot(work.n_rows, column, column) + work.decay
         for j in range(size):
             novelty -= work.dots[j] * work.dots[j]
-        gain = work.dots[size] ** 2 / novelty * log_uniform(work, 1.0, knob(work, 20, 2.0))
+        gain = work.dots[size] ** 2 / novelty * log_uniform(work, 1.0, 2.0)
         if gain > best_gain:
             best_gain, best_position, work.best.length = gain, position, 0
             extend(work.best, piece, 0).weight = 0.5 * work.dots[size] / novelty
@@ -127,7 +149,10 @@ def _bend_or_straighten(work: Any, label: int) -> None:
     node, work.piece.length = child.nodes[position], 0
     if not node.arity:
         neuron = append(work.piece, work.function_ops[below(work, work.n_functions)], 1, 0)
-        neuron.weight, neuron.offset = 1.3 * node.weight, work.bias * 0.5 * normal(work) - (neuron.op == op.GAUSSIAN_NEURON)
+        neuron.weight, neuron.offset = (
+            1.3 * node.weight,
+            work.bias * 0.5 * normal(work) - (neuron.op == op.GAUSSIAN_NEURON),
+        )
         extend(work.piece, child, position).weight = 0.9
     elif position > child.roots[label]:
         extend(work.piece, child, position + 1).weight *= 0.5 * node.weight
@@ -136,18 +161,19 @@ def _bend_or_straighten(work: Any, label: int) -> None:
 
 
 @kernel
-def mutate_screened_neural(works: Any, nodes: Any, starts: Any, first: int, last: int, seeds: Any, n_trials: int) -> None:
+def mutate_screened_neural(
+    works: Any, nodes: Any, starts: Any, first: int, last: int, seeds: Any, n_trials: int
+) -> None:
     work = works[0]
     for job in range(first, last):
         work.seed = seeds[job]
         load(work, work.child, nodes, starts, job)
-        leaf, neuron, bend = knob(work, 21, 0.45), knob(work, 22, 0.15), knob(work, 23, 0.08)
-        for _ in range(int(log_uniform(work, 1.0, knob(work, 24, 1.0) + work.n_classes))):
+        for _ in range(int(log_uniform(work, 1.0, 1.0 + work.n_classes))):
             if lower(work, True) and has_room(work, 64) and work.n_outputs == work.n_classes and not work.misfit:
                 choice, label = uniform(work), below(work, work.n_classes)
-                if choice < leaf + neuron:
-                    _add_child(work, label, n_trials, choice < leaf)
-                elif choice < leaf + neuron + bend:
+                if choice < _LEAF + _NEURON:
+                    _add_child(work, label, n_trials, choice < _LEAF)
+                elif choice < _LEAF + _NEURON + _BEND:
                     _bend_or_straighten(work, label)
                 else:
                     _remove_weakest(work)

@@ -4,13 +4,12 @@ from typing import Any
 
 from pymoo_trees.kernels import linear, softmax
 from pymoo_trees.kernels.descent import descent, value_of
-from pymoo_trees.kernels.slopes import set_pivots, write_slope
 from pymoo_trees.kernels.draft import finish, load
 from pymoo_trees.kernels.jit import inner, kernel
 from pymoo_trees.kernels.limits import limit_neural
-from pymoo_trees.kernels.linear import design_column
-from pymoo_trees.kernels.linear import dot
+from pymoo_trees.kernels.linear import design_column, dot
 from pymoo_trees.kernels.simd import pointer, rowwise
+from pymoo_trees.kernels.slopes import set_pivots, write_slope
 from pymoo_trees.kernels.tape import backward, lower, root_weights, table_column
 from pymoo_trees.kernels.workspace import BLOCK, LOG_LOSS
 
@@ -76,7 +75,9 @@ _descend = descent(penalised_loss, linearise)
 
 
 @kernel
-def tune_neural(works: Any, nodes: Any, starts: Any, first: int, last: int, seeds: Any, turns: int, tolerance: float) -> None:
+def tune_neural(
+    works: Any, nodes: Any, starts: Any, first: int, last: int, seeds: Any, turns: int, tolerance: float
+) -> None:
     work = works[0]
     for job in range(first, last):
         work.seed = seeds[job]

@@ -3,13 +3,13 @@
 import math
 from typing import Any
 
-from pymoo_trees.kernels.chance import below, knob, log_uniform, sign, uniform
+from pymoo_trees.kernels.chance import below, log_uniform, sign, uniform
 from pymoo_trees.kernels.draft import append, extend, move, splice, subtree_end, tree_at
+from pymoo_trees.kernels.functions import COPY
 from pymoo_trees.kernels.jit import inner
 from pymoo_trees.kernels.limits import is_legal
-from pymoo_trees.kernels.functions import COPY
-from pymoo_trees.kernels.simd import rowsum
 from pymoo_trees.kernels.linear import total
+from pymoo_trees.kernels.simd import rowsum
 from pymoo_trees.kernels.tape import bound, emit, emit_primitive, run, values_of
 from pymoo_trees.kernels.tidy import rescale
 from pymoo_trees.trees import nodes as op
@@ -77,19 +77,23 @@ def start_atom(work: Any, draft: Any, tree: int, n_base_steps: int) -> int:
     """Start from an input, a module or a subtree of the child. Inputs that the child reads already are favoured."""
     index, choice = below(work, work.n_inputs), uniform(work)
     position = work.steps[below(work, n_base_steps)].weight_node if n_base_steps else -1
-    if position >= 0 and (choice < knob(work, 1, 0.55) or tree >= work.first_layer):
+    if position >= 0 and (choice < 0.55 or tree >= work.first_layer):
         source = tree_at(work.child, position)
         is_module = position == work.child.roots[source] and work.child.nodes[position].arity > 0
-        if (tree >= work.first_layer or (is_module and uniform(work) < knob(work, 2, 0.2))) and (
+        if (tree >= work.first_layer or (is_module and uniform(work) < 0.2)) and (
             work.first_module[tree] <= source < work.end_module[tree]
         ):
             draft.length = 0
             append(draft, op.MODULE, 0, source)
             return work.root_steps[source]
-        if choice < knob(work, 3, 0.25) and work.child.nodes[position].op != op.CONSTANT:
+        if choice < 0.25 and work.child.nodes[position].op != op.CONSTANT:
             return start_copy(work, draft, position, tree)
         while work.child.nodes[position].arity:
-            position += 1 if work.child.nodes[position].arity < 2 or below(work, 2) else subtree_end(work.child, position + 1) - position
+            position += (
+                1
+                if work.child.nodes[position].arity < 2 or below(work, 2)
+                else subtree_end(work.child, position + 1) - position
+            )
         if work.child.nodes[position].op == op.INPUT:
             index = int(work.child.nodes[position].index)
     if tree >= work.first_layer:
@@ -115,7 +119,11 @@ def _positive(work: Any, draft: Any, step: int) -> int:
         return step
     low, high = work.steps[step].low, work.steps[step].high
     gap = log_uniform(work, 0.01, 1.0) * (high - low)
-    return adjust(work, draft, step, 1.0, gap - low) if uniform(work) < 0.7 else adjust(work, draft, step, -1.0, high + gap)
+    return (
+        adjust(work, draft, step, 1.0, gap - low)
+        if uniform(work) < 0.7
+        else adjust(work, draft, step, -1.0, high + gap)
+    )
 
 
 @inner
@@ -128,7 +136,7 @@ def _as_argument(work: Any, draft: Any, step: int, code: int) -> int:
         return _positive(work, draft, step)
     if code in (op.SQUARE, op.ABS, op.SQRT_ABS, op.NEG):
         return _perhaps_centred(work, draft, step, 0.5)
-    if 0.2 < spread < 4 and abs(mean) < 10 and uniform(work) < knob(work, 4, 0.25):
+    if 0.2 < spread < 4 and abs(mean) < 10 and uniform(work) < 0.25:
         return step
     if code == op.EXP:
         factor = sign(work) * log_uniform(work, 0.2, 2.5) / spread
@@ -218,7 +226,11 @@ def wrap(work: Any, step: int, tree: int, n_base_steps: int) -> int:
     if code > op.POW:
         step = other = _as_argument(work, piece, step, code)
     elif code == op.POW:
-        exponent = _EXPONENTS[below(work, len(_EXPONENTS))] if uniform(work) < 0.6 else sign(work) * log_uniform(work, 0.3, 3.0)
+        exponent = (
+            _EXPONENTS[below(work, len(_EXPONENTS))]
+            if uniform(work) < 0.6
+            else sign(work) * log_uniform(work, 0.3, 3.0)
+        )
         step = _perhaps_centred(work, piece, step, 0.3) if exponent >= 3 else _positive(work, piece, step)
         other = start_constant(work, mate, exponent)
     elif (code == op.MAX or code == op.MIN) and uniform(work) < 0.65:
@@ -227,13 +239,12 @@ def wrap(work: Any, step: int, tree: int, n_base_steps: int) -> int:
         step, other, other_first = _positive(work, piece, step), start_constant(work, mate, 1.0), True
     else:
         other = start_atom(work, mate, tree, n_base_steps)
-        if other >= 0 and uniform(work) < knob(work, 19, 0.2):
+        if other >= 0 and uniform(work) < 0.2:
             other = _bend_other(work, other)
         if other < 0:
             return -1
         if code == op.MUL:
-            chance = knob(work, 5, 0.25)
-            step, other = _perhaps_centred(work, piece, step, chance), _perhaps_centred(work, mate, other, chance)
+            step, other = _perhaps_centred(work, piece, step, 0.25), _perhaps_centred(work, mate, other, 0.25)
         elif code == op.AQ:
             other = _as_argument(work, mate, other, op.TANH)
         elif code == op.DIV and uniform(work) < 0.35:

@@ -4,11 +4,11 @@ import math
 from typing import Any
 
 from pymoo_trees.kernels import ridge
-from pymoo_trees.kernels.chance import below, knob, log_uniform
+from pymoo_trees.kernels.chance import below, log_uniform
 from pymoo_trees.kernels.descent import factor_hessian, inverse_column, set_value, value_of
-from pymoo_trees.kernels.slopes import find_params
 from pymoo_trees.kernels.jit import inner
 from pymoo_trees.kernels.sizes import estimate_sizes
+from pymoo_trees.kernels.slopes import find_params
 from pymoo_trees.kernels.tuning import linearise_about
 from pymoo_trees.trees import nodes as op
 
@@ -16,7 +16,7 @@ from pymoo_trees.trees import nodes as op
 @inner
 def jitter(work: Any) -> float:
     """So that a parent's children do not all lose the same part."""
-    return log_uniform(work, 1.0, knob(work, 9, 30.0))
+    return log_uniform(work, 1.0, 30.0)
 
 
 @inner

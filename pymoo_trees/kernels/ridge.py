@@ -4,18 +4,19 @@ import math
 from typing import Any
 
 from pymoo_trees.kernels import linear
-from pymoo_trees.kernels.chance import knob
 from pymoo_trees.kernels.jit import inner
 from pymoo_trees.kernels.linear import design_column, dot, shifted, total
+from pymoo_trees.kernels.simd import Lanes, pointer, rowwise
 from pymoo_trees.kernels.slopes import write_slopes
-from pymoo_trees.kernels.simd import Lanes, pointer, rowsum, rowwise
 from pymoo_trees.kernels.tape import bound, forward, output_of, root_weights, table_column
-from pymoo_trees.kernels.workspace import BLOCK, ERROR_RATE, HUBER, LOG_LOSS, MAX_CASES, QUANTILE, SIDE
+from pymoo_trees.kernels.workspace import BLOCK, ERROR_RATE, HUBER, LOG_LOSS, MAX_CASES, N_ALPHAS, QUANTILE, SIDE
 from pymoo_trees.trees import nodes as op
 
 SHARPNESS = 5.0  # turns least-squares class scores into logits
 _LEAST_SPREAD = 1e-10  # below this share of its size, an output is a constant
 _LEAST_NOVELTY = 1e-13  # below this share of its variance, what an output adds to the others is rounding
+_WIDEST, _CALM_WIDTH = 30.0, 6.0  # in ranges of the target: near the rows, and far from them
+_CALM_ARGUMENT = 40.0  # the range of a wave's or a step's argument
 
 
 def _huber(r: Lanes, delta: Lanes) -> Lanes:
@@ -133,7 +134,7 @@ def _width(work: Any) -> float:
 
 @inner
 def is_tame(work: Any) -> bool:
-    return not work.fitted or _width(work) <= knob(work, 31, 30.0)
+    return not work.fitted or _width(work) <= _WIDEST
 
 
 @inner
@@ -141,11 +142,11 @@ def wildness(work: Any) -> float:
     """0 for a formula that stays near the targets' range well beyond the training rows, and up to 3 for a pole there."""
     if not bound(work, work.far, 0, work.n_steps):
         return 3.0
-    excess = max(_width(work) / knob(work, 32, 6.0), 1.0)
+    excess = max(_width(work) / _CALM_WIDTH, 1.0)
     for at in range(work.n_steps):
         if op.SIN <= work.steps[at].code <= op.SIGMOID:  # fast waves and sharp steps
             argument = work.steps[work.steps[at].a]
-            excess *= max((argument.high - argument.low) / knob(work, 33, 40.0), 1.0)
+            excess *= max((argument.high - argument.low) / _CALM_ARGUMENT, 1.0)
     return min(math.log(excess), 3.0)
 
 
@@ -184,7 +185,10 @@ def _class_loss(work: Any, block: int, rows: int) -> float:
             best, choice, own, odds = -math.inf, 0, 0.0, 0.0
             for label in range(work.n_classes):
                 target = max(label + work.n_targets - work.n_classes, 0)
-                score = design_column(work, 1 + work.n_outputs + work.n_slopes + target)[row] - work.chances[target * work.stride + row]
+                score = (
+                    design_column(work, 1 + work.n_outputs + work.n_slopes + target)[row]
+                    - work.chances[target * work.stride + row]
+                )
                 score *= (-SHARPNESS if label < work.n_classes - work.n_targets else SHARPNESS) / s[row]
                 if score > best:
                     best, choice = score, label
@@ -201,7 +205,7 @@ def cross_validate(work: Any) -> tuple[float, float, int]:
 
     Returns that error, the training error in the targets' own units, and the row of `work.cases` that goes with them.
     """
-    k, n_targets, n_alphas, sums = 1 + work.n_outputs, work.n_targets, work.n_alphas, work.change
+    k, n_targets, n_alphas, sums = 1 + work.n_outputs, work.n_targets, N_ALPHAS, work.change
     wide = k + work.n_slopes
     if is_robust(work):
         error, n_alphas = fit(work), 1

@@ -156,7 +156,9 @@ def generated(returns: types.Type = types.void) -> Callable[[Formula], Any]:
 
             def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Sequence[ir.Value]) -> Any:
                 values = cgutils.unpack_tuple(builder, arguments[0])
-                result = emit(builder, *(context.cast(builder, *each) for each in zip(values, given, members, strict=True)))
+                result = emit(
+                    builder, *(context.cast(builder, *each) for each in zip(values, given, members, strict=True))
+                )
                 return context.get_dummy_value() if result is None else result
 
             return returns(pack), generate

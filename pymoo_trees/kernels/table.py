@@ -8,7 +8,7 @@ from pymoo_trees.kernels.workspace import ROW_MULTIPLE, aligned_zeros
 
 _COPY_ROWS = 8192
 _NEAR = 0.1  # of an input's range
-_FAR = float(__import__("os").environ.get("FAR", 1.5))  # of the distance from an input's mean to its extreme, so that a long tail reaches further
+_FAR = 1.5  # of the distance from an input's mean to its extreme, so that a long tail reaches further
 
 
 class Table:

@@ -5,15 +5,12 @@ from typing import Any
 
 from pymoo_trees.kernels import linear, ridge
 from pymoo_trees.kernels.descent import descent
-from pymoo_trees.kernels.slopes import list_slopes, set_pivots
 from pymoo_trees.kernels.draft import finish, load
 from pymoo_trees.kernels.jit import inner, kernel
 from pymoo_trees.kernels.limits import limit_modular
-from pymoo_trees.kernels.linear import design_column
-from pymoo_trees.kernels.tape import backward, forward, lower
+from pymoo_trees.kernels.slopes import list_slopes, set_pivots
+from pymoo_trees.kernels.tape import forward, lower
 from pymoo_trees.kernels.tidy import tidy
-from pymoo_trees.kernels.workspace import BLOCK, MAX_SLOPES
-from pymoo_trees.trees import nodes as op
 
 SOFTNESS = 0.02  # residuals below it, in standard deviations, count as equal for the quantile loss
 
@@ -60,7 +57,9 @@ _descend = descent(_loss, _linearise)
 
 
 @kernel
-def tune_modular(works: Any, nodes: Any, starts: Any, first: int, last: int, seeds: Any, turns: int, tolerance: float) -> None:
+def tune_modular(
+    works: Any, nodes: Any, starts: Any, first: int, last: int, seeds: Any, turns: int, tolerance: float
+) -> None:
     work = works[0]
     for job in range(first, last):
         work.seed = seeds[job]

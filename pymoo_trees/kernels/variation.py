@@ -23,7 +23,9 @@ def _tree_of_round(work: Any, rates: Any, turn: int) -> int:
 
 
 @kernel
-def cross_subtrees(works: Any, nodes: Any, starts: Any, first: int, last: int, seeds: Any, rates: Any, layer: int) -> None:
+def cross_subtrees(
+    works: Any, nodes: Any, starts: Any, first: int, last: int, seeds: Any, rates: Any, layer: int
+) -> None:
     """A tree crosses with one from the same run of `layer` trees."""
     work = works[0]
     for job in range(first, last):
@@ -41,7 +43,9 @@ def cross_subtrees(works: Any, nodes: Any, starts: Any, first: int, last: int, s
 
 
 @kernel
-def mutate_subtrees(works: Any, nodes: Any, starts: Any, first: int, last: int, seeds: Any, rates: Any, guide: Any) -> None:
+def mutate_subtrees(
+    works: Any, nodes: Any, starts: Any, first: int, last: int, seeds: Any, rates: Any, guide: Any
+) -> None:
     work = works[0]
     for job in range(first, last):
         work.seed = seeds[job]

@@ -11,7 +11,7 @@ MAX_CASES = 5 * BLOCK
 SLOTS = 1024  # columns of intermediate values
 MAX_STEPS = 2 * MAX_NODES
 MAX_SLOPES = 96  # constants tuned at once
-MAX_ALPHAS = 3
+N_ALPHAS = 3
 SIDE = 2 * MAX_TREES + MAX_SLOPES + 24  # of every matrix
 JOBS = 32  # genomes in one call
 FAILED = 1e30
@@ -50,11 +50,11 @@ WORK = _record(
     ("design", _REAL, SIDE * _COLUMN),
     ("chances", _REAL, MAX_TREES * _COLUMN),
     *((name, _REAL, _COLUMN) for name in ("zeros", "ones", "probe", "residual", "leverage", "carrier", "spare")),
-    ("cases", _REAL, (MAX_ALPHAS, MAX_CASES + 8)),
+    ("cases", _REAL, (N_ALPHAS, MAX_CASES + 8)),
     ("lanes", _REAL, SIDE * ROW_MULTIPLE),
     *((name, _REAL, (SIDE, SIDE)) for name in ("gram", "factor", "hessian")),
-    ("ridges", _REAL, (MAX_ALPHAS, SIDE, SIDE)),
-    ("solutions", _REAL, (MAX_ALPHAS, MAX_TREES, SIDE)),
+    ("ridges", _REAL, (N_ALPHAS, SIDE, SIDE)),
+    ("solutions", _REAL, (N_ALPHAS, MAX_TREES, SIDE)),
     ("beta", _REAL, (MAX_TREES, SIDE)),  # for each target: the intercept, then a coefficient for each output
     *((name, _REAL, SIDE) for name in ("shifts", "variances", "gradient", "change", "dots", "floors")),
     # The space.
@@ -67,9 +67,9 @@ WORK = _record(
     *((name, _INT, MAX_FUNCTIONS) for name in ("body_sizes", "body_arities")),
     # The table. Its columns are the inputs, the targets or the class, and the root of each row's weight.
     *_each(_INT, "table table_stride near far columns_of n_targets n_classes first_row n_rows stride"),
-    *_each(_INT, "loss guarded rescaled n_alphas reweightings"),
+    *_each(_INT, "loss guarded rescaled reweightings"),
     *_each(_REAL, "quantile huber_delta target_range decay"),
-    ("alphas", _REAL, MAX_ALPHAS),
+    ("alphas", _REAL, N_ALPHAS),
     ("target_variances", _REAL, MAX_TREES),
     # The genomes in hand, and those finished.
     *((name, DRAFT) for name in ("child", "mate", "piece", "best")),
@@ -86,7 +86,6 @@ WORK = _record(
     *((name, _INT, MAX_SLOPES) for name in ("slope_params", "slope_outputs")),
     *_each(_INT, "n_params n_slopes best_position"),
     ("best_score", _REAL),
-    ("knobs", _REAL, 64),
 )
 
 

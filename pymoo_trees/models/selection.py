@@ -53,7 +53,8 @@ def penalized(front: Front) -> np.ndarray:
 
 
 def regression_cost(model: Model, error: float) -> float:
-    return model.n_rows * math.log(error) + float(__import__("os").environ.get("SC", 2)) * model.formula_size + float(__import__("os").environ.get("SQ", 1.5)) * (model.size - len(model.outputs))
+    """Like Akaike's criterion. A node inside a term costs more, since the search chose it from many."""
+    return model.n_rows * math.log(error) + 2 * model.formula_size + 1.5 * (model.size - len(model.outputs))
 
 
 def classification_cost(model: Model, error: float) -> float:

@@ -16,9 +16,13 @@ from pymoo_trees.operators.mutation import (
     SubtreeMutation,
 )
 from pymoo_trees.operators.population import column
-from pymoo_trees.problems.tabular import K
 from pymoo_trees.trees.genome import Genome
 from pymoo_trees.trees.modular import ModularTrees
+
+
+def crossover_share(problem: Any) -> float:
+    """A screened mutation gains more than a crossover, so where it can be used it gets most of the children."""
+    return 0.2 if is_tunable(problem) else 0.5
 
 
 class TreeCrossover(GenomeCrossover):
@@ -33,7 +37,7 @@ class TreeCrossover(GenomeCrossover):
 
     def _share(self, problem: Any) -> Any:
         engine_of(problem, self)
-        return get(self.prob) * ((K("CROSS", 0.2) if is_tunable(problem) else 0.5) if self._has_own_share else 1)
+        return get(self.prob) * (crossover_share(problem) if self._has_own_share else 1)
 
     def _cross(self, problem: Any, pairs: Sequence[Genome], random_state: Generator) -> list[Genome]:
         tuned = TermCrossover if isinstance(problem.space, ModularTrees) else MacroCrossover

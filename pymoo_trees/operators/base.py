@@ -56,11 +56,15 @@ class GenomeCrossover(Crossover):
         return column(children).reshape(-1, 2, 1).swapaxes(0, 1)
 
     @default_random_state
-    def do(self, problem: Any, pop: Any, parents: Any = None, *args: Any, random_state: Generator, **kwargs: Any) -> Any:
+    def do(
+        self, problem: Any, pop: Any, parents: Any = None, *args: Any, random_state: Generator, **kwargs: Any
+    ) -> Any:
         pairs = column(genomes_of(pop if parents is None else pop[np.asarray(parents)])).reshape(-1, 2)
         crossed = random_state.random(len(pairs)) < self._share(problem)
         if crossed.any():
-            pairs[crossed] = self._do(problem, pairs[crossed].T[:, :, None], random_state=random_state, **kwargs)[:, :, 0].T
+            pairs[crossed] = self._do(problem, pairs[crossed].T[:, :, None], random_state=random_state, **kwargs)[
+                :, :, 0
+            ].T
         return population_of(pairs.T.ravel())
 
 
@@ -76,7 +80,9 @@ class GenomeMutation(Mutation):
         return column(self._mutate(problem, X[:, 0].tolist(), random_state, kwargs.get("algorithm")))
 
     @default_random_state
-    def do(self, problem: Any, pop: Any, inplace: bool = True, *args: Any, random_state: Generator, **kwargs: Any) -> Any:
+    def do(
+        self, problem: Any, pop: Any, inplace: bool = True, *args: Any, random_state: Generator, **kwargs: Any
+    ) -> Any:
         pop = pop if inplace else population_of(genomes_of(pop))
         chosen = pop[random_state.random(len(pop)) < get(self.prob)]
         if len(chosen):

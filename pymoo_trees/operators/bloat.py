@@ -30,7 +30,9 @@ class DoubleTournament(Selection):
         check_share("parsimony - 1", parsimony - 1)
         self.size, self.parsimony = size, parsimony
 
-    def _do(self, problem: Any, pop: Any, n_select: int, n_parents: int, *, random_state: Generator, **kwargs: Any) -> Any:
+    def _do(
+        self, problem: Any, pop: Any, n_select: int, n_parents: int, *, random_state: Generator, **kwargs: Any
+    ) -> Any:
         entrants = random_state.choice(eligible(problem, pop), (2, n_select, n_parents, self.size))
         winners = np.take_along_axis(entrants, fitness_of(pop)[entrants].argmin(axis=3, keepdims=True), axis=3)[..., 0]
         first, second = values_of(pop, "size", self)[winners]
@@ -47,8 +49,14 @@ class SemanticTournament(Selection):
         check_share("significance", significance)
         self.size, self.significance = size, significance
 
-    def _do(self, problem: Any, pop: Any, n_select: int, n_parents: int, *, random_state: Generator, **kwargs: Any) -> Any:
-        cases, fitness, sizes = values_of(pop, "cases", self).astype(np.float32), fitness_of(pop), values_of(pop, "size", self)
+    def _do(
+        self, problem: Any, pop: Any, n_select: int, n_parents: int, *, random_state: Generator, **kwargs: Any
+    ) -> Any:
+        cases, fitness, sizes = (
+            values_of(pop, "cases", self).astype(np.float32),
+            fitness_of(pop),
+            values_of(pop, "size", self),
+        )
         holders, *bouts = random_state.choice(eligible(problem, pop), (1 + self.size, n_select * n_parents))
         for challengers in bouts:
             keys = (cases[holders] - cases[challengers]).view(np.uint32)
@@ -86,7 +94,9 @@ class PruneAndPlant(TreeMating):
     def _breed(self, problem: Any, parents: np.ndarray, **kwargs: Any) -> Any:
         children, random_state = super()._breed(problem, parents, **kwargs), kwargs["random_state"]
         split = np.resize(random_state.random(len(parents)) < self.rate, len(children))
-        halves = engine_of(problem, self, ModularTrees).vary(prune_and_plant, genomes_of(children[split]), split.sum(), random_state)
+        halves = engine_of(problem, self, ModularTrees).vary(
+            prune_and_plant, genomes_of(children[split]), split.sum(), random_state
+        )
         children = Population.merge(children[~split], population_of(halves))
         return children[random_state.permutation(len(children))]  # pymoo cuts the surplus from the end
 
@@ -100,7 +110,11 @@ class SubtreeApproximation(TreeMating):
             raise InputError("SubtreeApproximation needs a table, and trees that may all hold 'mul' and constants.")
         children = super().do(problem, pop, n_offsprings, random_state, **kwargs)
         size = _node_counts(children).mean() / engine.n_trees
-        return population_of(engine.vary(approximate_subtrees, genomes_of(children), len(children), random_state, size, NO_GUIDE, shared=True))
+        return population_of(
+            engine.vary(
+                approximate_subtrees, genomes_of(children), len(children), random_state, size, NO_GUIDE, shared=True
+            )
+        )
 
 
 class AlphaSurvival(Survival):
@@ -113,13 +127,22 @@ class AlphaSurvival(Survival):
     def _do(self, problem: Any, pop: Any, *args: Any, n_survive: int, random_state: Generator, **kwargs: Any) -> Any:
         sizes, error = values_of(pop, "size", self), fitness_of(pop) / problem._baseline
         angle = math.radians(self._degrees)
-        mixed = Population.new(F=np.column_stack([error, math.cos(angle) * sizes / sizes.max() + math.sin(angle) * error]))
-        kept = RankAndCrowding().do(_Unconstrained, mixed, n_survive=n_survive, random_state=random_state, return_indices=True)
+        mixed = Population.new(
+            F=np.column_stack([error, math.cos(angle) * sizes / sizes.max() + math.sin(angle) * error])
+        )
+        kept = RankAndCrowding().do(
+            _Unconstrained, mixed, n_survive=n_survive, random_state=random_state, return_indices=True
+        )
         ranks, crowding = mixed[kept].get("rank", "crowding")
         if self._largest > self._smallest:
-            turn = (self._largest + self._smallest - 2 * sizes[kept][ranks == 0].mean()) / (self._largest - self._smallest)
+            turn = (self._largest + self._smallest - 2 * sizes[kept][ranks == 0].mean()) / (
+                self._largest - self._smallest
+            )
             self._degrees = float(np.clip(self._degrees + 90 * turn, 0, 90))
-        self._smallest, self._largest = min(self._smallest, *sizes[kept].tolist()), max(self._largest, *sizes[kept].tolist())
+        self._smallest, self._largest = (
+            min(self._smallest, *sizes[kept].tolist()),
+            max(self._largest, *sizes[kept].tolist()),
+        )
         return pop[kept].set(rank=ranks, crowding=crowding)
 
     def get_state(self) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from pymoo_trees.errors import InputError, check_share
 from pymoo_trees.kernels.neural_variation import cross_neurons
-from pymoo_trees.kernels.screening import cross_terms
+from pymoo_trees.kernels.terms import cross_terms
 from pymoo_trees.kernels.variation import cross_subtrees, take_trees
 from pymoo_trees.operators.base import Generator, GenomeCrossover, engine_of
 from pymoo_trees.trees.genome import Genome
@@ -32,7 +32,9 @@ class SubtreeCrossover(GenomeCrossover):
         if not isinstance(space, ModularTrees):
             return engine.vary(cross_neurons, pairs, len(pairs) // 2, random_state)
         layer = 1 if space.sliding else space.scope
-        return engine.vary(cross_subtrees, pairs, len(pairs) // 2, random_state, rates_for(self.rate, engine.n_trees), layer)
+        return engine.vary(
+            cross_subtrees, pairs, len(pairs) // 2, random_state, rates_for(self.rate, engine.n_trees), layer
+        )
 
 
 class MacroCrossover(GenomeCrossover):
@@ -45,7 +47,9 @@ class MacroCrossover(GenomeCrossover):
         engine = engine_of(problem, self)
         ends = np.sort(random_state.integers(engine.n_trees, size=(len(pairs) // 2, 2))).repeat(2, axis=0)
         trees = np.arange(engine.n_trees)
-        return engine.run(take_trees, both_ways(pairs), len(pairs), (ends[:, :1] <= trees) & (trees <= ends[:, 1:]), shared=False)
+        return engine.run(
+            take_trees, both_ways(pairs), len(pairs), (ends[:, :1] <= trees) & (trees <= ends[:, 1:]), shared=False
+        )
 
 
 class TermCrossover(GenomeCrossover):

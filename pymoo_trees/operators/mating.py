@@ -109,7 +109,9 @@ class EitherMating(TreeMating):
         crossover_share: float = 0.5,
     ) -> None:
         check_share("crossover_share", crossover_share)
-        super().__init__(selection or UniformSelection(), crossover, mutation or NeuronMutation(), repair, eliminate_duplicates)
+        super().__init__(
+            selection or UniformSelection(), crossover, mutation or NeuronMutation(), repair, eliminate_duplicates
+        )
         self.crossover_share = crossover_share
 
     def _breed(self, problem: Any, parents: np.ndarray, **kwargs: Any) -> Any:
@@ -117,7 +119,11 @@ class EitherMating(TreeMating):
         children = population_of(genomes_of(parents[~crossed, : self.crossover.n_offsprings]))
         if len(children):
             children = self.mutation(problem, children, **kwargs)
-        return Population.merge(children, self.crossover(problem, parents[crossed], **kwargs)) if crossed.any() else children
+        return (
+            Population.merge(children, self.crossover(problem, parents[crossed], **kwargs))
+            if crossed.any()
+            else children
+        )
 
 
 def restore_depth(problem: Any, children: Any, parents: np.ndarray, random_state: Generator) -> Any:

@@ -14,7 +14,6 @@ from pymoo_trees.operators.base import Generator, GenomeMutation, engine_of, has
 from pymoo_trees.operators.crossover import Rate, check_rates, rates_for
 from pymoo_trees.operators.population import PerPopulation, best_first, genomes_of, values_of
 from pymoo_trees.operators.sampling import NO_GUIDE
-from pymoo_trees.problems.tabular import K
 from pymoo_trees.trees.genome import Genome, pack, root_positions
 from pymoo_trees.trees.modular import ModularTrees
 from pymoo_trees.trees.neural import NeuralTrees
@@ -39,7 +38,9 @@ class SubtreeMutation(GenomeMutation):
         if isinstance(problem.space, NeuralTrees):
             regrowth = NeuronMutation(("leaf_to_subtree", "replace_neuron", "neuron_to_leaf"))
             return regrowth._mutate(problem, genomes, random_state, algorithm)
-        return engine.vary(mutate_subtrees, genomes, len(genomes), random_state, rates_for(self.rate, engine.n_trees), guide)
+        return engine.vary(
+            mutate_subtrees, genomes, len(genomes), random_state, rates_for(self.rate, engine.n_trees), guide
+        )
 
 
 class GuidedMutation(SubtreeMutation):
@@ -121,7 +122,7 @@ class NeuronMutation(GenomeMutation):
 class ScreenedMutation(GenomeMutation):
     """Scores `n_trials` random edits against the parent's residuals and makes the best, or removes what matters least."""
 
-    def __init__(self, n_trials: int = K("TRIALS", 40), prob: float = 1.0) -> None:
+    def __init__(self, n_trials: int = 40, prob: float = 1.0) -> None:
         super().__init__(prob)
         check_integer("n_trials", n_trials, 1)
         self.n_trials = n_trials

@@ -26,9 +26,13 @@ class MacroParentRepair(Selection):
         self.redundant, self.irrelevant = redundant, irrelevant
         self._trees = PerPopulation()
 
-    def _do(self, problem: Any, pop: Any, n_select: int, n_parents: int, *, random_state: Generator, **kwargs: Any) -> Any:
+    def _do(
+        self, problem: Any, pop: Any, n_select: int, n_parents: int, *, random_state: Generator, **kwargs: Any
+    ) -> Any:
         importances, is_redundant = self._trees.get(pop, lambda: judge_trees(pop, self))
-        pairs = self.selection.do(problem, pop, n_select * n_parents, 2, to_pop=False, random_state=random_state, **kwargs)
+        pairs = self.selection.do(
+            problem, pop, n_select * n_parents, 2, to_pop=False, random_state=random_state, **kwargs
+        )
         own, donated = importances[pairs[:, 0]], importances[pairs[:, 1]]
         taken = is_redundant[pairs[:, 0]] & bool(self.redundant)
         taken |= (own < LEAST_IMPORTANCE) & (donated > own) & bool(self.irrelevant)

@@ -99,7 +99,9 @@ class TreeEvaluator(Evaluator):
         violations = G.clip(min=0).sum(axis=1, keepdims=True)
         # A row that is a view keeps its whole generation's array alive, so wide ones are copied.
         columns = [v.tolist() if v.ndim == 1 else v if v.shape[1] <= 1024 else map(np.copy, v) for v in scores.values()]
-        for member, objectives, constraints, violation, *data in zip(pop.tolist(), F, G, violations, *columns, strict=True):
+        for member, objectives, constraints, violation, *data in zip(
+            pop.tolist(), F, G, violations, *columns, strict=True
+        ):
             member._F, member._G, member._CV = objectives, constraints, violation
             member.data.update(zip(scores, data, strict=True))
             member.evaluated.update(evaluate_values_of)

@@ -11,10 +11,9 @@ from pymoo_trees.errors import check_integer
 from pymoo_trees.kernels.limits import enforce_limits
 from pymoo_trees.operators.base import Generator, engine_of, is_tunable
 from pymoo_trees.operators.population import column, genomes_of, set_genomes
-from pymoo_trees.problems.tabular import K
 from pymoo_trees.trees.genome import Genome
 
-_TOLERANCE = K("TOL", 1e-3)  # a step that promises less than this share of the loss is not taken
+_TOLERANCE = 1e-3  # a step that promises less than this share of the loss is not taken
 
 
 class TreeRepair(Repair):
@@ -37,7 +36,7 @@ class ConstantTuning(TreeRepair):
     Where there is no table, or the space fits nothing, it only repairs.
     """
 
-    def __init__(self, n_steps: int = K("STEPS", 5)) -> None:
+    def __init__(self, n_steps: int = 5) -> None:
         super().__init__()
         check_integer("n_steps", n_steps, 0)
         self.n_steps = n_steps

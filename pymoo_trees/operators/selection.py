@@ -17,7 +17,9 @@ class EpsilonLexicase(Selection):
         super().__init__()
         self._cases = PerPopulation()
 
-    def _do(self, problem: Any, pop: Any, n_select: int, n_parents: int, *, random_state: Generator, **kwargs: Any) -> Any:
+    def _do(
+        self, problem: Any, pop: Any, n_select: int, n_parents: int, *, random_state: Generator, **kwargs: Any
+    ) -> Any:
         members, errors, thresholds = self._cases.get(pop, lambda: self._by_case(problem, pop))
         chosen, (n_cases, size) = np.empty(n_select * n_parents, np.int64), errors.shape
         scratch = np.arange(n_cases), np.empty(size, np.uint32), np.empty((2, size), np.float32), thresholds
@@ -33,9 +35,7 @@ class EpsilonLexicase(Selection):
 class UniformSelection(Selection):
     """Draws parents uniformly, with replacement, so that all pressure comes from survival."""
 
-    def _do(self, problem: Any, pop: Any, n_select: int, n_parents: int, *, random_state: Generator, **kwargs: Any) -> Any:
-        from pymoo_trees.problems.tabular import K
-        if K("SMALL", 0.0) or K("RANKB", 0.0):
-            w = np.array([(m.F[1] + 3) ** -K("SMALL", 0.0) * (1 + m.data["rank"]) ** -K("RANKB", 0.0) for m in pop.tolist()])
-            return random_state.choice(len(pop), size=(n_select, n_parents), p=w / w.sum())
+    def _do(
+        self, problem: Any, pop: Any, n_select: int, n_parents: int, *, random_state: Generator, **kwargs: Any
+    ) -> Any:
         return random_state.integers(len(pop), size=(n_select, n_parents))

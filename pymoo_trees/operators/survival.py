@@ -12,7 +12,8 @@ from pymoo.util.nds.non_dominated_sorting import NonDominatedSorting
 from pymoo_trees.operators.base import Generator, is_tunable
 from pymoo_trees.operators.population import best_first, values_of
 from pymoo_trees.operators.sampling import TreeSampling
-from pymoo_trees.problems.tabular import K
+
+_SAME_ERROR, _SIMILAR_ERROR = 1e-6, 0.1  # differences of logarithms
 
 
 class GenerationalSurvival(Survival):
@@ -36,8 +37,9 @@ class FittestSurvival(Survival):
 class FrontSurvival(Survival):
     """NSGA-II's survival, made for errors and sizes.
 
-    Copies of a smaller model's error rank last, a larger model must gain enough to pay for its nodes, and crowding is
-    measured on logarithms, so that small models get as much room as large ones.
+    Copies of a smaller model's error rank last, and so do all but the best of the models with one size and a similar
+    error. A larger model must gain enough to pay for its nodes. Crowding is measured on logarithms, so that small
+    models get as much room as large ones.
     """
 
     def _do(self, problem: Any, pop: Any, *args: Any, n_survive: int, **kwargs: Any) -> Any:
@@ -65,11 +67,10 @@ class FrontSurvival(Survival):
             F[:, error] = np.log(F[:, error] + 1e-300)
         if len(names) == 2:
             order = np.lexsort((F[:, size], F[:, error]))
-            is_copy[order[1:]] = np.diff(F[order, error]) < K("COPY", 1e-6)
-            if K("NEAR", 0.1):
-                order = np.lexsort((F[:, error], F[:, size]))
-                cells = np.floor(F[order, error] / (K("NEAR", 0.1) + 1e-9)) + 1j * F[order, size]
-                is_copy[order[1:]] |= cells[1:] == cells[:-1]
+            is_copy[order[1:]] = np.diff(F[order, error]) < _SAME_ERROR
+            order = np.lexsort((F[:, error], F[:, size]))
+            cells = np.floor(F[order, error] / _SIMILAR_ERROR) + 1j * F[order, size]
+            is_copy[order[1:]] |= cells[1:] == cells[:-1]
         if is_tunable(problem):
             F[:, error] += values_of(pop, "price", self)
         F[:, size] = np.log1p(F[:, size])

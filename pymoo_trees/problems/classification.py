@@ -19,13 +19,14 @@ from pymoo_trees.kernels.workspace import ERROR_RATE, LOG_LOSS, SQUARED
 from pymoo_trees.models.model import Model
 from pymoo_trees.problems.goals import Measure
 from pymoo_trees.problems.losses import ClassificationLoss, LossChoice
-from pymoo_trees.problems.tabular import K, TabularProblem
+from pymoo_trees.problems.tabular import TabularProblem
 from pymoo_trees.trees.genome import Genome
 from pymoo_trees.trees.modular import ModularTrees
 from pymoo_trees.trees.neural import NeuralTrees
 from pymoo_trees.trees.nodes import MAX_TREES
 
 _HEAD_ROWS = 20_000
+_WEIGHT_DECAY = 0.3
 
 
 class ClassificationProblem(TabularProblem):
@@ -58,7 +59,7 @@ class ClassificationProblem(TabularProblem):
             n_classes=n_classes,
             n_targets=n_classes if n_classes > 2 else 1,
             loss={"error_rate": ERROR_RATE, "log_loss": LOG_LOSS}.get(str(loss), SQUARED),
-            decay=K("DECAY", 0.3),
+            decay=_WEIGHT_DECAY,
         )
 
     def _model(self, genome: Genome, coefficients: np.ndarray, error: float, train_error: float) -> Model:
@@ -93,9 +94,12 @@ class ClassificationProblem(TabularProblem):
         # A weightless row of every class, since a rare one may be missing from these rows.
         standard = np.vstack([(features - centres) / spreads, np.zeros((len(self.classes), len(outputs)))])
         weights = np.ones(len(rows)) if self._weights is None else self._weights[rows] / self._weights.mean()
-        labels, weights = np.r_[self.y[rows], : len(self.classes)], np.pad(weights, (0, len(self.classes)), constant_values=1e-9)
+        labels, weights = (
+            np.r_[self.y[rows], : len(self.classes)],
+            np.pad(weights, (0, len(self.classes)), constant_values=1e-9),
+        )
         with warnings.catch_warnings(action="ignore"):
-            head = LogisticRegression(C=K("HEAD_C", 1.0), tol=1e-3).fit(standard, labels, weights)
+            head = LogisticRegression(tol=1e-3).fit(standard, labels, weights)
         coefficients = np.zeros((self._engine.n_trees + 1, len(self.classes)))
         scored = slice(len(self.classes) - len(head.coef_), None)
         coefficients[list(outputs), scored] = slopes = head.coef_.T / spreads[:, None]

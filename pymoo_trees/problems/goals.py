@@ -55,7 +55,9 @@ class Goals:
         return values
 
     def exact(self, model: Model) -> list[float]:
-        return [_read(measure, model) if isinstance(measure, str) else _call(measure, model) for measure in self.measures]
+        return [
+            _read(measure, model) if isinstance(measure, str) else _call(measure, model) for measure in self.measures
+        ]
 
 
 def _constraints(given: Any) -> list[tuple[Measure, float]]:

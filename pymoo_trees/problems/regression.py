@@ -75,7 +75,9 @@ class RegressionProblem(TabularProblem):
             self._centres, self._spreads = np.median(targets, axis=0), np.full(len(self._spreads), 1.5 * typical)
         variances = self._spreads**2
         self.loss = RegressionLoss(loss, quantile, 0.15 * typical, tuple(variances.mean() / variances / len(variances)))
-        self._error_unit = {"absolute": 2 * self._spreads[0], "quantile": self._spreads[0]}.get(str(loss), variances.mean())
+        self._error_unit = {"absolute": 2 * self._spreads[0], "quantile": self._spreads[0]}.get(
+            str(loss), variances.mean()
+        )
         self._baseline = self._error_unit
         self._lay_out(
             (targets - self._centres) / self._spreads,

@@ -28,12 +28,10 @@ from pymoo_trees.trees.genome import Genome, from_bytes, nodes_of
 from pymoo_trees.trees.modular import ModularTrees
 from pymoo_trees.trees.nodes import INPUT
 
-import os
-K = lambda name, default: type(default)(os.environ.get(name, default))
-
 _PAPER_BATCH = 10_000  # rows that a space with no fitted constants searches on at a time; fitted ones take one block
 _FITTED_CASES = 256
 _POLISH_ROWS = 16 * BLOCK
+_NODE_PRICE, _WILDNESS_PRICE = 1.5, 8.0
 _UNBOUNDED = {"div", "pow", "sqrt", "exp", "log"}
 
 
@@ -105,12 +103,13 @@ class TabularProblem(TreeProblem):
         self._is_rescaled = not (self._is_modular and self._is_fitted)
         centres, spreads = self._scaling() if self._is_rescaled else (np.zeros(n_inputs), np.ones(n_inputs))
         weights = None if self._weights is None else self._weights / self._weights.mean()
-        self._engine.table = self._table = Table(self.X, targets, weights, order, centres, spreads, self.inputs.column_of)
+        self._engine.table = self._table = Table(
+            self.X, targets, weights, order, centres, spreads, self.inputs.column_of
+        )
         alphas = (1e-10, 0.1, 3.0) if self._is_fitted else (10, 100, 1000) if n_rows < 200 else (0.1, 1, 10)
         may_blow_up = bool(self.space.primitives) or not _UNBOUNDED.isdisjoint(getattr(self.space, "functions", ()))
         self._engine.configure(
             alphas=alphas,
-            n_alphas=K("N_ALPHAS", 3) if self._is_fitted else 3,
             rescaled=self._is_rescaled,
             guarded=self._is_modular and (self._is_fitted or may_blow_up),
             target_range=max(np.ptp(targets, axis=0).max(), 1.0),
@@ -162,10 +161,11 @@ class TabularProblem(TreeProblem):
     def _price(self, measured: np.ndarray, scores: Scores) -> np.ndarray:
         """What chance alone could gain for a model like this, in rows times the logarithm of the error."""
         if not self._is_modular:
-            return K("NPRICE", 1.0) * measured[:, SIZE]
+            return measured[:, SIZE]
         inner_nodes = measured[:, SIZE] - np.count_nonzero(scores["importances"], axis=1)
         n_results = self._engine.settings["n_targets"]
-        return (K("PRICE", 1.5) * measured[:, FORMULA_SIZE] / n_results + K("Q", 1.5) * inner_nodes + K("WILD", 8.0) * measured[:, WILDNESS]) / n_results
+        nodes = measured[:, FORMULA_SIZE] / n_results + inner_nodes
+        return (_NODE_PRICE * nodes + _WILDNESS_PRICE * measured[:, WILDNESS]) / n_results
 
     def _measure(self, genomes: Sequence[Genome], with_models: bool) -> tuple[Scores, list[Model | None]]:
         count, n_trees = len(genomes), self._engine.n_trees
@@ -193,7 +193,9 @@ class TabularProblem(TreeProblem):
         if coefficients is not None:
             fields |= {"coefficients": coefficients[outputs], "intercepts": coefficients[-1]}
         readable = self._in_user_units(genome) if self._is_rescaled else genome
-        model = Model(readable, self.inputs, outputs=outputs, primitives=self.space.primitives, n_rows=len(self.X), **fields)
+        model = Model(
+            readable, self.inputs, outputs=outputs, primitives=self.space.primitives, n_rows=len(self.X), **fields
+        )
         model.predictions = partial(self._training_predictions, genome, outputs, model.coefficients, model.intercepts)
         return model
 
@@ -229,14 +231,16 @@ class TabularProblem(TreeProblem):
             F = np.array([one.F if self.n_obj > 1 else (one.F[0], one.get("size")) for one in members])
             F, distinct = np.unique(F, axis=0, return_index=True)
             n_fronts = None if self.n_ieq_constr else 1
-            genomes = [genomes[at] for front in NonDominatedSorting().do(F)[:n_fronts] for at in distinct[_spread(front)]]
+            genomes = [
+                genomes[at] for front in NonDominatedSorting().do(F)[:n_fronts] for at in distinct[_spread(front)]
+            ]
         return list(dict.fromkeys([*genomes, *result.data.get(FINALISTS, ()), *self._seeds]))
 
     def _finish(self, genomes: list[Genome], polish: bool) -> list[Model]:
         if polish and self._is_fitted:
             with self._first_rows(_POLISH_ROWS):
                 self._engine.configure(reweightings=12)
-                tuned = self._tune(genomes, K("POLISH", 30) if len(self.X) <= BLOCK else 8, K("POLISH_TOL", 1e-5), np.random.default_rng(0))
+                tuned = self._tune(genomes, 30 if len(self.X) <= BLOCK else 8, 1e-5, np.random.default_rng(0))
             # Tuning knows nothing of constraints or of the user's functions, so it may have made those worse.
             is_blind = self.n_ieq_constr or self._goals.need_models or callable(self.loss.choice)
             genomes = list(dict.fromkeys(tuned + genomes)) if is_blind else tuned
