@@ -31,6 +31,10 @@ _GENERATIONS_A_BATCH = 10
 class TreeAlgorithm(GeneticAlgorithm):
     """A subclass names its presets, and gives `_assemble` its parts once the problem is known."""
 
+    output: Any
+    termination: Any
+    pop_size: Any
+
     def __init__(
         self,
         preset: str,

@@ -4,9 +4,8 @@ from typing import Any
 
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
-from pymoo_trees.kernels.jit import inner
+from pymoo_trees.kernels.jit import inner, intrinsic
 from pymoo_trees.trees.nodes import MAX_NODES, MAX_TREES, MODULE, NODE
 
 
@@ -15,13 +14,11 @@ def move(_: Any, target: Any, to: Any, source: Any, start: Any, count: Any) -> A
     """Copy nodes. The two ranges may overlap."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        places = [
-            builder.gep(
-                context.make_array(signature.args[at])(context, builder, arguments[at]).data, [arguments[at + 1]]
-            )
-            for at in (0, 2)
-        ]
-        cgutils.raw_memmove(builder, *places, arguments[4], NODE.itemsize)
+        def place(at: int) -> Any:
+            array = context.make_array(signature.args[at])(context, builder, arguments[at])
+            return builder.gep(array.data, [arguments[at + 1]])
+
+        cgutils.raw_memmove(builder, place(0), place(2), arguments[4], NODE.itemsize)
         return context.get_dummy_value()
 
     return types.void(target, types.int64, source, types.int64, types.int64), generate

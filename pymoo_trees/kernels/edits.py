@@ -15,6 +15,7 @@ from pymoo_trees.kernels.sizes import estimate_sizes
 from pymoo_trees.kernels.tape import adjoint_of, backward, emit, has_room, spread_wanted, values_of
 from pymoo_trees.kernels.tidy import rescale
 from pymoo_trees.kernels.variation import draw_position
+from pymoo_trees.kernels.workspace import ROW_MULTIPLE
 from pymoo_trees.trees import nodes as op
 
 _times_log = rowwise(lambda carrier, value: carrier * elementary.log(value))
@@ -55,7 +56,8 @@ def _propagate(work: Any, old: int, new: int, root: int) -> int:
     for at in range(old + 1, root + 1):
         step, work.twins[at] = work.steps[at], at
         if step.code > op.INPUT:
-            a, b = work.twins[step.a] if step.a >= old else step.a, work.twins[step.b] if step.b >= old else step.b
+            a = work.twins[step.a] if step.a >= old else step.a
+            b = work.twins[step.b] if step.b >= old else step.b
             if a != step.a or b != step.b:
                 if min(a, b) < 0 or not has_room(work, 2):
                     return -1
@@ -70,17 +72,14 @@ def _match(work: Any, step: int, old: int, with_offset: bool) -> int:
     if step < 0:
         return step
     (mean, spread), (old_mean, old_spread) = moments(work, step), moments(work, old)
-    linear.shifted(32, pointer(work.spare, 0), pointer(work.ones, 0), values_of(work, step), mean)
-    factor = math.copysign(
-        old_spread / spread,
-        linear.dot(32, pointer(work.spare, 0), values_of(work, old))
-        - old_mean * linear.total(32, pointer(work.spare, 0)),
-    )
+    rows, centred = ROW_MULTIPLE, pointer(work.spare, 0)
+    linear.shifted(rows, centred, pointer(work.ones, 0), values_of(work, step), mean)
+    covariance = linear.dot(rows, centred, values_of(work, old)) - old_mean * linear.total(rows, centred)
+    factor = math.copysign(old_spread / spread, covariance)
     if with_offset:
         return adjust(work, work.piece, step, factor, old_mean - factor * mean)
-    return adjust(
-        work, work.piece, step, old_mean / mean if abs(mean) > spread and abs(old_mean) > old_spread else factor, 0.0
-    )
+    are_off_centre = abs(mean) > spread and abs(old_mean) > old_spread
+    return adjust(work, work.piece, step, old_mean / mean if are_off_centre else factor, 0.0)
 
 
 @inner
@@ -109,14 +108,10 @@ def rewrite_term(work: Any, tree: int, n_trials: int, thrift: float, shrinks: bo
         step = _propagate(work, old, step, root) if step >= 0 else step
         if step >= 0:
             estimate_sizes(work, base)
-            gain, size = gain_as_term(work, step), work.steps[step].size
-            if size < old_size or (not shrinks and abs(gain - old_gain) > 1e-7 * old_gain):
-                score = (
-                    (gain - old_gain) / (old_size - size)
-                    if shrinks
-                    else (gain - old_gain) / (2 + max(size - old_size, 0)) ** math.copysign(thrift, gain - old_gain)
-                )
-                if is_best(work, score, position):
+            benefit, growth = gain_as_term(work, step) - old_gain, work.steps[step].size - old_size
+            if growth < 0 or (not shrinks and abs(benefit) > 1e-7 * old_gain):
+                nodes = -growth if shrinks else (2 + max(growth, 0)) ** math.copysign(thrift, benefit)
+                if is_best(work, benefit / nodes, position):
                     extend(work.best, work.piece, 0)
 
 
@@ -157,13 +152,8 @@ def insert_piece(work: Any, base: int, n_trials: int, thrift: float) -> None:
         return
     _loosen(work, output, position, thrift)
     code = op.MUL if at == work.root_steps[tree] or uniform(work) < 0.35 else op.ADD
-    linear.shifted(
-        work.n_rows,
-        carrier,
-        adjoint_of(work, at),
-        values_of(work, at) if code == op.MUL else pointer(work.ones, 0),
-        0.0,
-    )
+    multiplier = values_of(work, at) if code == op.MUL else pointer(work.ones, 0)
+    linear.shifted(work.n_rows, carrier, adjoint_of(work, at), multiplier, 0.0)
     for _ in range(n_trials * work.allowed[code]):
         work.n_steps = base
         step = _grow(work, start_atom(work, work.piece, tree, base), _n_wraps(work, 0.35), tree, base)

@@ -68,7 +68,7 @@ def power(base: Lanes, exponent: Lanes) -> Lanes:
     parity = exponent - 2.0 * (0.5 * exponent).call("floor")
     sign = (parity > 0.0).pick((abs(parity - 1.0) > 0.0).pick(math.nan, -1.0), 1.0)
     is_tiny = abs(base) < 1e-300
-    usual = exp(exponent * is_tiny.pick(-1e4, _log_of_normal(abs(base)))) * (base < 0.0).pick(sign, 1.0)
+    usual = exp(exponent * is_tiny.pick(-1e300, _log_of_normal(abs(base)))) * (base < 0.0).pick(sign, 1.0)
     return (abs(base) < 1e300).all_or(usual, lambda: base.call("pow", exponent))
 
 

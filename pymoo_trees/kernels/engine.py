@@ -61,7 +61,8 @@ class Engine:
         while len(self._works) < max(n_threads, 1):
             self._works.append(self._new_work())
         chunks = list(_chunks(n_jobs, n_threads))
-        pending, finished = iter(enumerate(chunks)), [[] for _ in chunks]  # type: ignore[var-annotated]
+        pending = enumerate(chunks)
+        finished: list[list[Genome]] = [[] for _ in chunks]
 
         def drain(works: np.ndarray) -> None:
             work = works[0]

@@ -43,7 +43,7 @@ def score_modular(works: Any, nodes: Any, starts: Any, first: int, last: int, *r
         if not _report(work, error, train_error, case_row, measures[job], cases[job]):
             continue
         measures[job, WILDNESS] = ridge.wildness(work) if work.fitted else 0.0
-        rows, total = min(work.n_rows, BLOCK) if work.n_rows <= BLOCK else forward(work, 0), 0.0
+        rows, total = work.n_rows if work.n_rows <= BLOCK else forward(work, 0), 0.0
         for target in range(work.n_targets):
             coefficients[job, work.n_trees, target] = work.beta[target, 0]
         for output in range(work.n_outputs):

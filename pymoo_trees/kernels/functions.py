@@ -114,7 +114,7 @@ def interval(code: int, first: Any, second: Any) -> tuple[float, float]:
         return min(a, c), min(b, d)
     if code == op.POW and (a > 0 or (a == 0 and c > 0)):
         low, high = _product(math.log(max(a, 1e-300)), math.log(max(b, 1e-300)), c, d)
-        return math.exp(low), math.exp(high)
+        return math.exp(low) if a > 0 else 0.0, math.exp(high)
     if code == op.POW and c == d == math.floor(c) and (c >= 0 or b < 0):
         low, high = (a**c, b**c) if c % 2 else (near**c, far**c)
         return min(low, high), max(low, high)

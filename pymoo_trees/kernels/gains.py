@@ -50,7 +50,7 @@ def gain_as_term(work: Any, step: int) -> float:
 
 @inner
 def gain_within(work: Any, output: int, carrier: Any, values: Any, shift: float) -> tuple[float, float]:
-    """To first order, the gain from adding a multiple of ``carrier * (values - shift)`` to an output; and that multiple."""
+    """The first-order gain from adding a multiple of ``carrier * (values - shift)`` to an output, and the multiple."""
     novelty, pull, weight = _novelty(work, carrier, values, shift), 0.0, 1e-300
     for target in range(work.n_targets):
         pull += work.beta[target, 1 + output] * work.dots[1 + work.n_outputs + target]

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from numba import extending
 from numba.core import event
 
 # Kernels allocate nothing, so they need no reference counts. No fast-math: NaN marks a failed candidate.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
 
 
@@ -26,6 +27,11 @@ def kernel(function: Callable[..., Any]) -> Any:
 def inner(function: Callable[..., Any]) -> Any:
     """A function that only kernels call."""
     return _Inner(function, locals={}, targetoptions={"nopython": True, "no_cpython_wrapper": True, **_OPTIONS})
+
+
+def intrinsic(typer: Callable[..., Any]) -> Any:
+    """A function that writes its own instructions. Callers omit the typer's first argument, unlike in Numba's hints."""
+    return extending.intrinsic(typer)
 
 
 class _Inner(numba.core.registry.CPUDispatcher):

@@ -41,9 +41,8 @@ def limit_modular(work: Any) -> bool:
             child.nodes[at].closed, has_changed = 0, True
         measure_depths(work, child, at)
         while at < child.roots[tree + 1]:
-            if not is_legal(work, child.nodes[at], tree) or (
-                child.nodes[at].arity and work.depths[at] >= work.max_depth
-            ):
+            is_too_deep = child.nodes[at].arity > 0 and work.depths[at] >= work.max_depth
+            if is_too_deep or not is_legal(work, child.nodes[at], tree):
                 leaf, piece.length, has_changed = at, 0, True
                 while child.nodes[leaf].arity:
                     leaf += 1
@@ -112,10 +111,8 @@ def restore_deep_trees(works: Any, nodes: Any, starts: Any, first: int, last: in
         has_changed = False
         for tree in range(work.n_trees):
             root = work.child.roots[tree]
-            if (
-                work.child.roots[tree + 1] - root > work.max_depth + 1
-                and measure_depths(work, work.child, root) > work.max_depth
-            ):
+            size = work.child.roots[tree + 1] - root
+            if size > work.max_depth + 1 and measure_depths(work, work.child, root) > work.max_depth:
                 if not has_changed:
                     load(work, work.mate, nodes, starts, parents[job])
                     load(work, work.best, nodes, starts, parents[job] + 1)

@@ -4,7 +4,6 @@ import math
 from typing import Any
 
 from llvmlite import ir
-from numba import types
 
 from pymoo_trees.kernels.jit import inner
 from pymoo_trees.kernels.simd import WIDTH, Variable, generated, load, loop, pointer, rowsum, rowwise, store
@@ -51,16 +50,14 @@ def _subtract(parts: range) -> Any:
         with loop(builder, rows, WIDTH * len(parts)) as row:
             sums = [Variable(builder, load(builder, _at(builder, start, part), row)) for part in parts]
             with loop(builder, count, 1) as j:
-                weight, column = (
-                    load(builder, builder.load(_at(builder, weights, j, step))),
-                    _at(builder, columns, j, stride),
-                )
+                weight = load(builder, builder.load(_at(builder, weights, j, step)))
+                column = _at(builder, columns, j, stride)
                 for part, total in zip(parts, sums, strict=True):
                     total.set(total.get() - weight * load(builder, _at(builder, column, part), row))
             for part, total in zip(parts, sums, strict=True):
                 store(total.get(), _at(builder, out, part), row)
 
-    return generated(types.void)(emit)
+    return generated()(emit)
 
 
 subtract_columns, _subtract_rows = _subtract(_PARTS), _subtract(_PARTS[:1])

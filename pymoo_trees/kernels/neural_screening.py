@@ -132,11 +132,11 @@ def _remove_weakest(work: Any) -> None:
     child, weakest, least = work.child, -1, math.inf
     for at in range(work.n_params):
         position = work.steps[work.params[at].step].weight_node
-        if work.params[at].is_weight and position != child.roots[tree_at(child, position)]:
-            if child.nodes[parent_of(child, position)].arity > work.min_arity:
-                cost = jitter(work) * value_of(work, at) ** 2 / inverse_column(work, work.n_params, at)
-                if cost < least:
-                    weakest, least = at, cost
+        is_edge = work.params[at].is_weight and position != child.roots[tree_at(child, position)]
+        if is_edge and child.nodes[parent_of(child, position)].arity > work.min_arity:
+            cost = jitter(work) * value_of(work, at) ** 2 / inverse_column(work, work.n_params, at)
+            if cost < least:
+                weakest, least = at, cost
     if weakest >= 0:
         force(work, weakest, 0.0)
         remove_child(work, child, work.steps[work.params[weakest].step].weight_node)

@@ -69,9 +69,8 @@ def mutate_neurons(works: Any, nodes: Any, starts: Any, first: int, last: int, s
         work.seed, piece.length = seeds[job], 0
         load(work, child, nodes, starts, job)
         kind = kinds[below(work, len(kinds))]
-        at = _draw(
-            work, child, kind not in (_NEURON_TO_LEAF, _REPLACE_NEURON) or not count_neurons(child) or work.misfit > 0
-        )
+        at_leaf = kind not in (_NEURON_TO_LEAF, _REPLACE_NEURON) or not count_neurons(child) or work.misfit > 0
+        at = _draw(work, child, at_leaf)
         root = child.roots[tree_at(child, at)]
         measure_depths(work, child, root)
         if kind == _CHANGE_INPUT:

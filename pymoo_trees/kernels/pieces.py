@@ -80,20 +80,16 @@ def start_atom(work: Any, draft: Any, tree: int, n_base_steps: int) -> int:
     if position >= 0 and (choice < 0.55 or tree >= work.first_layer):
         source = tree_at(work.child, position)
         is_module = position == work.child.roots[source] and work.child.nodes[position].arity > 0
-        if (tree >= work.first_layer or (is_module and uniform(work) < 0.2)) and (
-            work.first_module[tree] <= source < work.end_module[tree]
-        ):
+        wants_module = tree >= work.first_layer or (is_module and uniform(work) < 0.2)
+        if wants_module and work.first_module[tree] <= source < work.end_module[tree]:
             draft.length = 0
             append(draft, op.MODULE, 0, source)
             return work.root_steps[source]
         if choice < 0.25 and work.child.nodes[position].op != op.CONSTANT:
             return start_copy(work, draft, position, tree)
         while work.child.nodes[position].arity:
-            position += (
-                1
-                if work.child.nodes[position].arity < 2 or below(work, 2)
-                else subtree_end(work.child, position + 1) - position
-            )
+            takes_first = work.child.nodes[position].arity < 2 or below(work, 2) > 0
+            position = position + 1 if takes_first else subtree_end(work.child, position + 1)
         if work.child.nodes[position].op == op.INPUT:
             index = int(work.child.nodes[position].index)
     if tree >= work.first_layer:
@@ -119,11 +115,9 @@ def _positive(work: Any, draft: Any, step: int) -> int:
         return step
     low, high = work.steps[step].low, work.steps[step].high
     gap = log_uniform(work, 0.01, 1.0) * (high - low)
-    return (
-        adjust(work, draft, step, 1.0, gap - low)
-        if uniform(work) < 0.7
-        else adjust(work, draft, step, -1.0, high + gap)
-    )
+    if uniform(work) < 0.7:
+        return adjust(work, draft, step, 1.0, gap - low)
+    return adjust(work, draft, step, -1.0, high + gap)
 
 
 @inner
@@ -226,11 +220,10 @@ def wrap(work: Any, step: int, tree: int, n_base_steps: int) -> int:
     if code > op.POW:
         step = other = _as_argument(work, piece, step, code)
     elif code == op.POW:
-        exponent = (
-            _EXPONENTS[below(work, len(_EXPONENTS))]
-            if uniform(work) < 0.6
-            else sign(work) * log_uniform(work, 0.3, 3.0)
-        )
+        if uniform(work) < 0.6:
+            exponent = _EXPONENTS[below(work, len(_EXPONENTS))]
+        else:
+            exponent = sign(work) * log_uniform(work, 0.3, 3.0)
         step = _perhaps_centred(work, piece, step, 0.3) if exponent >= 3 else _positive(work, piece, step)
         other = start_constant(work, mate, exponent)
     elif (code == op.MAX or code == op.MIN) and uniform(work) < 0.65:

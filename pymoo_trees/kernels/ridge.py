@@ -139,7 +139,7 @@ def is_tame(work: Any) -> bool:
 
 @inner
 def wildness(work: Any) -> float:
-    """0 for a formula that stays near the targets' range well beyond the training rows, and up to 3 for a pole there."""
+    """0 for a formula that stays near the targets' range far beyond the training rows, up to 3 for a pole there."""
     if not bound(work, work.far, 0, work.n_steps):
         return 3.0
     excess = max(_width(work) / _CALM_WIDTH, 1.0)
@@ -185,10 +185,8 @@ def _class_loss(work: Any, block: int, rows: int) -> float:
             best, choice, own, odds = -math.inf, 0, 0.0, 0.0
             for label in range(work.n_classes):
                 target = max(label + work.n_targets - work.n_classes, 0)
-                score = (
-                    design_column(work, 1 + work.n_outputs + work.n_slopes + target)[row]
-                    - work.chances[target * work.stride + row]
-                )
+                truth = design_column(work, 1 + work.n_outputs + work.n_slopes + target)[row]
+                score = truth - work.chances[target * work.stride + row]
                 score *= (-SHARPNESS if label < work.n_classes - work.n_targets else SHARPNESS) / s[row]
                 if score > best:
                     best, choice = score, label
@@ -205,7 +203,8 @@ def cross_validate(work: Any) -> tuple[float, float, int]:
 
     Returns that error, the training error in the targets' own units, and the row of `work.cases` that goes with them.
     """
-    k, n_targets, n_alphas, sums = 1 + work.n_outputs, work.n_targets, N_ALPHAS, work.change
+    k, n_targets, n_alphas = 1 + work.n_outputs, work.n_targets, N_ALPHAS
+    sums = work.change  # three for each alpha: left-out squares, training squares and the class loss
     wide = k + work.n_slopes
     if is_robust(work):
         error, n_alphas = fit(work), 1

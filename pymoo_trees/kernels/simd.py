@@ -13,7 +13,8 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
+
+from pymoo_trees.kernels.jit import intrinsic
 
 WIDTH = 8
 FLOATS = ir.VectorType(ir.DoubleType(), WIDTH)

@@ -183,12 +183,8 @@ def backward(work: Any, rows: int, root: int, seed: Any) -> None:
     for at in range(root, -1, -1):
         step = work.steps[at]
         if step.reached and step.code > op.INPUT:
-            a, b, value, adjoint = (
-                values_of(work, step.a),
-                values_of(work, step.b),
-                values_of(work, at),
-                adjoint_of(work, at),
-            )
+            a, b = values_of(work, step.a), values_of(work, step.b)
+            value, adjoint = values_of(work, at), adjoint_of(work, at)
             for side in range(2 if op.ADD <= step.code <= op.POW else 1):
                 argument = step.b if side else step.a
                 if work.steps[argument].wanted:

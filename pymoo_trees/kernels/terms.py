@@ -38,11 +38,8 @@ def merge_terms(work: Any) -> int:
         if below(work, n_left - output) < wanted and not work.is_read[work.outputs[output]]:
             tree, wanted = work.outputs[output], wanted - 1
             work.mate.length = 0
-            rescale(
-                extend(work.mate if piece.length else piece, child, child.roots[tree]),
-                work.beta[target, 1 + output],
-                0.0,
-            )
+            term = extend(work.mate if piece.length else piece, child, child.roots[tree])
+            rescale(term, work.beta[target, 1 + output], 0.0)
             if work.mate.length:
                 join(work, op.ADD, 2, 0, False)
             child.nodes[child.roots[tree]].closed = 1

@@ -12,7 +12,7 @@ from pymoo_trees.kernels.slopes import list_slopes, set_pivots
 from pymoo_trees.kernels.tape import forward, lower
 from pymoo_trees.kernels.tidy import tidy
 
-SOFTNESS = 0.02  # residuals below it, in standard deviations, count as equal for the quantile loss
+_SOFTNESS = 0.02  # residuals below it, in standard deviations, count as equal for the quantile loss
 
 
 @inner
@@ -23,7 +23,7 @@ def linearise_about(work: Any, pivoted: bool) -> float:
     size = k + n_slopes + work.n_targets
     forward(work, 0)
     set_pivots(work, pivoted)
-    ridge.gather(work, n_slopes, SOFTNESS * ridge.is_robust(work))
+    ridge.gather(work, n_slopes, _SOFTNESS * ridge.is_robust(work))
     ridge.factorise(work, work.factor, k, k + n_slopes, size, 0.0)
     linear.clear(work.hessian, work.n_params)
     for at in range(work.n_params):

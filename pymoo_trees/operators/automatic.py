@@ -48,7 +48,8 @@ class TreeMutation(GenomeMutation):
     """`ScreenedMutation` where constants are tuned. Elsewhere, one of the blind mutations that the space allows."""
 
     def _mutate(self, problem: Any, genomes: Sequence[Genome], random_state: Generator, algorithm: Any) -> list[Genome]:
-        engine, choices = engine_of(problem, self), []  # type: ignore[var-annotated]
+        engine = engine_of(problem, self)
+        choices: list[GenomeMutation] = []
         if is_tunable(problem):
             return ScreenedMutation()._mutate(problem, genomes, random_state, algorithm)
         if isinstance(problem.space, ModularTrees):

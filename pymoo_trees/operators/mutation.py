@@ -120,7 +120,7 @@ class NeuronMutation(GenomeMutation):
 
 
 class ScreenedMutation(GenomeMutation):
-    """Scores `n_trials` random edits against the parent's residuals and makes the best, or removes what matters least."""
+    """Scores `n_trials` random edits on the parent's residuals and makes the best, or removes what matters least."""
 
     def __init__(self, n_trials: int = 40, prob: float = 1.0) -> None:
         super().__init__(prob)

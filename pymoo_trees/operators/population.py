@@ -15,6 +15,9 @@ from pymoo_trees.trees.genome import Genome
 class _Member(Individual):
     """An individual that shares the blank values which pymoo makes anew for each."""
 
+    data: dict[str, Any]
+    evaluated: set[str]
+
     def __init__(self, X: np.ndarray | None = None) -> None:
         self._X, self.data, self.evaluated = X, {}, set()
 

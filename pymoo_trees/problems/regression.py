@@ -87,7 +87,7 @@ class RegressionProblem(TabularProblem):
             quantile=quantile if loss == "quantile" else 0.5,
             huber_delta=0.1,
         )
-        self._starts = [] if start is None else list(start) if isinstance(start, list | tuple) else [start]
+        self._starts: list[Any] = [] if start is None else list(start) if isinstance(start, list | tuple) else [start]
         if self._starts and len(variances) > 1:
             raise InputError(f"A start formula predicts one target, but y has {len(variances)}.")
         self._seeds = [self._seed(model.genome.trees[0]) for model in self._given_models()]

@@ -170,7 +170,7 @@ class TabularProblem(TreeProblem):
     def _measure(self, genomes: Sequence[Genome], with_models: bool) -> tuple[Scores, list[Model | None]]:
         count, n_trees = len(genomes), self._engine.n_trees
         measured = np.zeros((count, N_MEASURES))
-        scores = {"measured": measured, "cases": np.empty((count, self._n_cases), np.float32)}
+        scores: Scores = {"measured": measured, "cases": np.empty((count, self._n_cases), np.float32)}
         coefficients = np.zeros((count, n_trees + 1, self._engine.settings["n_targets"]))
         if self._is_modular:
             scores |= {name: np.zeros((count, n_trees)) for name in ("importances", "signatures")}
@@ -181,7 +181,7 @@ class TabularProblem(TreeProblem):
         measured[measured[:, ERROR] < self._negligible_error(), :2] = 0.0
         models: list[Model | None] = [None] * count
         if with_models or callable(self.loss.choice):
-            for at in np.flatnonzero(np.isfinite(measured[:, ERROR])):
+            for at in np.flatnonzero(np.isfinite(measured[:, ERROR])).tolist():
                 model = models[at] = self._model(genomes[at], coefficients[at], *measured[at, :2].tolist())
                 if callable(self.loss.choice):
                     model.error = measured[at, ERROR] = self._training_loss(model, genomes[at])

@@ -97,7 +97,7 @@ class ModularTrees:
     def random_tree(self, n_inputs: int, random_state: np.random.Generator, tree: int = 0, depth: int = 2) -> Tree:
         """A full tree of this depth, made of what the tree with index `tree` may read."""
         if depth > 0:
-            function = self.functions[random_state.integers(len(self.functions))]
+            function = self.functions[int(random_state.integers(len(self.functions)))]
             if isinstance(function, Primitive):
                 name, index, arity = "primitive", self.primitives.index(function), function.arity
             else:
@@ -110,7 +110,8 @@ class ModularTrees:
             return Tree("module", index=modules[choice])
         if choice < n_inputs:
             return Tree("input", index=choice)
-        return Tree("constant", offset=random_state.normal() if self.fit_constants else random_state.integers(-1, 2))
+        value = random_state.normal() if self.fit_constants else random_state.integers(-1, 2)
+        return Tree("constant", offset=float(value))
 
     def validate(self, genome: Genome, n_inputs: int) -> None:
         """Raise an `InputError` that names the first limit that the genome breaks."""

@@ -70,7 +70,7 @@ class NeuralTrees:
         if depth <= 0:
             return Tree("input", index=int(random_state.integers(n_inputs)), weight=weight)
         children = tuple(self.random_tree(n_inputs, random_state, tree, depth - 1) for _ in range(self.min_arity))
-        activation = self.activations[random_state.integers(len(self.activations))]
+        activation = self.activations[int(random_state.integers(len(self.activations)))]
         if activation == "gaussian":
             centre, width = random_state.random(), random_state.uniform(0.1, 1)
             return Tree("gaussian_neuron", children, weight=weight, offset=-centre, width=width)
