@@ -101,7 +101,7 @@ def fold(
     for index, tree in trees.items():
         modules[index] = value_of(tree, leaves)
     sums = [algebra.combine([(weight, modules[tree]) for weight, tree in terms], offset) for terms, offset in results]
-    return Expression(algebra, [algebra.write(value) for value in sums])
+    return Expression(algebra, [algebra.write(value, is_result=True) for value in sums])
 
 
 def _leaf(algebra: Algebra, inputs: Inputs, index: int) -> Sum:

@@ -72,12 +72,13 @@ class TermWriter(NodeStore):
         super().__init__()
         self.sums: dict[int, Sum] = {}  # the terms of each node that stands for a sum in a product
 
-    def write(self, value: Sum) -> int:
+    def write(self, value: Sum, is_result: bool = False) -> int:
         if len(value) > 1:
             value = self._factored(tidied(value), 0)
         if len(value) > 1:
             divisor, saving = best_divisor(value.items())
-            if saving > 2 or (saving == 2 and _cancels(value, divisor)):
+            is_clearer = _is_difference if is_result else _cancels  # a result reads best as a plain sum
+            if saving > 2 or (saving == 2 and is_clearer(value, divisor)):
                 return self._term(divisor, ((self._sum(tidied(value, divisor)), 1.0),))
             return self._sum(value)
         for monomial, coefficient in value.items():
@@ -211,6 +212,11 @@ def _cancels(value: Sum, divisor: float) -> bool:
     """Whether c*(year - 2005) or c*(end - start) would lose digits if it were multiplied out."""
     constant = abs(value.get((), 0.0))
     return constant >= max(10, 1000 * abs(divisor)) or -divisor in (value[m] for m in value if m)
+
+
+def _is_difference(value: Sum, divisor: float) -> bool:
+    """Whether the sum is c*(end - start), but for a constant."""
+    return sorted(value[monomial] for monomial in value if monomial) == [-abs(divisor), abs(divisor)]
 
 
 def _multiple(value: Sum, part: Sum) -> float:

@@ -18,11 +18,12 @@ from pymoo_trees.problems.goals import Measure
 from pymoo_trees.problems.losses import LossChoice, RegressionLoss
 from pymoo_trees.problems.tabular import TabularProblem
 from pymoo_trees.trees.algebra import affine, constant
-from pymoo_trees.trees.genome import Genome, Tree, nodes_of
+from pymoo_trees.trees.genome import Genome, Tree, from_bytes, nodes_of
 from pymoo_trees.trees.modular import ModularTrees
 from pymoo_trees.trees.nodes import MAX_TREES
 
 _EXACT = 1e-15  # an error below this share of a constant model's is rounding
+_ROUND = 1e-6  # how near to a whole or half number a constant of an exact fit counts as that number
 
 
 class RegressionProblem(TabularProblem):
@@ -69,6 +70,8 @@ class RegressionProblem(TabularProblem):
         self._centres = np.average(targets, axis=0, weights=self._weights)
         self._spreads = np.sqrt(np.average((targets - self._centres) ** 2, axis=0, weights=self._weights))
         is_constant = np.ptp(targets, axis=0) == 0
+        if (np.ptp(targets, axis=0)[~is_constant] < 1e-100).any():  # its squared errors would underflow
+            raise InputError("y varies by less than 1e-100, which is too little to fit. Give it in a smaller unit.")
         self._centres[is_constant], self._spreads[is_constant | (self._spreads == 0)] = targets[0, is_constant], 1.0
         typical = np.median(abs(targets - np.median(targets))) or self._spreads[0]
         if loss in ("absolute", "huber", "quantile"):  # outliers must not set the scale
@@ -103,6 +106,18 @@ class RegressionProblem(TabularProblem):
         if not error:
             coefficients[-1, abs(coefficients[-1]) < _EXACT**0.5 * self._spreads] = 0.0
         return self._new_model(genome, coefficients, targets=self._targets, error=error, train_error=train_error)
+
+    def _finished(self, genome: Genome, model: Model, polish: bool) -> Model:
+        """Tuning leaves an exact fit with exponents such as 1 + 1e-8 and offsets such as 1e-12. This rounds them."""
+        if model.error or not (polish and self._is_fitted):
+            return model
+        nodes = nodes_of(genome).copy()
+        for numbers in nodes["weight"], nodes["offset"]:
+            nearest = np.round(2 * numbers) / 2 + 0.0
+            np.copyto(numbers, nearest, where=abs(numbers - nearest) < _ROUND)
+        with self._first_rows(len(self.X)):
+            _, (rounded,) = self._measure([from_bytes(nodes.tobytes())], with_models=True)
+        return rounded if rounded and not rounded.error and rounded.formula_size < model.formula_size else model
 
     def _training_predictions(self, *parts: Any) -> np.ndarray:
         return self._training_results(*parts).reshape(self.y.shape)

@@ -59,6 +59,12 @@ def test_folding_keeps_the_values_and_counts_as_sympy_does(seed):
         ("aq(x, y)", "x/sqrt(y**2 + 1)", 9),
         ("1.0000000000001*x + y", "x + y", 3),
         ("1.000001*x", "1*x", 3),
+        ("x**2.3/x**1.3", "x", 1),
+        ("x**1.00016", "x**1.0002", 3),
+        ("y/x**0.999997", "y/x**0.999997", 5),
+        ("0.001*x + 3*y + 150", "0.001*x + 3*y + 150", 8),
+        ("0.37*x - 0.37*y", "0.37*(x - y)", 7),
+        ("0.37*x - 0.37*y + 2*z", "0.37*x - 0.37*y + 2*z", 10),
     ],
 )
 def test_smallest_forms(given_text, folded, size):

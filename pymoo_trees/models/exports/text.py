@@ -27,6 +27,12 @@ class TextPrinter(Printer):
     def number(self, value: float) -> Text:
         return rounded(value, self.digits), ATOM
 
+    def fixed_power(self, base: Text, exponent: float) -> Text:
+        if rounded(exponent, self.digits) != "1":
+            return super().fixed_power(base, exponent)
+        # Rounded to 1, the power would look like one that folding had missed.
+        return self.power(base, (rounded(exponent, 1 - math.floor(math.log10(abs(exponent - 1)))), ATOM))
+
     def call(self, name: str, arguments: Sequence[str]) -> str:
         return f"{name}({', '.join(arguments)})"
 
