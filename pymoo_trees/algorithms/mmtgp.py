@@ -123,12 +123,12 @@ class MMTGP(TreeAlgorithm):
         self.diagnostics = diagnostics
 
     def _generations(self, problem: Any) -> int:
-        return PAPER_GENERATIONS if self._variant else default.N_GEN
+        return PAPER_GENERATIONS if self._variant else default.generations(problem)
 
     def _setup(self, problem: Any, **kwargs: Any) -> None:
         engine_of(problem, self, ModularTrees)
         if (variant := self._variant) is None:
-            self._assemble(*default.default_parts(problem), default.POP_SIZE)
+            self._assemble(*default.default_parts(problem))
             return
         parts = variant.operators(self._given.pop("selection", None)) | {"survival": variant.survival()}
         mating = partial(AdaptiveRates if variant.adaptive_rates else variant.mating, macro_rate=variant.macro_rate)

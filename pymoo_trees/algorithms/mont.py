@@ -43,12 +43,12 @@ class MONT(TreeAlgorithm):
         super().__init__(preset, SPACES, pop_size, keywords)
 
     def _generations(self, problem: Any) -> int:
-        return default.N_GEN if self.preset == "default" else PAPER_GENERATIONS
+        return default.generations(problem) if self.preset == "default" else PAPER_GENERATIONS
 
     def _setup(self, problem: Any, **kwargs: Any) -> None:
         engine_of(problem, self, NeuralTrees)
         if self.preset == "default":
-            self._assemble(*default.default_parts(problem), default.POP_SIZE)
+            self._assemble(*default.default_parts(problem))
             return
         if self.preset == "gp" or problem.n_obj == 1:
             survival = DiversityStep(FittestSurvival(), before=True)

@@ -1,7 +1,7 @@
 """A preset names everything that an estimator leaves unsaid."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -19,17 +19,17 @@ class Preset:
     objectives: Sequence[Any]
     algorithm: Callable[..., Any]
     operators: Callable[[], dict[str, Any]]
-    n_gen: int
+    n_gen: int | None  # None leaves it to the default search
     select: Rule
     classification_loss: str
 
     def generations(self, problem: Any) -> int:
-        return self.n_gen
+        return self.n_gen or default.generations(problem)
 
 
 MODULAR_PRESETS = {
     "default": Preset(
-        ModularTrees(), ("error", "formula_size"), mmtgp.MMTGP, tree_operators, default.N_GEN, "penalized", "squared"
+        ModularTrees(), ("error", "formula_size"), mmtgp.MMTGP, tree_operators, None, "penalized", "squared"
     ),
     **{
         name: Preset(
@@ -44,8 +44,11 @@ MODULAR_PRESETS = {
         for name, variant in mmtgp.VARIANTS.items()
     },
 }
+MODULAR_CLASSIFIER_PRESETS = MODULAR_PRESETS | {
+    "default": replace(MODULAR_PRESETS["default"], space=ModularTrees(n_trees=40))
+}
 NEURAL_PRESETS = {
-    name: Preset(space, ("error", "size"), mont.MONT, tree_operators, default.N_GEN, "penalized", "log_loss")
+    name: Preset(space, ("error", "size"), mont.MONT, tree_operators, None, "penalized", "log_loss")
     if name == "default"
     else Preset(
         space,

@@ -14,7 +14,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from pymoo_trees.algorithms.presets import MODULAR_PRESETS, NEURAL_PRESETS, Preset
+from pymoo_trees.algorithms.presets import MODULAR_CLASSIFIER_PRESETS, NEURAL_PRESETS, Preset
 from pymoo_trees.errors import InputError
 from pymoo_trees.estimators.base import TreeEstimator
 from pymoo_trees.estimators.rows import Rows, as_input_error
@@ -122,7 +122,7 @@ class ModularTreeClassifier(TreeClassifier):
         A dict from label to weight, or "balanced" to give every class the same total weight.
     """
 
-    _presets = MODULAR_PRESETS
+    _presets = MODULAR_CLASSIFIER_PRESETS
 
 
 class NeuralTreeClassifier(TreeClassifier):

@@ -5,7 +5,7 @@ from typing import Any
 
 from pymoo_trees.kernels import linear, softmax
 from pymoo_trees.kernels.chance import below, log_uniform, normal, sign, uniform
-from pymoo_trees.kernels.descent import factor_hessian, inverse_column, value_of
+from pymoo_trees.kernels.descent import factor_hessian, inverse_column, set_value, value_of
 from pymoo_trees.kernels.draft import append, extend, finish, graft, load, measure_depths, splice, tree_at
 from pymoo_trees.kernels.jit import inner, kernel
 from pymoo_trees.kernels.linear import design_column
@@ -28,7 +28,9 @@ from pymoo_trees.kernels.tape import (
 from pymoo_trees.kernels.variation import draw_position
 from pymoo_trees.trees import nodes as op
 
-_LEAF, _NEURON, _BEND = 0.45, 0.15, 0.08  # shares of the edits; the rest remove a node
+_GROWS = 0.7  # the share of the mutations that add nodes; the rest remove them
+_MOST_GROWTH, _MOST_PRUNING = 0.25, 0.075  # edits for each of the parent's nodes
+_BEND, _NEURON = 0.1, 0.25  # shares of the edits that grow; the rest add an input
 _root_curvature = rowwise(lambda s, chance: s * (chance * (1.0 - chance) + 1e-9).call("sqrt"))
 _working_residual = rowwise(
     lambda s, chance, labels, label: (
@@ -39,13 +41,13 @@ _working_residual = rowwise(
 
 @inner
 def _prepare(work: Any, label: int) -> None:
-    """Make one class's cross-entropy a least-squares problem: its slopes, factored, and then its residual."""
+    """Make one class's cross-entropy a least-squares problem: its slopes, factored, and then its residual.
+
+    `work.change` becomes the part of the residual that the slopes explain.
+    """
     rows, seed, root = softmax.compute_chances(work, 0), pointer(work.residual, 0), work.root_steps[label]
-    first, s, chances = (
-        work.root_steps[label - 1] + 1 if label else 0,
-        root_weights(work, 0),
-        softmax.chances_of(work, label),
-    )
+    first = work.root_steps[label - 1] + 1 if label else 0
+    s, chances = root_weights(work, 0), softmax.chances_of(work, label)
     find_params(work, first, root + 1)
     set_pivots(work, False)
     for at in range(first, root + 1):
@@ -61,6 +63,10 @@ def _prepare(work: Any, label: int) -> None:
     for at in range(size):
         work.hessian[at, at] += decay_of(work, at)
     factor_hessian(work, 1e-9)
+    linear.products_of(work, rows, design_column(work, size), 0, size)
+    for at in range(size):
+        work.change[at] = work.dots[at]
+    linear.solve_lower(work.factor, size, work.change)
 
 
 @inner
@@ -74,15 +80,23 @@ def _draw_input(work: Any) -> int:
 def _draw_neuron(work: Any) -> None:
     """A neuron that bends at a random row."""
     arity = min(max(work.min_arity, 1 + below(work, 2) + (uniform(work) < 0.2)), work.max_arity)
-    neuron, row = (
-        append(work.piece, work.function_ops[below(work, work.n_functions)], arity, 0),
-        below(work, work.n_rows),
-    )
+    neuron = append(work.piece, work.function_ops[below(work, work.n_functions)], arity, 0)
+    row = below(work, work.n_rows)
     for _ in range(arity):
         leaf = append(work.piece, op.INPUT, 0, _draw_input(work))
         leaf.weight = sign(work) * log_uniform(work, 0.6, 2.5)
         if work.bias or neuron.op == op.GAUSSIAN_NEURON:
             neuron.offset -= leaf.weight * (table_column(work, int(leaf.index), 0)[row] + 0.01)
+
+
+@inner
+def _attach_best(work: Any, position: int) -> None:
+    """The class's other weights give up what the new piece repeats, which `work.gradient` holds."""
+    linear.solve_upper(work.factor, work.n_params, work.gradient)
+    for at in range(work.n_params):
+        set_value(work, at, value_of(work, at) - work.best.nodes[0].weight * work.gradient[at])
+    if splice(work.child, position + 1, position + 1, work.best, 0, work.best.length):
+        work.child.nodes[position].arity += 1
 
 
 @inner
@@ -99,9 +113,8 @@ def _add_child(work: Any, label: int, n_trials: int, is_leaf: bool) -> None:
             continue
         piece.length, work.n_steps, work.height, total = 0, base, 0, work.step_of[position] - 1
         if is_leaf:
-            append(
-                piece, op.INPUT, 0, (start + trial) % work.n_inputs if work.n_inputs <= n_trials else _draw_input(work)
-            )
+            index = (start + trial) % work.n_inputs if work.n_inputs <= n_trials else _draw_input(work)
+            append(piece, op.INPUT, 0, index)
         else:
             _draw_neuron(work)
         for at in range(piece.length):
@@ -113,15 +126,19 @@ def _add_child(work: Any, label: int, n_trials: int, is_leaf: bool) -> None:
         linear.shifted(work.n_rows, column, adjoint_of(work, total), values_of(work, work.n_steps - 1), 0.0)
         linear.products_of(work, work.n_rows, column, 0, size + 1)
         linear.solve_lower(work.factor, size, work.dots)
-        novelty = linear.dot(work.n_rows, column, column) + work.decay
+        novelty, pull = linear.dot(work.n_rows, column, column) + work.decay, work.dots[size]
         for j in range(size):
             novelty -= work.dots[j] * work.dots[j]
-        gain = work.dots[size] ** 2 / novelty * log_uniform(work, 1.0, 2.0)
+            pull -= work.dots[j] * work.change[j]
+        gain = pull * pull / novelty * log_uniform(work, 1.0, 2.0)
         if gain > best_gain:
             best_gain, best_position, work.best.length = gain, position, 0
-            extend(work.best, piece, 0).weight = 0.5 * work.dots[size] / novelty
-    if best_position >= 0 and splice(child, best_position + 1, best_position + 1, work.best, 0, work.best.length):
-        child.nodes[best_position].arity += 1
+            most = 1.5 if position == child.roots[label] else 0.4  # the quadratic model holds only so far
+            extend(work.best, piece, 0).weight = max(-most, min(0.6 * pull / novelty, most))
+            for j in range(size):
+                work.gradient[j] = work.dots[j]
+    if best_position >= 0:
+        _attach_best(work, best_position)
 
 
 @inner
@@ -149,10 +166,8 @@ def _bend_or_straighten(work: Any, label: int) -> None:
     node, work.piece.length = child.nodes[position], 0
     if not node.arity:
         neuron = append(work.piece, work.function_ops[below(work, work.n_functions)], 1, 0)
-        neuron.weight, neuron.offset = (
-            1.3 * node.weight,
-            work.bias * 0.5 * normal(work) - (neuron.op == op.GAUSSIAN_NEURON),
-        )
+        neuron.weight = 1.3 * node.weight
+        neuron.offset = work.bias * 0.5 * normal(work) - (neuron.op == op.GAUSSIAN_NEURON)
         extend(work.piece, child, position).weight = 0.9
     elif position > child.roots[label]:
         extend(work.piece, child, position + 1).weight *= 0.5 * node.weight
@@ -168,13 +183,15 @@ def mutate_screened_neural(
     for job in range(first, last):
         work.seed = seeds[job]
         load(work, work.child, nodes, starts, job)
-        for _ in range(int(log_uniform(work, 1.0, 1.0 + work.n_classes))):
+        grows = uniform(work) < _GROWS
+        most_edits = 2 + work.child.length * (_MOST_GROWTH if grows else _MOST_PRUNING)
+        for _ in range(int(log_uniform(work, 1.0, most_edits))):
             if lower(work, True) and has_room(work, 64) and work.n_outputs == work.n_classes and not work.misfit:
                 choice, label = uniform(work), below(work, work.n_classes)
-                if choice < _LEAF + _NEURON:
-                    _add_child(work, label, n_trials, choice < _LEAF)
-                elif choice < _LEAF + _NEURON + _BEND:
+                if not grows:
+                    _remove_weakest(work)
+                elif choice < _BEND:
                     _bend_or_straighten(work, label)
                 else:
-                    _remove_weakest(work)
+                    _add_child(work, label, n_trials, choice >= _BEND + _NEURON)
         finish(work, work.child)

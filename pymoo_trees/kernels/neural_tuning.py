@@ -13,8 +13,11 @@ from pymoo_trees.kernels.slopes import set_pivots, write_slope
 from pymoo_trees.kernels.tape import backward, lower, root_weights, table_column
 from pymoo_trees.kernels.workspace import BLOCK, LOG_LOSS
 
+_MOST_COUPLED = 40  # weights; past it, the curvature between many classes costs more than it gains
+_CAUTION = 1.4  # without that curvature, a step can be up to twice too long
 _miss = rowwise(lambda s, chance, labels, label: s * (softmax.is_label(labels, label) - chance))
 _times_root = rowwise(lambda column, chance: column * chance.call("sqrt"))
+_times_own_root = rowwise(lambda column, chance: column * (_CAUTION * chance * (1.0 - chance)).call("sqrt"))
 
 
 @inner
@@ -39,6 +42,7 @@ def penalised_loss(work: Any) -> float:
 def linearise(work: Any) -> float:
     """The curvature of a softmax is each class's own, less the product of all classes' together."""
     size, weight, residual = work.n_params, 0.0, pointer(work.residual, 0)
+    is_coupled = work.n_classes == 2 or size <= _MOST_COUPLED
     linear.clear(work.hessian, size)
     linear.clear(work.gram, size)
     set_pivots(work, False)
@@ -58,13 +62,18 @@ def linearise(work: Any) -> float:
             for at in range(start, end):
                 write_slope(work, rows, design_column(work, at), at)
                 work.gradient[at] += dot(rows, design_column(work, at), residual)
-                _times_root(rows, design_column(work, at), design_column(work, at), chances)
+                if is_coupled:
+                    _times_root(rows, design_column(work, at), design_column(work, at), chances)
+                else:
+                    _times_own_root(rows, design_column(work, at), design_column(work, at), chances)
             for at in range(start, end):
                 linear.products_of(work, rows, design_column(work, at), at, end)
                 for other in range(at, end):
                     work.hessian[at, other] += work.dots[other]
-                _times_root(rows, design_column(work, at), design_column(work, at), chances)
-        linear.add_products(work, rows, work.gram, size)
+                if is_coupled:
+                    _times_root(rows, design_column(work, at), design_column(work, at), chances)
+        if is_coupled:
+            linear.add_products(work, rows, work.gram, size)
     for at in range(size):
         for other in range(at, size):
             work.hessian[at, other] -= work.gram[at, other]

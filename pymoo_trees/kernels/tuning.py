@@ -5,11 +5,12 @@ from typing import Any
 
 from pymoo_trees.kernels import linear, ridge
 from pymoo_trees.kernels.descent import descent
-from pymoo_trees.kernels.draft import finish, load
+from pymoo_trees.kernels.draft import finish, graft, load
+from pymoo_trees.kernels.growth import append_blank
 from pymoo_trees.kernels.jit import inner, kernel
 from pymoo_trees.kernels.limits import limit_modular
 from pymoo_trees.kernels.slopes import list_slopes, set_pivots
-from pymoo_trees.kernels.tape import forward, lower
+from pymoo_trees.kernels.tape import bound, forward, lower
 from pymoo_trees.kernels.tidy import tidy
 
 _SOFTNESS = 0.02  # residuals below it, in standard deviations, count as equal for the quantile loss
@@ -56,6 +57,19 @@ def _loss(work: Any) -> float:
 _descend = descent(_loss, _linearise)
 
 
+@inner
+def _blank_undefined_tree(work: Any) -> bool:
+    """With no gates every tree counts, and of twenty random ones some are all but sure to have a pole."""
+    for tree in range(work.n_trees if lower(work, True) else 0):
+        first = work.root_steps[tree - 1] + 1 if tree else 0
+        if work.live[tree] and not bound(work, work.near, first, work.root_steps[tree] + 1):
+            work.piece.length = 0
+            append_blank(work, work.piece, tree)
+            work.piece.nodes[0].closed = 0
+            return graft(work.child, work.child.roots[tree], work.piece, 0)
+    return False
+
+
 @kernel
 def tune_modular(
     works: Any, nodes: Any, starts: Any, first: int, last: int, seeds: Any, turns: int, tolerance: float
@@ -65,6 +79,9 @@ def tune_modular(
         work.seed = seeds[job]
         load(work, work.child, nodes, starts, job)
         limit_modular(work)
+        for _ in range(0 if work.gates else work.n_trees):
+            if not _blank_undefined_tree(work):
+                break
         tidy(work)
         if lower(work, True):
             _descend(work, turns, tolerance)

@@ -58,8 +58,10 @@ def regression_cost(model: Model, error: float) -> float:
 
 
 def classification_cost(model: Model, error: float) -> float:
-    """A misclassified row costs as much as four nodes."""
-    return model.n_rows * error + 0.25 * model.size
+    """The error has a floor, or a model that already parts the classes would grow to become surer of itself."""
+    if model.coefficients is not None:
+        return math.log(error + 0.001) + model.size * 0.5 / model.n_rows
+    return math.log(error + 0.1) + model.size * min(1 / 150, 10 / model.n_rows)
 
 
 def knee(front: Front) -> np.ndarray:

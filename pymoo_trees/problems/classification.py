@@ -26,7 +26,7 @@ from pymoo_trees.trees.neural import NeuralTrees
 from pymoo_trees.trees.nodes import MAX_TREES
 
 _HEAD_ROWS = 20_000
-_WEIGHT_DECAY = 0.3
+_WEIGHT_DECAY = 0.35
 
 
 class ClassificationProblem(TabularProblem):
@@ -54,6 +54,7 @@ class ClassificationProblem(TabularProblem):
         is_modular = isinstance(space, ModularTrees)
         space = NeuralTrees() if space is None else space
         super().__init__(X, space, 1 if is_modular else n_classes, objectives, constraints, sample_weight, n_jobs)
+        self._node_price = 0.6 if is_modular else 2.0
         self._lay_out(
             self.y[:, None].astype(float),
             n_classes=n_classes,

@@ -47,6 +47,7 @@ class RegressionProblem(TabularProblem):
     """
 
     space: ModularTrees
+    _node_price = 1.5
 
     def __init__(
         self,

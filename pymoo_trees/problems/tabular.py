@@ -31,7 +31,7 @@ from pymoo_trees.trees.nodes import INPUT
 _PAPER_BATCH = 10_000  # rows that a space with no fitted constants searches on at a time; fitted ones take one block
 _FITTED_CASES = 256
 _POLISH_ROWS = 16 * BLOCK
-_NODE_PRICE, _WILDNESS_PRICE = 1.5, 8.0
+_WILDNESS_NODES = 16 / 3  # nodes that cost as much as one unit of wildness
 _UNBOUNDED = {"div", "pow", "sqrt", "exp", "log"}
 
 
@@ -40,6 +40,7 @@ class TabularProblem(TreeProblem):
 
     loss: Any
     y: np.ndarray
+    _node_price: float
 
     def __init__(
         self, X: Any, space: Space, n_outputs: int, objectives: Any, constraints: Any, sample_weight: Any, n_jobs: int
@@ -161,11 +162,11 @@ class TabularProblem(TreeProblem):
     def _price(self, measured: np.ndarray, scores: Scores) -> np.ndarray:
         """What chance alone could gain for a model like this, in rows times the logarithm of the error."""
         if not self._is_modular:
-            return measured[:, SIZE]
+            return self._node_price * measured[:, SIZE]
         inner_nodes = measured[:, SIZE] - np.count_nonzero(scores["importances"], axis=1)
         n_results = self._engine.settings["n_targets"]
         nodes = measured[:, FORMULA_SIZE] / n_results + inner_nodes
-        return (_NODE_PRICE * nodes + _WILDNESS_PRICE * measured[:, WILDNESS]) / n_results
+        return self._node_price * (nodes + _WILDNESS_NODES * measured[:, WILDNESS]) / n_results
 
     def _measure(self, genomes: Sequence[Genome], with_models: bool) -> tuple[Scores, list[Model | None]]:
         count, n_trees = len(genomes), self._engine.n_trees
