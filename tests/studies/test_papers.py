@@ -28,8 +28,6 @@ def shrunk(tmp_path, monkeypatch):
         for method in settings["methods"].values():
             if method["estimator"].startswith("pymoo_trees"):
                 method["params"] |= {"pop_size": 12, "n_gen": 2}
-            elif method["estimator"].endswith("MLPClassifier"):
-                method["params"] |= {"max_iter": 5}
         results = pt.Study(**settings).run(tmp_path / "out", datasets=name, seeds=2, jobs=0, report=False)
         assert list(results.failures["traceback"]) == []
         return results
