@@ -4,11 +4,12 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numba
 from numba import extending
-from numba.core import event
+from numba.core import codegen, compiler, event
 
 # Kernels allocate nothing, so they need no reference counts. No fast-math: NaN marks a failed candidate.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
@@ -26,12 +27,38 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def inner(function: Callable[..., Any]) -> Any:
     """A function that only kernels call."""
-    return _Inner(function, locals={}, targetoptions={"nopython": True, "no_cpython_wrapper": True, **_OPTIONS})
+    options = {"nopython": True, "no_cpython_wrapper": True, **_OPTIONS}
+    return _Inner(function, locals={}, targetoptions=options, pipeline_class=_InnerCompiler)
 
 
 def intrinsic(typer: Callable[..., Any]) -> Any:
     """A function that writes its own instructions. Callers omit the typer's first argument, unlike in Numba's hints."""
     return extending.intrinsic(typer)
+
+
+class _LinkOnlyLibrary(codegen.JITCodeLibrary):
+    """Numba would optimise each function with all that it calls, and make machine code of it that nothing runs.
+
+    Leaving both to the kernel that links it in saves most of the time of compiling.
+    """
+
+    codegen: Any = SimpleNamespace(set_env=lambda name, environment: None)
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        self._ensure_finalized()
+        return 0
+
+
+class _InnerCompiler(compiler.Compiler):
+    def compile_extra(self, func: Any) -> Any:
+        self.state.library = _LinkOnlyLibrary(self.state.targetctx.codegen(), func.__qualname__)
+        return super().compile_extra(func)
 
 
 class _Inner(numba.core.registry.CPUDispatcher):
