@@ -54,7 +54,7 @@ def penalized(front: Front) -> np.ndarray:
 
 def regression_cost(model: Model, error: float) -> float:
     """Like Akaike's criterion. A node inside a term costs more, since the search chose it from many."""
-    return model.n_rows * math.log(error) + 2 * model.formula_size + 1.5 * (model.size - len(model.outputs))
+    return model.n_rows * math.log(error) + model.formula_size + 1.5 * (model.size - len(model.outputs))
 
 
 def classification_cost(model: Model, error: float) -> float:

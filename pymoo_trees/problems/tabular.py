@@ -225,7 +225,7 @@ class TabularProblem(TreeProblem):
         """The genomes that are worth finishing. Any early part of the list is spread along the front."""
         members = [one for one in result.pop.tolist() if one.F[0] < FAILED]
         members = [one for one in members if one.feas] or members
-        if self._is_fitted and not self.n_ieq_constr:
+        if self._is_fitted and self.n_obj > 1 and not self.n_ieq_constr:
             members = [one for one in members if not one.get("rank")]  # survival may know better than the objectives
         genomes = [one.X[0] for one in members]
         if members and (self._is_fitted or self._is_modular or len(self.X) > _POLISH_ROWS):
