@@ -52,9 +52,14 @@ def study(
         raise typer.Exit(INTERRUPTED) from None
 
     summary = results.summary()
+    is_ranked = len(results.datasets) > 1 and "test_hv" in summary and summary["test_hv"].count() > 1
+    if is_ranked:
+        summary["test_hv_rank"] = results.compare("test_hv").ranks()
     if len(summary):
         print(printable(summary.reset_index().to_string(index=False, float_format="{:.4g}".format, na_rep="-")))
         tell("These are medians over the data sets of the medians over the seeds.")
+    if is_ranked:
+        tell("Each data set's hypervolumes have their own scale, so compare by test_hv_rank: a mean rank, 1 at best.")
     tell(f"Wrote {out / 'runs.csv'}" + ("." if no_report else f" and {out / 'report.html'}."))
     if results.n_missing:
         tell(f"Not made yet: {counted(results.n_missing, 'run')}.")

@@ -27,6 +27,7 @@ def test_in_a_browser_names_stay_text_and_nothing_is_fetched(tmp_path):
     assert f"{MARKUP} $x" in page.text
     assert "Failed runs: 2" in page.text
     assert "Hypervolume on test error" in page.text
+    assert "compare them by the ranks below" in page.text
     links = [value for _, found in page.elements for key, value in found.items() if key.endswith(("src", "href"))]
     assert all(link.startswith(("#", "data:")) for link in links)
     means = pd.read_csv(tmp_path / "tables" / "test_score-means.csv")

@@ -94,6 +94,18 @@ def test_the_command_narrows_a_study_and_writes_its_tables(bench):
     assert "Not made yet: 6 runs" in err
 
 
+def test_the_command_ranks_hypervolumes_of_unlike_scales(bench):
+    bench.table.assign(target=1000 * bench.table["target"]).to_csv(bench.folder / "large.csv", index=False)
+    methods = [f"{name} = {{ algorithm = '{name}', params = {{ pop_size = 10 }} }}" for name in ("nsga2", "spea2")]
+    bench.file.write_text("\n".join(["data = ['*.csv']", "seeds = 1", "n_evals = 20", "[methods]", *methods]))
+    status, out, err = run("study", bench.file, "--out", bench.out, "--jobs", 0, "--no-report")
+    volumes = pd.read_csv(bench.out / "runs.csv").pivot(index="dataset", columns="method", values="test_hv")
+    header, *lines = map(str.split, out.splitlines())
+    assert (status, header[-1]) == (0, "test_hv_rank")
+    assert {line[0]: float(line[-1]) for line in lines} == volumes.rank(axis=1, ascending=False).mean().to_dict()
+    assert "their own scale" in err
+
+
 def test_settings_and_versions_are_kept(bench):
     bench.run()
     results = pt.StudyResults(bench.out)
