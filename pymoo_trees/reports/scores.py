@@ -11,6 +11,7 @@ from pymoo_trees.models.model import Model
 from pymoo_trees.tables import TrainingTable
 
 _SHUFFLES = 3
+_ROUNDING_ERROR = 1e-12  # the mean's R² comes out as -2e-16 or so
 
 
 def score_name(model: Model) -> str:
@@ -39,7 +40,8 @@ def scored_front(front: Front, train: TrainingTable, test: TrainingTable | None)
 def scores(models: Sequence[Model], train: TrainingTable, test: TrainingTable | None) -> pd.DataFrame:
     parts = {"train": train} if test is None else {"train": train, "test": test}
     name = score_name(models[0])
-    return pd.DataFrame({f"{part} {name}": [score(model, rows) for model in models] for part, rows in parts.items()})
+    table = pd.DataFrame({f"{part} {name}": [score(model, rows) for model in models] for part, rows in parts.items()})
+    return table.mask(table.abs() < _ROUNDING_ERROR, 0.0)
 
 
 def importances(model: Model, rows: TrainingTable) -> dict[str, float]:

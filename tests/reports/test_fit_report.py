@@ -60,6 +60,13 @@ def test_a_classifier_is_judged_on_the_test_rows(tmp_path):
         assert f"{label} (area {roc_auc_score(test.y == label, probability):.3f})" in text
 
 
+def test_the_mean_scores_zero_and_not_a_rounding_error():
+    rows = rows_of_numbers()
+    nearly_the_mean = model_of(repr(float(rows.y.mean() + 1e-7 * rows.y.std())), inputs=Inputs.fit(rows.X))
+    assert scores.score(nearly_the_mean, rows) < 0
+    assert scores.scores([nearly_the_mean], rows, None)["train R²"][0] == 0
+
+
 def test_a_constant_model_has_a_report(tmp_path):
     rows = rows_of_numbers()
     front = Front([model_of("2", inputs=Inputs.fit(rows.X), error=0.0, objectives={"error": 0.0, "size": 1})])
