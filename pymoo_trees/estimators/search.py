@@ -77,7 +77,7 @@ class Search:
     def note_compiling(self) -> None:
         if self.verbose and not self.has_compiled:
             self._end_line()
-            print("Compiling for this machine. This happens once; later runs start at once.", file=sys.stderr)
+            print("Compiling for this machine, once for each kind of search. It may take minutes.", file=sys.stderr)
         self.has_compiled = self.lap_compiled = True
 
     def run(self, algorithm: Algorithm, save: Callable[[], None] | None) -> list[Model]:

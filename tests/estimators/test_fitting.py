@@ -325,3 +325,10 @@ def test_fit_imports_neither_sympy_nor_matplotlib():
         "print({'sympy', 'matplotlib'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+
+
+def test_a_fit_says_once_that_it_compiles(capsys):
+    talking = search.Search(max_time=None, verbose=1)
+    talking.note_compiling()
+    talking.note_compiling()
+    assert capsys.readouterr().err.count("once for each kind of search") == 1
