@@ -52,7 +52,7 @@ def test_the_same_table_saved_in_many_ways(read, content):
 
 def test_compressed_excel_and_parquet(read, tmp_path):
     frame = pd.DataFrame(EXPECTED)
-    assert read(gzip.compress(CLEAN.encode()), "table.CSV.GZ").to_dict("list") == EXPECTED
+    assert read(gzip.compress(CLEAN.encode(), mtime=0), "table.CSV.GZ").to_dict("list") == EXPECTED
     frame.to_parquet(tmp_path / "table.parquet")
     assert read_table(tmp_path / "table.parquet").to_dict("list") == EXPECTED
     with pd.ExcelWriter(tmp_path / "table.xlsx") as book:
@@ -121,7 +121,7 @@ def test_a_refusal_names_the_option_that_settles_it(read, content, message, opti
         ("x,y\na,1\nb,2\nAverage,1.5\n", "a.csv", "looks like a summary"),
         ("PK", "a.zip", "Unpack"),
         ("x,y\n" + "".join(f"{n} kg,1\n" for n in range(12)), "a.csv", "with a unit"),
-        (gzip.compress(CLEAN.encode())[:-12], "a.csv.gz", "cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "a.csv.gz", "cut short"),
         (CLEAN, "a.xlsx", "not an Excel workbook"),
         (CLEAN, "a.parquet", "not in the Parquet format"),
     ],
