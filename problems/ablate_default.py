@@ -25,7 +25,7 @@ class BlindMutation(Mutation):
 ONLY_MUTATION = pt.EitherMating(mutation=pt.TreeMutation(), repair=pt.ConstantTuning(), crossover_share=0)
 VARIANTS = {
     "default": {},
-    "no gates": {"space": {"gates": False, "init_depth": (0, 0)}},  # of 20 deeper trees, one has a pole
+    "no gates": {"space": {"gates": False, "init_depth": (0, 0)}},  # all 20 trees count, so they start as leaves
     "no fitted constants": {"space": {"fit_constants": False}},  # screening and term crossover go with them
     "the paper's functions": {"space": {"functions": ["paper-code"]}},
     "blind mutation": {"algorithm_params": {"mutation": BlindMutation()}},

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from pymoo_trees.algorithms import default, mmtgp, mont
+from pymoo_trees.algorithms import mmtgp, mont
 from pymoo_trees.models.selection import Rule
 from pymoo_trees.operators import tree_operators
 from pymoo_trees.trees.modular import ModularTrees
@@ -19,25 +19,21 @@ class Preset:
     objectives: Sequence[Any]
     algorithm: Callable[..., Any]
     operators: Callable[[], dict[str, Any]]
-    n_gen: int | None  # None leaves it to the default search
     select: Rule
     classification_loss: str
 
     def generations(self, problem: Any) -> int:
-        return self.n_gen or default.generations(problem)
+        return self.algorithm()._generations(problem)
 
 
 MODULAR_PRESETS = {
-    "default": Preset(
-        ModularTrees(), ("error", "formula_size"), mmtgp.MMTGP, tree_operators, None, "penalized", "squared"
-    ),
+    "default": Preset(ModularTrees(), ("error", "formula_size"), mmtgp.MMTGP, tree_operators, "penalized", "squared"),
     **{
         name: Preset(
             variant.space,
             ("error",),
             partial(mmtgp.MMTGP, name),
             variant.operators,
-            mmtgp.PAPER_GENERATIONS,
             "error",
             "squared",
         )
@@ -48,14 +44,13 @@ MODULAR_CLASSIFIER_PRESETS = MODULAR_PRESETS | {
     "default": replace(MODULAR_PRESETS["default"], space=ModularTrees(n_trees=40))
 }
 NEURAL_PRESETS = {
-    name: Preset(space, ("error", "size"), mont.MONT, tree_operators, None, "penalized", "log_loss")
+    name: Preset(space, ("error", "size"), mont.MONT, tree_operators, "penalized", "log_loss")
     if name == "default"
     else Preset(
         space,
         ("error",) if name == "gp" else ("error", "size"),
         partial(mont.MONT, name),
         mont.paper_operators,
-        mont.PAPER_GENERATIONS,
         "error",
         "error_rate",
     )

@@ -109,6 +109,14 @@ def _lift_constants(work: Any, node: Any, a: Any, b: Any) -> None:
 
 
 @inner
+def blank_tree(work: Any, tree: int) -> None:
+    work.piece.length = 0
+    append_blank(work, work.piece, tree)
+    graft(work.child, work.child.roots[tree], work.piece, 0)
+    work.child.nodes[work.child.roots[tree]].closed = work.gates
+
+
+@inner
 def tidy(work: Any) -> None:
     """The child keeps its predictions, once the linear model is refitted. Trees that are not in use become blank."""
     child = work.child
@@ -126,7 +134,4 @@ def tidy(work: Any) -> None:
         if not work.is_read[tree]:
             child.nodes[root].weight, child.nodes[root].offset = 1.0, 0.0
             if not work.live[tree] or child.nodes[root].op == op.CONSTANT:
-                work.piece.length = 0
-                append_blank(work, work.piece, tree)
-                graft(child, root, work.piece, 0)
-                child.nodes[root].closed = work.gates
+                blank_tree(work, tree)

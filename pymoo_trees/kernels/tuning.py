@@ -5,13 +5,12 @@ from typing import Any
 
 from pymoo_trees.kernels import linear, ridge
 from pymoo_trees.kernels.descent import descent
-from pymoo_trees.kernels.draft import finish, graft, load
-from pymoo_trees.kernels.growth import append_blank
+from pymoo_trees.kernels.draft import finish, load
 from pymoo_trees.kernels.jit import inner, kernel
 from pymoo_trees.kernels.limits import limit_modular
 from pymoo_trees.kernels.slopes import list_slopes, set_pivots
 from pymoo_trees.kernels.tape import bound, forward, lower
-from pymoo_trees.kernels.tidy import tidy
+from pymoo_trees.kernels.tidy import blank_tree, tidy
 
 _SOFTNESS = 0.02  # residuals below it, in standard deviations, count as equal for the quantile loss
 
@@ -63,10 +62,8 @@ def _blank_undefined_tree(work: Any) -> bool:
     for tree in range(work.n_trees if lower(work, True) else 0):
         first = work.root_steps[tree - 1] + 1 if tree else 0
         if work.live[tree] and not bound(work, work.near, first, work.root_steps[tree] + 1):
-            work.piece.length = 0
-            append_blank(work, work.piece, tree)
-            work.piece.nodes[0].closed = 0
-            return graft(work.child, work.child.roots[tree], work.piece, 0)
+            blank_tree(work, tree)
+            return True
     return False
 
 

@@ -70,8 +70,9 @@ class RegressionProblem(TabularProblem):
         targets = self.y.reshape(len(self.y), -1)
         self._centres = np.average(targets, axis=0, weights=self._weights)
         self._spreads = np.sqrt(np.average((targets - self._centres) ** 2, axis=0, weights=self._weights))
-        is_constant = np.ptp(targets, axis=0) == 0
-        if (np.ptp(targets, axis=0)[~is_constant] < 1e-100).any():  # its squared errors would underflow
+        ranges = np.ptp(targets, axis=0)
+        is_constant = ranges == 0
+        if (ranges[~is_constant] < 1e-100).any():  # its squared errors would underflow
             raise InputError("y varies by less than 1e-100, which is too little to fit. Give it in a smaller unit.")
         self._centres[is_constant], self._spreads[is_constant | (self._spreads == 0)] = targets[0, is_constant], 1.0
         typical = np.median(abs(targets - np.median(targets))) or self._spreads[0]
@@ -116,8 +117,7 @@ class RegressionProblem(TabularProblem):
         for numbers in nodes["weight"], nodes["offset"]:
             nearest = np.round(2 * numbers) / 2 + 0.0
             np.copyto(numbers, nearest, where=abs(numbers - nearest) < _ROUND)
-        with self._first_rows(len(self.X)):
-            _, (rounded,) = self._measure([from_bytes(nodes.tobytes())], with_models=True)
+        (rounded,) = self._models_on_all_rows([from_bytes(nodes.tobytes())])
         return rounded if rounded and not rounded.error and rounded.formula_size < model.formula_size else model
 
     def _training_predictions(self, *parts: Any) -> np.ndarray:

@@ -69,8 +69,7 @@ class TabularProblem(TreeProblem):
     def to_model(self, genome: Genome) -> Model:
         """The model that a genome stands for, with its linear part fitted to all rows."""
         self.space.validate(genome, len(self.inputs))
-        with self._first_rows(len(self.X)):
-            _, (model,) = self._measure([genome], with_models=True)
+        (model,) = self._models_on_all_rows([genome])
         if model is None:
             raise InputError("This genome overflows, or may be undefined near the training rows, so it has no model.")
         return model
@@ -188,6 +187,10 @@ class TabularProblem(TreeProblem):
                     model.error = measured[at, ERROR] = self._training_loss(model, genomes[at])
         return scores, models
 
+    def _models_on_all_rows(self, genomes: Sequence[Genome]) -> list[Model | None]:
+        with self._first_rows(len(self.X)):
+            return self._measure(genomes, with_models=True)[1]
+
     def _new_model(self, genome: Genome, coefficients: np.ndarray | None, **fields: Any) -> Model:
         """`coefficients` has a row for every tree and then the intercepts."""
         outputs = np.flatnonzero(genome.gates)
@@ -245,9 +248,7 @@ class TabularProblem(TreeProblem):
             # Tuning knows nothing of constraints or of the user's functions, so it may have made those worse.
             is_blind = self.n_ieq_constr or self._goals.need_models or callable(self.loss.choice)
             genomes = list(dict.fromkeys(tuned + genomes)) if is_blind else tuned
-        with self._first_rows(len(self.X)):
-            _, models = self._measure(genomes, with_models=True)
-        pairs = zip(genomes, models, strict=True)
+        pairs = zip(genomes, self._models_on_all_rows(genomes), strict=True)
         return [self._finished(genome, model, polish) for genome, model in pairs if model is not None]
 
     def _finished(self, genome: Genome, model: Model, polish: bool) -> Model:
