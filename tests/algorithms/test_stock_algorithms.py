@@ -59,7 +59,7 @@ def test_runs_and_repeats_under_a_seed(name, kind):
 @pytest.mark.parametrize("name", list(ALGORITHMS)[1:])
 def test_a_space_with_fewer_genomes_than_the_population(name):
     problem = regression(pt.ModularTrees.paper(n_trees=1, max_depth=0), objectives=["error", "size"])
-    front = pt.Front.from_result(run(problem, ALGORITHMS[name](**pt.tree_operators()), 2))
+    front = pt.Front.from_result(run(problem, ALGORITHMS[name](**pt.tree_operators())))
     assert [model.size for model in front] == [1]
 
 

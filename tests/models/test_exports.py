@@ -58,7 +58,7 @@ def messy_model(seed, names):
     return model_of(*trees, inputs=inputs, outputs=range(5), primitives=[HILL], **numbers), table
 
 
-@settings(max_examples=20, derandomize=True, deadline=None)
+@settings(max_examples=40, derandomize=True, deadline=None)
 @given(st.integers(0, 2**32), st.lists(st.sampled_from(AWKWARD) | st.text(), min_size=3, max_size=3, unique=True))
 def test_exports_equal_predict(seed, names):
     check_exports(*messy_model(seed, names))

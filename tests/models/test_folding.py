@@ -22,7 +22,7 @@ def check_equals_its_trees(model, rows=X):
     np.testing.assert_allclose(model.predict(rows)[known], expected[known, 0], rtol=1e-6, atol=1e-6)
 
 
-@settings(max_examples=100, derandomize=True, deadline=None)
+@settings(max_examples=200, derandomize=True, deadline=None)
 @given(st.integers(0, 2**32))
 def test_folding_keeps_the_values_and_counts_as_sympy_does(seed):
     model = random_model(seed)

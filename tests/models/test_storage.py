@@ -120,7 +120,7 @@ SCALARS = st.none() | st.booleans() | st.integers(-1, 3) | st.integers() | st.fl
 VALUES = SCALARS | st.sampled_from([*NAMES, "nan", "inf", 10**400, [], {}, [[]], [{}], LEAF]) | st.lists(SCALARS)
 
 
-@settings(max_examples=150, derandomize=True, deadline=None)
+@settings(max_examples=300, derandomize=True, deadline=None)
 @given(st.sampled_from([MODEL, FRONT]), st.integers(0, 10_000), VALUES, st.booleans())
 def test_a_damaged_file_loads_and_works_or_is_refused(sample, place, value, delete):
     document = json.loads(sample.read_text())

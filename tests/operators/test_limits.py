@@ -16,7 +16,7 @@ from pymoo_trees.trees.nodes import FUNCTION_ARITIES, NEURONS
 
 BLEND = pt.Primitive.parse("blend(a, b, c) = a*b + c")
 SEEDS = st.integers(0, 2**32)
-examples = settings(max_examples=12, derandomize=True, deadline=None)
+examples = settings(max_examples=25, derandomize=True, deadline=None)
 
 
 @st.composite
@@ -133,7 +133,7 @@ def test_variation(operator, problems, data, seed):
 
 
 @each(MATINGS)
-@settings(examples, max_examples=8)
+@settings(examples, max_examples=15)
 @given(data=st.data(), seed=SEEDS)
 def test_mating(operator, problems, data, seed):
     problem = data.draw(problems)
@@ -147,7 +147,7 @@ def test_mating(operator, problems, data, seed):
 
 
 @pytest.mark.parametrize("repair", [pt.TreeRepair(), pt.ConstantTuning()], ids=["TreeRepair", "ConstantTuning"])
-@settings(examples, max_examples=40)
+@settings(examples, max_examples=60)
 @given(problem=ANY, seed=SEEDS)
 def test_repair_takes_any_trees(repair, problem, seed):
     """Whatever a user's operator makes: too deep, of other functions, with inputs and modules that do not exist."""
