@@ -1,5 +1,6 @@
 """Multi-output neural trees under each of their paper's optimisers."""
 
+import warnings
 from typing import Any
 
 from pymoo.algorithms.moo.nsga3 import ReferenceDirectionSurvival
@@ -14,7 +15,7 @@ from pymoo_trees.operators.crossover import SubtreeCrossover
 from pymoo_trees.operators.mating import EitherMating
 from pymoo_trees.operators.mutation import NeuronMutation
 from pymoo_trees.operators.selection import UniformSelection
-from pymoo_trees.operators.survival import DiversityStep, FittestSurvival
+from pymoo_trees.operators.survival import DiversityStep, FittestSurvival, replace_look_alikes
 from pymoo_trees.trees.neural import NeuralTrees
 
 PAPER_GENERATIONS = 100
@@ -39,8 +40,11 @@ class MONT(TreeAlgorithm):
     `keywords` are pymoo's own, and an operator given there replaces the preset's.
     """
 
+    pop: Any
+
     def __init__(self, preset: str = "default", pop_size: int | None = None, **keywords: Any) -> None:
         super().__init__(preset, SPACES, pop_size, keywords)
+        self._opens_with_diversity_step = False
 
     def _generations(self, problem: Any) -> int:
         return default.generations(problem) if self.preset == "default" else PAPER_GENERATIONS
@@ -50,11 +54,28 @@ class MONT(TreeAlgorithm):
         if self.preset == "default":
             self._assemble(*default.default_parts(problem))
             return
+        survival: Any
         if self.preset == "gp" or problem.n_obj == 1:
             survival = DiversityStep(FittestSurvival(), before=True)
-        elif self.preset == "paper":
-            directions = get_reference_directions("das-dennis", problem.n_obj, n_partitions=_DIVISIONS)
-            survival = DiversityStep(ReferenceDirectionSurvival(directions))
         else:
-            survival = DiversityStep(RankAndCrowding())
+            self._opens_with_diversity_step = "survival" not in self._given
+            survival = RankAndCrowding()
+            if self.preset == "paper":
+                directions = get_reference_directions("das-dennis", problem.n_obj, n_partitions=_DIVISIONS)
+                survival = ReferenceDirectionSurvival(directions)
         self._assemble(paper_operators() | {"survival": survival}, EitherMating, _PAPER_POP_SIZE)
+
+    def _infill(self) -> Any:
+        # Here and not in survival, so that histories and results hold the survivors, without the random newcomers.
+        if self._opens_with_diversity_step:
+            pop = replace_look_alikes(self.problem, self.pop, self.pop_size, self, self.random_state)
+            self._note_finalists(pop)
+            if "selection" in self._given or "mating" in self._given:  # a tournament needs the newcomers' ranks
+                with warnings.catch_warnings():
+                    pop = self.survival.do(self.problem, pop, random_state=self.random_state, algorithm=self)
+            self.pop = pop
+        return super()._infill()
+
+    def advance(self, infills: Any = None, **kwargs: Any) -> Any:
+        with warnings.catch_warnings():  # NSGA-III's survival silences every warning in the process
+            return super().advance(infills, **kwargs)

@@ -80,7 +80,8 @@ class FrontSurvival(Survival):
 class DiversityStep(Survival):
     """MONT's: of trees that share a size and an error to two decimals one stays, and random ones fill the gaps.
 
-    It comes after `survival`, as in MONT's NSGA-II and NSGA-III, or `before` it, as in its plain GP.
+    It comes `before` the `survival`, as in MONT's plain GP, or after it. After it is as near as a stock algorithm
+    gets to MONT's NSGA-II and NSGA-III, which take the step as the next generation opens.
     """
 
     def __init__(self, survival: Survival, before: bool = False) -> None:
@@ -101,18 +102,23 @@ class DiversityStep(Survival):
         return self.survival.norm
 
     def _do(self, problem: Any, pop: Any, *args: Any, n_survive: int, random_state: Generator, **kwargs: Any) -> Any:
-        algorithm = kwargs["algorithm"]
         with warnings.catch_warnings():  # NSGA-III's survival silences every warning in the process
             if not self.before:
                 pop = self.survival.do(problem, pop, n_survive=n_survive, random_state=random_state, **kwargs)
-            pop = pop[best_first(problem, pop)]
-            kinds = values_of(pop, "error", self).round(2) + 1j * values_of(pop, "size", self)
-            pop = pop[np.sort(np.unique(kinds, return_index=True)[1])]
-            if len(pop) < n_survive:
-                fresh = TreeSampling()(problem, n_survive - len(pop), random_state=random_state)
-                fresh = algorithm.repair(problem, fresh, random_state=random_state)
-                pop = Population.merge(pop, algorithm.evaluator.eval(problem, fresh, algorithm=algorithm))
+            pop = replace_look_alikes(problem, pop, n_survive, kwargs["algorithm"], random_state)
             return self.survival.do(problem, pop, n_survive=n_survive, random_state=random_state, **kwargs)
+
+
+def replace_look_alikes(problem: Any, pop: Any, least: int, algorithm: Any, random_state: Generator) -> Any:
+    """The fittest of each size and rounded error, and enough evaluated random trees to make `least` in all."""
+    pop = pop[best_first(problem, pop)]
+    kinds = values_of(pop, "error", None).round(2) + 1j * values_of(pop, "size", None)
+    pop = pop[np.sort(np.unique(kinds, return_index=True)[1])]
+    if len(pop) >= least:
+        return pop
+    fresh = TreeSampling()(problem, least - len(pop), random_state=random_state)
+    fresh = algorithm.repair(problem, fresh, random_state=random_state)
+    return Population.merge(pop, algorithm.evaluator.eval(problem, fresh, algorithm=algorithm))
 
 
 def _crowding(F: np.ndarray) -> np.ndarray:

@@ -106,6 +106,38 @@ def test_mont_keeps_its_population_full_and_never_adjusts_a_weight(preset):
     assert all(0 <= one.weight <= 1 for member in genomes(result.pop) for tree in member.trees for one in tree.walk())
 
 
+class Watching(pt.UniformSelection):
+    """Notes, for each pool of parents, its genomes and their ranks."""
+
+    def __init__(self):
+        super().__init__()
+        self.pools = []
+
+    def _do(self, problem, pop, *args, **kwargs):
+        self.pools.append((set(genomes(pop)), pop.get("rank").tolist()))
+        return super()._do(problem, pop, *args, **kwargs)
+
+
+@pytest.mark.parametrize("preset", ["paper", "nsga2"])
+def test_mont_replaces_look_alikes_as_a_generation_opens(preset):
+    problem = classification(pt.NeuralTrees.paper(max_depth=3))
+    algorithm = pt.MONT(preset, 12, selection=(selection := Watching())).setup(problem, seed=1)
+    algorithm.next()
+    n_replaced = 0
+    for _ in range(15):
+        errors, sizes = algorithm.pop.get("error", "size")
+        n_look_alikes = 12 - len(set(zip(errors.round(2), sizes, strict=True)))
+        survivors, n_evals = set(genomes(algorithm.pop)), algorithm.evaluator.n_eval
+        children = algorithm.ask()
+        pool, ranks = selection.pools[-1]
+        assert len(pool - survivors) == algorithm.evaluator.n_eval - n_evals == n_look_alikes
+        assert None not in ranks
+        algorithm.tell(algorithm.evaluator.eval(problem, children))
+        assert set(genomes(algorithm.pop)) <= pool | set(genomes(children))
+        n_replaced += n_look_alikes
+    assert n_replaced > 5
+
+
 @pytest.mark.parametrize(
     ("make", "space", "algorithm"),
     [
