@@ -102,14 +102,23 @@ class PruneAndPlant(TreeMating):
 
 
 class SubtreeApproximation(TreeMating):
-    """DSA: in each child's trees of more than the mean size, a small random tree, scaled to fit, replaces a subtree."""
+    """DSA: in each child's large trees, a small random tree, scaled to fit, replaces a subtree.
+
+    A tree is large if it has more than `threshold` nodes. None is the mean size of the children's trees.
+    """
+
+    def __init__(self, *args: Any, threshold: int | None = None, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if threshold is not None:
+            check_integer("threshold", threshold, 0)
+        self.threshold = threshold
 
     def do(self, problem: Any, pop: Any, n_offsprings: int, random_state: Any = None, **kwargs: Any) -> Any:
         engine, random_state = engine_of(problem, self, ModularTrees), np.random.default_rng(random_state)
         if engine.table is None or "mul" not in problem.space.functions or problem.space.layer is not None:
             raise InputError("SubtreeApproximation needs a table, and trees that may all hold 'mul' and constants.")
         children = super().do(problem, pop, n_offsprings, random_state, **kwargs)
-        size = _node_counts(children).mean() / engine.n_trees
+        size = _node_counts(children).mean() / engine.n_trees if self.threshold is None else float(self.threshold)
         return population_of(
             engine.vary(
                 approximate_subtrees, genomes_of(children), len(children), random_state, size, NO_GUIDE, shared=True

@@ -107,6 +107,13 @@ def test_subtree_approximation_scales_a_leaf_by_least_squares():
         assert scale.offset == pytest.approx(np.linalg.lstsq(values[:, None], old)[0].item())
 
 
+@pytest.mark.parametrize(("threshold", "n_kinds"), [(3, 2), (4, 1)])
+def test_subtree_approximation_leaves_trees_within_its_threshold(threshold, n_kinds):
+    parent = genome("sin(cos(sin(x0)))", "x1")
+    children = bred(pt.SubtreeApproximation, parent, parent, 40, threshold=threshold)
+    assert len({child == parent for child in children}) == n_kinds and parent in children
+
+
 def test_subtree_approximation_refuses_trees_that_may_hold_no_constant():
     problem = regression(pt.ModularTrees.paper())
     with pytest.raises(pt.InputError, match="constants"):
