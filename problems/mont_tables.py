@@ -65,8 +65,9 @@ def choices(paper):
 
 
 def populations(paper):
+    """Table VI seems to hold means over each final population. `size` is that of the chosen tree alone."""
     if len(runs := paper.runs("Final populations", [*OPTIMISERS, "hfnt-like"])):
-        for measure in "mean_error", "mean_size":
+        for measure in "mean_error", "mean_size", "size":
             paper.table(f"table-6-{measure}", with_mean(pt.Comparison(runs, measure).table()))
 
 
