@@ -25,6 +25,7 @@ COUNTS = [
     ("Adaptive rates", ["mmtgp", "acmr"], {"figure-15a": "test_score", "figure-15b": "error"}),
 ]
 VARIANTS = ["mmtgp-all", "mpr", "mcr", "acmr", "iagm", "mmtgp"]
+EARLY_GENERATIONS = 10  # Figure 8's claim is about "the early stages"
 PUBLISHED = {"algorithm": "method", "r2_test": "test_score", "model_size": "formula_size"}
 
 
@@ -45,14 +46,24 @@ def overall(comparison):
     return pd.DataFrame(columns | {"p": comparison.pairwise(None).iloc[0]})
 
 
+def ranks_by_kind(runs, measure):
+    """Mean ranks over all sets, over Friedman's synthetic ones and over the others. Methods differ between the two."""
+    is_synthetic = runs.dataset.str.contains("_fri_")
+    kinds = {"rank": runs, "rank, synthetic": runs[is_synthetic], "rank, real": runs[~is_synthetic]}
+    ranks = {name: pt.Comparison(part, measure, over="datasets").ranks() for name, part in kinds.items() if len(part)}
+    return pd.DataFrame(ranks).sort_values("rank")
+
+
 def bloat(paper):
     if not len(runs := paper.runs("Ranks and growth", BLOAT)):
         return
     score, size = (pt.Comparison(runs, measure, over="datasets") for measure in ("test_score", "size"))
     histories = paper.results.histories.merge(runs[["dataset", "method", "seed"]])
     sizes = histories.groupby(["method", "dataset", "seed"]).mean_size.agg(["first", "last"]).groupby("method").median()
-    ranks = pd.DataFrame({"R2 rank": score.ranks(), "size rank": size.ranks()})
+    ranks = ranks_by_kind(runs, "test_score").add_prefix("R2 ").assign(**{"size rank": size.ranks()})
     paper.table("table-5", ranks.join(sizes.add_suffix(" mean size")).sort_values("R2 rank"))
+    early = histories[histories.generation <= 1 + EARLY_GENERATIONS].groupby(["dataset", "method", "seed"]).last()
+    paper.table("figure-8", ranks_by_kind(early.reset_index(), "best_error"))
     shown, curves = examples(runs), paper.results.plot_curves
     paper.panels("figure-7", shown, score.plot_boxes)
     paper.panels("figure-8", shown, lambda name, ax: curves(name, "best_error", BLOAT, ax))
@@ -99,6 +110,7 @@ def srbench(paper, path):
     made = set(paper.results.runs.method)
     if not len(runs := paper.runs("SRBench", [name for name in ("mmtgp-all", "mmtgp", "depth-limit") if name in made])):
         return
+    paper.table("figure-11-nodes", pt.Comparison(runs, "size").table("median").median().to_frame("size"))
     published = pd.read_csv(path).rename(columns=PUBLISHED)
     published = published[published.dataset.isin(runs.dataset)]
     published = published.assign(seed=published.groupby(["dataset", "method"]).cumcount())
@@ -117,7 +129,7 @@ def overview(paper, name, runs, size, correction):
     plot_trade_off(pd.concat(medians, axis=1), list(figure.subplots(1, 3)))
     paper.save(name, figure)
     table = pd.DataFrame({title: values.median() for title, values in medians.items()})
-    table = table.assign(rank=score.ranks(), p=score.pairwise(correction).iloc[0])
+    table = table.join(ranks_by_kind(runs, "test_score")).assign(p=score.pairwise(correction).iloc[0])
     paper.table(name, table.sort_values("rank"))
     return score
 

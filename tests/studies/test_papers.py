@@ -53,6 +53,15 @@ def test_mmtgp(bench, shrunk):
     assert list(ranks) == list(expected)
 
 
+def test_ranks_are_split_between_synthetic_and_real_sets(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "problems")
+    scores = {"1_fri_a": (0.9, 0.8), "2_fri_b": (0.7, 0.6), "3_cars": (0.1, 0.2)}
+    rows = [(name, method, 0, score) for name, pair in scores.items() for method, score in zip("ab", pair, strict=True)]
+    runs = pd.DataFrame(rows, columns=["dataset", "method", "seed", "test_score"])
+    ranks = importlib.import_module("mmtgp_tables").ranks_by_kind(runs, "test_score")
+    assert ranks.loc["a"].to_dict() == pytest.approx({"rank": 4 / 3, "rank, synthetic": 1, "rank, real": 2})
+
+
 def test_mmtgp_beside_published_results(bench, shrunk):
     results = shrunk("mmtgp-srbench.toml", "1027_ESL", bench.table)
     published = bench.folder / "published.csv"
