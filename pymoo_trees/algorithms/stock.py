@@ -38,6 +38,7 @@ _FIXED = {
     "ctaea": {"pop_size", "n_offsprings"},
     "moead": {"pop_size", "n_offsprings", "eliminate_duplicates", "selection", "survival"},
 }
+_OPERATORS = ("sampling", "crossover", "mutation", "repair", "selection", "survival", "mating", "evaluator")
 
 
 def stock_algorithm(
@@ -76,6 +77,18 @@ def stock_algorithm(
         keywords.setdefault("selection", TournamentSelection(func_comp=compare))
     # pymoo's default survivals hold state and are shared between instances.
     return copy.deepcopy(kind(**keywords))
+
+
+def check_algorithm_params(params: Mapping[str, Any]) -> None:
+    """For an algorithm that an estimator or a study runs. pymoo takes these mistakes, then ignores them or fails."""
+    for name, value in params.items():
+        if name in ("seed", "termination", "callback"):
+            raise InputError(f"{name} would have no effect: the estimator or the study sets it for each run.")
+        if name in _OPERATORS and isinstance(value, str | Mapping):
+            raise InputError(
+                f"{name} must be a pymoo operator, not {value!r}. "
+                "In a study file, give the import path of a function that builds the algorithm with it."
+            )
 
 
 def _parameters(kind: type) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import warnings
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -95,6 +96,14 @@ class TreeEstimator(TransformerMixin, BaseEstimator):
             self._validate(self.front_, self._rows(X, y, sample_weight))
         self.model_ = self.front_.best(rule)
         return self
+
+    def _check_settings(self) -> None:
+        """Refuse what `fit` would refuse on any table, by setting a search up on a stand-in."""
+        probe = copy.copy(self)
+        vars(probe).update(constraints=None, start=None)  # these name the real table's columns
+        preset = settings.resolve_preset(probe, self._presets)
+        problem = probe._problem(check_rows(np.eye(8), np.arange(8) % 2, None), preset)
+        settings.build_algorithm(probe, preset, problem, seed=0)
 
     def _rows(self, X: Any, y: Any, sample_weight: Any) -> Rows:
         if y is None:

@@ -13,7 +13,7 @@ from pymoo.algorithms.moo.moead import MOEAD
 from pymoo.core.algorithm import Algorithm
 
 from pymoo_trees.algorithms.presets import Preset
-from pymoo_trees.algorithms.stock import stock_algorithm
+from pymoo_trees.algorithms.stock import check_algorithm_params, stock_algorithm
 from pymoo_trees.errors import InputError, check_integer, unknown
 from pymoo_trees.estimators.search import Budget
 from pymoo_trees.estimators.snapshot import can_resume
@@ -56,6 +56,7 @@ def _new_algorithm(estimator: Any, preset: Preset, n_obj: int) -> Algorithm:
     params = copy.deepcopy(dict(estimator.algorithm_params or {}))
     if "pop_size" in params:
         raise InputError("Give pop_size to the estimator itself, not in algorithm_params.")
+    check_algorithm_params(params)
     if choice is None:
         return preset.algorithm(pop_size=pop_size, **params)
     if isinstance(choice, str):

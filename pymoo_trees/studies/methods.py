@@ -15,7 +15,7 @@ from pymoo.core.algorithm import Algorithm
 from sklearn.base import clone, is_classifier, is_regressor
 
 import pymoo_trees
-from pymoo_trees.algorithms.stock import STOCK_ALGORITHMS, stock_algorithm
+from pymoo_trees.algorithms.stock import STOCK_ALGORITHMS, check_algorithm_params, stock_algorithm
 from pymoo_trees.errors import InputError, check_integer, unknown
 from pymoo_trees.studies.datasets import Dataset
 from pymoo_trees.studies.fingerprint import describe
@@ -23,6 +23,7 @@ from pymoo_trees.studies.keys import as_list, as_table, at_key, check_switch, im
 
 MAX_GRID = 1000
 _OUR_ALGORITHMS = {"mmtgp": "MMTGP", "mont": "MONT"}
+_KEYS = ("estimator", "algorithm", "params", "grid", "tune", "preprocess")
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,11 @@ class AlgorithmMethod:
             raise InputError(f"This gives a {type(algorithm).__name__}, not a pymoo algorithm.")
         if self.algorithm == "moead" and problem.has_constraints():
             raise InputError("MOEA/D takes no constraints.")
-        check_integer("n_evals", self.search.n_evals, getattr(algorithm, "pop_size", None) or 1)
+        pop_size, n_evals = getattr(algorithm, "pop_size", None), self.search.n_evals
+        if pop_size and n_evals and n_evals < pop_size:
+            raise InputError(
+                f"n_evals = {n_evals} does not cover one population. Raise it, or lower pop_size from {pop_size}."
+            )
 
 
 Method = EstimatorMethod | AlgorithmMethod
@@ -139,12 +144,25 @@ def _as_entry(entry: Any) -> dict[str, Any]:
         return {"estimator": entry}
     if isinstance(entry, Algorithm):
         return {"algorithm": entry}
-    entry = as_table(entry, ("estimator", "algorithm", "params", "grid", "tune", "preprocess"))
+    for name, inner in as_table(entry).items():
+        if name not in _KEYS and isinstance(inner, Mapping) and inner.keys() & {"estimator", "algorithm"}:
+            raise InputError(f'Unknown key {name!r}. A name with a dot needs quotes, as in [methods."ridge-0.1"].')
+    entry = as_table(entry, _KEYS)
     if ("estimator" in entry) == ("algorithm" in entry):
         raise InputError("A method needs either the key 'estimator' or the key 'algorithm'.")
     if "algorithm" in entry and (wrong := entry.keys() & {"tune", "preprocess"}):
         raise InputError(f"{min(wrong)} is for estimators, not algorithms.")
+    _check_given_once(entry)
     return entry
+
+
+def _check_given_once(entry: dict[str, Any]) -> None:
+    tables = {key: entry[key] for key in ("params", "grid", "tune") if isinstance(entry.get(key), Mapping)}
+    for first, second in itertools.combinations(tables, 2):
+        for name, values in tables[second].items():
+            # A table in the grid varies some entries of a table in params.
+            if name in tables[first] and not (second == "grid" and isinstance(values, Mapping)):
+                raise InputError(f"{name} is in both {first} and {second}. Keep one.")
 
 
 def _estimator(key: str, entry: dict[str, Any], changes: dict[tuple[str, ...], Any]) -> EstimatorMethod:
@@ -156,19 +174,20 @@ def _estimator(key: str, entry: dict[str, Any], changes: dict[tuple[str, ...], A
             )
     with at_key(f"{key}.params"):
         params = as_table(entry.get("params", {}))
-        if not changes:
-            estimator = _configured(given, params)
-        else:
-            as_table(params, _parameter_names(given), "parameter")
-    if changes:
-        with at_key(f"{key}.grid"):
-            estimator = _configured(given, _changed(params, changes))
+        as_table(params, _parameter_names(given), "parameter")
+    with at_key(f"{key}.grid" if changes else f"{key}.params"):
+        estimator = _configured(given, _changed(params, changes))
+        if not entry.get("tune"):
+            _check_values(estimator)
     with at_key(f"{key}.tune"):
         tune = as_table(entry.get("tune", {}))
         for name, values in tune.items():
             _check_choices(name, values)
+        # Beside the others' first values, since a value may suit none of the defaults.
+        first = {name: values[0] for name, values in tune.items()}
+        for name, values in tune.items():
             for value in values:
-                _configured(estimator, {name: value})
+                _check_values(_configured(estimator, first | {name: value}))
     with at_key(key):
         check_switch("preprocess", entry.get("preprocess", False))
     return EstimatorMethod(estimator, tune, entry.get("preprocess", False))
@@ -186,15 +205,20 @@ def _parameter_names(given: Any) -> list[str] | None:
 def _configured(given: Any, params: dict[str, Any]) -> Any:
     as_table(params, _parameter_names(given), "parameter")
     try:
-        estimator = clone(given(**params)) if isinstance(given, type) else clone(given).set_params(**params)
+        return clone(given(**params)) if isinstance(given, type) else clone(given).set_params(**params)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(str(error)) from error
+
+
+def _check_values(estimator: Any) -> None:
+    try:
         # Neither kind has a public way to check its values short of a fit.
         if hasattr(estimator, "_check_settings"):
             estimator._check_settings()
         elif hasattr(estimator, "_parameter_constraints") and hasattr(estimator, "_validate_params"):
             estimator._validate_params()
-    except (TypeError, ValueError, RuntimeError) as error:
+    except (TypeError, ValueError) as error:
         raise InputError(str(error)) from error
-    return estimator
 
 
 def _algorithm(key: str, entry: dict[str, Any], changes: dict[tuple[str, ...], Any], search: Search) -> AlgorithmMethod:
@@ -207,6 +231,7 @@ def _algorithm(key: str, entry: dict[str, Any], changes: dict[tuple[str, ...], A
         params = _changed(as_table(entry.get("params", {})), changes)
         if params and isinstance(algorithm, Algorithm):
             raise InputError("An algorithm that is already built takes no params or grid.")
+        check_algorithm_params(params)
     if search.n_evals is None:
         raise InputError(f"n_evals: {key} is an algorithm, so the study needs a budget of evaluations.")
     return AlgorithmMethod(algorithm, params, search)

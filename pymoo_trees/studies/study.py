@@ -121,7 +121,7 @@ class Study:
                 raise InputError(f"This is not TOML in UTF-8: {error}.") from error
             except RecursionError:
                 raise InputError("The file's lists or tables are nested too deeply.") from None
-            as_table(settings, [key for key in inspect.signature(cls).parameters if key != "folder"])
+            _check_keys(settings, [key for key in inspect.signature(cls).parameters if key != "folder"])
             folder = path.resolve().parent
             if str(folder) not in sys.path:
                 sys.path.append(str(folder))  # last, so that a file beside the study never hides a library
@@ -244,6 +244,16 @@ class Study:
                         f"Failed: {run.method_name} on {run.dataset_name}, seed {run.seed}: {record['cause']}"
                     )
                 bar.advance(task)
+
+
+def _check_keys(settings: dict[str, Any], keys: list[str]) -> None:
+    """In TOML, a key that is added at the end of the file falls into the last table."""
+    methods = as_table(settings, keys).get("methods")
+    for name, entry in methods.items() if isinstance(methods, dict) else ():
+        for key in entry if isinstance(entry, dict) else [name]:
+            if key in keys:
+                place = f"methods.{name}" if isinstance(entry, dict) else "methods"
+                raise InputError(f"{place}: {key} is a key of the whole study. Move it above the first [table].")
 
 
 def _seed_list(seeds: Any) -> list[int]:
