@@ -1,11 +1,13 @@
 """Digests of data, settings and users' own code, so that a stored run is reused only for the very same job."""
 
+import dis
 import hashlib
+import importlib.util
 import inspect
 import json
 import sys
 import sysconfig
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
@@ -38,11 +40,16 @@ def describe(value: Any, above: frozenset[int] = frozenset()) -> Any:
 
 def is_own(module: ModuleType | None) -> bool:
     """Whether a module is the user's own code, which changes without a version number to show it."""
-    if module is None or module.__name__.partition(".")[0] == "pymoo_trees":
+    if module is None:
         return False
-    if not getattr(module, "__file__", None):
-        return module.__name__ == "__main__"
-    path = Path(str(module.__file__))
+    return _is_own_place(module.__name__, getattr(module, "__file__", None), getattr(module, "__path__", None))
+
+
+def _is_own_place(name: str, file: str | None, folders: Iterable[str] | None) -> bool:
+    place = file or next(iter(folders or ()), None)  # a folder without __init__.py is a package with no file
+    if place is None or name.partition(".")[0] == "pymoo_trees":
+        return name == "__main__"
+    path = Path(place)
     return not (
         {"site-packages", "dist-packages"} & set(path.parts) or path.is_relative_to(sysconfig.get_path("stdlib"))
     )
@@ -103,18 +110,49 @@ def _describe_code(value: type | FunctionType, above: frozenset[int]) -> str:
         }
         content: list[Any] = [value.__bases__, kept]
     else:
-        names = _names(value.__code__)
-        used = {key: item for key, item in value.__globals__.items() if key in names}
-        for key, item in used.items():
-            if isinstance(item, ModuleType) and is_own(item):
-                used[key] = {member: found for member, found in vars(item).items() if member in names}
+        names = {name for code in _nested(value.__code__) for name in code.co_names}
+        imported = [_used(vars(module), names) for module in _imported_inside(value)]
         closure = [cell.cell_contents for cell in value.__closure__ or ()]
-        content = [value.__code__, value.__defaults__, value.__kwdefaults__, closure, used]
+        used = _used(value.__globals__, names)
+        content = [value.__code__, value.__defaults__, value.__kwdefaults__, closure, used, *imported]
     return f"{name} {digest(describe(content, above))}"
 
 
-def _names(code: CodeType) -> set[str]:
-    return set(code.co_names).union(*(_names(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
+def _used(members: dict[str, Any], names: set[str], above: frozenset[int] = frozenset()) -> dict[str, Any]:
+    """The members that go by one of `names`, followed into the user's own modules."""
+    used = {key: item for key, item in members.items() if key in names}
+    for key, item in used.items():
+        if isinstance(item, ModuleType) and is_own(item) and id(item) not in above:
+            used[key] = _used(vars(item), names, above | {id(item)})
+    return used
+
+
+def _imported_inside(function: FunctionType) -> list[ModuleType]:
+    """The user's own modules that a function imports in its body, where its globals do not show them."""
+    modules = []
+    for code in _nested(function.__code__):
+        steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+        for level, members, step in zip(steps, steps[1:], steps[2:], strict=False):
+            with suppress(Exception):  # an import that fails is for the run to report
+                if step.opname == "IMPORT_NAME" and (level.argval or _is_own_name(step.argval.partition(".")[0])):
+                    modules.append(__import__(step.argval, function.__globals__, None, members.argval, level.argval))
+                    if not members.argval:  # `import a.b as c` gives a, and never names b apart
+                        modules.append(sys.modules[step.argval])
+    return modules
+
+
+def _is_own_name(name: str) -> bool:
+    """Found without importing, since a library may be slow to load, or meant only for the workers."""
+    spec = importlib.util.find_spec(name)
+    file = spec.origin if spec and spec.has_location else None
+    return spec is not None and _is_own_place(name, file, spec.submodule_search_locations)
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _nested(inner)
 
 
 def _hash(content: bytes) -> str:

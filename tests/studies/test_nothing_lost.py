@@ -162,3 +162,30 @@ def test_a_folder_that_holds_no_study_says_so(bench):
     (bench.folder / "study.json").write_text('{"format": "pymoo-trees study", "version": 1}')
     with pytest.raises(pt.InputError, match="damaged"):
         pt.StudyResults(bench.folder)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        "from kit.parts import shift; return shift()",
+        "from kit import parts; return parts.shift()",
+        "import kit.parts; return kit.parts.shift()",
+        "import kit.parts as parts; return parts.shift()",
+    ],
+)
+def test_a_module_imported_inside_a_function_counts_as_code(bench, use, monkeypatch):
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    own, parts = bench.folder / "own.py", bench.folder / "kit" / "parts.py"
+    own.write_text(own.read_text().replace("predict(X)", "predict(X) + offset()") + f"def offset(): {use}\n")
+    parts.parent.mkdir()
+
+    def fits_with(code):
+        parts.write_text(code)
+        bench.run()
+        for name in "own", "kit", "kit.parts":
+            sys.modules.pop(name, None)
+        return len(bench.fits())
+
+    assert fits_with("def shift(): return 0") == 4
+    assert fits_with("def shift(): return 0\ndef unused(): pass") == 0
+    assert fits_with("def shift(): return 1") == 4
