@@ -63,7 +63,7 @@ def bloat(paper):
     ranks = ranks_by_kind(runs, "test_score").add_prefix("R2 ").assign(**{"size rank": size.ranks()})
     paper.table("table-5", ranks.join(sizes.add_suffix(" mean size")).sort_values("R2 rank"))
     early = histories[histories.generation <= 1 + EARLY_GENERATIONS].groupby(["dataset", "method", "seed"]).last()
-    paper.table("figure-8", ranks_by_kind(early.reset_index(), "best_error"))
+    paper.table("figure-8", ranks_by_kind(early.reset_index().rename(columns={"best_error": "error"}), "error"))
     shown, curves = examples(runs), paper.results.plot_curves
     paper.panels("figure-7", shown, score.plot_boxes)
     paper.panels("figure-8", shown, lambda name, ax: curves(name, "best_error", BLOAT, ax))

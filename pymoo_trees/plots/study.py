@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from scipy import stats
 
-from pymoo_trees.plots.style import BLUE, GREEN, RED, axes_or_new, label_axes, plain, spans_decades
+from pymoo_trees.plots.style import BLUE, GREEN, RED, axes_or_new, label_axes, method_labels, spans_decades
 
 _CURVE_POINTS = 60
 _DASHES = ("-", "--", ":", "-.")
@@ -26,7 +26,7 @@ def boxes_size(n_methods: int) -> tuple[float, float]:
     return 6.0, max(2.2, 0.9 + 0.25 * n_methods)
 
 
-def plot_boxes(table: pd.DataFrame, label: str, ax: Axes | None = None) -> Axes:
+def plot_boxes(table: pd.DataFrame, label: str, higher_is_better: bool, ax: Axes | None = None) -> Axes:
     """A box for each column, with its median as a line and its mean as a triangle."""
     ax = axes_or_new(ax, boxes_size(table.shape[1]))
     samples = [values[np.isfinite(values)] for values in table.to_numpy(dtype=float).T]
@@ -40,10 +40,10 @@ def plot_boxes(table: pd.DataFrame, label: str, ax: Axes | None = None) -> Axes:
         meanprops={"markerfacecolor": GREEN, "markeredgecolor": GREEN, "markersize": 4},
         flierprops={"markersize": 2.5},
     )
-    ax.set_yticks(range(1, len(samples) + 1), [plain(name, 30) for name in table.columns], fontsize=9)
+    ax.set_yticks(range(1, len(samples) + 1), method_labels(table.columns), fontsize=9)
     ax.invert_yaxis()
     pooled = np.concatenate(samples)
-    if spans_decades(pooled):
+    if spans_decades(pooled) and not higher_is_better:  # a logarithmic axis would squeeze the good scores together
         ax.set_xscale("log")
     elif len(pooled):
         # One run that blew up would flatten every box.
@@ -60,7 +60,7 @@ def plot_boxes(table: pd.DataFrame, label: str, ax: Axes | None = None) -> Axes:
 def plot_curves(histories: pd.DataFrame, measure: str, methods: Sequence[str], ax: Axes | None = None) -> Axes:
     """The mean over seeds against evaluations, in a 95% confidence band from Student's t."""
     ax = axes_or_new(ax)
-    drawn, means = [], []
+    drawn, means, seen = [], [], []
     for method, frame in histories.dropna(subset=measure).groupby("method", sort=False):
         n_evals, values = frame["n_evals"].to_numpy(), frame[measure].to_numpy()
         runs = list(frame.groupby("seed").indices.values())
@@ -75,9 +75,13 @@ def plot_curves(histories: pd.DataFrame, measure: str, methods: Sequence[str], a
             ax.fill_between(grid, mean - half, mean + half, color=style["color"], alpha=0.15, linewidth=0)
         drawn.append(str(method))
         means.extend(mean)
+        seen.extend(curves[np.isfinite(curves)])
     if spans_decades(means):
         ax.set_yscale("log")
         ax.set_ylim(min(means) / 1.5, max(means) * 1.5)
+    elif seen and (span := np.ptp(seen)):  # the band of two or three seeds can dwarf every value
+        low, high = ax.get_ylim()
+        ax.set_ylim(max(low, min(seen) - 0.1 * span), min(high, max(seen) + 0.1 * span))
     label_axes(ax, "evaluations", measure)
     add_legend(ax, drawn, methods)
     return ax
@@ -131,7 +135,7 @@ def plot_trade_off(summary: pd.DataFrame, axes: Sequence[Axes]) -> None:
         ax.plot(median, rows, "o", color=BLUE, markersize=4.5)
         if measure != measures[0] and spans_decades(np.concatenate([low, high])):
             ax.set_xscale("log")
-        ax.set_yticks(rows, [plain(name, 30) if measure == measures[0] else "" for name in order], fontsize=9)
+        ax.set_yticks(rows, method_labels(order) if measure == measures[0] else [""] * len(order), fontsize=9)
         ax.set_ylim(-0.6, len(order) - 0.4)
         label_axes(ax, measure, "")
 
@@ -140,5 +144,5 @@ def add_legend(ax: Axes, drawn: Sequence[str], methods: Sequence[str]) -> None:
     if drawn:
         # Given outright, since Matplotlib leaves out labels that start with an underscore.
         lines = [Line2D([], [], **method_style(method, methods)) for method in drawn]
-        labels = [plain(method, 30) for method in drawn]
+        labels = method_labels(drawn)
         ax.legend(lines, labels, fontsize=8, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))

@@ -1,5 +1,7 @@
 """What all pictures share: colours, plain axes, and labels that stay text."""
 
+import re
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -33,6 +35,17 @@ def shortened(text: Any, longest: int) -> str:
 def plain(text: Any, longest: int = 40) -> str:
     """A user's text as a label that Matplotlib never reads as mathematics."""
     return shortened(text, longest).replace("$", r"\$")
+
+
+def method_labels(methods: Iterable[Any]) -> list[str]:
+    """Short labels that still tell the methods apart. A long name from a grid first loses its keys, not its values."""
+    names = list(map(str, methods))
+    bare = [re.sub(r"(?<=[( ])\w+=", "", name) if len(name) > 30 else name for name in names]
+    for longest in 30, 45, 60:
+        labels = [plain(name, longest) for name in bare]
+        if len(set(labels)) == len(labels):
+            return labels
+    return [plain(name, 90) for name in names]
 
 
 def label_axes(ax: Axes, x: str, y: str) -> None:

@@ -1,5 +1,6 @@
 """Methods compared on one measure. Every test is SciPy's."""
 
+import math
 import os
 from collections.abc import Sequence
 from functools import cached_property
@@ -24,6 +25,10 @@ ENOUGH_DATASETS = 10
 MAX_PAIRED_METHODS = 40  # for `tables`: the pairs, and so the tests, grow with the square of the methods
 TABLE_NAMES = ("means", "ranks", "t_tests", "win_tie_loss", "pairwise")
 _HIGHER_IS_BETTER = {"train_score", "test_score", "train_hv", "test_hv", "front_size"}
+_LOWER_IS_BETTER = {
+    *("error", "train_error", "test_error", "mean_error", "size", "formula_size", "mean_size"),
+    *("n_evals", "seconds", "cpu_seconds"),
+}
 
 
 class Comparison:
@@ -31,7 +36,8 @@ class Comparison:
 
     Runs are paired by data set and seed, and missing values are left out. Tests across data sets (`ranks`, `friedman`,
     `pairwise`) take each data set's median when `over` is "datasets", and each pair of data set and seed when it is
-    "runs"; the default is "datasets" from ten data sets on. Scores and hypervolumes count as better when higher.
+    "runs"; the default is "datasets" from ten data sets on. A measure that studies do not record needs
+    `higher_is_better`.
     """
 
     def __init__(
@@ -50,6 +56,8 @@ class Comparison:
             raise InputError(f"No run has a value of {measure!r}.")
         if runs.duplicated(KEYS).any():
             raise InputError("The runs hold the same data set, method and seed more than once.")
+        if higher_is_better is None and measure not in _HIGHER_IS_BETTER | _LOWER_IS_BETTER:
+            raise InputError(f"Studies do not record {measure!r}, so give higher_is_better=True or False.")
         self.measure = measure
         self.higher_is_better = measure in _HIGHER_IS_BETTER if higher_is_better is None else higher_is_better
         self.methods = list(runs["method"].unique())
@@ -66,7 +74,7 @@ class Comparison:
         choices = ["mean", "var", "std", "median", "min", "max", "count"]
         if statistic not in choices:
             raise unknown("statistic", statistic, choices)
-        groups = self.values.groupby("dataset", sort=False)
+        groups = self.values.groupby(level="dataset", sort=False)
         table = groups.agg(statistic)
         if normalize:
             finite = table.where(np.isfinite(table))
@@ -87,7 +95,7 @@ class Comparison:
         """
         check_share("alpha", alpha)
         counts = np.zeros((len(self.methods), len(self.methods), 3), dtype=int)
-        for _, values in self.values.groupby("dataset"):
+        for _, values in self.values.groupby(level="dataset"):
             p, lead = self._signed_ranks(values)
             significant = p < alpha
             counts += np.dstack([significant & (lead > 0), p >= alpha, significant & (lead < 0)])
@@ -135,7 +143,7 @@ class Comparison:
             raise unknown("method", method, self.methods)
         others = [name for name in self.methods if name != method]
         rows = {}
-        for dataset, values in self.values.groupby("dataset", sort=False):
+        for dataset, values in self.values.groupby(level="dataset", sort=False):
             tests = [_t_test(values[method].to_numpy(), values[other].to_numpy(), paired) for other in others]
             rows[dataset, "t"], rows[dataset, "p"] = np.reshape(tests, (-1, 2)).T
         index = pd.MultiIndex.from_tuples(rows, names=["dataset", "statistic"])
@@ -165,17 +173,23 @@ class Comparison:
         ranks = self.ranks().dropna()
         if ranks.empty:
             raise InputError(f"No data set has a value of {self.measure!r} for every method.")
-        return plot_ranks(ranks, self.pairwise() < alpha, self.friedman(alpha)["critical_difference"], ax)
+        test, separated = self.friedman(alpha), self.pairwise() < alpha
+        caption = f"Bars join methods that Wilcoxon-Holm tests cannot separate at {alpha:g}"
+        # Wilcoxon's least p-value for n pairs is 2 / 2**n, and Holm multiplies it by the number of tests.
+        if math.comb(len(ranks), 2) * 2 ** (1 - test["n"]) >= alpha and not separated.any(axis=None):
+            caption += f". With n = {test['n']:.0f} they can separate none"
+        return plot_ranks(ranks, separated, test["critical_difference"], caption, ax)
 
     def plot_boxes(self, dataset: str | None = None, ax: "Axes | None" = None) -> "Axes":
         """A box for each method: of one data set's runs, or of all data sets' normalised medians."""
         from pymoo_trees.plots.study import plot_boxes
 
         if dataset is None and len(self.datasets) > 1:
-            return plot_boxes(self.table("median", normalize=True), f"{self.measure}, normalised by data set", ax)
+            label = f"{self.measure}, normalised by data set"
+            return plot_boxes(self.table("median", normalize=True), label, self.higher_is_better, ax)
         if dataset is not None and dataset not in self.datasets:
             raise unknown("data set", dataset, self.datasets)
-        return plot_boxes(self.values.loc[dataset or self.datasets[0]], self.measure, ax)
+        return plot_boxes(self.values.loc[dataset or self.datasets[0]], self.measure, self.higher_is_better, ax)
 
     @cached_property
     def _blocks(self) -> pd.DataFrame:

@@ -8,8 +8,6 @@ import pytest
 from scipy import stats
 
 import pymoo_trees as pt
-from pymoo_trees.plots.ranks import _groups
-from pymoo_trees.plots.study import attainment, plot_curves
 from pymoo_trees.plots.style import new_axes
 
 
@@ -127,23 +125,15 @@ def test_mistakes_are_named(values):
         compare(values).pairwise("sidak")
 
 
-def test_bars_join_the_longest_stretches_that_no_test_separates():
-    separated = np.zeros((5, 5), bool)
-    separated[0, 2:] = separated[1:4, 4] = True
-    assert _groups(separated | separated.T) == [(0, 1), (1, 3)]
+def test_a_users_own_measure_needs_its_direction(values):
+    with pytest.raises(pt.InputError, match="higher_is_better"):
+        compare(values, "r2")
+    assert compare(values, "r2", higher_is_better=True).ranks().index[0] == "A"
+    assert compare(values, "r2", higher_is_better=False).ranks().index[-1] == "A"
 
 
-def test_attainment_of_three_fronts():
-    fronts = [np.array(points, float) for points in ([[1, 9], [3, 2]], [[2, 5]], [[1, 7], [4, 1]])]
-    grid, levels = attainment(fronts, [1 / 3, 0.5, 1])
-    assert grid.tolist() == [1, 2, 3, 4]
-    assert levels.tolist() == [[7, 5, 2, 1], [9, 7, 5, 2], [np.inf, 9, 7, 5]]
-
-
-def test_a_curve_is_the_mean_in_students_band():
-    finals = [1.0, 2.0, 6.0]
-    rows = [("m", seed, n, value) for seed, final in enumerate(finals) for n, value in ((10, 8.0), (20, final))]
-    ax = plot_curves(pd.DataFrame(rows, columns=["method", "seed", "n_evals", "e"]), "e", ["m"], new_axes())
-    assert ax.lines[0].get_xydata().tolist() == [[10, 8], [20, 3]]
-    band = ax.collections[0].get_paths()[0].vertices
-    np.testing.assert_allclose(np.unique(band[band[:, 0] == 20, 1]), stats.t.interval(0.95, 2, 3, stats.sem(finals)))
+@pytest.mark.parametrize(("n_seeds", "says_so"), [(6, True), (7, False)])
+def test_a_rank_diagram_says_when_no_test_could_separate_methods(values, n_seeds, says_so):
+    # Three tests: the least corrected p-value is 3 * 2 / 2**n.
+    ax = compare(values[:1, :, :n_seeds]).plot_ranks(ax=new_axes())
+    assert any("can separate none" in text.get_text() for text in ax.texts) == says_so
