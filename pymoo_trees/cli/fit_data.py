@@ -9,8 +9,8 @@ import pandas as pd
 from pymoo_trees.cli.terminal import counted, tell
 from pymoo_trees.errors import InputError
 from pymoo_trees.tables import TrainingTable, find_column, split_table
+from pymoo_trees.tables.training import count_possible_classes
 
-_FEW_VALUES = 10
 _MOST_LISTED = 8
 
 
@@ -80,9 +80,8 @@ def _choose_task(y: pd.DataFrame, task: str | None) -> bool:
         tell(f"Task: classification of {names} into {counted(y.iloc[:, 0].nunique(), 'class', 'classes')}{reason}.")
         return True
     tell(f"Task: regression of {names}.")
-    first = y.iloc[:, 0]
-    if task is None and y.shape[1] == 1 and first.dtype.kind == "i" and 1 < first.nunique() <= _FEW_VALUES:
-        tell(f"It has only {first.nunique()} values. If they are classes, pass --task classification.")
+    if task is None and (count := count_possible_classes(y)):
+        tell(f"It has only {count} values. If they are classes, pass --task classification.")
     return False
 
 

@@ -1,12 +1,15 @@
 """`pymoo-trees study`: run a study file, and say what came of it."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from pymoo_trees.cli.options import in_panel
 from pymoo_trees.cli.terminal import counted, printable, tell
+
+if TYPE_CHECKING:
+    from pymoo_trees.studies.results import StudyResults
 
 WHERE, PART = "Where to run", "Only a part of the study"
 INTERRUPTED = 130  # the shell's status for Ctrl-C
@@ -51,25 +54,43 @@ def study(
         tell("Stopped. Finished runs are stored: the same command goes on, and --stored-only reports on them.")
         raise typer.Exit(INTERRUPTED) from None
 
-    summary = results.summary()
-    is_ranked = len(results.datasets) > 1 and "test_hv" in summary and summary["test_hv"].count() > 1
-    if is_ranked:
-        summary["test_hv_rank"] = results.compare("test_hv").ranks()
-    if len(summary):
-        print(printable(summary.reset_index().to_string(index=False, float_format="{:.4g}".format, na_rep="-")))
-        tell("These are medians over the data sets of the medians over the seeds.")
-    if is_ranked:
-        tell("Each data set's hypervolumes have their own scale, so compare by test_hv_rank: a mean rank, 1 at best.")
+    _show_summary(results)
     tell(f"Wrote {out / 'runs.csv'}" + ("." if no_report else f" and {out / 'report.html'}."))
+    if no_report and (out / "report.html").exists():
+        tell("The report and the tables in that folder are an earlier command's.")
     if results.n_missing:
         tell(f"Not made yet: {counted(results.n_missing, 'run')}.")
+    if n_warned := int((results.runs["warnings"] != "").sum()):
+        tell(f"{counted(n_warned, 'run')} gave warnings, which runs.csv lists.")
     if len(results.failures):
         tell(f"{counted(len(results.failures), 'run')} failed. runs.csv gives the causes; the same command retries.")
         raise typer.Exit(SOME_FAILED)
 
 
+def _show_summary(results: "StudyResults") -> None:
+    from pymoo_trees.studies.comparison import Comparison
+
+    summary, shared = results.summary(), results._shared_datasets
+    is_ranked = len(shared) > 1 and "test_hv" in summary and summary["test_hv"].count() > 1
+    if is_ranked:
+        summary["test_hv_rank"] = Comparison(results.runs[results.runs["dataset"].isin(shared)], "test_hv").ranks()
+    if len(summary):
+        print(printable(summary.reset_index().to_string(index=False, float_format="{:.4g}".format, na_rep="-")))
+        tell("These are medians over the data sets of the medians over the seeds.")
+    if len(shared) < (n_finished := results.runs.query("status == 'ok'")["dataset"].nunique()):
+        tell(f"The summary covers only data sets on which every method finished a run: {len(shared)} of {n_finished}.")
+    if is_ranked:
+        tell("Each data set's hypervolumes have their own scale, so compare by test_hv_rank: a mean rank, 1 at best.")
+
+
 def _names(given: list[str] | None) -> list[str] | None:
-    """A text with a bracket stays whole: it is a member of a grid, such as `ridge(alpha=1, tol=0.1)`."""
+    """A comma in brackets belongs to a member of a grid, such as `ridge(alpha=1, tol=0.1)`."""
     if not given:
         return None
-    return [name.strip() for text in given for name in ([text] if "(" in text else text.split(","))]
+    names: list[str] = []
+    for part in ",".join(given).split(","):
+        if names and names[-1].count("(") > names[-1].count(")"):
+            names[-1] += f",{part}"
+        else:
+            names.append(part)
+    return [name.strip() for name in names]

@@ -45,7 +45,8 @@ def write_study_report(path: str | os.PathLike[str], results: "StudyResults", co
         failures=failures.head(200),
         mixed=[package for package, versions in results.versions.items() if len(versions) > 1],
         medians=results.summary().reset_index(),
-        trade_off=_trade_off(by_measure) if by_measure else None,
+        trade_off=_trade_off(by_measure, results._shared_datasets),
+        n_shared=len(results._shared_datasets),
         sections=[_section(comparison) for comparison in comparisons],
         panels={name: _panels(results, by_measure, name) for name in drawn},
         n_finished=len(finished),
@@ -54,15 +55,17 @@ def write_study_report(path: str | os.PathLike[str], results: "StudyResults", co
     )
 
 
-def _trade_off(comparisons: dict[str, "Comparison"]) -> Markup:
-    quality = next(iter(comparisons))
-    several = len(comparisons[quality].datasets) > 1
+def _trade_off(comparisons: dict[str, "Comparison"], datasets: list[str]) -> Markup | None:
+    shared = {name: [one for one in found.datasets if one in datasets] for name, found in comparisons.items()}
+    if (quality := next((name for name in shared if shared[name]), None)) is None:
+        return None
+    several = len(shared[quality]) > 1
     columns = {
         f"{name}, normalised" if several and name == quality else name: (
             found.table("median", normalize=name == quality) if several else found.values
-        )
+        ).loc[shared[name]]
         for name, found in comparisons.items()
-        if name in (quality, "size", "seconds")
+        if name in (quality, "size", "seconds") and shared[name]
     }
     figure = Figure(figsize=(10, boxes_size(len(comparisons["seconds"].methods))[1]), layout="constrained")
     plot_trade_off(pd.concat(columns, axis=1), list(figure.subplots(1, len(columns), squeeze=False)[0]))

@@ -102,8 +102,12 @@ class StudyResults:
         return {package: list(versions) for package, versions in found.items()}
 
     def summary(self) -> pd.DataFrame:
-        """A row for each method: the median over the data sets of each one's median over the seeds."""
-        by_dataset = self.runs.groupby(["method", "dataset"], sort=False)[list(REPORTED)].median()
+        """A row for each method: the median over the data sets of each one's median over the seeds.
+
+        It leaves out data sets that some method has no finished run on, lest a method gain by failing on hard ones.
+        """
+        runs = self.runs[self.runs["dataset"].isin(self._shared_datasets)]
+        by_dataset = runs.groupby(["method", "dataset"], sort=False)[list(REPORTED)].median()
         return by_dataset.groupby("method", sort=False).median().dropna(axis=1, how="all").dropna(how="all")
 
     def front(self, dataset: str, method: str, seed: int) -> "Front":
@@ -150,17 +154,23 @@ class StudyResults:
         """Write `runs.csv` and `fronts.csv`, and with `report` also `tables/` and `report.html`."""
         write_csv(_whole_numbers(self.runs), self.folder / "runs.csv")
         write_csv(_whole_numbers(self.fronts), self.folder / "fronts.csv")
-        # Tables of an earlier choice of methods must not pass for this one's.
-        (self.folder / "report.html").unlink(missing_ok=True)
-        for measure, name, suffix in product(REPORTED, TABLE_NAMES, ("csv", "tex")):
-            (self.folder / "tables" / f"{measure}-{name}.{suffix}").unlink(missing_ok=True)
         if report:
             from pymoo_trees.reports.study import write_study_report
 
+            # Tables of an earlier choice of methods must not pass for this one's.
+            for measure, name, suffix in product(REPORTED, TABLE_NAMES, ("csv", "tex")):
+                (self.folder / "tables" / f"{measure}-{name}.{suffix}").unlink(missing_ok=True)
             comparisons = [self.compare(measure) for measure in REPORTED if self.runs[measure].notna().any()]
             for comparison in comparisons:
                 comparison.write(self.folder / "tables")
             write_study_report(self.folder / "report.html", self, comparisons)
+
+    @cached_property
+    def _shared_datasets(self) -> list[str]:
+        """The data sets with a finished run of every method that has one anywhere."""
+        finished = self.runs[self.runs["status"] == "ok"]
+        counts = finished.groupby("dataset", sort=False)["method"].nunique()
+        return list(counts.index[counts == finished["method"].nunique()])
 
     @cached_property
     def _volumes(self) -> dict[str, Volumes]:

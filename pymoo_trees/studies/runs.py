@@ -100,8 +100,11 @@ def _measure(dataset: Dataset, method: Method, seed: int) -> dict[str, Any]:
             measures[f"{side}_error"] = error = prediction_error(dataset.task, y, predicted)
             if dataset.task == "classification":
                 measures[f"{side}_score"] = 1 - error
+            elif math.isfinite(error):
+                measures[f"{side}_score"] = r2_score(y, predicted)
             else:
-                measures[f"{side}_score"] = r2_score(y, predicted) if math.isfinite(error) else -math.inf
+                measures[f"{side}_score"] = -math.inf
+                warnings.warn(f"Some predictions are NaN or overflow, so {side}_score is -inf.", stacklevel=1)
         if fitted.prepare is not None:
             test_rows = fitted.prepare.transform(test_rows[0]), test_rows[1]
     if fitted.tuned:

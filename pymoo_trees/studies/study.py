@@ -5,6 +5,7 @@ import json
 import os
 import sys
 import tomllib
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing, nullcontext
 from dataclasses import replace
@@ -14,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import joblib
+import pandas as pd
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn, TimeRemainingColumn
 from sklearn.base import is_classifier
@@ -28,6 +30,7 @@ from pymoo_trees.studies.results import StudyResults
 from pymoo_trees.studies.runs import Run, versions
 from pymoo_trees.studies.store import read_run, run_path, write_plan, write_run
 from pymoo_trees.studies.volumes import check_ref_names, ref_point_of
+from pymoo_trees.tables.training import count_possible_classes
 
 MAX_FILE_BYTES = 1_000_000
 MAX_SEEDS = 100_000
@@ -98,6 +101,7 @@ class Study:
         estimators = [method.estimator for method in self._methods.values() if isinstance(method, EstimatorMethod)]
         usual_task = "classification" if estimators and all(map(is_classifier, estimators)) else "regression"
         self._loading = Loading(task, usual_task, target, read, cache=None)
+        self._is_task_guessed = task is None and not estimators
         self._splitting: dict[str, Any] = {
             "test_size": float(test_size),
             "stratify": stratify,
@@ -200,6 +204,10 @@ class Study:
             rows = None if dataset.problem else dataset.split(0)[0]
             searches = any(isinstance(method, AlgorithmMethod) for method in methods.values())
             problem = self._search.problem(dataset, rows) if searches else None
+        is_in_doubt = self._is_task_guessed and dataset.task == "regression"
+        if is_in_doubt and (count := count_possible_classes(pd.DataFrame(dataset.y))):
+            advice = 'If they are classes, set task = "classification".'
+            warnings.warn(f"{name} is taken for regression, but its target has {count} values. {advice}", stacklevel=1)
         ref_point_of(self._ref_point, name, max(2, problem.n_obj) if problem is not None else 2)
         for label, method in methods.items():
             with at_key(f"methods.{label}, on {name}"):

@@ -1,5 +1,6 @@
 """Hypervolumes of stored fronts. They are taken when tables are made, so that a data set's runs share one reference."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -43,6 +44,9 @@ class Volumes:
         given = ref_point_of(ref_point, name, self.axes)
         self.ref_point = self._beyond(records, constant_error) if given is None else given
         self._indicator = HV(ref_point=self.ref_point)
+        if given is not None and not any(self.of_front(record, "train") > 0 for record in records):
+            point = ", ".join(f"{axis} {value:g}" for axis, value in zip(self.axes, given, strict=True))
+            warnings.warn(f"ref_point: no front on {name} gets below {point}, so its hypervolumes are 0.", stacklevel=1)
 
     def of_front(self, record: dict[str, Any], side: str) -> float:
         points = self._points(record, side)

@@ -10,6 +10,7 @@ import signal
 import sys
 import threading
 import time
+import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
@@ -84,6 +85,8 @@ def run_on_cluster(jobs: Iterable[Job], address: str, folder: Path | None) -> Ge
         for module in modules:
             cloudpickle.register_pickle_by_value(module)
         executor = client.get_executor(pure=False)
+        if not client.nthreads():
+            warnings.warn(f"The scheduler at {address!r} has no workers. The study waits for one.", stacklevel=1)
         while waiting or busy:
             if client.status != "running":
                 raise InputError(f"Lost the Dask scheduler at {address!r}. Finished runs are stored.")

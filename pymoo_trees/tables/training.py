@@ -16,6 +16,7 @@ from pymoo_trees.tables.reading import UNNAMED
 _DATE = r"([0-9]{4}[-/.][0-9]{1,2}[-/.][0-9]{1,2}|[0-9]{1,2}[-/. ]([0-9]{1,2}|[A-Za-z]{3,9})[-/. ][0-9]{2,4})([ T].*)?"
 _IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|index|key|no|nr|row)\.?$)|[a-z]I[dD]$|^#$")
 _FEWEST_ROWS = 10  # in fewer rows, all values may differ by chance
+_FEW_VALUES = 10
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,12 @@ def split_table(
     return TrainingTable(
         X, y if len(targets) > 1 else y[targets[0]], None if weights is None else _weights(table[weights])
     )
+
+
+def count_possible_classes(y: pd.DataFrame) -> int:
+    """How many values a target has, if they are so few whole numbers that they may stand for classes. Otherwise 0."""
+    count = y.iloc[:, 0].nunique()
+    return count if y.shape[1] == 1 and y.iloc[:, 0].dtype.kind in "iu" and 1 < count <= _FEW_VALUES else 0
 
 
 def _is_text(column: pd.Series) -> bool:

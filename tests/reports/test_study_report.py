@@ -6,8 +6,6 @@ from sklearn.linear_model import Ridge
 from sklearn.neighbors import KNeighborsRegressor
 
 import pymoo_trees as pt
-from pymoo_trees.plots.study import attainment, plot_curves
-from pymoo_trees.plots.style import new_axes
 
 MARKUP = "<b>a & b</b>"
 
@@ -34,14 +32,12 @@ def test_in_a_browser_names_stay_text_and_nothing_is_fetched(tmp_path):
     assert means["ridge"][0] == pytest.approx(results.runs.query("method == 'ridge'")["test_score"].mean())
 
 
-def test_attainment_is_what_a_share_of_the_fronts_reach():
-    fronts = [np.array([[1, 5.0], [4, 1.0]]), np.array([[2, 3.0]]), np.array([[3, 4.0], [4, 2.0]])]
-    sizes, (best, median) = attainment(fronts, [0.25, 0.5])
-    assert (list(sizes), list(best), list(median)) == ([1, 2, 3, 4], [5, 3, 3, 1], [np.inf, 5, 4, 2])
-
-
-def test_a_curve_is_the_mean_in_students_band():
-    runs = pd.DataFrame({"method": "m", "seed": [0, 0, 1, 1], "n_evals": [10, 20] * 2, "size": [4.0, 1.0, 6.0, 3.0]})
-    ax = plot_curves(runs, "size", ["m"], new_axes())
-    assert list(ax.lines[0].get_ydata()) == [5, 2]
-    assert ax.collections[0].get_paths()[0].vertices[:, 1].max() == pytest.approx(5 + 12.7062, abs=1e-3)
+def test_the_overview_leaves_out_data_sets_on_which_a_method_failed(tmp_path):
+    X = np.random.default_rng(0).uniform(1, 2, (40, 2))
+    data = {"easy": (X, X.sum(axis=1)), "hard": (X[:10], np.sin(99 * X[:10, 0]))}
+    # pandas would take a method of this name for the data sets.
+    study = pt.Study(data=data, methods={"dataset": Ridge(), "near": KNeighborsRegressor(9)}, seeds=2)
+    results = study.run(tmp_path, jobs=0)
+    easy = results.runs.query("dataset == 'easy'").groupby("method")["test_score"].median()
+    assert results.summary()["test_score"].to_dict() == easy.to_dict()
+    assert "every method finished a run: 1 of 2" in (tmp_path / "report.html").read_text()

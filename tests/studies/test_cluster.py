@@ -11,14 +11,14 @@ import pymoo_trees as pt
 
 distributed = pytest.importorskip("distributed")
 SCORES = ["dataset", "method", "seed", "train_score", "test_score"]
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
 
 
 @pytest.fixture
 def cluster(tmp_path_factory):
     """The scheduler's address and two workers, which start elsewhere and so cannot import the study's module."""
     elsewhere = tmp_path_factory.mktemp("workers")
-    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
-    with distributed.LocalCluster(n_workers=0, **loopback) as scheduler:
+    with distributed.LocalCluster(n_workers=0, **LOOPBACK) as scheduler:
         command = [sys.executable, "-m", "distributed.cli.dask_worker", scheduler.scheduler_address, "--nthreads=1"]
         command += ["--no-nanny", "--no-dashboard", "--host=127.0.0.1", "--dashboard-address=127.0.0.1:0"]
         workers = [subprocess.Popen(command, cwd=elsewhere, stderr=subprocess.DEVNULL) for _ in range(2)]
@@ -52,3 +52,9 @@ def test_a_bad_address_is_refused(bench):
         bench.run(jobs=1, scheduler="nonsense://127.0.0.1:1")
     with pytest.raises(pt.InputError, match="not both"):
         bench.run(jobs=2, scheduler="nonsense://127.0.0.1:1")
+
+
+@pytest.mark.filterwarnings("error:The scheduler")
+def test_a_scheduler_without_workers_is_warned_of(bench):
+    with distributed.LocalCluster(n_workers=0, **LOOPBACK) as empty, pytest.raises(UserWarning, match="has no workers"):
+        bench.run(jobs=1, scheduler=empty.scheduler_address)

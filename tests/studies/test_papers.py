@@ -74,6 +74,7 @@ def test_mmtgp_beside_published_results(bench, shrunk):
     assert list(normalised[["worst", "mmtgp", "best"]]) == pytest.approx([0, (score + 1) / 2, 1])
 
 
+@pytest.mark.filterwarnings("ignore:ref_point")  # two generations leave every tree beyond it
 def test_mont(shrunk):
     results = shrunk("mont.toml", "iris", load_iris(as_frame=True).frame)
     importlib.import_module("mont_tables").main([str(results.folder)])

@@ -112,3 +112,24 @@ def test_settings_and_versions_are_kept(bench):
     assert results.settings["methods"]["moody"]["params"] == {"folder": str(bench.folder)}
     assert results.settings["datasets"]["table"]["rows"] == 60
     assert results.versions["numpy"] == [np.__version__]
+
+
+def test_the_command_picks_members_of_a_grid_and_leaves_an_earlier_report(bench):
+    bench.write(1, more="[methods.r]\nestimator = 'sklearn.linear_model.Ridge'\ngrid = { alpha = [1, 2], tol = [0.1] }")
+    bench.out.mkdir()
+    (bench.out / "report.html").write_text("earlier")
+    chosen = "r(alpha=2, tol=0.1), moody"
+    status, _, err = run("study", bench.file, "--out", bench.out, "--jobs", 0, "--no-report", "--methods", chosen)
+    assert (status, pt.StudyResults(bench.out).methods) == (0, ["moody", "r(alpha=2, tol=0.1)"])
+    assert (bench.out / "report.html").read_text() == "earlier"
+    assert "an earlier command's" in err
+
+
+def test_a_prediction_that_is_no_number_scores_worst_and_is_told(bench):
+    own = bench.folder / "own.py"
+    own.write_text(own.read_text().replace("predict(X)", "predict(X) * float('nan')"))
+    status, _, err = run("study", bench.file, "--out", bench.out, "--jobs", 0, "--no-report")
+    runs = pt.StudyResults(bench.out).runs
+    assert (status, set(runs["test_score"])) == (0, {-np.inf})
+    assert "NaN" in runs["warnings"][0]
+    assert "4 runs gave warnings" in err

@@ -103,3 +103,13 @@ def test_a_study_stored_in_version_1_still_opens():
     ]
     assert results.runs["test_hv"][0] == pytest.approx(area(points, list(results.ref_points["table"].values())))
     assert list(results.histories["n_evals"]) == [7, 15]
+
+
+def test_likely_mistakes_are_warned_of(bench):
+    X = bench.table.drop(columns="target")
+    settings = {"data": {"t": (X, np.arange(60) % 3)}, "methods": {"m": small("nsga2")}, "n_evals": 12, "seeds": 1}
+    with pytest.warns(UserWarning, match="t is taken for regression, but its target has 3 values"):
+        pt.Study(**settings).run(bench.out, **QUICK)
+    with pytest.warns(UserWarning, match="no front on t gets below error 50, size 0.5") as caught:
+        pt.Study(**settings, task="regression", ref_point=[50, 0.5]).run(bench.out, **QUICK)
+    assert len(caught) == 1
