@@ -73,11 +73,11 @@ def _show_summary(results: "StudyResults") -> None:
     summary, shared = results.summary(), results._shared_datasets
     is_ranked = len(shared) > 1 and "test_hv" in summary and summary["test_hv"].count() > 1
     if is_ranked:
-        summary["test_hv_rank"] = Comparison(results.runs[results.runs["dataset"].isin(shared)], "test_hv").ranks()
+        summary["test_hv_rank"] = Comparison(results._shared_runs, "test_hv").ranks()
     if len(summary):
         print(printable(summary.reset_index().to_string(index=False, float_format="{:.4g}".format, na_rep="-")))
         tell("These are medians over the data sets of the medians over the seeds.")
-    if len(shared) < (n_finished := results.runs.query("status == 'ok'")["dataset"].nunique()):
+    if len(shared) < (n_finished := len(results._finished_datasets)):
         tell(f"The summary covers only data sets on which every method finished a run: {len(shared)} of {n_finished}.")
     if is_ranked:
         tell("Each data set's hypervolumes have their own scale, so compare by test_hv_rank: a mean rank, 1 at best.")

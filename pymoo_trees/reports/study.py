@@ -31,7 +31,7 @@ _TITLES = {
 
 def write_study_report(path: str | os.PathLike[str], results: "StudyResults", comparisons: list["Comparison"]) -> None:
     by_measure = {comparison.measure: comparison for comparison in comparisons}
-    finished = by_measure["seconds"].datasets if by_measure else []
+    finished = results._finished_datasets
     drawn = [
         finished[at] for at in np.linspace(0, len(finished) - 1, min(len(finished), MAX_DRAWN_DATASETS)).astype(int)
     ]

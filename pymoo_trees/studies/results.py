@@ -106,8 +106,7 @@ class StudyResults:
 
         It leaves out data sets that some method has no finished run on, lest a method gain by failing on hard ones.
         """
-        runs = self.runs[self.runs["dataset"].isin(self._shared_datasets)]
-        by_dataset = runs.groupby(["method", "dataset"], sort=False)[list(REPORTED)].median()
+        by_dataset = self._shared_runs.groupby(["method", "dataset"], sort=False)[list(REPORTED)].median()
         return by_dataset.groupby("method", sort=False).median().dropna(axis=1, how="all").dropna(how="all")
 
     def front(self, dataset: str, method: str, seed: int) -> "Front":
@@ -166,11 +165,22 @@ class StudyResults:
             write_study_report(self.folder / "report.html", self, comparisons)
 
     @cached_property
+    def _finished_runs(self) -> pd.DataFrame:
+        return self.runs[self.runs["status"] == "ok"]
+
+    @property
+    def _finished_datasets(self) -> list[str]:
+        return list(self._finished_runs["dataset"].unique())
+
+    @cached_property
     def _shared_datasets(self) -> list[str]:
         """The data sets with a finished run of every method that has one anywhere."""
-        finished = self.runs[self.runs["status"] == "ok"]
-        counts = finished.groupby("dataset", sort=False)["method"].nunique()
-        return list(counts.index[counts == finished["method"].nunique()])
+        counts = self._finished_runs.groupby("dataset", sort=False)["method"].nunique()
+        return list(counts.index[counts == self._finished_runs["method"].nunique()])
+
+    @property
+    def _shared_runs(self) -> pd.DataFrame:
+        return self.runs[self.runs["dataset"].isin(self._shared_datasets)]
 
     @cached_property
     def _volumes(self) -> dict[str, Volumes]:

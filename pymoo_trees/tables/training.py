@@ -63,8 +63,10 @@ def split_table(
 
 def count_possible_classes(y: pd.DataFrame) -> int:
     """How many values a target has, if they are so few whole numbers that they may stand for classes. Otherwise 0."""
+    if y.shape[1] != 1 or y.iloc[:, 0].dtype.kind not in "iu":
+        return 0
     count = y.iloc[:, 0].nunique()
-    return count if y.shape[1] == 1 and y.iloc[:, 0].dtype.kind in "iu" and 1 < count <= _FEW_VALUES else 0
+    return count if 1 < count <= _FEW_VALUES else 0
 
 
 def _is_text(column: pd.Series) -> bool:
