@@ -114,6 +114,6 @@ def _decode(problem: Any, data: dict[str, Any]) -> Any:
         return np.array(data["$array"], data["dtype"]).reshape(data["shape"])
     if "$genome" in data:
         genome = genome_from_json(data["$genome"], len(problem.inputs), problem.space.primitives)
-        problem.space.validate(genome, len(problem.inputs))
+        problem._validate(genome)
         return genome
     return data

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from pymoo_trees.models.inputs import Inputs
 from pymoo_trees.models.model import Model
 from pymoo_trees.trees.genome import Genome
 from pymoo_trees.trees.modular import ModularTrees
-from pymoo_trees.trees.nodes import MAX_TREES
+from pymoo_trees.trees.nodes import FUNCTION_ARITIES, MAX_TREES
 
 Scores = dict[str, np.ndarray]
 """What pymoo stores on individuals, with a row for each: F and G, "error", "size" and whatever operators can use."""
@@ -76,6 +77,14 @@ class TreeProblem(Problem):
                 models.append(model := self.to_model(genome))
                 self._label(model, F.tolist())
         return require_any(models, self.n_ieq_constr > 0)
+
+    def _validate(self, genome: Genome) -> None:
+        """A start formula may bring functions that the space lacks, and its offspring keep them."""
+        space = self.space
+        if isinstance(space, ModularTrees):
+            brought = {node.name for seed in self._seeds for tree in seed.trees for node in tree.walk()}
+            space = replace(space, functions=[*space.functions, *sorted(brought & FUNCTION_ARITIES.keys())])
+        space.validate(genome, len(self.inputs))
 
     def _label(self, model: Model, values: Sequence[float]) -> None:
         model.objectives = dict(zip(self.objective_names, values, strict=True))

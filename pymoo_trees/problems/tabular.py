@@ -68,7 +68,7 @@ class TabularProblem(TreeProblem):
 
     def to_model(self, genome: Genome) -> Model:
         """The model that a genome stands for, with its linear part fitted to all rows."""
-        self.space.validate(genome, len(self.inputs))
+        self._validate(genome)
         (model,) = self._models_on_all_rows([genome])
         if model is None:
             raise InputError("This genome overflows, or may be undefined near the training rows, so it has no model.")
