@@ -23,11 +23,11 @@ from benchmark_scale import friedman, in_fresh_process, warm_estimator
 from pymoo.optimize import minimize
 
 import pymoo_trees as pt
-from pymoo_trees.kernels.draft import load
-from pymoo_trees.kernels.jit import kernel
-from pymoo_trees.kernels.simd import pointer, rowwise
-from pymoo_trees.kernels.tape import forward, lower, output_of
-from pymoo_trees.kernels.workspace import BLOCK
+from pymoo_trees.kernels.genomes.buffer import load
+from pymoo_trees.kernels.runtime.jit import kernel
+from pymoo_trees.kernels.runtime.simd import pointer, rowwise
+from pymoo_trees.kernels.runtime.workspace import BLOCK
+from pymoo_trees.kernels.tape.steps import forward, lower, output_of
 from pymoo_trees.operators.population import TreeEvaluator
 
 EVALUATOR_ROWS = 32_768  # enough to hide the cost of a call, and few enough to stay in the processor's cache

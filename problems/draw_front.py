@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 import pymoo_trees as pt
+from pymoo_trees.datasets.loading import load_dataset
 from pymoo_trees.plots.style import GREY, INK, RED, new_axes
-from pymoo_trees.problems.datasets import load_dataset
 
 LABELS = 5
 

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from paper_tables import Paper
 
 import pymoo_trees as pt
-from pymoo_trees.plots.study import plot_trade_off
+from pymoo_trees.plots.study_plots import plot_trade_off
 
 BLOAT = ["mmtgp", "alpha-mogp", "tarpeian", "double-tournament", "prune-and-plant", "ts-s", "dsa", "depth-limit"]
 REPAIRS = ["mmtgp", "redundant-repair", "irrelevant-repair"]

@@ -3,7 +3,10 @@
 from importlib import import_module
 from typing import Any
 
+from pymoo_trees import legacy
+
 __version__ = "0.1.0"
+legacy.register_modules()
 
 # Names load on first use, so that the command starts fast and predicting never imports Numba.
 _HOMES = {
@@ -12,7 +15,7 @@ _HOMES = {
     "History": "models.history",
     "Front": "models.front",
     "Model": "models.model",
-    "load": "models.storage",
+    "load": "models.storage.documents",
     "Tree": "trees.genome",
     "Primitive": "trees.primitive",
     "Monotonic": "models.knowledge",

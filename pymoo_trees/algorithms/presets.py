@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from pymoo_trees.algorithms import mmtgp, mont
-from pymoo_trees.models.selection import Rule
+from pymoo_trees.models.choice import Rule
 from pymoo_trees.operators import tree_operators
 from pymoo_trees.trees.modular import ModularTrees
 

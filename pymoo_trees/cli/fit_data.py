@@ -24,7 +24,7 @@ class Job:
 def example_table(
     name: str, seed: int, targets: list[str] | None, ignore: Sequence[str], text: Sequence[str]
 ) -> tuple[pd.DataFrame, list[str]]:
-    from pymoo_trees.problems.datasets import load_dataset
+    from pymoo_trees.datasets.loading import load_dataset
 
     X, y, task = load_dataset(name, seed)
     y = pd.DataFrame(y).astype("category") if task == "classification" else pd.DataFrame(y)

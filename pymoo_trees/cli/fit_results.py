@@ -73,7 +73,7 @@ def present(
     print(printable("\n".join(lines)), flush=True)
 
     if report:
-        from pymoo_trees.reports.fit import Fit, write_fit_report
+        from pymoo_trees.reports.fit_report import Fit, write_fit_report
 
         rows = f"{len(job.train.X):,}" + (f", and {len(job.test.X):,} for testing" if job.test else "")
         search += f" (ended early: {reason})" if reason else ""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import inspect
 import warnings
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -12,6 +13,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from pymoo_trees import legacy
 from pymoo_trees.algorithms.presets import Preset
 from pymoo_trees.errors import InputError
 from pymoo_trees.estimators import settings, snapshot
@@ -19,11 +21,11 @@ from pymoo_trees.estimators.checkpoint import Checkpoint
 from pymoo_trees.estimators.rows import Rows, check_rows, set_aside
 from pymoo_trees.estimators.search import Search
 from pymoo_trees.estimators.snapshot import Snapshot
-from pymoo_trees.kernels.jit import on_compile
+from pymoo_trees.kernels.runtime.jit import on_compile
+from pymoo_trees.models.choice import Rule
 from pymoo_trees.models.columns import Table
 from pymoo_trees.models.front import Front
 from pymoo_trees.models.model import Model
-from pymoo_trees.models.selection import Rule
 
 
 class TreeEstimator(TransformerMixin, BaseEstimator):
@@ -129,8 +131,14 @@ class TreeEstimator(TransformerMixin, BaseEstimator):
     def _errors(self, models: Sequence[Model], rows: Rows) -> list[float]:
         """Each model's loss on these rows. One that is not finite on them gets infinity."""
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-            errors = [self._loss(model, *rows) for model in models]
+            errors = [self._error(model, rows) for model in models]
         return np.nan_to_num(errors, nan=np.inf, posinf=np.inf).tolist()
+
+    def _error(self, model: Model, rows: Rows) -> float:
+        if model.classes is not None:
+            return self._loss.mean(np.ravel(rows.y), model.predict_proba(rows.X), rows.weights)
+        predictions = model.predict(rows.X)
+        return self._loss.mean(np.asarray(rows.y, float).reshape(predictions.shape), predictions, rows.weights)
 
     def _validate(self, front: Front, rows: Rows) -> None:
         for model, error in zip(front, self._errors(front, rows), strict=True):
@@ -152,6 +160,11 @@ class TreeEstimator(TransformerMixin, BaseEstimator):
                 "features as input."
             )
         return self.model_
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        parameters = inspect.signature(type(self)).parameters.values()
+        defaults = {each.name: each.default for each in parameters if each.default is not each.empty}
+        super().__setstate__(legacy.estimator_state(state, defaults))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -18,8 +18,8 @@ from pymoo_trees.algorithms.presets import MODULAR_CLASSIFIER_PRESETS, NEURAL_PR
 from pymoo_trees.errors import InputError
 from pymoo_trees.estimators.base import TreeEstimator
 from pymoo_trees.estimators.rows import Rows, as_input_error
+from pymoo_trees.models.choice import Rule
 from pymoo_trees.models.model import Model
-from pymoo_trees.models.selection import Rule
 from pymoo_trees.problems.classification import ClassificationProblem
 from pymoo_trees.trees.modular import ModularTrees
 from pymoo_trees.trees.neural import NeuralTrees

@@ -15,10 +15,10 @@ from pymoo_trees.algorithms.presets import MODULAR_PRESETS, Preset
 from pymoo_trees.errors import InputError
 from pymoo_trees.estimators.base import TreeEstimator
 from pymoo_trees.estimators.rows import Rows
+from pymoo_trees.models.choice import EXACT_FIT, Rule, regression_cost
 from pymoo_trees.models.front import Front
 from pymoo_trees.models.knowledge import formula_model
 from pymoo_trees.models.model import Model
-from pymoo_trees.models.selection import EXACT_FIT, Rule, regression_cost
 from pymoo_trees.problems.regression import RegressionProblem
 from pymoo_trees.trees.modular import ModularTrees
 

@@ -20,7 +20,7 @@ from pymoo_trees.plots.style import axes_or_new
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from pymoo_trees.models.selection import Rule
+    from pymoo_trees.models.choice import Rule
 
 _LARGEST_PICTURE = 60.0  # inches
 _LARGEST_OPEN_FORMULA = 40  # nodes; in a front's table, a longer formula is a click away

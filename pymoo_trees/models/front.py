@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pymoo_trees.errors import InputError
+from pymoo_trees.models.choice import Rule, choose
 from pymoo_trees.models.exports import latex
 from pymoo_trees.models.exports.text import MAX_WRITTEN_SIZE
 from pymoo_trees.models.model import Model
-from pymoo_trees.models.selection import Rule, choose
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -97,7 +97,7 @@ class Front(Sequence[Model]):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a JSON file that `pymoo_trees.load` reads."""
-        from pymoo_trees.models.storage import save
+        from pymoo_trees.models.storage.documents import save
 
         save(self, path)
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from pymoo_trees.errors import InputError
 from pymoo_trees.models.columns import Table, distinct
+from pymoo_trees.statistics.domain import Domain
 
 MAX_CATEGORIES = 1000
 
@@ -76,6 +77,11 @@ class Inputs:
             ranges.append((known.min(), known.max()))
         return cls(schema, np.array(ranges), table.has_names)
 
+    @property
+    def domain(self) -> Domain | None:
+        """Where the training rows lie, if there were any."""
+        return None if self.ranges is None else Domain(*np.asarray(self.ranges).T)
+
     def fill_of(self, index: int) -> float | None:
         """The value that stands in for this input's gaps, if it may have any."""
         return self.schema[self.column_of[index]].fill
@@ -93,6 +99,24 @@ class Inputs:
             if (fill := self.fill_of(index)) is not None:
                 encoded[np.isnan(values), index] = fill
         return encoded
+
+    def compact(self, X: Any, needed: Iterable[int] | None = None) -> np.ndarray:
+        """Each column as one column of float64: numbers with their gaps filled, or categories' codes, -1 for none.
+
+        Given the positions of the `needed` columns, no other is looked at.
+        """
+        table = Table(X)
+        positions = self._locate(table, range(len(self.columns)) if needed is None else needed)
+        in_order = list(positions.items()) == list(enumerate(range(table.n_columns))) and len(positions) == len(self)
+        if in_order and not any(self.category_of) and (matrix := table.matrix()) is not None:
+            return matrix
+        matrix = np.zeros((table.n_rows, len(self.columns)), order="F")
+        for at, position in positions.items():
+            column = self.schema[at]
+            matrix[:, at] = (_category_codes if column.categories else _numbers)(table, position, column)
+            if column.fill is not None:
+                matrix[np.isnan(matrix[:, at]), at] = column.fill
+        return matrix
 
     def read(self, table: Table, indices: Sequence[int]) -> Iterator[np.ndarray]:
         """The values of these inputs, gaps left as NaN. No other column is looked at."""

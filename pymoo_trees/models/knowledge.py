@@ -12,7 +12,7 @@ import numpy as np
 
 from pymoo_trees.errors import InputError, unknown
 from pymoo_trees.models.inputs import Inputs
-from pymoo_trees.models.intervals import ANY, FLAT, Bounds, Interval, node_bounds, plus, scale
+from pymoo_trees.models.interval_arithmetic import ANY, FLAT, Bounds, Interval, node_bounds, plus, scale
 from pymoo_trees.models.model import Model
 from pymoo_trees.trees.genome import Genome, nodes_of, root_positions
 from pymoo_trees.trees.nodes import CODES, FUNCTION_ARITIES, INPUT, MODULE, NAMES, NEURONS, PRIMITIVE

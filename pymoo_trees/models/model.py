@@ -13,10 +13,10 @@ import numpy as np
 
 from pymoo_trees.errors import InputError, check_integer
 from pymoo_trees.models.columns import distinct
-from pymoo_trees.models.evaluation import ColumnProgram, float_function
 from pymoo_trees.models.exports import latex, source, text
-from pymoo_trees.models.expression import Expression
-from pymoo_trees.models.folding import Record, Result, depth_of, fold, trees_in_use
+from pymoo_trees.models.expression.dag import Expression
+from pymoo_trees.models.expression.folding import Record, Result, depth_of, fold, trees_in_use
+from pymoo_trees.models.expression.programs import ColumnProgram, float_function
 from pymoo_trees.models.inputs import Inputs
 from pymoo_trees.trees.genome import Genome
 from pymoo_trees.trees.nodes import LINEAR_NEURON, PRIMITIVE
@@ -176,7 +176,7 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a JSON file that `pymoo_trees.load` reads."""
-        from pymoo_trees.models.storage import save
+        from pymoo_trees.models.storage.documents import save
 
         save(self, path)
 

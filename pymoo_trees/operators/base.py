@@ -10,7 +10,7 @@ from pymoo.core.variable import get
 from pymoo.util import default_random_state
 
 from pymoo_trees.errors import InputError, check_share
-from pymoo_trees.kernels.engine import Engine
+from pymoo_trees.kernels.runtime.engine import Engine
 from pymoo_trees.operators.population import column, genomes_of, population_of, set_genomes
 from pymoo_trees.problems.base import TreeProblem
 from pymoo_trees.trees.genome import Genome

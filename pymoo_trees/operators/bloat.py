@@ -11,8 +11,8 @@ from pymoo.operators.survival.rank_and_crowding import RankAndCrowding
 from scipy.special import ndtri
 
 from pymoo_trees.errors import InputError, check_integer, check_share
-from pymoo_trees.kernels.bloat import approximate_subtrees, prune_and_plant
-from pymoo_trees.kernels.selection import signed_rank_scores
+from pymoo_trees.kernels.papers.bloat import approximate_subtrees, prune_and_plant
+from pymoo_trees.kernels.papers.selection import signed_rank_scores
 from pymoo_trees.operators.base import Generator, engine_of
 from pymoo_trees.operators.mating import TreeMating
 from pymoo_trees.operators.population import eligible, fitness_of, genomes_of, population_of, values_of

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from pymoo_trees.errors import InputError, check_share
-from pymoo_trees.kernels.neural_variation import cross_neurons
-from pymoo_trees.kernels.terms import cross_terms
-from pymoo_trees.kernels.variation import cross_subtrees, take_trees
+from pymoo_trees.kernels.genomes.variation import cross_subtrees, take_trees
+from pymoo_trees.kernels.papers.neural_variation import cross_neurons
+from pymoo_trees.kernels.search.terms import cross_terms
 from pymoo_trees.operators.base import Generator, GenomeCrossover, engine_of
 from pymoo_trees.trees.genome import Genome
 from pymoo_trees.trees.modular import ModularTrees

@@ -7,7 +7,7 @@ from pymoo.core.mating import Mating
 from pymoo.core.population import Population
 
 from pymoo_trees.errors import InputError, check_share
-from pymoo_trees.kernels.limits import restore_deep_trees
+from pymoo_trees.kernels.genomes.limits import restore_deep_trees
 from pymoo_trees.operators.base import Generator
 from pymoo_trees.operators.crossover import MacroCrossover, SubtreeCrossover
 from pymoo_trees.operators.duplicates import TreeDuplicateElimination

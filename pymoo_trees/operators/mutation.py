@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from pymoo_trees.errors import InputError, check_integer, unknown
-from pymoo_trees.kernels.neural_screening import mutate_screened_neural
-from pymoo_trees.kernels.neural_variation import MUTATIONS, mutate_neurons
-from pymoo_trees.kernels.screening import mutate_screened
-from pymoo_trees.kernels.variation import mutate_constants, mutate_subtrees
+from pymoo_trees.kernels.genomes.variation import mutate_constants, mutate_subtrees
+from pymoo_trees.kernels.papers.neural_variation import MUTATIONS, mutate_neurons
+from pymoo_trees.kernels.search.neural_screening import mutate_screened_neural
+from pymoo_trees.kernels.search.screening import mutate_screened
 from pymoo_trees.operators.base import Generator, GenomeMutation, engine_of, has_constants
 from pymoo_trees.operators.crossover import Rate, check_rates, rates_for
 from pymoo_trees.operators.population import PerPopulation, best_first, genomes_of, values_of

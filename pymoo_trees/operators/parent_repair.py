@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from pymoo.core.selection import Selection
 
-from pymoo_trees.kernels.variation import take_trees
+from pymoo_trees.kernels.genomes.variation import take_trees
 from pymoo_trees.operators.base import Generator, engine_of
 from pymoo_trees.operators.population import PerPopulation, genomes_of, population_of, values_of
 from pymoo_trees.operators.selection import EpsilonLexicase

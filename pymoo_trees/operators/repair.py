@@ -8,7 +8,7 @@ from pymoo.core.repair import Repair
 from pymoo.util import default_random_state
 
 from pymoo_trees.errors import check_integer
-from pymoo_trees.kernels.limits import enforce_limits
+from pymoo_trees.kernels.genomes.limits import enforce_limits
 from pymoo_trees.operators.base import Generator, engine_of, is_tunable
 from pymoo_trees.operators.population import column, genomes_of, set_genomes
 from pymoo_trees.trees.genome import Genome

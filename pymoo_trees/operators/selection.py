@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from pymoo.core.selection import Selection
 
-from pymoo_trees.kernels.selection import STATE, lexicase
+from pymoo_trees.kernels.papers.selection import STATE, lexicase
 from pymoo_trees.operators.base import Generator
 from pymoo_trees.operators.population import PerPopulation, eligible, values_of
 

@@ -10,8 +10,8 @@ import numpy as np
 from pymoo.core.problem import Problem
 
 from pymoo_trees.errors import InputError, check_integer
-from pymoo_trees.kernels.engine import Engine, Space
-from pymoo_trees.kernels.workspace import FAILED
+from pymoo_trees.kernels.runtime.engine import Engine, Space
+from pymoo_trees.kernels.runtime.workspace import FAILED
 from pymoo_trees.models.inputs import Inputs
 from pymoo_trees.models.model import Model
 from pymoo_trees.trees.genome import Genome

@@ -3,11 +3,11 @@
 import inspect
 from typing import Any
 
+from pymoo_trees.datasets.loading import DATASET_NAMES, load_dataset
 from pymoo_trees.errors import unknown
 from pymoo_trees.problems.base import TreeProblem
 from pymoo_trees.problems.cart import Cart
 from pymoo_trees.problems.classification import ClassificationProblem
-from pymoo_trees.problems.datasets import DATASET_NAMES, load_dataset
 from pymoo_trees.problems.regression import RegressionProblem
 
 

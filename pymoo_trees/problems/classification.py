@@ -13,13 +13,13 @@ from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
 from pymoo_trees.errors import InputError
-from pymoo_trees.kernels.engine import Space
-from pymoo_trees.kernels.ridge import SHARPNESS
-from pymoo_trees.kernels.workspace import ERROR_RATE, LOG_LOSS, SQUARED
+from pymoo_trees.kernels.runtime.engine import Space
+from pymoo_trees.kernels.runtime.workspace import ERROR_RATE, LOG_LOSS, SQUARED
+from pymoo_trees.kernels.solve.ridge import SHARPNESS
 from pymoo_trees.models.model import Model
 from pymoo_trees.problems.goals import Measure
-from pymoo_trees.problems.losses import ClassificationLoss, LossChoice
 from pymoo_trees.problems.tabular import TabularProblem
+from pymoo_trees.statistics.likelihood import Custom, LossChoice, for_labels
 from pymoo_trees.trees.genome import Genome
 from pymoo_trees.trees.modular import ModularTrees
 from pymoo_trees.trees.neural import NeuralTrees
@@ -50,7 +50,7 @@ class ClassificationProblem(TabularProblem):
     ) -> None:
         self.classes, self.y = _encode(y)
         self._target = name if isinstance(name := getattr(y, "name", None), str) else "y"
-        self.loss, n_classes = ClassificationLoss(loss), len(self.classes)
+        self.loss, n_classes = for_labels(loss, self.classes), len(self.classes)
         is_modular = isinstance(space, ModularTrees)
         space = NeuralTrees() if space is None else space
         super().__init__(X, space, 1 if is_modular else n_classes, objectives, constraints, sample_weight, n_jobs)
@@ -76,12 +76,12 @@ class ClassificationProblem(TabularProblem):
 
     def _training_loss(self, model: Model, genome: Genome) -> float:
         scores = self._training_results(genome, model.outputs, model.coefficients, model.intercepts)
-        return self.loss.mean(self.classes[self.y], softmax(scores, axis=1), self._weights, self.classes)
+        return self.loss.mean(self.classes[self.y], softmax(scores, axis=1), self._weights)
 
     def _finished(self, genome: Genome, model: Model, polish: bool) -> Model:
         if not self._is_modular:
             return model
-        if polish and model.outputs and not self.n_ieq_constr and not callable(self.loss.choice):
+        if polish and model.outputs and not self.n_ieq_constr and not isinstance(self.loss, Custom):
             model = self._scoring(genome, self._logistic_head(genome, model.outputs), model.error, 0.0)
         model.train_error = float(np.average(model.train_predictions != self.classes[self.y], weights=self._weights))
         return model

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pymoo_trees.errors import InputError, unknown
-from pymoo_trees.kernels import workspace
+from pymoo_trees.kernels.runtime import workspace
 from pymoo_trees.models.columns import distinct
 from pymoo_trees.models.model import Model
 

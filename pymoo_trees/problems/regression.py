@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from pymoo_trees.errors import InputError
-from pymoo_trees.kernels.workspace import HUBER, QUANTILE, SQUARED
+from pymoo_trees.kernels.runtime.workspace import HUBER, QUANTILE, SQUARED
 from pymoo_trees.models.columns import distinct
 from pymoo_trees.models.knowledge import formula_model
 from pymoo_trees.models.model import Model
 from pymoo_trees.problems.goals import Measure
-from pymoo_trees.problems.losses import LossChoice, RegressionLoss
 from pymoo_trees.problems.tabular import TabularProblem
+from pymoo_trees.statistics.likelihood import Custom, LossChoice, for_numbers
 from pymoo_trees.trees.algebra import affine, constant
 from pymoo_trees.trees.genome import Genome, Tree, from_bytes, nodes_of
 from pymoo_trees.trees.modular import ModularTrees
@@ -79,7 +79,7 @@ class RegressionProblem(TabularProblem):
         if loss in ("absolute", "huber", "quantile"):  # outliers must not set the scale
             self._centres, self._spreads = np.median(targets, axis=0), np.full(len(self._spreads), 1.5 * typical)
         variances = self._spreads**2
-        self.loss = RegressionLoss(loss, quantile, 0.15 * typical, tuple(variances.mean() / variances / len(variances)))
+        self.loss = for_numbers(loss, self.y, self._weights, quantile)
         self._error_unit = {"absolute": 2 * self._spreads[0], "quantile": self._spreads[0]}.get(
             str(loss), variances.mean()
         )
@@ -99,8 +99,7 @@ class RegressionProblem(TabularProblem):
         self._engine.allow({op for seed in self._seeds for op in nodes_of(seed)["op"].tolist()})
 
     def _negligible_error(self) -> float:
-        is_linear = self.loss.choice in ("absolute", "quantile")
-        return (_EXACT**0.5 if is_linear else _EXACT) * self._error_unit
+        return _EXACT ** (self.loss.degree / 2) * self._error_unit
 
     def _model(self, genome: Genome, coefficients: np.ndarray, error: float, train_error: float) -> Model:
         coefficients = coefficients * self._spreads
@@ -138,7 +137,7 @@ class RegressionProblem(TabularProblem):
             model.n_rows, model.predictions = len(self.X), predictions.copy
             model.error = self.loss.mean(self.y, predictions, self._weights)
             model.train_error = float(np.average((self.y - predictions) ** 2, weights=self._weights))
-            if not callable(self.loss.choice) and model.error < self._negligible_error():
+            if not isinstance(self.loss, Custom) and model.error < self._negligible_error():
                 model.error = model.train_error = 0.0
         return models
 

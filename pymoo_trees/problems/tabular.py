@@ -14,16 +14,17 @@ import numpy as np
 from pymoo.util.nds.non_dominated_sorting import NonDominatedSorting
 
 from pymoo_trees.errors import InputError, check_integer
-from pymoo_trees.kernels import evaluation
-from pymoo_trees.kernels.engine import Engine, Space
-from pymoo_trees.kernels.neural_tuning import tune_neural
-from pymoo_trees.kernels.table import Table, padded
-from pymoo_trees.kernels.tuning import tune_modular
-from pymoo_trees.kernels.workspace import BLOCK, ERROR, FAILED, FORMULA_SIZE, N_MEASURES, SIZE, WILDNESS
+from pymoo_trees.kernels.runtime.engine import Engine, Space
+from pymoo_trees.kernels.runtime.table import Table, padded
+from pymoo_trees.kernels.runtime.workspace import BLOCK, ERROR, FAILED, FORMULA_SIZE, N_MEASURES, SIZE, WILDNESS
+from pymoo_trees.kernels.solve import scoring
+from pymoo_trees.kernels.solve.neural_tuning import tune_neural
+from pymoo_trees.kernels.solve.tuning import tune_modular
 from pymoo_trees.models.inputs import Inputs
 from pymoo_trees.models.model import Model
 from pymoo_trees.problems.base import FINALISTS, Scores, TreeProblem, require_any
 from pymoo_trees.problems.goals import Goals
+from pymoo_trees.statistics.likelihood import Custom, Likelihood
 from pymoo_trees.trees.genome import Genome, from_bytes, nodes_of
 from pymoo_trees.trees.modular import ModularTrees
 from pymoo_trees.trees.nodes import INPUT
@@ -38,7 +39,7 @@ _UNBOUNDED = {"div", "pow", "sqrt", "exp", "log"}
 class TabularProblem(TreeProblem):
     """A subclass checks the targets, calls `_lay_out`, and says how scores become a model."""
 
-    loss: Any
+    loss: Likelihood
     y: np.ndarray
     _node_price: float
 
@@ -174,16 +175,16 @@ class TabularProblem(TreeProblem):
         coefficients = np.zeros((count, n_trees + 1, self._engine.settings["n_targets"]))
         if self._is_modular:
             scores |= {name: np.zeros((count, n_trees)) for name in ("importances", "signatures")}
-            self._engine.run(evaluation.score_modular, genomes, count, *scores.values(), coefficients)
+            self._engine.run(scoring.score_modular, genomes, count, *scores.values(), coefficients)
         else:
-            self._engine.run(evaluation.score_neural, genomes, count, *scores.values())
+            self._engine.run(scoring.score_neural, genomes, count, *scores.values())
         measured[:, ERROR] *= self._error_unit
         measured[measured[:, ERROR] < self._negligible_error(), :2] = 0.0
         models: list[Model | None] = [None] * count
-        if with_models or callable(self.loss.choice):
+        if with_models or isinstance(self.loss, Custom):
             for at in np.flatnonzero(np.isfinite(measured[:, ERROR])).tolist():
                 model = models[at] = self._model(genomes[at], coefficients[at], *measured[at, :2].tolist())
-                if callable(self.loss.choice):
+                if isinstance(self.loss, Custom):
                     model.error = measured[at, ERROR] = self._training_loss(model, genomes[at])
         return scores, models
 
@@ -221,7 +222,7 @@ class TabularProblem(TreeProblem):
         """The open trees' values on the table's first rows."""
         values = np.zeros((n_outputs, padded(n_rows)))
         with self._first_rows(n_rows):
-            self._engine.run(evaluation.write_outputs, [genome], 1, values)
+            self._engine.run(scoring.write_outputs, [genome], 1, values)
         return values[:, :n_rows]
 
     def _finalists(self, result: Any) -> list[Genome]:
@@ -246,7 +247,7 @@ class TabularProblem(TreeProblem):
                 self._engine.configure(reweightings=12)
                 tuned = self._tune(genomes, 30 if len(self.X) <= BLOCK else 8, 1e-5, np.random.default_rng(0))
             # Tuning knows nothing of constraints or of the user's functions, so it may have made those worse.
-            is_blind = self.n_ieq_constr or self._goals.need_models or callable(self.loss.choice)
+            is_blind = self.n_ieq_constr or self._goals.need_models or isinstance(self.loss, Custom)
             genomes = list(dict.fromkeys(tuned + genomes)) if is_blind else tuned
         pairs = zip(genomes, self._models_on_all_rows(genomes), strict=True)
         return [self._finished(genome, model, polish) for genome, model in pairs if model is not None]

@@ -14,7 +14,7 @@ from scipy import stats
 
 from pymoo_trees.errors import InputError, check_share, unknown
 from pymoo_trees.files import write_text
-from pymoo_trees.studies.latex import latex_table
+from pymoo_trees.studies.latex_tables import latex_table
 from pymoo_trees.tables import write_csv
 
 if TYPE_CHECKING:
@@ -182,7 +182,7 @@ class Comparison:
 
     def plot_boxes(self, dataset: str | None = None, ax: "Axes | None" = None) -> "Axes":
         """A box for each method: of one data set's runs, or of all data sets' normalised medians."""
-        from pymoo_trees.plots.study import plot_boxes
+        from pymoo_trees.plots.study_plots import plot_boxes
 
         if dataset is None and len(self.datasets) > 1:
             label = f"{self.measure}, normalised by data set"

@@ -17,9 +17,9 @@ from sklearn.base import clone, is_classifier, is_regressor
 import pymoo_trees
 from pymoo_trees.algorithms.stock import STOCK_ALGORITHMS, check_algorithm_params, stock_algorithm
 from pymoo_trees.errors import InputError, check_integer, unknown
-from pymoo_trees.studies.datasets import Dataset
 from pymoo_trees.studies.fingerprint import describe
 from pymoo_trees.studies.keys import as_list, as_table, at_key, check_switch, import_name
+from pymoo_trees.studies.sources import Dataset
 
 MAX_GRID = 1000
 _OUR_ALGORITHMS = {"mmtgp": "MMTGP", "mont": "MONT"}

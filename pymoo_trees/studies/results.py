@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pymoo_trees.errors import InputError, unknown
-from pymoo_trees.models.storage import from_document
+from pymoo_trees.models.storage.documents import from_document
 from pymoo_trees.studies.comparison import KEYS, TABLE_NAMES, Comparison
 from pymoo_trees.studies.store import read_plan, read_run, run_path
 from pymoo_trees.studies.volumes import Volumes, check_ref_names
@@ -129,7 +129,7 @@ class StudyResults:
         self, dataset: str, measure: str = "hypervolume", methods: Iterable[str] | None = None, ax: "Axes | None" = None
     ) -> "Axes":
         """A column of `histories` against evaluations: the mean over seeds, in its 95% confidence band."""
-        from pymoo_trees.plots.study import plot_curves
+        from pymoo_trees.plots.study_plots import plot_curves
 
         frame = self._of_methods(self._histories(self._known("data set", [dataset], self.datasets)), methods)
         if measure not in frame.columns[len(KEYS) :]:
@@ -140,7 +140,7 @@ class StudyResults:
         self, dataset: str, side: str = "test", methods: Iterable[str] | None = None, ax: "Axes | None" = None
     ) -> "Axes":
         """What half of the runs' fronts attain, between the quartiles, on the first two objectives."""
-        from pymoo_trees.plots.study import plot_attainment
+        from pymoo_trees.plots.study_plots import plot_attainment
 
         self._known("data set with fronts", [dataset], list(self._volumes))
         self._known("side", [side], ["train", "test"])
@@ -154,7 +154,7 @@ class StudyResults:
         write_csv(_whole_numbers(self.runs), self.folder / "runs.csv")
         write_csv(_whole_numbers(self.fronts), self.folder / "fronts.csv")
         if report:
-            from pymoo_trees.reports.study import write_study_report
+            from pymoo_trees.reports.study_report import write_study_report
 
             # Tables of an earlier choice of methods must not pass for this one's.
             for measure, name, suffix in product(REPORTED, TABLE_NAMES, ("csv", "tex")):

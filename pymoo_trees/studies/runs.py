@@ -26,9 +26,9 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import pymoo_trees
 from pymoo_trees.models.history import History
-from pymoo_trees.studies.datasets import Dataset
 from pymoo_trees.studies.methods import AlgorithmMethod, EstimatorMethod, Method
 from pymoo_trees.studies.records import front_record, history_record, prediction_error
+from pymoo_trees.studies.sources import Dataset
 
 _PACKAGES = ("pymoo", "numpy", "numba", "scipy", "scikit-learn", "pandas", "sympy", "numexpr")
 

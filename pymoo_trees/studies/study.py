@@ -22,12 +22,12 @@ from sklearn.base import is_classifier
 
 from pymoo_trees.errors import InputError, check_integer, unknown
 from pymoo_trees.studies import workers
-from pymoo_trees.studies.datasets import READ_OPTIONS, Dataset, Loading, find_sources
 from pymoo_trees.studies.fingerprint import digest
 from pymoo_trees.studies.keys import as_list, as_table, at_key, check_switch
 from pymoo_trees.studies.methods import AlgorithmMethod, EstimatorMethod, Method, Search, parse_methods
 from pymoo_trees.studies.results import StudyResults
 from pymoo_trees.studies.runs import Run, versions
+from pymoo_trees.studies.sources import READ_OPTIONS, Dataset, Loading, find_sources
 from pymoo_trees.studies.store import read_run, run_path, write_plan, write_run
 from pymoo_trees.studies.volumes import check_ref_names, ref_point_of
 from pymoo_trees.tables.training import count_possible_classes

@@ -7,7 +7,7 @@ from model_helpers import leaf, module, node
 from scipy.special import log_softmax
 
 import pymoo_trees as pt
-from pymoo_trees.kernels.workspace import BLOCK
+from pymoo_trees.kernels.runtime.workspace import BLOCK
 from pymoo_trees.trees.genome import from_bytes, nodes_of
 from pymoo_trees.trees.nodes import FUNCTION_ARITIES
 

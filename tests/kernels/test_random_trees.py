@@ -20,7 +20,7 @@ from model_helpers import NAMES, leaf, node, sympy_values, tree_values
 from search_helpers import evaluated, genome
 
 import pymoo_trees as pt
-from pymoo_trees.kernels.workspace import FAILED
+from pymoo_trees.kernels.runtime.workspace import FAILED
 from pymoo_trees.trees.nodes import NEURONS
 
 X = np.random.default_rng(0).uniform([-2, 0, 1], [2, 3, 2], (40, 3))

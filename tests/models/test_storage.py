@@ -14,7 +14,7 @@ from scipy.stats import norm
 
 import pymoo_trees as pt
 from pymoo_trees.files import write_text
-from pymoo_trees.models.storage import MAX_BYTES, from_document, to_document
+from pymoo_trees.models.storage.documents import MAX_BYTES, from_document, to_document
 from pymoo_trees.trees.nodes import NAMES
 
 MODEL, FRONT = (Path(__file__).parent / "samples" / f"{kind}-v1.json" for kind in ("model", "front"))

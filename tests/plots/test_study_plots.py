@@ -3,7 +3,7 @@ import pandas as pd
 from scipy import stats
 
 from pymoo_trees.plots.ranks import _groups
-from pymoo_trees.plots.study import attainment, plot_curves
+from pymoo_trees.plots.study_plots import attainment, plot_curves
 from pymoo_trees.plots.style import method_labels, new_axes
 
 

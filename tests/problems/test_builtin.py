@@ -8,8 +8,8 @@ from pymoo.algorithms.moo.nsga2 import NSGA2
 from pymoo.optimize import minimize
 
 import pymoo_trees as pt
-from pymoo_trees.problems.datasets import load_dataset
-from pymoo_trees.problems.laws import LAWS
+from pymoo_trees.datasets.laws import LAWS
+from pymoo_trees.datasets.loading import load_dataset
 
 
 def test_every_name_builds_a_problem():

@@ -8,7 +8,7 @@ from sklearn.linear_model import RidgeCV
 from sklearn.preprocessing import StandardScaler
 
 import pymoo_trees as pt
-from pymoo_trees.kernels.workspace import BLOCK
+from pymoo_trees.kernels.runtime.workspace import BLOCK
 
 pytestmark = pytest.mark.filterwarnings("ignore:invalid value")  # StandardScaler, on a weighted constant
 

@@ -10,7 +10,7 @@ from sklearn.metrics import accuracy_score, roc_auc_score
 from pymoo_trees import Front
 from pymoo_trees.models.inputs import Inputs
 from pymoo_trees.reports import scores
-from pymoo_trees.reports.fit import Fit, write_fit_report
+from pymoo_trees.reports.fit_report import Fit, write_fit_report
 from pymoo_trees.tables import TrainingTable
 
 CLICKS = """<script>

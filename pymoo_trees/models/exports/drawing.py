@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from pymoo_trees.models.exports.text import one_line, rounded
-from pymoo_trees.models.folding import Record, Result
+from pymoo_trees.models.expression.folding import Record, Result
 from pymoo_trees.plots.graph_data import Graph, GraphNode
 from pymoo_trees.trees import nodes
 from pymoo_trees.trees.primitive import Primitive

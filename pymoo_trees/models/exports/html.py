@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from html import escape
 
 from pymoo_trees.models.exports.text import MAX_WRITTEN_SIZE, TOO_LONG, TextPrinter, one_line, rounded
-from pymoo_trees.models.expression import Expression
+from pymoo_trees.models.expression.dag import Expression
+from pymoo_trees.models.expression.printing import ATOM, POWER, PRODUCT, Text
 from pymoo_trees.models.inputs import Inputs
-from pymoo_trees.models.printing import ATOM, POWER, PRODUCT, Text
 
 # What is "flat" shows only where the style sheet is stripped, and keeps the formula right there.
 STYLE = """

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Sequence
 
 from pymoo_trees.errors import InputError
 from pymoo_trees.models.exports.text import MAX_WRITTEN_SIZE, TOO_LONG, TextPrinter, one_line, rounded
-from pymoo_trees.models.expression import Expression
+from pymoo_trees.models.expression.dag import Expression
+from pymoo_trees.models.expression.printing import ATOM, POWER, PRODUCT, Text
 from pymoo_trees.models.inputs import Inputs
-from pymoo_trees.models.printing import ATOM, POWER, PRODUCT, Text
 
 _ESCAPES = {
     **{character: "\\" + character for character in "#$%&_{} "},

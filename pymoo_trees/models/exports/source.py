@@ -11,9 +11,9 @@ from functools import reduce
 
 from pymoo_trees.errors import InputError
 from pymoo_trees.models.columns import distinct
-from pymoo_trees.models.expression import Expression
+from pymoo_trees.models.expression.dag import Expression
+from pymoo_trees.models.expression.printing import ATOM, Printer, Text
 from pymoo_trees.models.inputs import Inputs
-from pymoo_trees.models.printing import ATOM, Printer, Text
 
 LARGEST_LINE = 40
 

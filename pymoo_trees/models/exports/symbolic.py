@@ -15,7 +15,7 @@ from sympy.codegen.cfunctions import isnan
 
 from pymoo_trees.models.columns import distinct
 from pymoo_trees.models.exports.text import MAX_WRITTEN_SIZE
-from pymoo_trees.models.expression import Expression
+from pymoo_trees.models.expression.dag import Expression
 from pymoo_trees.models.inputs import Inputs
 
 LARGEST_STEP = 120

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pymoo_trees.models.expression import Expression
+from pymoo_trees.models.expression.dag import Expression
+from pymoo_trees.models.expression.printing import ATOM, Printer, Text
 from pymoo_trees.models.inputs import Inputs
-from pymoo_trees.models.printing import ATOM, Printer, Text
 
 MAX_WRITTEN_SIZE = 10_000
 TOO_LONG = f"The formula has more than {MAX_WRITTEN_SIZE:,} nodes when written out. Use to_steps()."

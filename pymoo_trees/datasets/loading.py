@@ -1,0 +1,83 @@
+"""The tables behind the built-in problems. None needs a download."""
+
+import math
+from numbers import Real
+
+import numpy as np
+import pandas as pd
+from sklearn import datasets
+
+from pymoo_trees.datasets.laws import LAWS
+from pymoo_trees.errors import InputError, check_integer, unknown
+from pymoo_trees.trees.algebra import value_of
+from pymoo_trees.trees.parser import parse_formula
+
+_BUNDLED = {
+    "diabetes": (lambda as_frame: datasets.load_diabetes(as_frame=as_frame, scaled=False), "progression"),
+    "linnerud": (datasets.load_linnerud, None),
+    "iris": (datasets.load_iris, "species"),
+    "wine": (datasets.load_wine, "cultivar"),
+    "breast-cancer": (datasets.load_breast_cancer, "diagnosis"),
+    "digits": (datasets.load_digits, "digit"),
+}
+_FRIEDMAN = {
+    "friedman1": datasets.make_friedman1,
+    "friedman2": datasets.make_friedman2,
+    "friedman3": datasets.make_friedman3,
+}
+# Formula, then columns, rows, and the range of the inputs.
+_FORMULAS = {
+    "nguyen1": ("x0**3 + x0**2 + x0", 1, 20, -1, 1),
+    "nguyen2": ("x0**4 + x0**3 + x0**2 + x0", 1, 20, -1, 1),
+    "nguyen3": ("x0**5 + x0**4 + x0**3 + x0**2 + x0", 1, 20, -1, 1),
+    "nguyen4": ("x0**6 + x0**5 + x0**4 + x0**3 + x0**2 + x0", 1, 20, -1, 1),
+    "nguyen5": ("sin(x0**2)*cos(x0) - 1", 1, 20, -1, 1),
+    "nguyen6": ("sin(x0) + sin(x0 + x0**2)", 1, 20, -1, 1),
+    "nguyen7": ("log(x0 + 1) + log(x0**2 + 1)", 1, 20, 0, 2),
+    "nguyen8": ("sqrt(x0)", 1, 20, 0, 4),
+    "nguyen9": ("sin(x0) + sin(x1**2)", 2, 100, 0, 1),
+    "nguyen10": ("2*sin(x0)*cos(x1)", 2, 100, 0, 1),
+    "nguyen11": ("x0**x1", 2, 100, 0, 1),
+    "nguyen12": ("x0**4 - x0**3 + x1**2/2 - x1", 2, 100, 0, 1),
+    **{name: (formula, 4, 200, 1, 5) for name, formula in LAWS.items()},
+}
+_FRIEDMAN_ROWS = 500
+
+DATASET_NAMES = (*_BUNDLED, *_FRIEDMAN, *_FORMULAS)
+
+
+def load_dataset(name: str, seed: int = 0, noise: float = 0.0) -> tuple[pd.DataFrame, pd.Series | pd.DataFrame, str]:
+    """The inputs, the target and the task, which is "regression" or "classification".
+
+    `seed` draws the rows of a synthetic set. `noise` adds Gaussian noise to a numeric target, as a share of the
+    target's standard deviation.
+    """
+    if name not in DATASET_NAMES:
+        raise unknown("data set", name, DATASET_NAMES)
+    check_integer("seed", seed, 0, 2**32 - 1)
+    if not (isinstance(noise, Real) and 0 <= float(noise) < math.inf):
+        raise InputError(f"noise must be a number of at least 0, not {noise!r}.")
+    generator = np.random.default_rng(seed)
+    if name in _BUNDLED:
+        load, target = _BUNDLED[name]
+        bunch = load(as_frame=True)
+        X, y = bunch.data, bunch.target.rename(target) if target else bunch.target
+        if target and "target_names" in bunch:
+            if noise:
+                raise InputError(f"noise applies to numeric targets, and {name} has classes.")
+            return X, pd.Series(bunch.target_names[y], name=target), "classification"
+    else:
+        rows, values = (
+            _FRIEDMAN[name](_FRIEDMAN_ROWS, random_state=seed) if name in _FRIEDMAN else _draw(name, generator)
+        )
+        X, y = pd.DataFrame(rows).add_prefix("x"), pd.Series(values, name="y")
+    if noise:
+        y = y + noise * y.to_numpy().std(axis=0) * generator.standard_normal(y.shape)
+    return X, y, "regression"
+
+
+def _draw(name: str, generator: np.random.Generator) -> tuple[np.ndarray, list[float]]:
+    formula, n_columns, n_rows, low, high = _FORMULAS[name]
+    tree = parse_formula(formula, [f"x{column}" for column in range(n_columns)])
+    rows = generator.uniform(low, high, (n_rows, n_columns))
+    return rows, [value_of(tree, row) for row in rows.tolist()]

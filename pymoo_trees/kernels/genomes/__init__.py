@@ -1,0 +1,1 @@
+"""Making and editing genomes, with no table."""

@@ -1,0 +1,1 @@
+"""Compiling, threads, and the memory that kernels work in."""

@@ -1,0 +1,162 @@
+"""Runs a kernel over many genomes, in one thread or several."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from pymoo_trees.errors import InputError
+from pymoo_trees.kernels.runtime.table import Table, padded
+from pymoo_trees.kernels.runtime.workspace import BLOCK, JOBS, WORK, aligned_zeros
+from pymoo_trees.trees.genome import Genome, nodes_of, pack, unpack
+from pymoo_trees.trees.modular import ModularTrees
+from pymoo_trees.trees.neural import NeuralTrees
+from pymoo_trees.trees.nodes import CODES, FUNCTION_ARITIES, MAX_NODES, PRIMITIVE
+from pymoo_trees.trees.primitive import Primitive
+
+Space = ModularTrees | NeuralTrees
+
+
+class Engine:
+    """A kernel is called as ``kernel(works, nodes, starts, first, last, *arguments)`` and does the jobs first to last.
+
+    `settings` are fields of the workspace. Kernels see only `rows` of the table.
+    """
+
+    def __init__(self, space: Space, n_inputs: int, n_trees: int, n_threads: int = 1) -> None:
+        self.space, self.n_trees, self.n_threads = space, n_trees, n_threads
+        self.settings: dict[str, Any] = {"n_inputs": n_inputs, "n_trees": n_trees}
+        self.table: Table | None = None
+        self.rows = range(0)
+        self._extra_ops: list[int] = []
+        self._works: list[np.ndarray] = []
+        self._pool: ThreadPoolExecutor | None = None
+
+    def configure(self, **settings: Any) -> None:
+        self.settings.update(settings)
+        for work in self._works:
+            for name, value in settings.items():
+                work[name] = value
+
+    def allow(self, ops: Iterable[int]) -> None:
+        """Let genomes keep these functions, though no operator draws them. Call it before any kernel runs."""
+        self._extra_ops = list(ops)
+
+    def use_rows(self, rows: range) -> None:
+        self.rows = rows
+        n_rows = padded(len(rows))
+        self.configure(first_row=rows.start, n_rows=n_rows, stride=min(n_rows, BLOCK) + 8)
+
+    def run(
+        self, kernel: Callable[..., None], genomes: Sequence[Genome], n_jobs: int, *arguments: Any, shared: bool = True
+    ) -> list[Genome]:
+        """The genomes that the jobs finish, in order. Unless `shared`, the work is too light for threads."""
+        nodes, starts = pack(genomes)
+        if len(genomes) and np.diff(starts).max() > MAX_NODES:
+            raise InputError(f"A genome has more than {MAX_NODES} nodes.")
+        n_threads = min(self.n_threads, n_jobs) if shared else 1
+        while len(self._works) < max(n_threads, 1):
+            self._works.append(self._new_work())
+        chunks = list(_chunks(n_jobs, n_threads))
+        pending = enumerate(chunks)
+        finished: list[list[Genome]] = [[] for _ in chunks]
+
+        def drain(works: np.ndarray) -> None:
+            work = works[0]
+            for at, (first, last) in pending:
+                work["n_finished"] = 0
+                kernel(works, nodes, starts, first, last, *arguments)
+                if work["misfit"]:
+                    work["misfit"] = 0
+                    raise InputError(f"Every genome of this problem must have {self.n_trees} trees.")
+                if count := work["n_finished"]:
+                    finished[at] = unpack(work["finished"], work["ends"][: count + 1], genomes[first:last])
+
+        if n_threads > 1 and self._pool is None:
+            self._pool = ThreadPoolExecutor(self.n_threads - 1)
+        others = [self._pool.submit(drain, works) for works in self._works[1:n_threads]] if self._pool else []
+        try:
+            drain(self._works[0])
+        finally:
+            for _ in pending:  # after Ctrl-C, the other threads take nothing new
+                pass
+            for other in others:
+                other.result()
+        return [genome for chunk in finished for genome in chunk]
+
+    def vary(
+        self,
+        kernel: Callable[..., None],
+        genomes: Sequence[Genome],
+        n_jobs: int,
+        random_state: np.random.Generator,
+        *arguments: Any,
+        shared: bool = False,
+    ) -> list[Genome]:
+        """`run`, with a seed for each job as the first argument."""
+        return self.run(
+            kernel, genomes, n_jobs, random_state.bit_generator.random_raw(n_jobs), *arguments, shared=shared
+        )
+
+    def _new_work(self) -> np.ndarray:
+        works = aligned_zeros(WORK.itemsize).view(WORK)
+        work = works[0]
+        work["ones"] = 1.0
+        work["probe"] = np.random.default_rng(0).uniform(1, 2, len(work["probe"]))
+        (_describe_modular if isinstance(self.space, ModularTrees) else _describe_neural)(work, self.space)
+        work["allowed"][self._extra_ops] = 1
+        if self.table is not None:
+            work["table"], work["table_stride"] = self.table.columns.ctypes.data, self.table.columns.shape[1]
+            for name in "near", "far", "columns_of":
+                work[name] = getattr(self.table, name).ctypes.data
+        for name, value in self.settings.items():
+            work[name] = value
+        return works
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_works": [], "_pool": None}  # they hold addresses and threads
+
+
+def _chunks(n_jobs: int, n_threads: int) -> Iterator[tuple[int, int]]:
+    """A job may finish two genomes. With threads, chunks shrink towards the end, so that none is left waiting."""
+    first = 0
+    while first < n_jobs:
+        size = min(JOBS // 2, n_jobs - first if n_threads == 1 else max(1, (n_jobs - first) // (2 * n_threads)))
+        yield first, first + size
+        first += size
+
+
+def _list_functions(work: Any, functions: Sequence[tuple[int, int, int]]) -> None:
+    work["n_functions"] = len(functions)
+    for at, (op, index, arity) in enumerate(functions):
+        work["function_ops"][at], work["function_indices"][at], work["function_arities"][at] = op, index, arity
+        work["allowed"][op] = 1
+
+
+def _describe_modular(work: Any, space: Any) -> None:
+    functions = [
+        (PRIMITIVE, space.primitives.index(f), f.arity)
+        if isinstance(f, Primitive)
+        else (CODES[f], 0, FUNCTION_ARITIES[f])
+        for f in space.functions
+    ]
+    _list_functions(work, functions)
+    for index, primitive in enumerate(space.primitives):
+        body = nodes_of(Genome([primitive.body]))
+        work["bodies"][index, : len(body)] = body
+        work["body_sizes"][index], work["body_arities"][index] = len(body), primitive.arity
+    for tree in range(space.n_trees):
+        work["first_module"][tree], work["end_module"][tree] = space.modules(tree).start, space.modules(tree).stop
+    work["init_low"], work["init_high"] = (min(depth, space.max_depth) for depth in space.init_depth)
+    work["max_depth"], work["first_layer"] = space.max_depth, space.layer or space.n_trees
+    work["gates"], work["fitted"] = space.gates, space.fit_constants
+
+
+def _describe_neural(work: Any, space: Any) -> None:
+    _list_functions(work, [(CODES[f"{name}_neuron"], 0, 0) for name in space.activations])
+    work["min_arity"], work["max_arity"], work["max_depth"] = space.min_arity, space.max_arity, space.max_depth
+    work["init_high"] = min(space.init_depth, space.max_depth)
+    work["neural"], work["fitted"], work["bias"] = 1, space.fit_weights, space.bias

@@ -1,0 +1,168 @@
+"""The edits that a screened mutation tries on modular trees. Each leaves its best trial in `work.best`."""
+
+import math
+from typing import Any
+
+from pymoo_trees.kernels.genomes.buffer import append, extend, subtree_end
+from pymoo_trees.kernels.genomes.tidy import rescale
+from pymoo_trees.kernels.genomes.variation import draw_position
+from pymoo_trees.kernels.runtime.chance import below, uniform
+from pymoo_trees.kernels.runtime.jit import inner
+from pymoo_trees.kernels.runtime.simd import pointer, rowwise
+from pymoo_trees.kernels.runtime.workspace import ROW_MULTIPLE
+from pymoo_trees.kernels.search.gains import gain_as_term, gain_within, is_best
+from pymoo_trees.kernels.search.subtrees import adjust, moments, settle, start_atom, start_constant, start_copy, wrap
+from pymoo_trees.kernels.solve import linear
+from pymoo_trees.kernels.solve.linear import design_column
+from pymoo_trees.kernels.tape import elementary
+from pymoo_trees.kernels.tape.sizes import estimate_sizes
+from pymoo_trees.kernels.tape.steps import adjoint_of, backward, emit, has_room, spread_wanted, values_of
+from pymoo_trees.trees import nodes as op
+
+_times_log = rowwise(lambda carrier, value: carrier * elementary.log(value))
+
+
+@inner
+def _grow(work: Any, step: int, n_wraps: int, tree: int, base: int) -> int:
+    for _ in range(n_wraps):
+        if step >= 0:
+            step = wrap(work, step, tree, base)
+    return step
+
+
+@inner
+def _n_wraps(work: Any, more: float) -> int:
+    count = 0
+    while count < 3 and uniform(work) < more:
+        count += 1
+    return count
+
+
+@inner
+def add_term(work: Any, tree: int, n_trials: int, thrift: float) -> None:
+    base = work.n_steps
+    for _ in range(n_trials):
+        work.n_steps = base
+        step = _grow(work, start_atom(work, work.piece, tree, base), _n_wraps(work, 0.6), tree, base)
+        if step >= 0:
+            estimate_sizes(work, base)
+            if is_best(work, gain_as_term(work, step) / (work.steps[step].size + 2) ** thrift, work.child.roots[tree]):
+                extend(work.best, work.piece, 0)
+
+
+@inner
+def _propagate(work: Any, old: int, new: int, root: int) -> int:
+    """The step for a tree's root when `new` stands in for `old`."""
+    work.twins[old] = new
+    for at in range(old + 1, root + 1):
+        step, work.twins[at] = work.steps[at], at
+        if step.code > op.INPUT:
+            a = work.twins[step.a] if step.a >= old else step.a
+            b = work.twins[step.b] if step.b >= old else step.b
+            if a != step.a or b != step.b:
+                if min(a, b) < 0 or not has_room(work, 2):
+                    return -1
+                emit(work, step.code, a, b, step.weight, step.offset)
+                work.twins[at] = settle(work)
+    return work.twins[root]
+
+
+@inner
+def _match(work: Any, step: int, old: int, with_offset: bool) -> int:
+    """Give the piece the spread, the direction and perhaps the mean of what it replaces."""
+    if step < 0:
+        return step
+    (mean, spread), (old_mean, old_spread) = moments(work, step), moments(work, old)
+    rows, centred = ROW_MULTIPLE, pointer(work.spare, 0)
+    linear.shifted(rows, centred, pointer(work.ones, 0), values_of(work, step), mean)
+    covariance = linear.dot(rows, centred, values_of(work, old)) - old_mean * linear.total(rows, centred)
+    factor = math.copysign(old_spread / spread, covariance)
+    if with_offset:
+        return adjust(work, work.piece, step, factor, old_mean - factor * mean)
+    are_off_centre = abs(mean) > spread and abs(old_mean) > old_spread
+    return adjust(work, work.piece, step, old_mean / mean if are_off_centre else factor, 0.0)
+
+
+@inner
+def rewrite_term(work: Any, tree: int, n_trials: int, thrift: float, shrinks: bool, at_root: bool) -> None:
+    """Replace a subtree of a term that `prepare` left out."""
+    child, base, root = work.child, work.n_steps, work.root_steps[tree]
+    old_gain, old_size = gain_as_term(work, root), work.steps[root].size
+    for _ in range(n_trials):
+        work.n_steps, position, choice = base, draw_position(work, child, tree), uniform(work)
+        if at_root and uniform(work) < 0.7:
+            position, choice = child.roots[tree], 0.5
+        node, old = child.nodes[position], work.step_of[position]
+        if node.arity and choice < (0.7 if shrinks else 0.2):
+            inside = position + 1 + below(work, subtree_end(child, position) - position - 1) * below(work, 2)
+            step = _grow(work, start_copy(work, work.piece, inside, tree), 0 if shrinks else 1, tree, base)
+        elif shrinks:
+            step = start_constant(work, work.piece, moments(work, old)[0])
+        elif choice < 0.7 and node.op != op.CONSTANT:
+            step = _grow(work, start_copy(work, work.piece, position, tree), 1 + _n_wraps(work, 0.2), tree, base)
+        else:
+            step = _grow(work, start_atom(work, work.piece, tree, base), _n_wraps(work, 0.35), tree, base)
+        is_scaled = abs(node.weight) != 1 or node.offset != 0
+        is_inner = old != root and node.op != op.CONSTANT and work.piece.nodes[0].op != op.CONSTANT
+        if is_inner and uniform(work) < (0.7 if is_scaled else 0.3):
+            step = _match(work, step, old, node.offset != 0 or uniform(work) < 0.3)
+        step = _propagate(work, old, step, root) if step >= 0 else step
+        if step >= 0:
+            estimate_sizes(work, base)
+            benefit, growth = gain_as_term(work, step) - old_gain, work.steps[step].size - old_size
+            if growth < 0 or (not shrinks and abs(benefit) > 1e-7 * old_gain):
+                nodes = -growth if shrinks else (2 + max(growth, 0)) ** math.copysign(thrift, benefit)
+                if is_best(work, benefit / nodes, position):
+                    extend(work.best, work.piece, 0)
+
+
+@inner
+def _loosen(work: Any, output: int, position: int, thrift: float) -> None:
+    """Try an offset, a weight and an exponent on a node that has none."""
+    node, at, ones = work.child.nodes[position], work.step_of[position], pointer(work.ones, 0)
+    adjoint, values = adjoint_of(work, at), values_of(work, at)
+    if node.offset == 0 or node.op == op.CONSTANT:
+        gain, change = gain_within(work, output, adjoint, ones, 0.0)
+        if is_best(work, gain / 2**thrift, position):
+            rescale(extend(work.best, work.child, position), 1.0, 0.1 * change)
+    if abs(node.weight) == 1 and node.op != op.CONSTANT:
+        gain, change = gain_within(work, output, adjoint, values, node.offset)
+        if is_best(work, gain / 2**thrift, position):
+            extend(work.best, work.child, position).weight *= 1 + 0.1 * change
+    if work.allowed[op.POW] and work.steps[at].low > 0 and node.op != op.CONSTANT and node.op != op.POW:
+        _times_log(work.n_rows, pointer(work.residual, 0), values, values)
+        gain, change = gain_within(work, output, adjoint, pointer(work.residual, 0), 0.0)
+        if is_best(work, gain / 2**thrift, position):
+            append(work.best, op.POW, 2, 0)
+            extend(work.best, work.child, position)
+            append(work.best, op.CONSTANT, 0, 0).offset = 1 + 0.1 * change
+
+
+@inner
+def insert_piece(work: Any, base: int, n_trials: int, thrift: float) -> None:
+    """At one node, add a piece or multiply by one plus a piece."""
+    output = below(work, work.n_outputs)
+    tree, work.n_steps = work.outputs[output], base
+    position = draw_position(work, work.child, tree)
+    at, carrier = work.step_of[position], pointer(work.carrier, 0)
+    for step in range(base):
+        work.steps[step].wanted = step == at
+    spread_wanted(work)
+    backward(work, work.n_rows, work.root_steps[tree], design_column(work, 0))
+    if not work.steps[at].reached:  # an argument that a primitive ignores
+        return
+    _loosen(work, output, position, thrift)
+    code = op.MUL if at == work.root_steps[tree] or uniform(work) < 0.35 else op.ADD
+    multiplier = values_of(work, at) if code == op.MUL else pointer(work.ones, 0)
+    linear.shifted(work.n_rows, carrier, adjoint_of(work, at), multiplier, 0.0)
+    for _ in range(n_trials * work.allowed[code]):
+        work.n_steps = base
+        step = _grow(work, start_atom(work, work.piece, tree, base), _n_wraps(work, 0.35), tree, base)
+        if step >= 0:
+            estimate_sizes(work, base)
+            shift = moments(work, step)[0] if work.child.nodes[position].offset != 0 or below(work, 2) else 0.0
+            gain, change = gain_within(work, output, carrier, values_of(work, step), shift)
+            if is_best(work, gain / (work.steps[step].size + 3) ** thrift, position):
+                append(work.best, code, 2, 0)
+                extend(work.best, work.child, position)
+                rescale(extend(work.best, work.piece, 0), change, (code == op.MUL) - change * shift)

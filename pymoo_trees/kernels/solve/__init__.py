@@ -1,0 +1,1 @@
+"""Fitting the linear model, and tuning constants."""

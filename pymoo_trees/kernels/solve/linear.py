@@ -1,0 +1,192 @@
+"""Small dense linear algebra. A matrix is the upper triangle of a SIDE by SIDE array; a design is columns of rows."""
+
+import math
+from typing import Any
+
+from llvmlite import ir
+
+from pymoo_trees.kernels.runtime.jit import inner
+from pymoo_trees.kernels.runtime.simd import WIDTH, Variable, generated, load, loop, pointer, rowsum, rowwise, store
+from pymoo_trees.kernels.runtime.workspace import ROW_MULTIPLE, SIDE
+
+_PARTS = range(0, ROW_MULTIPLE, WIDTH)
+
+shifted = rowwise(lambda s, z, shift: s * (z - shift))
+dot = rowsum(lambda a, b: a * b)
+total = rowsum(lambda a: a)
+
+
+def _at(builder: ir.IRBuilder, base: ir.Value, index: ir.Value | int, stride: ir.Value | int = 1) -> ir.Value:
+    whole = ir.IntType(64)
+    factors = (whole(value) if isinstance(value, int) else value for value in (index, stride))
+    return builder.gep(base, [builder.mul(*factors)])
+
+
+def _products(height: int) -> Any:
+    """Add the dot products of `height` columns with four others to a tile of a matrix."""
+
+    def emit(builder: ir.IRBuilder, rows: Any, left: Any, right: Any, stride: Any, tile: Any) -> None:
+        sums = {(i, j): Variable(builder) for i in range(height) for j in range(4)}
+        with loop(builder, rows) as row:
+            lefts = [load(builder, _at(builder, left, i, stride), row) for i in range(height)]
+            rights = [load(builder, _at(builder, right, j, stride), row) for j in range(4)]
+            for (i, j), total in sums.items():
+                total.add(lefts[i] * rights[j])
+        for (i, j), total in sums.items():
+            cell = _at(builder, tile, i * SIDE + j)
+            builder.store(builder.fadd(builder.load(cell), total.get().total()), cell)
+
+    return generated()(emit)
+
+
+_tile, _strip = _products(4), _products(1)
+
+
+def _subtract(parts: range) -> Any:
+    """out = start - sum of weights[j * step] * column j, for j below `count`."""
+
+    def emit(builder: ir.IRBuilder, rows: Any, out: Any, start: Any, columns: Any, stride: Any, *rest: Any) -> None:
+        weights, step, count = rest
+        with loop(builder, rows, WIDTH * len(parts)) as row:
+            sums = [Variable(builder, load(builder, _at(builder, start, part), row)) for part in parts]
+            with loop(builder, count, 1) as j:
+                weight = load(builder, builder.load(_at(builder, weights, j, step)))
+                column = _at(builder, columns, j, stride)
+                for part, total in zip(parts, sums, strict=True):
+                    total.set(total.get() - weight * load(builder, _at(builder, column, part), row))
+            for part, total in zip(parts, sums, strict=True):
+                store(total.get(), _at(builder, out, part), row)
+
+    return generated()(emit)
+
+
+subtract_columns, _subtract_rows = _subtract(_PARTS), _subtract(_PARTS[:1])
+
+
+@generated()
+def _scale(builder: ir.IRBuilder, rows: Any, column: Any, factor: Any) -> None:
+    with loop(builder, rows) as row:
+        store(load(builder, column, row) * load(builder, factor), column, row)
+
+
+def _substitute(height: int) -> Any:
+    """Forward substitution for `height` more columns of 32 rows. The results join `lanes`, and their squares a sum."""
+
+    def emit(
+        builder: ir.IRBuilder, done: Any, columns: Any, stride: Any, factor: Any, lanes: Any, squares: Any
+    ) -> None:
+        def entry(row: Any, column: int) -> Any:
+            return load(builder, builder.load(_at(builder, _at(builder, factor, row, SIDE), column)))
+
+        parts = [done.type(part) for part in _PARTS]
+        sums = [
+            [Variable(builder, load(builder, _at(builder, columns, i, stride), p)) for p in parts]
+            for i in range(height)
+        ]
+        with loop(builder, done, 1) as j:
+            earlier = [load(builder, _at(builder, lanes, j, ROW_MULTIPLE), part) for part in parts]
+            for i in range(height):
+                for total, value in zip(sums[i], earlier, strict=True):
+                    total.set(total.get() - entry(j, i) * value)
+        for i in range(height):
+            row = builder.add(done, done.type(i))
+            for at, part in enumerate(parts):
+                value = sums[i][at].get() * entry(row, i)
+                store(value, _at(builder, lanes, row, ROW_MULTIPLE), part)
+                store(load(builder, squares, part) + value * value, squares, part)
+                for later in range(i + 1, height):
+                    sums[later][at].set(sums[later][at].get() - entry(row, later) * value)
+
+    return generated()(emit)
+
+
+_substitute_one, _substitute_four = _substitute(1), _substitute(4)
+
+
+@inner
+def design_column(work: Any, index: int) -> Any:
+    return pointer(work.design, index * work.stride)
+
+
+@inner
+def clear(matrix: Any, size: int) -> None:
+    for i in range(size + 3):
+        for j in range(i & -WIDTH, (size + WIDTH) & -WIDTH):
+            matrix[i, j] = 0.0
+
+
+@inner
+def copy(target: Any, source: Any, size: int) -> None:
+    for i in range(size):
+        for j in range(i & -WIDTH, (size + WIDTH - 1) & -WIDTH):
+            target[i, j] = source[i, j]
+
+
+@inner
+def add_products(work: Any, rows: int, matrix: Any, size: int) -> None:
+    """Add the dot products of the design's first columns to the matrix."""
+    for i in range(0, size, 4):
+        for j in range(i, size, 4):
+            _tile(rows, design_column(work, i), design_column(work, j), work.stride, pointer(matrix, i * SIDE + j))
+
+
+@inner
+def products_of(work: Any, rows: int, column: Any, start: int, end: int) -> None:
+    """A range of `work.dots` becomes one column's dot products with that range of the design's columns."""
+    for j in range(start, end, 4):
+        work.dots[j] = work.dots[j + 1] = work.dots[j + 2] = work.dots[j + 3] = 0.0
+        _strip(rows, column, design_column(work, j), work.stride, pointer(work.dots, j))
+
+
+@inner
+def eliminate(matrix: Any, n_pivots: int, n_rows: int, size: int, floors: Any) -> None:
+    """Cholesky on the first `n_pivots` rows, with reciprocals on the diagonal; later rows become what those leave.
+
+    A pivot at or below its floor adds nothing new: its row becomes 0, and so does its share of any solution.
+    """
+    for i in range(n_rows):
+        first = i & -WIDTH
+        row = pointer(matrix, i * SIDE + first)
+        _subtract_rows(size - first, row, row, pointer(matrix, first), SIDE, pointer(matrix, i), SIDE, min(i, n_pivots))
+        if i < n_pivots:
+            reciprocal = 1 / math.sqrt(matrix[i, i]) if matrix[i, i] > floors[i] else 0.0
+            _scale(size - first, row, reciprocal)
+            matrix[i, i] = reciprocal
+
+
+@inner
+def solve_lower(factor: Any, size: int, vector: Any) -> None:
+    for i in range(size):
+        value = vector[i] = vector[i] * factor[i, i]
+        for j in range(i + 1, size):
+            vector[j] -= value * factor[i, j]
+
+
+@inner
+def solve_upper(factor: Any, size: int, vector: Any) -> None:
+    for i in range(size - 1, -1, -1):
+        value = vector[i] = vector[i] * factor[i, i]
+        for j in range(i):
+            vector[j] -= value * factor[j, i]
+
+
+@inner
+def solution(factor: Any, size: int, column: int, out: Any) -> None:
+    """The least-squares coefficients for a later column of an eliminated matrix."""
+    for i in range(size):
+        out[i] = factor[i, column]
+    solve_upper(factor, size, out)
+
+
+@inner
+def leverages(work: Any, rows: int, factor: Any, size: int) -> None:
+    """`work.leverage` becomes the diagonal of the hat matrix, by forward substitution on 32 rows at a time."""
+    lanes = pointer(work.lanes, 0)
+    for row in range(rows):
+        work.leverage[row] = 0.0
+    for row in range(0, rows, ROW_MULTIPLE):
+        squares = pointer(work.leverage, row)
+        for i in range(size % 4):
+            _substitute_one(i, pointer(design_column(work, i), row), work.stride, pointer(factor, i), lanes, squares)
+        for i in range(size % 4, size, 4):
+            _substitute_four(i, pointer(design_column(work, i), row), work.stride, pointer(factor, i), lanes, squares)

@@ -1,0 +1,1 @@
+"""Running a tree: values, derivatives, bounds and sizes."""

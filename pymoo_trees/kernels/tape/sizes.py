@@ -1,0 +1,92 @@
+"""The sizes of a lowered genome. The formula's size is an estimate of what folding will give."""
+
+from typing import Any
+
+from pymoo_trees.kernels.genomes.buffer import measure_depths
+from pymoo_trees.kernels.runtime.jit import inner
+from pymoo_trees.kernels.runtime.simd import pointer
+from pymoo_trees.kernels.runtime.workspace import DEPTH, FEATURES, FORMULA_SIZE, SIZE
+from pymoo_trees.kernels.tape.functions import BELL, COPY
+from pymoo_trees.trees import nodes as op
+
+# What a formula is at its top. A sum takes in further terms, and a product further factors, with no new node.
+_ATOM, _NUMBER, _POWER, _SUM, _PRODUCT, _SCALED = range(6)
+
+
+@inner
+def _scaled(shape: int, size: float) -> float:
+    return size + (0 if shape in (_SCALED, _NUMBER) else 1 if shape == _PRODUCT else 2)
+
+
+@inner
+def _raised(step: Any) -> float:
+    return step.size + (0 if step.shape == _POWER else 2)
+
+
+@inner
+def _core(code: int, a: Any, b: Any) -> tuple[int, float]:
+    if code == COPY:
+        return a.shape, a.size
+    if code == op.NEG:
+        return _SCALED, _scaled(a.shape, a.size)
+    if code == op.ADD or code == op.SUB:
+        right = _scaled(b.shape, b.size) if code == op.SUB else b.size - (b.shape == _SUM)
+        return _SUM, 1 + a.size - (a.shape == _SUM) + right
+    if op.MUL <= code <= op.AQ:
+        right = b.size - (b.shape >= _PRODUCT) if code == op.MUL else _raised(b) + 4 * (code == op.AQ)
+        if code == op.DIV and a.shape == _NUMBER and a.offset == 1:
+            return _POWER, right
+        has_number = a.shape in (_SCALED, _NUMBER) or b.shape in (_SCALED, _NUMBER)
+        return _SCALED if has_number else _PRODUCT, 1 + a.size - (a.shape >= _PRODUCT) + right
+    if code in (op.SQRT, op.SQUARE, op.SQRT_ABS) or (code == op.POW and b.shape == _NUMBER):
+        return _POWER, _raised(a) + (code == op.SQRT_ABS)
+    if code == op.SIGMOID:
+        return _POWER, _scaled(a.shape, a.size) + 5
+    if code == BELL:
+        return _ATOM, a.size + 5
+    return _ATOM, 1 + a.size + (b.size if code <= op.POW else 0.0)
+
+
+@inner
+def estimate_sizes(work: Any, first_step: int) -> None:
+    """Give each step the `size` and `shape` of its formula, written out in full."""
+    for at in range(first_step, work.n_steps):
+        step = work.steps[at]
+        shape, size = _NUMBER, 1.0
+        if step.code != op.CONSTANT:
+            is_input = step.code == op.INPUT
+            shape, size = (_ATOM, 1.0) if is_input else _core(step.code, work.steps[step.a], work.steps[step.b])
+            if step.weight != 1 or (is_input and work.rescaled):
+                shape, size = _SCALED, _scaled(shape, size)
+            if step.offset != 0 or (is_input and work.rescaled and not work.neural):
+                shape, size = _SUM, size + (1 if shape == _SUM else 2)
+        step.shape, step.size = shape, size
+
+
+@inner
+def _formula_size(work: Any) -> float:
+    estimate_sizes(work, 0)
+    size = 0.0
+    for output in range(work.n_outputs):
+        root = work.steps[work.root_steps[work.outputs[output]]]
+        size += root.size if work.neural else _scaled(root.shape, root.size)
+    if work.neural:
+        return size
+    return work.n_targets * (size + 2 if size else 1.0) + (work.n_classes == 2)
+
+
+@inner
+def measure(work: Any, out: Any) -> None:
+    """Write the child's four sizes."""
+    child, size, features, depth = work.child, work.neural, 0, 0
+    for tree in range(child.n_trees):
+        if work.live[tree]:
+            size += child.roots[tree + 1] - child.roots[tree]
+            depth = max(depth, measure_depths(work, child, child.roots[tree]))
+    for at in range(work.n_steps):
+        if work.steps[at].code == op.INPUT:
+            work.stack[features], first = int(pointer(work.columns_of, 0)[work.steps[at].a]), 0
+            while work.stack[first] != work.stack[features]:
+                first += 1
+            features += first == features
+    out[SIZE], out[FORMULA_SIZE], out[FEATURES], out[DEPTH] = size, _formula_size(work), features, depth

@@ -1,0 +1,1 @@
+"""A formula as one graph: building, printing and computing it."""
