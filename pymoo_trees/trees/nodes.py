@@ -42,3 +42,4 @@ MAX_DEPTH = 64
 MAX_NODES = 16_384  # in one genome
 MAX_TREES = 128  # also the most classes or targets
 MAX_FUNCTIONS = 64
+MAX_BODY_SIZE = 64  # nodes in a primitive

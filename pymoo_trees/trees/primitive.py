@@ -12,11 +12,10 @@ from typing import Any
 from pymoo_trees.errors import InputError, check_integer
 from pymoo_trees.trees import algebra
 from pymoo_trees.trees.genome import Tree
-from pymoo_trees.trees.nodes import CODES, FUNCTION_ARITIES
+from pymoo_trees.trees.nodes import CODES, FUNCTION_ARITIES, MAX_BODY_SIZE
 from pymoo_trees.trees.parser import ALIASES, parse_formula
 
 MAX_ARITY = 4
-MAX_BODY_SIZE = 64
 
 
 @dataclass(frozen=True, init=False)
