@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from types import ModuleType
 from typing import Any
@@ -22,6 +23,14 @@ def estimator_state(state: dict[str, Any], defaults: dict[str, Any]) -> dict[str
     if isinstance(stored := state.get("_loss"), _StoredLoss):
         state["_loss"] = _likelihood(vars(stored), state["model_"].classes)
     return state
+
+
+def model_state(state: dict[str, Any]) -> dict[str, Any]:
+    if "_head" not in state:
+        from pymoo_trees.models.head import head_of
+
+        state["_head"] = head_of(*(state.pop(name) for name in ("outputs", "coefficients", "intercepts", "classes")))
+    return {"_form": None, "expected_error": math.nan, "description_length": math.nan} | state
 
 
 def _likelihood(stored: dict[str, Any], classes: Any) -> Any:

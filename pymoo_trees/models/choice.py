@@ -3,24 +3,36 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator
+from typing import Any, Protocol
 
 import numpy as np
 
 from pymoo_trees.errors import InputError, unknown
+from pymoo_trees.models.formula import Formula
 
-if TYPE_CHECKING:
-    from pymoo_trees.models.front import Front
-    from pymoo_trees.models.model import Model
+Rule = str | Callable[[Any], Any]
 
-Rule = str | Callable[["Front"], "Model"]
-
+OVERFLOW = 1e30  # the objectives of a candidate that overflowed
 # Errors below this share of the front's largest are rounding noise, so they tie and the smallest formula wins.
 EXACT_FIT = 1e-16
 
 
-def choose(front: Front, rule: Rule) -> Model:
+class Candidates(Protocol):
+    """What rules and pictures read of a `Front`."""
+
+    F: np.ndarray
+    ref_point: np.ndarray
+    objective_names: tuple[str, ...]
+
+    def __len__(self) -> int: ...
+    def __iter__(self) -> Iterator[Formula]: ...
+    def __getitem__(self, index: Any) -> Any: ...
+    def hypervolume(self, ref_point: Any = None) -> float: ...
+    def to_frame(self) -> Any: ...
+
+
+def choose(front: Candidates, rule: Rule) -> Any:
     check_rule(rule)
     if callable(rule):
         chosen = rule(front)
@@ -36,13 +48,13 @@ def check_rule(rule: object) -> None:
         raise unknown("rule", rule, RULES)
 
 
-def errors(front: Front) -> np.ndarray:
+def errors(front: Candidates) -> np.ndarray:
     """The models' errors or, where they have none, as in a simulation, their first objective."""
     values = np.array([model.objectives.get("error", model.error) for model in front], float)
     return front.F[:, 0] if np.isnan(values).any() else values
 
 
-def penalized(front: Front) -> np.ndarray:
+def penalized(front: Candidates) -> np.ndarray:
     values = errors(front)
     if not all(model.n_rows for model in front) or values.min() < 0:
         return values  # with no rows there is nothing to weigh size against
@@ -52,26 +64,26 @@ def penalized(front: Front) -> np.ndarray:
     return np.array([regression_cost(model, error) for model, error in zip(front, values, strict=True)])
 
 
-def regression_cost(model: Model, error: float) -> float:
+def regression_cost(model: Formula, error: float) -> float:
     """Like Akaike's criterion. A node inside a term costs more, since the search chose it from many."""
     return model.n_rows * math.log(error) + model.formula_size + 1.5 * (model.size - len(model.outputs))
 
 
-def classification_cost(model: Model, error: float) -> float:
+def classification_cost(model: Formula, error: float) -> float:
     """The error has a floor, or a model that already parts the classes would grow to become surer of itself."""
     if model.coefficients is not None:
         return math.log(error + 0.001) + model.size * 0.5 / model.n_rows
     return math.log(error + 0.1) + model.size * min(1 / 150, 10 / model.n_rows)
 
 
-def knee(front: Front) -> np.ndarray:
+def knee(front: Candidates) -> np.ndarray:
     """With each objective scaled to [0, 1], the least sum lies farthest below the line between the extremes."""
     spans = np.ptp(front.F, axis=0)
     sums = ((front.F - front.F.min(axis=0)) / np.where(spans > 0, spans, 1)).sum(axis=1)
     return np.where(sums <= sums.min() + 1e-12, errors(front), np.inf)
 
 
-def hypervolume(front: Front) -> np.ndarray:
+def hypervolume(front: Candidates) -> np.ndarray:
     """The volume that only this model dominates."""
     import moocore  # pymoo's own hypervolume library; pymoo does not wrap this function
 
@@ -80,18 +92,18 @@ def hypervolume(front: Front) -> np.ndarray:
     return -moocore.hv_contributions(front.F, ref=front.ref_point)
 
 
-def box(front: Front) -> np.ndarray:
+def box(front: Candidates) -> np.ndarray:
     """The whole volume between the model and the reference point."""
     return -np.prod(front.ref_point - front.F, axis=1)
 
 
-def validation(front: Front) -> np.ndarray:
+def validation(front: Candidates) -> np.ndarray:
     if any(model.validation_error is None for model in front):
         raise InputError("The rule 'validation' needs rows set aside. Fit an estimator with select='validation'.")
     return np.array([model.validation_error for model in front], float)
 
 
-RULES: dict[str, Callable[[Front], np.ndarray]] = {
+RULES: dict[str, Callable[[Candidates], np.ndarray]] = {
     "penalized": penalized,
     "error": errors,
     "knee": knee,

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pymoo_trees.errors import InputError
+from pymoo_trees.models.choice import OVERFLOW, Candidates
 from pymoo_trees.models.exports import html
-from pymoo_trees.models.front import OVERFLOW, Front
-from pymoo_trees.models.model import Model
+from pymoo_trees.models.formula import Formula
 from pymoo_trees.plots import fronts
 from pymoo_trees.plots.graph import draw_graph
 from pymoo_trees.plots.graph_layout import arrange
@@ -20,14 +20,12 @@ from pymoo_trees.plots.style import axes_or_new
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from pymoo_trees.models.choice import Rule
-
 _LARGEST_PICTURE = 60.0  # inches
 _LARGEST_OPEN_FORMULA = 40  # nodes; in a front's table, a longer formula is a click away
 _TABLE_STYLE = ".pt-front :is(th, td) { padding: 0 .6em; text-align: right; } .pt-front .pt-formula { margin: 0; }"
 
 
-def plot_model(model: Model, ax: Axes | None) -> Axes:
+def plot_model(model: Formula, ax: Axes | None) -> Axes:
     layout = arrange(model._graph())
     inches = np.array([layout.width, layout.height]) / 72
     if ax is None:
@@ -37,10 +35,10 @@ def plot_model(model: Model, ax: Axes | None) -> Axes:
 
 
 def plot_front(
-    front: Front,
+    front: Candidates,
     ax: Axes | None,
     *,
-    chosen: Model | Rule | None = None,
+    chosen: Formula | None = None,
     hypervolume: bool = False,
     ref_point: Any = None,
     others: Any = None,
@@ -53,7 +51,7 @@ def plot_front(
         others = others[(others < OVERFLOW).all(axis=1)]
     if getattr(ax, "name", "") == "3d" and len(names) != 3:
         raise InputError(f"3-D axes need three objectives, and this front has {len(names)}.")
-    at = None if chosen is None else position(front, chosen if isinstance(chosen, Model) else front.best(chosen))
+    at = None if chosen is None else position(front, chosen)
     if not hypervolume and ref_point is None:
         return fronts.draw_front(axes_or_new(ax), F, names, at, others)
     if len(names) != 2:
@@ -63,28 +61,28 @@ def plot_front(
     return fronts.draw_hypervolume(axes_or_new(ax), F, names, point, volume, at, others)
 
 
-def position(front: Front, model: Model) -> int:
-    if model not in front:
+def position(front: Candidates, model: Formula) -> int:
+    if model not in (models := list(front)):
         raise InputError("The chosen model is not a member of this front.")
-    return front.index(model)
+    return models.index(model)
 
 
-def formula_html(model: Model) -> str:
+def formula_html(model: Formula) -> str:
     return html.formula(model._expression, model.inputs, model._result_names)
 
 
-def drawing_svg(model: Model) -> str:
+def drawing_svg(model: Formula) -> str:
     return graph_svg(arrange(model._graph()))
 
 
-def model_html(model: Model) -> str:
+def model_html(model: Formula) -> str:
     facts = [f"size {model.size}", f"formula size {model.formula_size:,}"]
     facts += [] if np.isnan(model.error) else [f"error {model.error:.4g}"]
     drawing = f"<details><summary>{', '.join(facts)}; draw the trees</summary>{drawing_svg(model)}</details>"
     return f"<div><style>{html.STYLE}</style>{formula_html(model)}{drawing}</div>"
 
 
-def front_html(front: Front) -> str:
+def front_html(front: Candidates) -> str:
     frame = front.to_frame().drop(columns="formula")
     head = "".join(f"<th>{escape(name)}</th>" for name in frame)
     rows = [f'<tr><th></th>{head}<th style="text-align: left">formula</th></tr>']
@@ -97,12 +95,12 @@ def front_html(front: Front) -> str:
     return f"<div><style>{html.STYLE}{_TABLE_STYLE}</style><table class='pt-front'>{''.join(rows)}</table></div>"
 
 
-def summary(model: Model) -> str:
+def summary(model: Formula) -> str:
     """One line for a table: the formula or, where there are several, the columns that they use."""
     return inputs_used(model) if "\n" in (text := str(model)) else text
 
 
-def inputs_used(model: Model) -> str:
+def inputs_used(model: Formula) -> str:
     names = model.features
     more = f" and {len(names) - 8} more" if len(names) > 8 else ""
     return f"uses {', '.join(names[:8])}{more}" if names else "constant"

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pymoo_trees.errors import InputError
-from pymoo_trees.models.choice import Rule, choose
+from pymoo_trees.models.choice import OVERFLOW, Rule, choose
 from pymoo_trees.models.exports import latex
 from pymoo_trees.models.exports.text import MAX_WRITTEN_SIZE
 from pymoo_trees.models.model import Model
+from pymoo_trees.models.storage import json_files
 
 if TYPE_CHECKING:
     import pandas as pd
 
-OVERFLOW = 1e30  # the objectives of a candidate that overflowed
 REFERENCE_MARGIN = 0.1
 
 
@@ -93,13 +93,13 @@ class Front(Sequence[Model]):
         """Draw the front with Matplotlib."""
         from pymoo_trees.models.display import plot_front
 
+        if (chosen := options.get("chosen")) is not None and not isinstance(chosen, Model):
+            options["chosen"] = self.best(chosen)
         return plot_front(self, ax, **options)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a JSON file that `pymoo_trees.load` reads."""
-        from pymoo_trees.models.storage.documents import save
-
-        save(self, path)
+        json_files.save(self, path)
 
     def __getitem__(self, index: Any) -> Any:
         return self._models[index]

@@ -7,26 +7,27 @@ import os
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from pymoo_trees.errors import InputError, check_integer
+from pymoo_trees import legacy
+from pymoo_trees.errors import InputError
 from pymoo_trees.models.columns import distinct
-from pymoo_trees.models.exports import latex, source, text
+from pymoo_trees.models.exports import drawing, latex, source, text
 from pymoo_trees.models.expression.dag import Expression
-from pymoo_trees.models.expression.folding import Record, Result, depth_of, fold, trees_in_use
+from pymoo_trees.models.expression.folding import fold
 from pymoo_trees.models.expression.programs import ColumnProgram, float_function
+from pymoo_trees.models.form import Form
+from pymoo_trees.models.formula import Formula, checked_digits
+from pymoo_trees.models.head import Softmax, head_of
 from pymoo_trees.models.inputs import Inputs
+from pymoo_trees.models.storage import json_files
 from pymoo_trees.trees.genome import Genome
-from pymoo_trees.trees.nodes import LINEAR_NEURON, PRIMITIVE
 from pymoo_trees.trees.primitive import Primitive
 
-if TYPE_CHECKING:
-    from pymoo_trees.plots.graph_data import Graph
 
-
-class Model:
+class Model(Formula):
     """One formula, or one for each target or class. It holds no training data, and every export equals `predict`.
 
     Result k is ``intercepts[k]`` plus the `outputs` trees weighted by ``coefficients[:, k]`` or, with no coefficients,
@@ -50,35 +51,20 @@ class Model:
         objectives: dict[str, float] | None = None,
         predictions: Callable[[], np.ndarray] | None = None,
     ) -> None:
-        self.genome, self.inputs, self.primitives = genome, inputs, primitives
-        self.outputs = tuple(map(int, outputs))
-        self.coefficients, self.intercepts = coefficients, intercepts
-        self.targets, self.classes = targets, None if classes is None else np.asarray(classes)
+        super().__init__(genome, head_of(outputs, coefficients, intercepts, classes), inputs, targets, primitives)
         self.error, self.train_error, self.n_rows = error, train_error, n_rows
-        self.validation_error: float | None = None
         self.objectives = {} if objectives is None else objectives
         self.predictions = predictions
 
-    @cached_property
-    def size(self) -> int:
-        """Nodes in use, each shared tree counted once. A neural tree's root counts too."""
-        return sum(map(len, self._trees.values())) + self._is_neural
+    @classmethod
+    def _of(cls, formula: Formula) -> Model:
+        model = cls.__new__(cls)
+        vars(model).update(vars(formula), predictions=None)
+        return model
 
-    @property
-    def formula_size(self) -> int:
-        """Nodes of `to_sympy()` written out in full."""
-        return self._expression.size
-
-    @property
-    def depth(self) -> int:
-        """Edges on the longest path of the deepest tree in use."""
-        return max(map(depth_of, self._trees.values()), default=0)
-
-    @property
-    def features(self) -> list[str]:
-        """The columns that the formula needs."""
-        used = {self.inputs.column_of[index] for index in self._expression.inputs}
-        return [self.inputs.columns[at] for at in sorted(used)]
+    @classmethod
+    def _of_form(cls, form: Form, targets: Sequence[str]) -> Model:
+        return cls._of(Formula(*form.as_trees(), form.inputs, targets, form=form))
 
     @property
     def train_predictions(self) -> np.ndarray:
@@ -89,18 +75,13 @@ class Model:
 
     def predict(self, X: Any) -> np.ndarray:
         """A value or a class for each row; with several targets, a column for each."""
-        results = self._checked(self._program(self.inputs, X))
-        if self.classes is not None:
-            return self.classes[results.argmax(axis=1)]
-        return results[:, 0] if results.shape[1] == 1 else results
+        return self._head.predictions(self._checked(self._program(self.inputs, X)))
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The softmax of the scores, with a column for each of `classes`."""
-        if self.classes is None:
+        if not isinstance(self._head, Softmax):
             raise InputError("Only a classifier has probabilities. Use predict(X).")
-        scores = self._checked(self._program(self.inputs, X)).clip(-1e300, 1e300)
-        odds = np.exp(scores - scores.max(axis=1, keepdims=True))
-        return odds / odds.sum(axis=1, keepdims=True)
+        return self._head.probabilities(self._checked(self._program(self.inputs, X)))
 
     def transform(self, X: Any) -> np.ndarray:
         """The constructed features: a column for each output tree."""
@@ -142,17 +123,9 @@ class Model:
 
         return symbolic.steps(self._expression, self.inputs, self._result_names)
 
-    def to_text(self, digits: int | None = None) -> str:
-        """The formula as plain text, at full precision or rounded to `digits`. Several results take a line each."""
-        if self.formula_size > text.MAX_WRITTEN_SIZE:
-            raise InputError(text.TOO_LONG)
-        results = text.formula_texts(self._expression, self.inputs, _digits(digits))
-        lines = (f"{text.one_line(name)} = {result}" for name, result in zip(self._result_names, results, strict=True))
-        return results[0] if len(results) == 1 else "\n".join(lines)
-
     def to_latex(self, digits: int | None = None) -> str:
         """The formula for LaTeX's math mode, at full precision or rounded to `digits`."""
-        return latex.formula(self._expression, self.inputs, self._result_names, _digits(digits))
+        return latex.formula(self._expression, self.inputs, self._result_names, checked_digits(digits))
 
     def to_python(self, name: str = "predict") -> str:
         """A Python module that needs only NumPy. Its function takes the columns in `features`."""
@@ -164,8 +137,6 @@ class Model:
 
     def to_dot(self) -> str:
         """The trees as Graphviz source."""
-        from pymoo_trees.models.exports import drawing
-
         return drawing.dot(self._graph(), boxed=not self._is_neural)
 
     def plot(self, ax: Any = None) -> Any:
@@ -176,12 +147,7 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a JSON file that `pymoo_trees.load` reads."""
-        from pymoo_trees.models.storage.documents import save
-
-        save(self, path)
-
-    def __str__(self) -> str:
-        return f"<{text.TOO_LONG}>" if self.formula_size > text.MAX_WRITTEN_SIZE else self.to_text(digits=4)
+        json_files.save(self, path)
 
     def __repr__(self) -> str:
         formula = str(self).replace("\n", "; ")
@@ -201,28 +167,8 @@ class Model:
         kept = {name: value for name, value in vars(self).items() if not hasattr(type(self), name)}
         return {**kept, "predictions": None}
 
-    def _graph(self) -> Graph:
-        from pymoo_trees.models.exports import drawing
-
-        names = self._result_names if self._labels is None else map(str, self._labels)
-        results = zip(names, self._results, strict=True)
-        return drawing.graph(self._trees, results, self.inputs.names, self.primitives, self.classes is not None)
-
-    @cached_property
-    def _trees(self) -> dict[int, list[Record]]:
-        return trees_in_use(self.genome, self.outputs)
-
-    @cached_property
-    def _results(self) -> list[Result]:
-        if self.coefficients is None:
-            return [([(1.0, tree)], 0.0) for tree in self.outputs]
-        intercepts = np.asarray(self.intercepts, float).reshape(-1).tolist()
-        weights = np.asarray(self.coefficients, float).reshape(len(self.outputs), len(intercepts)).T.tolist()
-        return [(list(zip(row, self.outputs, strict=True)), b) for row, b in zip(weights, intercepts, strict=True)]
-
-    @cached_property
-    def _expression(self) -> Expression:
-        return fold(self._trees, self._results, self.inputs, self.primitives)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(legacy.model_state(state))
 
     @cached_property
     def _output_trees(self) -> Expression:
@@ -232,24 +178,6 @@ class Model:
     def _program(self) -> ColumnProgram:
         return ColumnProgram(self._expression)
 
-    @property
-    def _is_neural(self) -> bool:
-        if self.coefficients is not None:
-            return False
-        roots = (tree[0][0] for tree in self._trees.values())
-        return self.classes is not None or any(LINEAR_NEURON <= op < PRIMITIVE for op in roots)
-
-    @property
-    def _labels(self) -> list[Any] | None:
-        return None if self.classes is None else self.classes.tolist()
-
-    @property
-    def _result_names(self) -> list[str]:
-        if self._labels is not None:
-            return [f"score[{label}]" for label in self._labels]
-        count = len(self._results)
-        return distinct(map(str, self.targets)) if len(self.targets) == count else [f"y{at}" for at in range(count)]
-
     @staticmethod
     def _checked(results: np.ndarray) -> np.ndarray:
         if bad := np.count_nonzero(~np.isfinite(results).all(axis=1)):
@@ -258,9 +186,3 @@ class Model:
             )
             warnings.warn(message, RuntimeWarning, stacklevel=3)
         return results
-
-
-def _digits(digits: int | None) -> int | None:
-    if digits is not None:
-        check_integer("digits", digits, 1)
-    return digits

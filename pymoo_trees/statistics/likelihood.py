@@ -52,9 +52,7 @@ class Likelihood:
         if losses.ndim and len(losses) == n_rows:
             return float(np.average(losses.reshape(n_rows, -1).mean(axis=1), weights=weights))
         if losses.size != 1:
-            raise InputError(
-                f"A loss must return one number, or one for each of {n_rows} rows, not {losses.shape}."
-            )
+            raise InputError(f"A loss must return one number, or one for each of {n_rows} rows, not {losses.shape}.")
         if weights is not None:
             raise InputError("With sample weights, a loss must return a number for each row, to be weighted.")
         return losses.item()

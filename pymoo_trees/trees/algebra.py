@@ -49,9 +49,9 @@ def total(added: Sequence[Tree], subtracted: Sequence[Tree] = ()) -> Tree:
         [replace(term, offset=0.0) for term in terms if term.name != "constant"] for terms in (added, subtracted)
     )
     if plus and minus:
-        return affine(Tree("sub", (_balanced("add", plus), _balanced("add", minus))), addend=addend)
+        return affine(Tree("sub", (balanced("add", plus), balanced("add", minus))), addend=addend)
     if plus or minus:
-        return affine(_balanced("add", plus or minus), 1.0 if plus else -1.0, addend)
+        return affine(balanced("add", plus or minus), 1.0 if plus else -1.0, addend)
     return constant(addend)
 
 
@@ -59,10 +59,10 @@ def product(factors: Sequence[Tree], divisors: Sequence[Tree] = ()) -> Tree:
     (top, above), (bottom, below) = _split_factors(factors), _split_factors(divisors)
     factor = _fold("div", [top, bottom])
     if above and below:
-        return affine(Tree("div", (_balanced("mul", above), _balanced("mul", below))), factor)
+        return affine(Tree("div", (balanced("mul", above), balanced("mul", below))), factor)
     if above:
-        return affine(_balanced("mul", above), factor)
-    return Tree("div", (constant(factor), _balanced("mul", below))) if below else constant(factor)
+        return affine(balanced("mul", above), factor)
+    return Tree("div", (constant(factor), balanced("mul", below))) if below else constant(factor)
 
 
 def power(base: Tree, exponent: Tree) -> Tree:
@@ -81,7 +81,7 @@ def call(name: str, arguments: Sequence[Tree]) -> Tree:
     """A built-in function of its arguments. `max` and `min` take any number."""
     if all(argument.name == "constant" for argument in arguments):
         return constant(_fold(name, [argument.offset for argument in arguments]))
-    return _balanced(name, arguments) if name in ("max", "min") else Tree(name, tuple(arguments))
+    return balanced(name, arguments) if name in ("max", "min") else Tree(name, tuple(arguments))
 
 
 def value_of(tree: Tree, inputs: Sequence[float]) -> float:
@@ -106,11 +106,11 @@ def _split_factors(factors: Sequence[Tree]) -> tuple[float, list[Tree]]:
     return _finite(number), rest
 
 
-def _balanced(name: str, operands: Sequence[Tree]) -> Tree:
+def balanced(name: str, operands: Sequence[Tree]) -> Tree:
     if len(operands) == 1:
         return operands[0]
     half = (len(operands) + 1) // 2
-    return Tree(name, (_balanced(name, operands[:half]), _balanced(name, operands[half:])))
+    return Tree(name, (balanced(name, operands[:half]), balanced(name, operands[half:])))
 
 
 def _fold(name: str, values: Sequence[float]) -> float:

@@ -7,15 +7,12 @@ import math
 import re
 import unicodedata
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import NamedTuple, Protocol
 
 from pymoo_trees.errors import InputError, unknown
 from pymoo_trees.trees import algebra
 from pymoo_trees.trees.genome import Tree
 from pymoo_trees.trees.nodes import FUNCTION_ARITIES, MAX_DEPTH
-
-if TYPE_CHECKING:
-    from pymoo_trees.trees.primitive import Primitive
 
 MAX_LENGTH = 20_000
 MAX_OPERANDS = 1_000
@@ -27,7 +24,7 @@ _TOKEN = re.compile(
     r"""
       `(?P<quoted>(?:[^`]|``)*+)`
     | (?P<number>(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?)
-    | (?P<sign>\*\*|[-+*/(),^−×·÷])
+    | (?P<sign>\*\*|[-+*/(),^−×·÷\[\]])
     | (?P<name>(?:[\w.]|[^\x00-\x7f\s−×·÷])++)
     | (?P<other>\S)
     """,
@@ -35,8 +32,48 @@ _TOKEN = re.compile(
 )
 
 
-def parse_formula(text: str, names: Sequence[str], primitives: Sequence[Primitive] = ()) -> Tree:
+class Function(Protocol):
+    """What the parser needs of a `Primitive`."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def arity(self) -> int: ...
+    @property
+    def body(self) -> Tree: ...
+
+
+class OpenFormula(NamedTuple):
+    """A formula with parts left to find.
+
+    In `tree`, the inputs after the named ones are the `constants`, each with the column by whose level it varies, if
+    any. Module j is the unknown function j of `functions`, which come with the inputs that they read.
+    """
+
+    tree: Tree
+    constants: list[tuple[str, str | None]]
+    functions: list[tuple[str, tuple[str, ...]]]
+
+
+def parse_formula(text: str, names: Sequence[str], primitives: Sequence[Function] = ()) -> Tree:
     """The tree of a formula in the inputs called `names`. A name with spaces or signs goes in backticks."""
+    return _Builder(text, names, primitives).tree()
+
+
+def parse_open_formula(
+    text: str, names: Sequence[str], primitives: Sequence[Function] = (), with_functions: bool = False
+) -> OpenFormula:
+    """As `parse_formula`, but other names are constants to fit and, `with_functions`, functions to search for."""
+    builder = _OpenBuilder(text, names, primitives)
+    builder.constants, builder.functions, builder.with_functions = {}, {}, with_functions
+    return OpenFormula(builder.tree(), list(builder.constants.items()), list(builder.functions.items()))
+
+
+def one_line(text: object) -> str:
+    return "".join(character if character.isprintable() else " " for character in str(text))
+
+
+def _syntax(text: str) -> tuple[ast.expr, dict[str, str]]:
     if not isinstance(text, str):
         raise InputError(
             f"A formula must be text, such as '2*x0 + sin(x1)', not {type(text).__name__}. "
@@ -46,15 +83,11 @@ def parse_formula(text: str, names: Sequence[str], primitives: Sequence[Primitiv
         raise InputError(f"The formula has {len(text):,} characters; the limit is {MAX_LENGTH:,}.")
     source, words = _to_python(text)
     try:
-        syntax = ast.parse(source, mode="eval").body
+        return ast.parse(source, mode="eval").body, words
     except (RecursionError, MemoryError):  # how Python's parser reports its own limit of depth
         raise _too_deep() from None
     except SyntaxError:
         raise _unreadable(text) from None
-    tree = _Builder(text, words, names, primitives).build(syntax, 0)
-    if tree.depth > MAX_DEPTH:
-        raise _too_deep()
-    return tree
 
 
 def _to_python(text: str) -> tuple[str, dict[str, str]]:
@@ -71,7 +104,7 @@ def _to_python(text: str) -> tuple[str, dict[str, str]]:
             )
         if match.lastgroup == "sign":
             tokens.append(_SIGNS.get(token, token))
-            brackets += (token == "(") - (token == ")")
+            brackets += (token in "([") - (token in ")]")
             if brackets > MAX_DEPTH:
                 raise _too_deep()
             continue
@@ -91,11 +124,17 @@ def _to_python(text: str) -> tuple[str, dict[str, str]]:
 class _Builder:
     """Turns the allowed syntax nodes into a tree, and refuses all others."""
 
-    def __init__(self, text: str, words: dict[str, str], names: Sequence[str], primitives: Sequence[Primitive]) -> None:
-        self.text, self.words, self.primitives = text, words, primitives
+    def __init__(self, text: str, names: Sequence[str], primitives: Sequence[Function]) -> None:
+        self.text, self.primitives = text, primitives
+        self.syntax, self.words = _syntax(text)
         self.inputs = {name: index for index, name in enumerate(names)}
-        # An accent can be stored in two ways that look the same.
-        self.composed = {unicodedata.normalize("NFC", name): index for name, index in self.inputs.items()}
+        self.printed = {_as_printed(name): index for name, index in self.inputs.items()}
+
+    def tree(self) -> Tree:
+        tree = self.build(self.syntax, 0)
+        if tree.depth > MAX_DEPTH:
+            raise _too_deep()
+        return tree
 
     def build(self, node: ast.expr, depth: int) -> Tree:
         if depth > 2 * MAX_DEPTH:
@@ -119,16 +158,20 @@ class _Builder:
 
     def _chain(self, node: ast.expr, direct: type, inverse: type, depth: int) -> tuple[list[Tree], list[Tree]]:
         """The operands of ``a + b - c + ...``, gathered in a loop since Python nests such a chain to the left."""
-        sides: tuple[list[Tree], list[Tree]] = [], []
+        operands = []
         while isinstance(node, ast.BinOp) and isinstance(node.op, (direct, inverse)):
-            sides[isinstance(node.op, inverse)].append(self.build(node.right, depth + 1))
+            operands.append((node.right, isinstance(node.op, inverse)))
             node = node.left
-        sides[0].append(self.build(node, depth + 1))
-        return sides[0][::-1], sides[1][::-1]
+        sides: tuple[list[Tree], list[Tree]] = [], []
+        for operand, is_inverse in [(node, False), *reversed(operands)]:
+            sides[is_inverse].append(self.build(operand, depth + 1))
+        return sides
+
+    def _index(self, name: str) -> int | None:
+        return self.inputs.get(name, self.printed.get(_as_printed(name)))
 
     def _leaf(self, name: str) -> Tree:
-        index = self.inputs.get(name, self.composed.get(unicodedata.normalize("NFC", name)))
-        if index is not None:
+        if (index := self._index(name)) is not None:
             return Tree("input", index=index)
         if name in _CONSTANTS:
             return algebra.constant(_CONSTANTS[name])
@@ -141,7 +184,7 @@ class _Builder:
         if name not in arities:
             if name == "fill" and [type(part) for part in syntax[:1]] == [ast.Name] and len(syntax) == 2:
                 return self.build(syntax[0], depth)  # how a column with gaps is printed; the inputs fill them
-            raise self._unknown("function", name, list(arities), "A primitive must be among the space's functions.")
+            return self._unknown_function(name, syntax, list(arities))
         if len(syntax) != arities[name] and not (name in ("max", "min") and len(syntax) > 2):
             noun = "argument" if arities[name] == 1 else "arguments"
             raise InputError(f"{name} takes {arities[name]} {noun}, not {len(syntax)}.")
@@ -152,10 +195,54 @@ class _Builder:
             return algebra.constant(algebra.value_of(self.primitives[own[name]].body, [a.offset for a in arguments]))
         return Tree("primitive", tuple(arguments), own[name])
 
+    def _unknown_function(self, name: str, syntax: Sequence[ast.expr], known: list[str]) -> Tree:
+        raise self._unknown("function", name, known, "A primitive must be among the space's functions.")
+
     def _unknown(self, kind: str, name: str, choices: list[str], hint: str) -> InputError:
         meant = [column for column in self.inputs if column.startswith(name) and not column.isidentifier()]
         hint = f"Put an awkward name in backticks: `{meant[0]}`." if meant else hint
         return InputError(f"{unknown(kind, name, choices)} {hint}")
+
+
+class _OpenBuilder(_Builder):
+    constants: dict[str, str | None]
+    functions: dict[str, tuple[str, ...]]
+    with_functions: bool
+
+    def build(self, node: ast.expr, depth: int) -> Tree:
+        match node:
+            case ast.Subscript(value=ast.Name(id=word), slice=ast.Name(id=column)):
+                return self._constant(self.words[word], self.words[column])
+            case ast.BinOp(op=ast.Pow(), left=ast.Name(id=word)) if self.words[word] == "e" and "e" not in self.inputs:
+                return algebra.call("exp", [self.build(node.right, depth + 1)])
+        return super().build(node, depth)
+
+    def _leaf(self, name: str) -> Tree:
+        # After a, b, c and d, an e is one more constant. Only a power's base is Euler's number.
+        is_known = self._index(name) is not None or (name in _CONSTANTS and name != "e")
+        return super()._leaf(name) if is_known else self._constant(name, None)
+
+    def _constant(self, name: str, column: str | None) -> Tree:
+        if self._index(name) is not None:
+            raise InputError(f"{name!r} is a column, so it cannot be a constant for each level of {column!r}.")
+        if self.constants.setdefault(name, column) != column:
+            raise InputError(f"Write the constant {name} in the same way each time, with the same [column] or none.")
+        return Tree("input", index=len(self.inputs) + list(self.constants).index(name))
+
+    def _unknown_function(self, name: str, syntax: Sequence[ast.expr], known: list[str]) -> Tree:
+        if not self.with_functions:
+            return super()._unknown_function(name, syntax, known)
+        arguments = tuple(self.words[part.id] for part in syntax if isinstance(part, ast.Name))
+        if not arguments or len(arguments) < len(syntax):
+            raise InputError(f"The arguments of the unknown function {name} must be columns, as in {name}(x0, x1).")
+        if self.functions.setdefault(name, arguments) != arguments:
+            raise InputError(f"The unknown function {name} must have the same arguments each time.")
+        return Tree("module", index=list(self.functions).index(name))
+
+
+def _as_printed(name: str) -> str:
+    """An accent can be stored in two ways that look the same, and a line break in a name is printed as a space."""
+    return unicodedata.normalize("NFC", one_line(name))
 
 
 def _too_deep() -> InputError:

@@ -77,7 +77,7 @@ def test_names_stay_distinct_and_plain(tmp_path):
     assert model.to_sympy().free_symbols == set(map(sympy.Symbol, AWKWARD))
     assert not {symbol.name for symbol, _ in model.to_steps()} & set(AWKWARD)
     commands = set(re.findall(r"\\([a-zA-Z]+)", model.to_latex()))
-    assert commands == {"sin", "left", "right", "mathrm", "text", "backslash"}
+    assert commands == {"sin", "left", "right", "mathrm", "text", "backslash", "gamma", "pi", "lambda"}
     assert not re.search(r"(?<!\\)[$%&#]", model.to_latex())
 
 
@@ -215,3 +215,46 @@ def test_the_function_can_be_named(tmp_path):
     assert function(ctypes.c_double(3)) == 3
     with pytest.raises(pt.InputError, match="one word"):
         model.to_python("a(): pass")
+
+
+@pytest.mark.parametrize("name", ["np", "float", "object", "COLUMNS", "lambda", "_is"])
+def test_a_name_that_the_python_program_needs_is_refused(name):
+    with pytest.raises(pt.InputError, match="cannot be called"):
+        model_of("x + y").to_python(name)
+
+
+@pytest.mark.parametrize("name", ["double", "pow", "sinf", "strcmp", "main", "NAN", "y1", "size_t"])
+def test_a_name_that_c_has_is_refused(name):
+    with pytest.raises(pt.InputError, match="cannot be called"):
+        model_of("x + y").to_c(name)
+
+
+@pytest.mark.parametrize("name", ["x", "x_y", "t1", "out", "scores", "k", "results", "strength", "cost"])
+def test_a_function_may_be_named_like_one_of_its_variables(name, tmp_path):
+    model, program = model_of("max(x, y)", "y", outputs=[0, 1], classes=["a", "b"]), {}
+    exec(model.to_python(name), program)
+    assert program[name](1.0, 2.0) == "a"
+    assert getattr(compiled(model.to_c(name), tmp_path), name)(ctypes.c_double(1), ctypes.c_double(2)) == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "latex"),
+    [("alpha", r"\alpha"), ("Omega", r"\Omega"), ("μ", r"\mu"), ("theta0", r"\theta_{0}"), ("Beta", r"\mathrm{Beta}")],
+)
+def test_greek_names_are_greek_letters_in_latex(name, latex):
+    assert model_of(leaf(0), inputs=Inputs.named([name])).to_latex() == latex
+
+
+@pytest.mark.parametrize("names", [["mass\n(kg)"], ["mass\xa0kg"], ["a\tb", "a b"], ["a\rb", "a\nb"]])
+def test_a_printed_formula_parses_back_whatever_the_names(names):
+    inputs = Inputs.named(names)
+    assert model_of(model_of(leaf(0), inputs=inputs).to_text(), inputs=inputs).features == names[:1]
+
+
+def test_a_formula_with_a_filled_gap_survives_as_sympy_text():
+    table = pd.DataFrame({"a": [1.0, np.nan, 4.0], "b": [1.0, 2.0, 3.0]})
+    model = model_of("2*a + 3*b", inputs=Inputs.fit(table))
+    parsed = sympy.sympify(str(model.to_sympy()))
+    for formula in parsed, model.to_sympy():
+        assert [float(formula.subs({"a": a, "b": b})) for a, b in table.to_numpy()] == [5, 11, 17]
+        np.testing.assert_array_equal(sympy.lambdify("a, b", formula)(table.a, table.b), [5, 11, 17])

@@ -14,7 +14,8 @@ from scipy.stats import norm
 
 import pymoo_trees as pt
 from pymoo_trees.files import write_text
-from pymoo_trees.models.storage.documents import MAX_BYTES, from_document, to_document
+from pymoo_trees.models.storage.documents import from_document
+from pymoo_trees.models.storage.json_files import MAX_BYTES, to_document
 from pymoo_trees.trees.nodes import NAMES
 
 MODEL, FRONT = (Path(__file__).parent / "samples" / f"{kind}-v1.json" for kind in ("model", "front"))
@@ -40,7 +41,10 @@ def test_the_version_1_front():
 @pytest.mark.parametrize("sample", [MODEL, FRONT])
 def test_saving_what_was_loaded_changes_nothing(sample, tmp_path):
     pt.load(sample).save(tmp_path / "again.json")
-    assert (tmp_path / "again.json").read_text() == sample.read_text()
+    again, stored = (json.loads(path.read_text()) for path in (tmp_path / "again.json", sample))
+    for model in stored["models"]:
+        model.update(expected_error="nan", description_length="nan")
+    assert again == stored | {"version": 2}
 
 
 def test_every_digit_comes_back(tmp_path):
@@ -80,7 +84,7 @@ def changed(**fields):
 
 LEAF = {"op": "input", "index": 0}
 BAD_FILES = {
-    "newer version": MODEL.read_text().replace('"version": 1', '"version": 2'),
+    "newer version": MODEL.read_text().replace('"version": 1', '"version": 3'),
     "not valid JSON": "a,b\n1,2\n",
     "not a pymoo-trees model": "{}",
     "nested too deeply": "[" * 100_000,

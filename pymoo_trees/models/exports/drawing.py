@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from pymoo_trees.models.exports.text import one_line, rounded
+from pymoo_trees.models.exports.text import rounded
 from pymoo_trees.models.expression.folding import Record, Result
 from pymoo_trees.plots.graph_data import Graph, GraphNode
 from pymoo_trees.trees import nodes
+from pymoo_trees.trees.parser import one_line
 from pymoo_trees.trees.primitive import Primitive
 
 DIGITS = 3

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from html import escape
 
-from pymoo_trees.models.exports.text import MAX_WRITTEN_SIZE, TOO_LONG, TextPrinter, one_line, rounded
+from pymoo_trees.models.exports.text import MAX_WRITTEN_SIZE, TOO_LONG, TextPrinter, rounded
 from pymoo_trees.models.expression.dag import Expression
 from pymoo_trees.models.expression.printing import ATOM, POWER, PRODUCT, Text
 from pymoo_trees.models.inputs import Inputs
+from pymoo_trees.trees.parser import one_line
 
 # What is "flat" shows only where the style sheet is stripped, and keeps the formula right there.
 STYLE = """

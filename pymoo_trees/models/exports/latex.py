@@ -6,10 +6,11 @@ import re
 from collections.abc import Iterable, Sequence
 
 from pymoo_trees.errors import InputError
-from pymoo_trees.models.exports.text import MAX_WRITTEN_SIZE, TOO_LONG, TextPrinter, one_line, rounded
+from pymoo_trees.models.exports.text import MAX_WRITTEN_SIZE, TOO_LONG, TextPrinter, rounded
 from pymoo_trees.models.expression.dag import Expression
 from pymoo_trees.models.expression.printing import ATOM, POWER, PRODUCT, Text
 from pymoo_trees.models.inputs import Inputs
+from pymoo_trees.trees.parser import one_line
 
 _ESCAPES = {
     **{character: "\\" + character for character in "#$%&_{} "},
@@ -23,6 +24,11 @@ _ESCAPES = {
         "'": r"\text{'}",
     },
 }
+_SMALL = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon phi chi psi"
+_CAPITAL = "Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"  # LaTeX has no command for the others
+_NAMES = [*_SMALL.split(), "omega", *_CAPITAL.split()]
+_LETTERS = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ"
+_GREEK = {key: f"\\{name}" for name, letter in zip(_NAMES, _LETTERS, strict=True) for key in (name, letter)}
 
 
 class _LatexPrinter(TextPrinter):
@@ -87,7 +93,11 @@ def number(value: float, digits: int | None) -> str:
 
 def symbol(name: str) -> str:
     """A user's name as text that LaTeX cannot take for a command."""
-    if found := re.fullmatch(r"([A-Za-z])([0-9]*)", name):
-        return f"{found[1]}_{{{found[2]}}}" if found[2] else name
+    found = re.fullmatch(r"([A-Za-z]+|[^\x00-\x7f])(?:([0-9]+)|_([A-Za-z0-9]+))?", name)
+    if found and (found[1] in _GREEK or (len(found[1]) == 1 and found[1].isascii() and not found[3])):
+        letter, subscript = _GREEK.get(found[1], found[1]), found[2] or found[3]
+        if not subscript:
+            return letter
+        return f"{letter}_{{{subscript if subscript.isdigit() else symbol(subscript)}}}"
     escaped = "".join(_ESCAPES.get(character, character) for character in one_line(name))
     return r"\mathrm{" + re.sub(r"[^\x00-\x7f]+", r"\\text{\g<0>}", escaped) + "}"

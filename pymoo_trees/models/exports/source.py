@@ -17,6 +17,24 @@ from pymoo_trees.models.inputs import Inputs
 
 LARGEST_LINE = 40
 
+_PARTS = ("scores", "proba", "columns", "targets", "classes", "max", "min")  # each follows the function's name and _
+_PYTHON_NAMES = re.compile(
+    "|".join([*keyword.kwlist, "np|float|object|str|isinstance|COLUMNS|TARGETS|CLASSES|_is|__.*"])
+)
+_C_NAMES = re.compile(
+    # Keywords, up to C23; what math.h and string.h may declare; and the program's own variables.
+    "auto|break|case|char|const|continue|default|do|double|else|enum|extern|float|for|goto|if|inline|int|long|register"
+    "|restrict|return|short|signed|sizeof|static|struct|switch|typedef|union|unsigned|void|volatile|while|alignas"
+    "|alignof|asm|bool|constexpr|false|nullptr|static_assert|thread_local|true|typeof|typeof_unqual|main|linux|unix"
+    "|(a?(sin|cos|tan)(h|pi)?|atan2|exp(2|10|m1)?|log(2|10|1p|b)?|ilogb|frexp|ldexp|modf|scalbl?n?|cbrt|fabs|hypot|pow"
+    "|sqrt|erfc?|[lt]?gamma|ceil|floor|nearbyint|l{0,2}(rint|round)|trunc|fmod|remainder|remquo|copysign|nan|drem"
+    "|next(after|toward)|fdim|fmax|fmin|fma|finite|significand|[jy][01n]|isnan|isinf|ffsl?)[fl]?"
+    "|fpclassify|signbit|signgam|is(finite|normal|unordered|(greater|less)(equal)?|lessgreater)|r?index|b(copy|zero|cmp)"
+    "|(str|stp)n?(cpy|cat|cmp|casecmp|len|dup)|str(r?chr|c?spn|pbrk|str|tok|coll|xfrm|error|sep|signal)(_[lr])?"
+    "|mem(c?cpy|move|cmp|chr|set)|NAN|INFINITY|NULL|HUGE_VAL[FL]?|(FP|MATH|M)_[A-Z0-9_]+|math_errhandling"
+    "|(size|float|double|locale)_t|_[_A-Z].*"
+)
+
 _PYTHON_INDICATOR = """
 def _is(cells, category):
     def matches(cell):
@@ -83,14 +101,17 @@ class _CPrinter(Printer):
 class _Signature:
     """The identifiers for the columns that an expression uses, and for their indicators."""
 
-    def __init__(self, expression: Expression, inputs: Inputs, name: str) -> None:
-        if not (isinstance(name, str) and name.isascii() and name.isidentifier()) or keyword.iskeyword(name):
+    def __init__(self, expression: Expression, inputs: Inputs, name: str, reserved: re.Pattern[str]) -> None:
+        if not (isinstance(name, str) and name.isascii() and name.isidentifier()):
             raise InputError(f"The function's name must be one word of ASCII letters, digits and _, not {name!r}.")
+        if reserved.fullmatch(name):
+            raise InputError(f"The function cannot be called {name!r}, a name that the language or the program uses.")
         columns = sorted({inputs.column_of[index] for index in expression.inputs})
         indicators = [index for index in expression.inputs if inputs.category_of[index] is not None]
         self.columns = [inputs.schema[at] for at in columns]
         texts = [*(column.name for column in self.columns), *(inputs.names[index] for index in indicators)]
-        identifiers = distinct(map(_identifier, texts), "_")
+        own = [name, *(f"{name}_{part}" for part in _PARTS)]
+        identifiers = distinct([*own, *map(_identifier, texts)], "_")[len(own) :]
         self.arguments = identifiers[: len(columns)]
         argument_of = dict(zip(columns, self.arguments, strict=True))
         self.variables = {index: argument_of[inputs.column_of[index]] for index in expression.inputs}
@@ -102,7 +123,7 @@ class _Signature:
 
 
 def python(expression: Expression, inputs: Inputs, name: str, targets: Sequence[str], classes: list | None) -> str:
-    signature = _Signature(expression, inputs, name)
+    signature = _Signature(expression, inputs, name, _PYTHON_NAMES)
     assignments, results = _NumpyPrinter(signature.variables).lines(*expression.in_steps(LARGEST_LINE))
     arguments = ", ".join(signature.arguments)
     head = [
@@ -131,7 +152,7 @@ def python(expression: Expression, inputs: Inputs, name: str, targets: Sequence[
 
 
 def c(expression: Expression, inputs: Inputs, name: str, targets: Sequence[str], classes: list | None) -> str:
-    signature = _Signature(expression, inputs, name)
+    signature = _Signature(expression, inputs, name, _C_NAMES)
     printer = _CPrinter(signature.variables)
     printer.prefix = name
     assignments, results = printer.lines(*expression.in_steps(LARGEST_LINE))

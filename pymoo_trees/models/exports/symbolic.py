@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 import sympy
-from sympy.codegen.cfunctions import isnan
+from sympy.codegen import cfunctions
 
 from pymoo_trees.models.columns import distinct
 from pymoo_trees.models.exports.text import MAX_WRITTEN_SIZE
@@ -24,6 +24,13 @@ _CLASSES = {
     **{kind: getattr(sympy, kind.title()) for kind in ("add", "mul", "pow", "max", "min", "abs")},
     **{kind: getattr(sympy, kind) for kind in ("exp", "log", "sin", "cos", "tanh")},
 }
+
+
+class isnan(cfunctions.isnan):
+    """SymPy cannot parse its own isnan back. So as text, this is a test that also holds for NaN alone."""
+
+    def _sympystr(self, printer: Any) -> str:
+        return "Ne({0}, re({0}))".format(printer.doprint(self.args[0]))
 
 
 def formulas(expression: Expression, inputs: Inputs) -> list[sympy.Expr]:

@@ -10,6 +10,7 @@ import numpy as np
 from pymoo_trees.models.expression.dag import Expression
 from pymoo_trees.models.expression.printing import ATOM, Printer, Text
 from pymoo_trees.models.inputs import Inputs
+from pymoo_trees.trees.parser import one_line
 
 MAX_WRITTEN_SIZE = 10_000
 TOO_LONG = f"The formula has more than {MAX_WRITTEN_SIZE:,} nodes when written out. Use to_steps()."
@@ -22,7 +23,10 @@ class TextPrinter(Printer):
 
     def name(self, inputs: Inputs, index: int) -> str:
         name = inputs.names[index]
-        return name if name.isidentifier() else f"`{one_line(name).replace('`', '``')}`"
+        if name.isidentifier():
+            return name
+        is_ambiguous = not name.isprintable() and list(map(one_line, inputs.names)).count(one_line(name)) > 1
+        return f"`{(name if is_ambiguous else one_line(name)).replace('`', '``')}`"
 
     def number(self, value: float) -> Text:
         return rounded(value, self.digits), ATOM
@@ -46,10 +50,6 @@ def rounded(value: float, digits: int | None) -> str:
     if digits is None or digits > 15:
         return repr(float(value)).removesuffix(".0")
     return f"{value:.0f}" if 10**digits <= abs(value) < 1e10 and digits > 1 else f"{value:.{digits}g}"
-
-
-def one_line(text: object) -> str:
-    return "".join(character if character.isprintable() else " " for character in str(text))
 
 
 def _cancelled_digits(inputs: Inputs, used: Sequence[int]) -> int:

@@ -9,6 +9,9 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from typing import Any
+
+import numpy as np
 
 Node = tuple[str, tuple[int, ...], float]
 """A kind, the children, and a value: that of a "number", or the index of an "input".
@@ -16,6 +19,11 @@ Node = tuple[str, tuple[int, ...], float]
 The other kinds are "add", "mul", "pow", "max", "min", "abs", "exp", "log", "sin", "cos", "tanh", and "fill", which
 gives its first child or, where that is NaN, its second.
 """
+
+NUMPY: dict[str, Any] = {
+    **{"add": np.add, "mul": np.multiply, "pow": np.power, "max": np.maximum, "min": np.minimum},
+    **{kind: getattr(np, kind) for kind in ("abs", "exp", "log", "sin", "cos", "tanh")},
+}
 
 FILL_SIZE = 8  # Piecewise((value, isnan(x)), (x, True))
 LARGEST_SIZE = 10**18
@@ -100,6 +108,10 @@ class Expression:
             if at in wanted:
                 cut(moved[at])
         return Expression(store, (moved[root] for root in self.roots)), sorted(steps)
+
+    def terms(self, root: int) -> tuple[int, ...]:
+        """What a node adds up; the node itself if it is no sum."""
+        return self.nodes[root][1] if self.nodes[root][0] == "add" else (root,)
 
     def _is_slight(self, at: int) -> bool:
         """Whether a node is a sign or a reciprocal of a leaf, which reads better in place."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Sequence
 
-from pymoo_trees.models.expression.dag import Expression
+from pymoo_trees.models.expression.dag import Expression, NodeStore
 from pymoo_trees.models.expression.simplifying import Algebra, constant
 from pymoo_trees.models.expression.sums import Sum
 from pymoo_trees.models.inputs import Inputs
@@ -104,12 +104,17 @@ def fold(
     return Expression(algebra, [algebra.write(value, is_result=True) for value in sums])
 
 
+def input_node(store: NodeStore, inputs: Inputs, index: int) -> int:
+    """An input, with its gaps filled. An index past the inputs stands for a named constant."""
+    node = store.node("input", (), index)
+    fill = inputs.fill_of(index) if index < len(inputs) else None
+    return node if fill is None else store.node("fill", (node, store.node("number", (), fill)))
+
+
 def _leaf(algebra: Algebra, inputs: Inputs, index: int) -> Sum:
-    node = algebra.node("input", (), index)
-    if inputs.category_of[index] is not None:
+    node = input_node(algebra, inputs, index)
+    if index < len(inputs) and inputs.category_of[index] is not None:
         algebra.indicators.add(node)
-    elif (fill := inputs.fill_of(index)) is not None:
-        node = algebra.node("fill", (node, algebra.node("number", (), fill)))
     return {((node, 1.0),): 1.0}
 
 

@@ -1,0 +1,199 @@
+"""A formula whose constants are named, so that they can be fitted and given errors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import count
+
+import numpy as np
+
+from pymoo_trees.errors import InputError, unknown
+from pymoo_trees.models.expression.dag import Expression
+from pymoo_trees.models.expression.folding import fold, input_node, trees_in_use
+from pymoo_trees.models.expression.literal import LiteralWriter, to_trees
+from pymoo_trees.models.head import WeightedSum
+from pymoo_trees.models.inputs import Inputs
+from pymoo_trees.models.parameters import Constant, Parameters
+from pymoo_trees.trees.genome import Genome, Tree
+from pymoo_trees.trees.parser import Function, OpenFormula
+
+
+@dataclass(frozen=True, eq=False)
+class Form:
+    """In `expression`, the inputs numbered from ``len(inputs)`` on are the constants of `parameters`."""
+
+    expression: Expression
+    inputs: Inputs
+    parameters: Parameters
+
+    @classmethod
+    def written(cls, formula: OpenFormula, inputs: Inputs, primitives: Sequence[Function] = ()) -> Form:
+        """A formula as a person wrote it, with each constant at 1."""
+        constants = [named_constant(name, column, inputs) for name, column in formula.constants]
+        expression = literal(formula.tree, inputs, primitives)
+        return cls(expression, inputs, Parameters.of((constant, 1.0) for constant in constants))
+
+    @classmethod
+    def of_numbers(
+        cls, expression: Expression, inputs: Inputs, named: Parameters | None = None, are_guesses: bool = False
+    ) -> Form:
+        """The form in which an expression's fitted numbers are constants: c1, c2 and so on, as they are printed.
+
+        Those are the numbers that are not whole or half, and the results' coefficients and intercepts. If they
+        `are_guesses`, they are all but signs and round exponents. The expression may hold `named` constants already.
+        """
+        return _Naming(expression, inputs, named or Parameters.of([]), are_guesses).form()
+
+    def at(self, values: np.ndarray) -> Form:
+        return replace(self, parameters=self.parameters.at(values))
+
+    @cached_property
+    def bound(self) -> Expression:
+        """The formula with numbers for its constants. One that varies by level becomes a sum over the indicators."""
+        writer, pairs = LiteralWriter(), self.parameters.items()
+
+        def value(index: int) -> int:
+            constant, values = pairs[index]
+            if constant.column is None:
+                return writer.number(values[0])
+            levels = enumerate(values.tolist(), self.inputs.column_of.index(constant.column))
+            terms = [[writer.number(number), writer.node("input", (), at)] for at, number in levels if number]
+            return writer.operation("add", [writer.operation("mul", term) for term in terms] or [writer.number(0)])
+
+        return Expression(writer, self._copy(writer, value))
+
+    def simplified(self, changes: Mapping[int, Callable[[LiteralWriter], int]] = {}, added: Sequence = ()) -> Form:
+        """The form folded afresh, so that constants which do one job become one, and named anew.
+
+        `changes` writes what stands in for some constants, and may read the `added` pairs of constant and values,
+        which are numbered on from the present ones.
+        """
+        writer, pairs, first = LiteralWriter(), [*self.parameters.items(), *added], len(self.inputs)
+
+        def leaf(index: int) -> int:
+            if index in changes:
+                return changes[index](writer)
+            constant, values = pairs[index]
+            return writer.number(values[0]) if constant.column is None else writer.node("input", (), first + index)
+
+        modules, results = to_trees(Expression(writer, self._copy(writer, leaf)))
+        outputs = range(len(modules), len(modules) + len(results))
+        trees = trees_in_use(Genome([*modules, *results]), outputs)
+        folded = fold(trees, [([(1.0, tree)], 0.0) for tree in outputs], self.inputs, ())
+        return Form.of_numbers(folded, self.inputs, Parameters.of(pairs))
+
+    def as_trees(self) -> tuple[Genome, WeightedSum]:
+        """The same formula as a sum of trees, one for each term, in numbers."""
+        writer = LiteralWriter()
+        terms: dict[int, list[int]] = {}
+        roots = writer.copy(self.expression, lambda at: None)
+        for result, root in enumerate(roots):
+            for term in Expression(writer, roots).terms(root):
+                terms.setdefault(term, []).append(result)
+        modules, parts = to_trees(replace(self, expression=Expression(writer, terms)).bound)
+        trees, coefficients, intercepts = [], [], np.zeros(len(roots))
+        for part, results in zip(parts, terms.values(), strict=True):
+            shares = np.bincount(results, minlength=len(roots))
+            intercepts += shares * part.offset
+            if part.name != "constant":
+                trees.append(replace(part, weight=1.0, offset=0.0))
+                coefficients.append(shares * part.weight)
+        gates = [False] * len(modules) + [True] * len(trees)
+        genome = Genome([*modules, *trees], gates) if trees else Genome([Tree("constant")], [False])
+        outputs = tuple(range(len(modules), len(gates)))
+        return genome, WeightedSum(outputs, np.reshape(coefficients, (len(trees), len(roots))), intercepts)
+
+    def _copy(self, writer: LiteralWriter, constant: Callable[[int], int]) -> list[int]:
+        def swap(at: int) -> int | None:
+            kind, _, index = self.expression.nodes[at]
+            return constant(int(index) - len(self.inputs)) if kind == "input" and index >= len(self.inputs) else None
+
+        return writer.copy(self.expression, swap)
+
+
+def literal(tree: Tree, inputs: Inputs, primitives: Sequence[Function] = ()) -> Expression:
+    """One tree as an expression, with nothing rearranged."""
+    writer = LiteralWriter()
+    return Expression(writer, [writer.tree(tree, lambda leaf: input_node(writer, inputs, leaf.index), primitives)])
+
+
+def named_constant(name: str, column: str | None, inputs: Inputs) -> Constant:
+    if column is None:
+        return Constant(name)
+    if column not in inputs.columns:
+        raise unknown("column", column, inputs.columns)
+    position = inputs.columns.index(column)
+    if not (levels := inputs.schema[position].categories):
+        raise InputError(f"{name}[{column}] needs a column of categories, but {column!r} holds numbers. Make it text.")
+    return Constant(name, position, levels)
+
+
+class _Naming:
+    """Gives an expression's fitted numbers their names."""
+
+    def __init__(self, expression: Expression, inputs: Inputs, named: Parameters, are_guesses: bool) -> None:
+        self.expression, self.inputs, self.named, self.are_guesses = expression, inputs, named.items(), are_guesses
+        self.writer = LiteralWriter()
+        self.found: dict[object, tuple[int, Constant, np.ndarray]] = {}
+        tops = {term for root in expression.roots for term in expression.terms(root)}
+        self.tops = {-1, *(at for at in (*tops, *expression.roots) if expression.nodes[at][0] in ("add", "mul"))}
+
+    def form(self) -> Form:
+        nodes = self.expression.nodes
+        made: dict[object, int] = {}  # by node, or by edge where a constant takes a node's place
+        for parent, child in self._edges_as_printed():
+            kind, _, value = nodes[child]
+            if kind == "input" and value >= len(self.inputs):
+                made[parent, child] = self._leaf(("named", value), *self.named[int(value) - len(self.inputs)])
+            elif kind == "number" and self._is_fitted(parent, child):
+                # Folding copies a shared tree's numbers. Round ones and guesses agree only by chance.
+                key = (parent, child) if self.are_guesses or value % 0.5 == 0 else child
+                made[parent, child] = self._leaf(key, Constant(""), np.array([value]))
+        for at in self.expression.order:
+            kind, children, value = nodes[at]
+            made[at] = self.writer.node(kind, tuple(made.get((at, child), made[child]) for child in children), value)
+        expression = Expression(self.writer, (made.get((-1, root), made[root]) for root in self.expression.roots))
+        taken = {*self.inputs.columns, *(constant.name for _, constant, _ in self.found.values() if _is_own(constant))}
+        names = (name for number in count(1) if (name := f"c{number}") not in taken)
+        pairs = [(c if _is_own(c) else replace(c, name=next(names)), values) for _, c, values in self.found.values()]
+        return Form(expression, self.inputs, Parameters.of(pairs))
+
+    def _leaf(self, key: object, constant: Constant, values: np.ndarray) -> int:
+        number = self.found.setdefault(key, (len(self.found), constant, values))[0]
+        return self.writer.node("input", (), len(self.inputs) + number)
+
+    def _is_fitted(self, parent: int, child: int) -> bool:
+        kind, children, _ = self.expression.nodes[parent] if parent >= 0 else ("add", (), 0)
+        value = self.expression.nodes[child][2]
+        if kind == "fill" or (kind == "mul" and value == -1) or not np.isfinite(value):
+            return False
+        is_exponent = kind == "pow" and children[1] == child
+        return not is_simple(value, is_exponent) or (not is_exponent and (self.are_guesses or parent in self.tops))
+
+    def _edges_as_printed(self) -> Iterator[tuple[int, int]]:
+        nodes, seen = self.expression.nodes, set()
+
+        def is_divisor(at: int) -> bool:
+            kind, children, _ = nodes[at]
+            return kind == "pow" and nodes[children[1]][0] == "number" and nodes[children[1]][2] < 0
+
+        pending = [(-1, root) for root in reversed(self.expression.roots)]
+        while pending:
+            yield (edge := pending.pop())
+            if (at := edge[1]) not in seen:
+                seen.add(at)
+                children = sorted(nodes[at][1], key=is_divisor) if nodes[at][0] == "mul" else nodes[at][1]
+                pending += [(at, child) for child in reversed(children)]
+
+
+def is_simple(number: float, is_exponent: bool = False) -> bool:
+    """Whether a number is one that a person would write, and not one that was fitted."""
+    steps = 12 if is_exponent else 2
+    return abs(number) <= 1000 and round(steps * number) / steps == number
+
+
+def _is_own(constant: Constant) -> bool:
+    """Whether a user chose the name."""
+    return bool(constant.name) and not (constant.name[0] == "c" and constant.name[1:].isdigit())

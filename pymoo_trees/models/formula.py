@@ -1,0 +1,134 @@
+"""What a model is made of: trees, a head, and what was measured of it. Files and pictures need no more."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from pymoo_trees.errors import InputError, check_integer
+from pymoo_trees.models.columns import distinct
+from pymoo_trees.models.exports import drawing, text
+from pymoo_trees.models.expression.dag import Expression
+from pymoo_trees.models.expression.folding import Record, depth_of, fold, trees_in_use
+from pymoo_trees.models.form import Form
+from pymoo_trees.models.head import Head, Softmax
+from pymoo_trees.models.inputs import Inputs
+from pymoo_trees.plots.graph_data import Graph
+from pymoo_trees.trees.genome import Genome
+from pymoo_trees.trees.nodes import LINEAR_NEURON, PRIMITIVE
+from pymoo_trees.trees.parser import one_line
+from pymoo_trees.trees.primitive import Primitive
+
+
+class Formula:
+    """With a `form`, that is the formula, and the trees restate it. Otherwise the trees are folded into one."""
+
+    def __init__(
+        self,
+        genome: Genome,
+        head: Head,
+        inputs: Inputs,
+        targets: Sequence[str],
+        primitives: Sequence[Primitive] = (),
+        form: Form | None = None,
+    ) -> None:
+        self.genome, self.inputs, self.targets, self.primitives = genome, inputs, targets, primitives
+        self._head, self._form = head, form
+        self.error = self.train_error = self.expected_error = self.description_length = math.nan
+        self.n_rows = 0
+        self.validation_error: float | None = None
+        self.objectives: dict[str, float] = {}
+
+    @property
+    def outputs(self) -> tuple[int, ...]:
+        """The trees that enter the results."""
+        return self._head.outputs
+
+    @property
+    def coefficients(self) -> Any:
+        """A row for each output and a column for each result; None if the outputs are the results."""
+        return getattr(self._linear_head, "coefficients", None)
+
+    @property
+    def intercepts(self) -> Any:
+        return getattr(self._linear_head, "intercepts", None)
+
+    @property
+    def classes(self) -> Any:
+        """A classifier's labels; otherwise None."""
+        return self._head.classes if isinstance(self._head, Softmax) else None
+
+    @cached_property
+    def size(self) -> int:
+        """Nodes in use, each shared tree counted once. A neural tree's root counts too."""
+        return sum(map(len, self._trees.values())) + self._is_neural
+
+    @property
+    def formula_size(self) -> int:
+        """Nodes of `to_sympy()` written out in full."""
+        return self._expression.size
+
+    @property
+    def depth(self) -> int:
+        """Edges on the longest path of the deepest tree in use."""
+        return max(map(depth_of, self._trees.values()), default=0)
+
+    @property
+    def features(self) -> list[str]:
+        """The columns that the formula needs."""
+        used = {self.inputs.column_of[index] for index in self._expression.inputs}
+        return [self.inputs.columns[at] for at in sorted(used)]
+
+    def to_text(self, digits: int | None = None) -> str:
+        """The formula as plain text, at full precision or rounded to `digits`. Several results take a line each."""
+        if self.formula_size > text.MAX_WRITTEN_SIZE:
+            raise InputError(text.TOO_LONG)
+        results = text.formula_texts(self._expression, self.inputs, checked_digits(digits))
+        lines = (f"{one_line(name)} = {result}" for name, result in zip(self._result_names, results, strict=True))
+        return results[0] if len(results) == 1 else "\n".join(lines)
+
+    def __str__(self) -> str:
+        return f"<{text.TOO_LONG}>" if self.formula_size > text.MAX_WRITTEN_SIZE else self.to_text(digits=4)
+
+    def _graph(self) -> Graph:
+        names = self._result_names if self._labels is None else map(str, self._labels)
+        results = zip(names, self._head.results, strict=True)
+        return drawing.graph(self._trees, results, self.inputs.names, self.primitives, self.classes is not None)
+
+    @cached_property
+    def _trees(self) -> dict[int, list[Record]]:
+        return trees_in_use(self.genome, self.outputs)
+
+    @cached_property
+    def _expression(self) -> Expression:
+        return self._form.bound if self._form else fold(self._trees, self._head.results, self.inputs, self.primitives)
+
+    @property
+    def _linear_head(self) -> Head:
+        return self._head.scores if isinstance(self._head, Softmax) else self._head
+
+    @property
+    def _is_neural(self) -> bool:
+        if self.coefficients is not None:
+            return False
+        roots = (tree[0][0] for tree in self._trees.values())
+        return self.classes is not None or any(LINEAR_NEURON <= op < PRIMITIVE for op in roots)
+
+    @property
+    def _labels(self) -> list[Any] | None:
+        return None if self.classes is None else self.classes.tolist()
+
+    @property
+    def _result_names(self) -> list[str]:
+        if self._labels is not None:
+            return [f"score[{label}]" for label in self._labels]
+        count = len(self._head.results)
+        return distinct(map(str, self.targets)) if len(self.targets) == count else [f"y{at}" for at in range(count)]
+
+
+def checked_digits(digits: int | None) -> int | None:
+    if digits is not None:
+        check_integer("digits", digits, 1)
+    return digits

@@ -1,0 +1,65 @@
+"""A formula's fitted constants."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Constant:
+    """A number to fit or, with a `column`, one for each of that column's `levels`. Fixed numbers stay in the formula.
+
+    `shrinkage` pulls each value towards 0, as strongly as so many rows of weight 1 with a slope of 1 would.
+    """
+
+    name: str
+    column: int | None = None
+    levels: tuple[str, ...] = ()
+    low: float = -math.inf
+    high: float = math.inf
+    shrinkage: float = 0.0
+
+    @property
+    def labels(self) -> list[str]:
+        return [f"{self.name}[{level}]" for level in self.levels] or [self.name]
+
+
+@dataclass(frozen=True, eq=False)
+class Parameters:
+    """`values` holds the values of all `constants`, end to end."""
+
+    constants: tuple[Constant, ...]
+    values: np.ndarray
+
+    @classmethod
+    def of(cls, pairs: Iterable[tuple[Constant, float | np.ndarray]]) -> Parameters:
+        pairs = list(pairs)
+        values = [np.broadcast_to(value, len(constant.levels) or 1) for constant, value in pairs]
+        return cls(tuple(constant for constant, _ in pairs), np.concatenate([np.empty(0), *values]))
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        """Where each constant's values are."""
+        ends = list(accumulate(len(constant.levels) or 1 for constant in self.constants))
+        return [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
+
+    @property
+    def labels(self) -> list[str]:
+        return [label for constant in self.constants for label in constant.labels]
+
+    def items(self) -> list[tuple[Constant, np.ndarray]]:
+        return [(constant, self.values[span]) for constant, span in zip(self.constants, self.spans, strict=True)]
+
+    def each(self, field: str) -> np.ndarray:
+        """A field of `Constant`, for each value."""
+        counts = [span.stop - span.start for span in self.spans]
+        return np.repeat(np.array([getattr(constant, field) for constant in self.constants], float), counts)
+
+    def at(self, values: np.ndarray) -> Parameters:
+        return replace(self, values=np.asarray(values, float))

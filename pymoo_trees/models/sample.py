@@ -1,0 +1,46 @@
+"""Rows that a form is fitted to."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from pymoo_trees.models.derivatives import Evaluator
+from pymoo_trees.models.form import Form
+from pymoo_trees.models.inputs import Inputs
+from pymoo_trees.statistics import fitting
+from pymoo_trees.statistics.fitting import Observations
+
+
+class Fit(NamedTuple):
+    form: Form
+    loss: float
+    converged: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """`matrix` is from `Inputs.compact`."""
+
+    inputs: Inputs
+    matrix: np.ndarray
+    observations: Observations
+
+    def __len__(self) -> int:
+        return len(self.matrix)
+
+    def take(self, rows: np.ndarray) -> Sample:
+        return Sample(self.inputs, np.asfortranarray(self.matrix[rows]), self.observations.take(rows))
+
+    def predictions(self, form: Form) -> np.ndarray:
+        """With several targets, those of one follow those of the other."""
+        return Evaluator(form, self.matrix).values(form.parameters.values)
+
+    def fit(self, form: Form, max_steps: int = 200, tolerance: float = 1e-14) -> Fit:
+        """The form with the best constants near those that it has."""
+        parameters, evaluator = form.parameters, Evaluator(form, self.matrix)
+        bounds, shrinkage = (parameters.each("low"), parameters.each("high")), parameters.each("shrinkage")
+        found = fitting.fit(evaluator, parameters.values, self.observations, bounds, shrinkage, max_steps, tolerance)
+        return Fit(form.at(found.values), found.loss, found.converged)

@@ -1,0 +1,95 @@
+"""Formulas with named constants: their values, derivatives, fits and files."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+from model_helpers import check_exports, model_of, random_model, tree_values
+
+import pymoo_trees as pt
+from pymoo_trees.models.derivatives import Evaluator
+from pymoo_trees.models.form import Form
+from pymoo_trees.models.inputs import Inputs
+from pymoo_trees.models.sample import Sample
+from pymoo_trees.statistics.fitting import Observations
+from pymoo_trees.statistics.likelihood import for_numbers
+from pymoo_trees.trees.parser import parse_open_formula
+
+RANDOM = np.random.default_rng(0)
+POINTS = RANDOM.uniform(0.5, 2, (30, 3))
+TABLE = pd.DataFrame({"x": np.linspace(1, 4, 60), "z": RANDOM.uniform(0, 1, 60), "run": list("abc") * 20})
+INPUTS = Inputs.fit(TABLE)
+
+
+def written(text, *values):
+    form = Form.written(parse_open_formula(text, INPUTS.names), INPUTS)
+    return form.at(values) if values else form
+
+
+def fitted(text, y, loss, **options):
+    observations = Observations(y, for_numbers(loss, y, **options))
+    return Sample(INPUTS, INPUTS.compact(TABLE), observations).fit(written(text)).form.parameters.values
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(st.integers(0, 10**6))
+def test_naming_the_constants_changes_no_value(seed):
+    model = random_model(seed)
+    expected, is_tame = tree_values(model, POINTS)
+    assume(is_tame.any())
+    form, points = Form.of_numbers(model._expression, model.inputs), POINTS[is_tame]
+    again = pt.Model._of_form(form, ["y"])
+    for values in (
+        Evaluator(form, points).values(form.parameters.values),
+        again.predict(points),
+        tree_values(again, points)[0][:, 0],
+        pt.Model._of_form(form.simplified(), ["y"]).predict(points),
+    ):
+        np.testing.assert_allclose(values, expected[is_tame, 0], rtol=1e-6, atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["a*x/(b + x)", "a[run]*exp(-k[run]*x) + c", "max(x, a)^b*sin(c*z) + tanh(a*z)", "log(a + x)*abs(z - b) + a^z"],
+)
+def test_derivatives_equal_finite_differences(text):
+    form = written(text)
+    values, evaluator = RANDOM.uniform(0.3, 1.6, len(form.parameters.values)), Evaluator(form, INPUTS.compact(TABLE))
+    steps = 1e-6 * np.eye(len(values))
+    differences = [(evaluator.values(values + step) - evaluator.values(values - step)) / 2e-6 for step in steps]
+    np.testing.assert_allclose(evaluator.jacobian(values), np.transpose(differences), rtol=1e-5, atol=1e-7)
+
+
+def test_constants_are_numbered_as_they_are_printed():
+    model = model_of("2.5*x^1.7/(y + 0.3) - 4*exp(0.6*z) + sqrt(1 + x*y) + 7")
+    constants = Form.of_numbers(model._expression, model.inputs).parameters
+    assert constants.labels == ["c1", "c2", "c3", "c4", "c5", "c6"]
+    assert sorted(constants.values) == [-4, 0.3, 0.6, 1.7, 2.5, 7]
+    places = [model.to_text().index(f"{abs(value):g}" if value != 7 else "+ 7") for value in constants.values]
+    assert places == sorted(places)
+
+
+def test_a_written_formula_stays_as_written_in_text_exports_and_files(tmp_path):
+    model = pt.Model._of_form(written("V[run]*x/(K + x) + a*z + b*z^2", 1.5, 2.5, -3.5, 0.25, 4, 5), ["rate"])
+    assert str(model) == "(1.5*`run=a` + 2.5*`run=b` - 3.5*`run=c`)*x/(0.25 + x) + 4*z + 5*z**2"
+    check_exports(model, TABLE, tmp_path)
+    model.save(tmp_path / "model.json")
+    assert pt.load(tmp_path / "model.json").to_text() == model.to_text()
+
+
+def test_e_is_a_constant_unless_it_is_raised():
+    assert written("d*x + e + e^z + pi").parameters.labels == ["d", "e"]
+
+
+def test_each_likelihood_gives_statsmodels_constants():
+    design, mean = sm.add_constant(TABLE[["x"]].to_numpy()), 1 + 2 * TABLE.x.to_numpy()
+    counts, scattered = RANDOM.poisson(mean).astype(float), mean * RANDOM.gamma(20, 1 / 20, 60)
+    poisson = sm.GLM(counts, design, sm.families.Poisson()).fit(tol=1e-13)
+    np.testing.assert_allclose(fitted("exp(a + b*x)", counts, "poisson"), poisson.params, rtol=1e-6)
+    with pytest.warns(Warning, match="link"):
+        gamma = sm.GLM(scattered, design, sm.families.Gamma(sm.families.links.Identity())).fit(tol=1e-13)
+    np.testing.assert_allclose(fitted("a + b*x", scattered, "relative"), gamma.params, rtol=1e-6)
+    upper = sm.QuantReg(scattered, design).fit(0.81, p_tol=1e-10)
+    np.testing.assert_allclose(fitted("a + b*x", scattered, "quantile", level=0.81), upper.params, rtol=1e-3)
