@@ -37,7 +37,7 @@ C_FLAGS = {"plain C": ["-O3", "-march=native"], "C, -ffast-math": ["-O3", "-marc
 STAGES = {
     "laying out the table": (pt.RegressionProblem, "__init__"),
     "crossover": (pt.TreeCrossover, "do"),
-    "screened mutation": (pt.TreeMutation, "do"),
+    "screened mutation": (pt.ScreenedMutation, "do"),
     "tuning constants": (pt.ConstantTuning, "do"),
     "dropping duplicates": (pt.TreeDuplicateElimination, "do"),
     "scoring": (TreeEvaluator, "eval"),
@@ -88,9 +88,9 @@ def evaluator_rates(functions, scratch):
     seconds, columns, out = Counter(), np.asfortranarray(X), np.empty(len(X))
     for genome, model in models.items():
         weights = np.append(model.coefficients, model.intercepts)
-        with problem._first_rows(len(X)):
+        with problem._scorer.first_rows(len(X)):
             seconds["our evaluator"] += least_seconds(problem._engine.run, sum_terms, [genome], 1, weights, out)
-        np.testing.assert_allclose(out, model.predict(X[problem._table.order]), atol=1e-6)
+        np.testing.assert_allclose(out, model.predict(X[problem._scorer.table.order]), atol=1e-6)
     for name, flags in C_FLAGS.items():
         library = compile_c(models.values(), flags, Path(tempfile.mkdtemp(dir=scratch)))
         for at, model in enumerate(models.values()):

@@ -30,12 +30,12 @@ def numpy_outputs(genome, X, **options):
 
 def kernel_outputs(problem, genome):
     """A column for each open tree, with the rows in the user's order."""
-    return problem._training_results(genome, np.flatnonzero(genome.gates), None, None)
+    return problem._scorer.results(genome, None)
 
 
 def tuned(problem, genome, turns):
     """The genome tidied, and the workspace, which holds the first turn's gradient. No step is taken."""
-    (genome,) = problem._tune([genome], turns, np.inf, np.random.default_rng(0))
+    (genome,) = problem._scorer.tune([genome], turns, np.inf, np.random.default_rng(0))
     return genome, workspace(problem)
 
 

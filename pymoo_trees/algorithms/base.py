@@ -20,12 +20,12 @@ from pymoo_trees.errors import check_integer, unknown
 from pymoo_trees.operators.base import engine_of
 from pymoo_trees.operators.duplicates import TreeDuplicateElimination
 from pymoo_trees.operators.population import TreeEvaluator, fitness_of, genomes_of, values_of, violations_of
+from pymoo_trees.operators.survival import keeping_warnings
 from pymoo_trees.problems.base import FINALISTS
 
 MATING_PARTS = ("selection", "crossover", "mutation", "repair", "eliminate_duplicates")
 _PARTS = (*MATING_PARTS, "sampling", "survival", "mating", "n_offsprings")
 _PYMOO_KEYWORDS = [name for name in inspect.signature(Algorithm).parameters if name != "kwargs"]
-_GENERATIONS_A_BATCH = 10
 
 
 class TreeAlgorithm(GeneticAlgorithm):
@@ -86,7 +86,7 @@ class TreeAlgorithm(GeneticAlgorithm):
         self.pop_size = self.pop_size or pop_size
         self.n_offsprings = parts.get("n_offsprings", self.pop_size)
         self.mating = parts.get("mating") or mating(**{name: parts[name] for name in MATING_PARTS})
-        self.survival, self.initialization.sampling = parts["survival"], parts["sampling"]
+        self.survival, self.initialization.sampling = keeping_warnings(parts["survival"]), parts["sampling"]
         self.repair = self.initialization.repair = parts["repair"]
         self.eliminate_duplicates = self.initialization.eliminate_duplicates = parts["eliminate_duplicates"]
 
@@ -95,7 +95,7 @@ class TreeAlgorithm(GeneticAlgorithm):
         return super()._initialize_infill()
 
     def _infill(self) -> Any:
-        if self._use_batch(self.n_gen // _GENERATIONS_A_BATCH):
+        if self._use_batch(self.n_gen // self.problem._settings.generations_a_batch):
             self.evaluator.eval(self.problem, self.pop, skip_already_evaluated=False, algorithm=self)
         return super()._infill()
 

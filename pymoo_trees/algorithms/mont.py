@@ -1,6 +1,5 @@
 """Multi-output neural trees under each of their paper's optimisers."""
 
-import warnings
 from typing import Any
 
 from pymoo.algorithms.moo.nsga3 import ReferenceDirectionSurvival
@@ -71,11 +70,10 @@ class MONT(TreeAlgorithm):
             pop = replace_look_alikes(self.problem, self.pop, self.pop_size, self, self.random_state)
             self._note_finalists(pop)
             if "selection" in self._given or "mating" in self._given:  # a tournament needs the newcomers' ranks
-                with warnings.catch_warnings():
-                    pop = self.survival.do(self.problem, pop, random_state=self.random_state, algorithm=self)
+                pop = self.survival.do(self.problem, pop, random_state=self.random_state, algorithm=self)
             self.pop = pop
         return super()._infill()
 
     def advance(self, infills: Any = None, **kwargs: Any) -> Any:
-        with warnings.catch_warnings():  # NSGA-III's survival silences every warning in the process
-            return super().advance(infills, **kwargs)
+        """pymoo's own. The first release lists it among this class's methods."""
+        return super().advance(infills, **kwargs)

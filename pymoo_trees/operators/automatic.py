@@ -21,8 +21,7 @@ from pymoo_trees.trees.modular import ModularTrees
 
 
 def crossover_share(problem: Any) -> float:
-    """A screened mutation gains more than a crossover, so where it can be used it gets most of the children."""
-    return 0.2 if is_tunable(problem) else 0.5
+    return problem._settings.crossover_share if is_tunable(problem) else 0.5
 
 
 class TreeCrossover(GenomeCrossover):

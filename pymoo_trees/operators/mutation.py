@@ -14,6 +14,7 @@ from pymoo_trees.operators.base import Generator, GenomeMutation, engine_of, has
 from pymoo_trees.operators.crossover import Rate, check_rates, rates_for
 from pymoo_trees.operators.population import PerPopulation, best_first, genomes_of, values_of
 from pymoo_trees.operators.sampling import NO_GUIDE
+from pymoo_trees.problems.search_settings import DEFAULT
 from pymoo_trees.trees.genome import Genome, pack, root_positions
 from pymoo_trees.trees.modular import ModularTrees
 from pymoo_trees.trees.neural import NeuralTrees
@@ -63,7 +64,7 @@ class GuidedMutation(SubtreeMutation):
     def _count(self, problem: Any, pop: Any) -> np.ndarray:
         """For each index, the running total of the importance of each terminal."""
         better = pop[best_first(problem, pop)[: max(1, len(pop) // 2)]]
-        n_inputs, n_trees = len(problem.inputs), problem.space.n_trees
+        n_inputs, n_trees = problem._engine.settings["n_inputs"], problem.space.n_trees
         nodes, _ = pack(genomes_of(better))
         ops, leaves = nodes["op"], np.flatnonzero(nodes["op"] <= MODULE)
         trees = np.searchsorted(root_positions(nodes), leaves, side="right") - 1
@@ -122,7 +123,7 @@ class NeuronMutation(GenomeMutation):
 class ScreenedMutation(GenomeMutation):
     """Scores `n_trials` random edits on the parent's residuals and makes the best, or removes what matters least."""
 
-    def __init__(self, n_trials: int = 40, prob: float = 1.0) -> None:
+    def __init__(self, n_trials: int = DEFAULT.n_trials, prob: float = 1.0) -> None:
         super().__init__(prob)
         check_integer("n_trials", n_trials, 1)
         self.n_trials = n_trials

@@ -11,9 +11,8 @@ from pymoo_trees.errors import check_integer
 from pymoo_trees.kernels.genomes.limits import enforce_limits
 from pymoo_trees.operators.base import Generator, engine_of, is_tunable
 from pymoo_trees.operators.population import column, genomes_of, set_genomes
+from pymoo_trees.problems.search_settings import DEFAULT
 from pymoo_trees.trees.genome import Genome
-
-_TOLERANCE = 1e-3  # a step that promises less than this share of the loss is not taken
 
 
 class TreeRepair(Repair):
@@ -36,7 +35,7 @@ class ConstantTuning(TreeRepair):
     Where there is no table, or the space fits nothing, it only repairs.
     """
 
-    def __init__(self, n_steps: int = 5) -> None:
+    def __init__(self, n_steps: int = DEFAULT.tuning_steps) -> None:
         super().__init__()
         check_integer("n_steps", n_steps, 0)
         self.n_steps = n_steps
@@ -44,5 +43,5 @@ class ConstantTuning(TreeRepair):
     def _repair(self, problem: Any, genomes: Sequence[Genome], random_state: Generator) -> list[Genome]:
         engine_of(problem, self)
         if is_tunable(problem):
-            return problem._tune(genomes, int(self.n_steps), _TOLERANCE, random_state)
+            return problem._scorer.tune(genomes, int(self.n_steps), problem._settings.tolerance, random_state)
         return super()._repair(problem, genomes, random_state)

@@ -21,9 +21,9 @@ class TreeSampling(Sampling):
         engine = engine_of(problem, self)
         if problem._batch and "algorithm" in kwargs:  # a new run must not start on the rows where the last one ended
             problem._use_batch(0)
-        seeds = problem._seeds[:n_samples]
+        starts = problem._start_genomes[:n_samples]
         if isinstance(problem.space, ModularTrees):
-            return column(seeds + engine.vary(sample_modular, [], n_samples - len(seeds), random_state, NO_GUIDE))
+            return column(starts + engine.vary(sample_modular, [], n_samples - len(starts), random_state, NO_GUIDE))
         return column(engine.vary(sample_neural, [], n_samples, random_state))
 
     @default_random_state

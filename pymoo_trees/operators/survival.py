@@ -1,9 +1,11 @@
 """Choosing who lives on."""
 
+import threading
 import warnings
 from typing import Any
 
 import numpy as np
+from pymoo.algorithms.moo.nsga3 import HyperplaneNormalization
 from pymoo.core.population import Population
 from pymoo.core.survival import Survival
 from pymoo.operators.survival.rank_and_crowding.metrics import calc_crowding_distance
@@ -13,7 +15,7 @@ from pymoo_trees.operators.base import Generator, is_tunable
 from pymoo_trees.operators.population import best_first, values_of
 from pymoo_trees.operators.sampling import TreeSampling
 
-_SAME_ERROR, _SIMILAR_ERROR = 1e-6, 0.1  # differences of logarithms
+_FILTERS_LOCK = threading.Lock()
 
 
 class GenerationalSurvival(Survival):
@@ -45,7 +47,7 @@ class FrontSurvival(Survival):
     def _do(self, problem: Any, pop: Any, *args: Any, n_survive: int, **kwargs: Any) -> Any:
         members = pop.tolist()
         F = np.array([member._F for member in members])
-        F, is_copy = self._priced(problem, pop, F)
+        F, is_copy = self._penalised(problem, pop, F)
         ranks, crowding = np.full(len(F), len(F)), np.zeros(len(F))
         originals = np.flatnonzero(~is_copy)
         for rank, front in enumerate(NonDominatedSorting().do(F[originals], n_stop_if_ranked=n_survive)):
@@ -56,7 +58,7 @@ class FrontSurvival(Survival):
             members[at].data.update(rank=rank, crowding=distance)
         return pop[kept]
 
-    def _priced(self, problem: Any, pop: Any, F: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _penalised(self, problem: Any, pop: Any, F: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The objectives to sort on, and who merely repeats an error."""
         names, is_copy = list(problem.objective_names), np.zeros(len(F), bool)
         size_names = [name for name in ("formula_size", "size") if name in names]
@@ -67,12 +69,12 @@ class FrontSurvival(Survival):
             F[:, error] = np.log(F[:, error] + 1e-300)
         if len(names) == 2:
             order = np.lexsort((F[:, size], F[:, error]))
-            is_copy[order[1:]] = np.diff(F[order, error]) < _SAME_ERROR
+            is_copy[order[1:]] = np.diff(F[order, error]) < problem._settings.same_error
             order = np.lexsort((F[:, error], F[:, size]))
-            cells = np.floor(F[order, error] / _SIMILAR_ERROR) + 1j * F[order, size]
+            cells = np.floor(F[order, error] / problem._settings.similar_error) + 1j * F[order, size]
             is_copy[order[1:]] |= cells[1:] == cells[:-1]
         if is_tunable(problem):
-            F[:, error] += values_of(pop, "price", self)
+            F[:, error] += values_of(pop, "complexity_penalty", self)
         F[:, size] = np.log1p(F[:, size])
         return F, is_copy
 
@@ -86,7 +88,7 @@ class DiversityStep(Survival):
 
     def __init__(self, survival: Survival, before: bool = False) -> None:
         super().__init__(filter_infeasible=False)
-        self.survival, self.before = survival, before
+        self.survival, self.before = keeping_warnings(survival), before
 
     @property
     def opt(self) -> Any:
@@ -102,11 +104,25 @@ class DiversityStep(Survival):
         return self.survival.norm
 
     def _do(self, problem: Any, pop: Any, *args: Any, n_survive: int, random_state: Generator, **kwargs: Any) -> Any:
-        with warnings.catch_warnings():  # NSGA-III's survival silences every warning in the process
-            if not self.before:
-                pop = self.survival.do(problem, pop, n_survive=n_survive, random_state=random_state, **kwargs)
-            pop = replace_look_alikes(problem, pop, n_survive, kwargs["algorithm"], random_state)
-            return self.survival.do(problem, pop, n_survive=n_survive, random_state=random_state, **kwargs)
+        if not self.before:
+            pop = self.survival.do(problem, pop, n_survive=n_survive, random_state=random_state, **kwargs)
+        pop = replace_look_alikes(problem, pop, n_survive, kwargs["algorithm"], random_state)
+        return self.survival.do(problem, pop, n_survive=n_survive, random_state=random_state, **kwargs)
+
+
+class _GuardedNormalization(HyperplaneNormalization):
+    def update(self, F: np.ndarray, nds: Any = None) -> None:
+        with _FILTERS_LOCK, warnings.catch_warnings():
+            super().update(F, nds)
+
+
+def keeping_warnings(survival: Any) -> Any:
+    """NSGA-III's survival silences every warning in the process as it normalises. This makes it undo that."""
+    norm: Any = getattr(survival, "norm", None)
+    if type(norm) is HyperplaneNormalization:
+        survival.norm = _GuardedNormalization(len(norm.ideal_point))
+        vars(survival.norm).update(vars(norm))
+    return survival
 
 
 def replace_look_alikes(problem: Any, pop: Any, least: int, algorithm: Any, random_state: Generator) -> Any:

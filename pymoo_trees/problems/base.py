@@ -14,6 +14,7 @@ from pymoo_trees.kernels.runtime.engine import Engine, Space
 from pymoo_trees.kernels.runtime.workspace import FAILED
 from pymoo_trees.models.inputs import Inputs
 from pymoo_trees.models.model import Model
+from pymoo_trees.problems.search_settings import DEFAULT
 from pymoo_trees.trees.genome import Genome
 from pymoo_trees.trees.modular import ModularTrees
 from pymoo_trees.trees.nodes import FUNCTION_ARITIES, MAX_TREES
@@ -32,6 +33,7 @@ class TreeProblem(Problem):
     """
 
     objective_names: Sequence[str] = ()
+    _settings = DEFAULT
 
     def __init__(
         self, space: Space, inputs: Sequence[str] | Inputs, n_outputs: int = 1, n_obj: int = 1, n_ieq_constr: int = 0
@@ -48,7 +50,7 @@ class TreeProblem(Problem):
         self.objective_names = tuple(self.objective_names or (f"f{at + 1}" for at in range(n_obj)))
         self._engine = Engine(space, len(self.inputs), n_trees)
         self._engine.configure(gates=False)
-        self._seeds: list[Genome] = []  # they join the first population
+        self._start_genomes: list[Genome] = []  # `TreeSampling` puts them in the first population
         self._n_batches, self._batch, self._baseline = 1, 0, 1.0
 
     def evaluate_model(self, model: Model, out: dict[str, Any]) -> None:
@@ -82,7 +84,7 @@ class TreeProblem(Problem):
         """A start formula may bring functions that the space lacks, and its offspring keep them."""
         space = self.space
         if isinstance(space, ModularTrees):
-            brought = {node.name for seed in self._seeds for tree in seed.trees for node in tree.walk()}
+            brought = {node.name for start in self._start_genomes for tree in start.trees for node in tree.walk()}
             space = replace(space, functions=[*space.functions, *sorted(brought & FUNCTION_ARITIES.keys())])
         space.validate(genome, len(self.inputs))
 

@@ -34,7 +34,7 @@ def moved(genome, work, at, change):
 
 
 def check_gradient(problem, genome, loss, n_constants):
-    with problem._first_rows(len(problem.X)):
+    with problem._scorer.first_rows(len(problem.X)):
         genome, work = tuned(problem, genome, turns=1)
     assert work["n_params"] >= n_constants
     downhill = [

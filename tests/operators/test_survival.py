@@ -26,7 +26,7 @@ def test_the_fittest_survive_the_smaller_first_and_the_infeasible_last():
 
 
 def test_front_survival_keeps_the_front_then_the_dominated_then_the_copies():
-    pop = scored([0.1, 0.1, 1.0, 2.0, 0.001, 1.0], [5, 6, 1, 7, 9, 1], price=[0] * 6)
+    pop = scored([0.1, 0.1, 1.0, 2.0, 0.001, 1.0], [5, 6, 1, 7, 9, 1], complexity_penalty=[0] * 6)
     kept = survivors(pt.FrontSurvival(), pop, 4, regression())
     assert set(kept[:2]) == {2, 4} and kept[2:] == [0, 3]
 
@@ -36,14 +36,14 @@ def test_front_survival_ranks_copies_last_with_no_table_too():
 
 
 def test_front_survival_makes_a_larger_model_pay_for_its_nodes():
-    pop = scored([1.0, 0.9999, 0.01], [1, 50, 60], price=[0.01, 0.5, 0.6])
+    pop = scored([1.0, 0.9999, 0.01], [1, 50, 60], complexity_penalty=[0.01, 0.5, 0.6])
     assert survivors(pt.FrontSurvival(), pop, 3, regression())[2] == 1
     assert pop.get("rank").tolist() == [0, 1, 0]
 
 
 @pytest.mark.filterwarnings("error")
 def test_front_survival_takes_a_model_with_no_nodes_and_one_with_no_error():
-    pop = scored([1.0, 0.5, 0.4, 0.0], [0, 1, 3, 5], price=[0] * 4)
+    pop = scored([1.0, 0.5, 0.4, 0.0], [0, 1, 3, 5], complexity_penalty=[0] * 4)
     assert set(survivors(pt.FrontSurvival(), pop, 2, regression())) == {0, 3}
 
 

@@ -1,0 +1,142 @@
+"""Runs genomes on the table, a batch of rows at a time, and turns them into models."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from pymoo_trees.kernels.runtime.engine import Engine
+from pymoo_trees.kernels.runtime.table import Table, padded
+from pymoo_trees.kernels.runtime.workspace import ERROR, N_MEASURES
+from pymoo_trees.kernels.solve.scoring import write_outputs
+from pymoo_trees.models.model import Model
+from pymoo_trees.problems.base import Scores
+from pymoo_trees.problems.search_settings import SearchSettings
+from pymoo_trees.problems.space_kinds import SpaceKind, kind_of
+from pymoo_trees.problems.targets import Targets
+from pymoo_trees.problems.training_rows import EncodedRows, TrainingRows
+from pymoo_trees.statistics.likelihood import Custom
+from pymoo_trees.trees.genome import Genome, from_bytes, nodes_of
+from pymoo_trees.trees.nodes import INPUT
+
+
+class Scorer:
+    """It gives the `engine` its table. Kernels see the batch that was last asked for, of `n_batches`."""
+
+    def __init__(self, engine: Engine, rows: TrainingRows, targets: Targets, settings: SearchSettings) -> None:
+        self.engine, self.rows, self.targets, self.settings = engine, rows, targets, settings
+        kind, n_rows = self.kind, len(rows)
+        self._batch_size = min(n_rows, kind.batch_rows)
+        self.n_batches = n_rows // padded(self._batch_size) or 1
+        is_shuffled = kind.always_shuffles or n_rows > self._batch_size
+        order = np.random.default_rng(0).permutation(n_rows) if is_shuffled else np.arange(n_rows)
+        scales = [kind.scaling(rows.values(at)) if kind.scaling else (0.0, 1.0) for at in range(len(rows.column_of))]
+        centres, spreads = np.array(scales).T
+        spreads = np.where(spreads > 1e-14 * abs(centres), spreads, 1.0)
+        weights = None if rows.weights is None else rows.weights / rows.weights.mean()
+        X: Any = EncodedRows(rows)
+        engine.table = self.table = Table(X, targets.columns, weights, order, centres, spreads, rows.inputs.column_of)
+        engine.configure(
+            alphas=kind.alphas(n_rows, settings),
+            rescaled=kind.scaling is not None,
+            guarded=kind.is_guarded,
+            target_range=max(np.ptp(targets.columns, axis=0).max(), 1.0),
+            reweightings=settings.reweightings,
+            decay=settings.weight_decay,
+            **targets.settings,
+        )
+        self.use_batch(0)
+
+    @property
+    def kind(self) -> SpaceKind:
+        return kind_of(self.engine.space)
+
+    def use_batch(self, batch: int) -> None:
+        start = batch % self.n_batches * padded(self._batch_size)
+        self.engine.use_rows(range(start, start + self._batch_size))
+
+    @contextmanager
+    def first_rows(self, count: int, reweightings: int | None = None) -> Iterator[None]:
+        """Step outside the search's batch, with time for a reweighted loss to converge."""
+        rows, usual = self.engine.rows, self.engine.settings["reweightings"]
+        self.engine.use_rows(range(min(count, len(self.rows))))
+        self.engine.configure(reweightings=reweightings or self.settings.final_reweightings)
+        try:
+            yield
+        finally:
+            self.engine.use_rows(rows)
+            self.engine.configure(reweightings=usual)
+
+    def tune(self, genomes: Sequence[Genome], turns: int, tolerance: float, random_state: Any) -> list[Genome]:
+        return self.engine.vary(self.kind.tuner, genomes, len(genomes), random_state, turns, tolerance, shared=True)
+
+    def measure(self, genomes: Sequence[Genome], with_models: bool) -> tuple[np.ndarray, Scores, list[Model | None]]:
+        """The kernels' measures, the scores that operators read, and the model of each genome that did not fail."""
+        kind, measured = self.kind, np.zeros((len(genomes), N_MEASURES))
+        cases = np.empty((len(genomes), min(self._batch_size, kind.most_cases)), np.float32)
+        scores: Scores = {"measured": measured, "cases": cases}
+        fitted = kind.score(self.engine, genomes, scores)
+        del scores["measured"]
+        measured[:, ERROR] *= self.targets.error_unit
+        measured[measured[:, ERROR] < self.targets.negligible_error, :2] = 0.0
+        models: list[Model | None] = [None] * len(genomes)
+        is_custom = isinstance(self.targets.loss, Custom)
+        for at in np.flatnonzero(np.isfinite(measured[:, ERROR])).tolist() if with_models or is_custom else ():
+            error, train_error = measured[at, :2].tolist()
+            coefficients = None if fitted[at] is None else self.targets.coefficients(fitted[at], error)
+            model = models[at] = self.model(genomes[at], coefficients, error, train_error)
+            if is_custom:
+                model.error = measured[at, ERROR] = self.targets.mean_loss(self.results(genomes[at], coefficients))
+        if kind.penalty:
+            penalty = kind.penalty(measured, scores, self.engine.settings["n_targets"], self.settings)
+            scores["complexity_penalty"] = penalty / len(self.engine.rows)
+        return measured, scores, models
+
+    def models_on_all_rows(self, genomes: Sequence[Genome]) -> list[Model | None]:
+        with self.first_rows(len(self.rows)):
+            return self.measure(genomes, with_models=True)[2]
+
+    def model(self, genome: Genome, coefficients: np.ndarray | None, error: float, train_error: float) -> Model:
+        """`coefficients` has a row for every tree and then the intercepts, in the user's units."""
+        outputs = np.flatnonzero(genome.gates)
+        fields: dict[str, Any] = self.targets.fields | {
+            "error": error,
+            "train_error": train_error,
+            "n_rows": len(self.rows),
+        }
+        if coefficients is not None:
+            fields |= {"coefficients": coefficients[outputs], "intercepts": coefficients[-1]}
+        readable = self._in_user_units(genome) if self.engine.settings["rescaled"] else genome
+        model = Model(readable, self.rows.inputs, outputs=outputs, primitives=self.engine.space.primitives, **fields)
+        model.predictions = partial(self._predictions, genome, coefficients)
+        return model
+
+    def results(self, genome: Genome, coefficients: np.ndarray | None) -> np.ndarray:
+        """A model's values or class scores on the training rows, in the user's order."""
+        values = self.outputs(genome, len(self.rows))
+        if coefficients is not None:
+            values = values @ coefficients[np.flatnonzero(genome.gates)] + coefficients[-1]
+        results = np.empty(values.shape)
+        results[self.table.order] = values
+        return results
+
+    def outputs(self, genome: Genome, n_rows: int) -> np.ndarray:
+        """A column for each open tree, with its values on the table's first rows."""
+        values = np.zeros((sum(genome.gates), padded(n_rows)))
+        with self.first_rows(n_rows):
+            self.engine.run(write_outputs, [genome], 1, values)
+        return values[:, :n_rows].T
+
+    def _predictions(self, genome: Genome, coefficients: np.ndarray | None) -> np.ndarray:
+        return self.targets.predictions(self.results(genome, coefficients))
+
+    def _in_user_units(self, genome: Genome) -> Genome:
+        nodes = nodes_of(genome).copy()
+        leaves = np.flatnonzero(nodes["op"] == INPUT)
+        nodes["weight"][leaves] /= self.table.spreads[nodes["index"][leaves]]
+        nodes["offset"][leaves] -= nodes["weight"][leaves] * self.table.centres[nodes["index"][leaves]]
+        return from_bytes(nodes.tobytes())

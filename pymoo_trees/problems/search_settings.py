@@ -1,0 +1,80 @@
+"""The default search's tuned numbers. Kernels get theirs as data, so a change here compiles nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+class EditShares(NamedTuple):
+    """How often a screened mutation of modular trees makes each edit. They sum to 1."""
+
+    add: float = 0.25
+    swap: float = 0.10
+    merge: float = 0.06
+    rewrite: float = 0.19
+    shrink: float = 0.07
+    insert: float = 0.20
+    drop: float = 0.07
+    round: float = 0.06
+
+
+_PREFERENCES = {"mul": 1.0, "primitive": 1.0, "add": 0.45, "div": 0.45, "sub": 0.1, "neg": 0.02}
+
+
+@dataclass(frozen=True)
+class SearchSettings:
+    """The defaults are regression's. `docs/methods.md` describes the search that they steer."""
+
+    pop_size: int = 100
+    n_gen: int = 60
+    generations_a_batch: int = 10
+    crossover_share: float = 0.2  # a screened mutation gains more than a crossover
+
+    # Screened mutation.
+    n_trials: int = 40  # random edits that are scored for one that is made
+    edit_shares: EditShares = field(default_factory=EditShares)
+    further_edit: float = 0.1  # the chance of another edit after each
+    preferences: Mapping[str, float] = field(default_factory=_PREFERENCES.copy)  # a drawn function's chance to stay
+    other_preference: float = 0.2  # that of every function not named; all must be above 0
+    term_nesting: float = 0.6  # the chance of each further function around a new term
+    subtree_nesting: float = 0.35  # the same for a new part of a term
+
+    # Screened mutation of neural trees.
+    growth_share: float = 0.7  # of the mutations; the rest remove nodes
+    most_growth: float = 0.25  # edits for each of the parent's nodes
+    most_pruning: float = 0.075
+    bend_share: float = 0.1  # of the edits that grow: a neuron is put in or taken out
+    neuron_share: float = 0.25  # a neuron is added; the rest add an input
+
+    # Tuning. A step that promises less than the tolerance, as a share of the loss, is not taken.
+    tuning_steps: int = 5
+    tolerance: float = 1e-3
+    reweightings: int = 6  # rounds of least squares that stand in for another loss
+    alphas: tuple[float, float, float] = (1e-10, 0.1, 3.0)  # the ridge penalties that leave-one-out chooses from
+    weight_decay: float = 0.35  # of neural trees
+
+    # Finishing.
+    polish_steps: int = 30
+    long_polish_steps: int = 8  # on more rows than one batch
+    polish_tolerance: float = 1e-5
+    polish_reweightings: int = 12
+    final_reweightings: int = 40
+
+    # Guards. Spans are in ranges of the target.
+    widest_span: float = 30.0  # near the rows; a formula that may span more is ruled out
+    calm_span: float = 6.0  # far from the rows; past it, the extrapolation penalty grows
+    calm_argument: float = 40.0  # the same for the range of a wave's or a step's argument
+
+    # Survival.
+    node_penalty: float = 1.5  # in rows times the logarithm of the error
+    extrapolation_nodes: float = 16 / 3  # nodes that cost as much as one unit of extrapolation penalty
+    same_error: float = 1e-6  # differences of logarithms
+    similar_error: float = 0.1
+
+
+DEFAULT = SearchSettings()
+# Classifiers need more nodes than formulas do, and a narrow, long search grows them sooner.
+MODULAR_CLASSIFIER = SearchSettings(pop_size=32, n_gen=160, tuning_steps=3, node_penalty=0.6)
+NEURAL_CLASSIFIER = SearchSettings(pop_size=32, n_gen=80, tuning_steps=3, node_penalty=2.0, n_trials=20)

@@ -1,0 +1,101 @@
+"""The targets as kernels see them, and the way back from the kernels' results to the user's units."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+
+from pymoo_trees.errors import InputError
+from pymoo_trees.kernels.runtime.workspace import ERROR_RATE, HUBER, LOG_LOSS, QUANTILE, SQUARED
+from pymoo_trees.kernels.solve.ridge import SHARPNESS
+from pymoo_trees.problems.training_rows import TrainingRows
+from pymoo_trees.statistics.likelihood import Likelihood, spreads_of, typical_deviation
+from pymoo_trees.trees.nodes import MAX_TREES
+
+_EXACT = 1e-15  # an error below this share of a constant model's is rounding
+
+
+class Targets:
+    """`columns` and `settings` go to the kernels, and `fields` to each `Model`.
+
+    An error of the kernels, times `error_unit`, is the user's. Below `negligible_error` it counts as 0.
+    """
+
+    loss: Likelihood
+    columns: np.ndarray
+    settings: dict[str, Any]
+    fields: dict[str, Any]
+    error_unit, negligible_error = 1.0, -math.inf
+
+    def coefficients(self, fitted: np.ndarray, error: float) -> np.ndarray:
+        """The kernels' row for each tree, and then the intercepts, as a model holds them."""
+        raise NotImplementedError
+
+    def predictions(self, results: np.ndarray) -> np.ndarray:
+        """From a model's values or class scores on the training rows."""
+        raise NotImplementedError
+
+    def mean_loss(self, results: np.ndarray) -> float:
+        raise NotImplementedError
+
+
+class NumberTargets(Targets):
+    """Each is held as ``(y - centre) / spread``."""
+
+    def __init__(self, rows: TrainingRows, names: tuple[str, ...], loss: Likelihood) -> None:
+        self._rows, self.loss, self.fields = rows, loss, {"targets": names}
+        targets = rows.y.reshape(len(rows), -1)
+        ranges = np.ptp(targets, axis=0)
+        if ((ranges > 0) & (ranges < 1e-100)).any():  # its squared errors would underflow
+            raise InputError("y varies by less than 1e-100, which is too little to fit. Give it in a smaller unit.")
+        if loss.is_robust:  # outliers must not set the scale
+            self.centres = np.median(targets, axis=0)
+            self.spreads = np.array([1.5 * typical_deviation(rows.y, rows.weights)])
+        else:
+            self.centres = np.where(ranges > 0, np.average(targets, axis=0, weights=rows.weights), targets[0])
+            self.spreads = spreads_of(rows.y, rows.weights)
+        self.columns, variances = (targets - self.centres) / self.spreads, self.spreads**2
+        # BEGIN
+        self.error_unit = {"absolute": 2 * self.spreads[0], "quantile": self.spreads[0]}.get(
+            loss.name, variances.mean()
+        )
+        kind = {"huber": HUBER, "absolute": QUANTILE, "quantile": QUANTILE}.get(loss.name, SQUARED)
+        self.settings = {"loss": kind, "quantile": getattr(loss, "level", 0.5), "huber_delta": 0.1}
+        # END
+        self.negligible_error = _EXACT ** (loss.degree / 2) * self.error_unit
+        self.settings |= {"n_targets": len(names), "target_variances": np.pad(variances, (0, MAX_TREES - len(names)))}
+
+    def coefficients(self, fitted: np.ndarray, error: float) -> np.ndarray:
+        coefficients = fitted * self.spreads
+        coefficients[-1] += self.centres
+        if not error:
+            coefficients[-1, abs(coefficients[-1]) < _EXACT**0.5 * self.spreads] = 0.0
+        return coefficients
+
+    def predictions(self, results: np.ndarray) -> np.ndarray:
+        return results.reshape(self._rows.y.shape)
+
+    def mean_loss(self, results: np.ndarray) -> float:
+        return self.loss.mean(self._rows.y, self.predictions(results), self._rows.weights)
+
+
+class LabelTargets(Targets):
+    """One column of codes. A linear model needs a score for each class or, with two classes, only the second's."""
+
+    def __init__(self, rows: TrainingRows, name: str, classes: np.ndarray, loss: Likelihood) -> None:
+        self._rows, self._classes, self.loss = rows, classes, loss
+        self.columns, self.fields = rows.y[:, None].astype(float), {"targets": (name,), "classes": classes}
+        self.settings = {"loss": {"error_rate": ERROR_RATE, "log_loss": LOG_LOSS}.get(loss.name, SQUARED)}
+        self.settings |= {"n_classes": len(classes), "n_targets": len(classes) if len(classes) > 2 else 1}
+
+    def coefficients(self, fitted: np.ndarray, error: float) -> np.ndarray:
+        return SHARPNESS * fitted if len(self._classes) > 2 else SHARPNESS * fitted * [0, 2]
+
+    def predictions(self, results: np.ndarray) -> np.ndarray:
+        return self._classes[results.argmax(axis=1)]
+
+    def mean_loss(self, results: np.ndarray) -> float:
+        return self.loss.mean(self._classes[self._rows.y], softmax(results, axis=1), self._rows.weights)
