@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable
+from numbers import Number
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ import pandas as pd
 from pymoo_trees.errors import InputError
 
 # pandas reads a workbook's failed formulas as gaps, so the same sheet saved as CSV must have gaps there too.
-_FAILED_FORMULAS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!")
+_FAILED_FORMULAS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!")
 MISSING_ANYWHERE = ("", "nan", "<na>", *_FAILED_FORMULAS)
 # "NA" and "null" mean "no value" among numbers, but among words they may be a category, such as North America.
 MISSING_NUMBERS = (*MISSING_ANYWHERE, "na", "n/a", "null", "none", "?")
@@ -21,6 +22,14 @@ _STYLES = {
     )
     for mark, group in ((".", ","), (",", "."))
 }
+# Only the width of a character is dropped. Unicode's wider folding would make 102 of 10².
+_PLAIN = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)} | str.maketrans(
+    "−￥￡\u00a0\u2002\u2003\u2007\u2009\u200a\u202f\u3000", "-¥£" + 8 * " "
+)
+_RAISED = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻", "0123456789+-")
+_POWER_OF_TEN = r"^([+-]?)(?:([0-9.,]+) ?[×x·⋅*] ?)?10([⁺⁻]?[⁰¹²³⁴⁵⁶⁷⁸⁹]+)$"
+_TYPESET = r"[+-]?[0-9.,]* ?[⁺⁻⁰¹²³⁴⁵⁶⁷⁸⁹₀-₉¼-¾⅐-⅞]+"
+_COMMENTED = re.compile(r"(#|%|//|;|!)\s*[+-]?[0-9.]")
 _WITH_UNIT = r"[+-]?[0-9][0-9.,]* ?[^0-9\s.,:/-][^\s]{0,11}"
 
 
@@ -40,7 +49,7 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
 
 def as_text(column: pd.Series, missing: Collection[str] = ()) -> pd.Series:
     """Labels without stray spaces, and NaN where there is none."""
-    text = column.dropna().astype(str).str.normalize("NFC").str.strip()
+    text = column.dropna().astype(str).str.normalize("NFC").str.replace("[\u00a0\u202f]", " ", regex=True).str.strip()
     if column.dtype.kind == "f":  # whole numbers become floats as soon as there is a gap
         text = text.str.removesuffix(".0")
     absent = text.str.lower().isin(MISSING_ANYWHERE) | text.isin(list(missing))
@@ -57,8 +66,9 @@ def interpret(
     if pd.api.types.is_bool_dtype(column) and not column.hasnans:
         return column.astype(bool)
     if pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column):
-        codes = [float(word) for word in missing if re.fullmatch(r"[+-]?\d+\.?\d*", word)]
-        return _finished(column.mask(column.isin(codes)) if codes else column)
+        return _finished(_without_codes(column, missing))
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = column.dt.to_timestamp()
 
     text = as_text(column, missing)
     cells = text.dropna()
@@ -69,12 +79,15 @@ def interpret(
         truth = cells.str.lower() == "true"
         return truth.astype(bool) if len(truth) == len(column) else truth.astype(object).reindex(column.index)
 
-    bare = _undecorated(cells)
+    # A cell that the file holds as a number has no decimal mark to find.
+    stored = _stored_numbers(column[cells.index])
+    bare = _undecorated(cells).mask(cells.index.isin(stored.index), "0")
     fits = {mark: bare.str.fullmatch(style).astype(bool) for mark, style in _STYLES.items()}
     is_numeric = fits["."] | fits[","]
     if not is_numeric.all():
         numbers, words = cells[is_numeric], cells[~is_numeric]
-        if numeric or len(numbers) >= len(words) or numbers.nunique() > 2 * words.nunique():
+        is_typeset = words.str.fullmatch(_TYPESET).all()
+        if numeric or is_typeset or len(numbers) >= len(words) or numbers.nunique() > 2 * words.nunique():
             raise _stray_word(words, may_be_text=not numeric, is_at_edge=words.index[0] in column.index[[0, -1]])
         if words.str.fullmatch(_WITH_UNIT).all() and words.nunique() > 10 and _unit(words).nunique() <= 3:
             raise InputError(
@@ -92,7 +105,9 @@ def interpret(
         )
     plain = bare.str.replace("[, '’]" if mark == "." else "[. '’]", "", regex=True).str.replace(",", ".")
     values = plain.astype(float)
-    return _finished(values.mask(cells.str.endswith("%"), values / 100).reindex(column.index))
+    values = values.mask(cells.str.endswith(("%", "％")), values / 100)
+    values[stored.index] = stored
+    return _finished(_without_codes(values, missing).reindex(column.index))
 
 
 def narrowed(column: pd.Series) -> pd.Series:
@@ -102,6 +117,18 @@ def narrowed(column: pd.Series) -> pd.Series:
         if np.all((values == np.rint(values)) & (np.abs(values) < 2**53)):
             return column.astype(np.int64)
     return column.infer_objects() if column.dtype == object else column
+
+
+def _stored_numbers(column: pd.Series) -> pd.Series:
+    if column.dtype != object:
+        return pd.Series(index=column.index[:0], dtype=float)
+    return column[[isinstance(cell, Number) and not isinstance(cell, bool) for cell in column]].astype(float)
+
+
+def _without_codes(column: pd.Series, missing: Collection[str]) -> pd.Series:
+    """Gaps in place of numbers that mean "no value", such as -999, however the file spells them."""
+    codes = [float(word) for word in missing if re.fullmatch(r"[+-]?\d+\.?\d*", word)]
+    return column.mask(column.isin(codes)) if codes else column
 
 
 def _finished(column: pd.Series) -> pd.Series:
@@ -117,11 +144,17 @@ def _finished(column: pd.Series) -> pd.Series:
 
 def _undecorated(cells: pd.Series) -> pd.Series:
     """Without what a spreadsheet's number formats add: a currency or percent sign, or brackets for a minus."""
-    bare = cells.str.normalize("NFKC").str.replace("−", "-")
+    bare = cells
+    if not "".join(cells.tolist()).isascii():
+        bare = cells.str.translate(_PLAIN).str.replace(_POWER_OF_TEN, _with_exponent, regex=True)
     bare = bare.str.replace(r"^\((.*)\)$", r"-\1", regex=True)
     return bare.str.replace(rf"^([+-]?){_CURRENCY} ?", r"\1", regex=True).str.replace(
         rf" ?({_CURRENCY}|%)$", "", regex=True
     )
+
+
+def _with_exponent(power: re.Match[str]) -> str:
+    return f"{power[1]}{power[2] or 1}e{power[3].translate(_RAISED)}"
 
 
 def _unit(words: pd.Series) -> pd.Series:
@@ -146,6 +179,8 @@ def _column_mark(cells: pd.Series, bare: pd.Series, fits: dict[str, pd.Series], 
 def _stray_word(words: pd.Series, may_be_text: bool, is_at_edge: bool) -> InputError:
     word = words.iloc[0][:60]
     others = f" (and {len(words) - 1} more such cells)" if len(words) > 1 else ""
+    if _COMMENTED.match(word):
+        return InputError(f"Row {words.index[0]} seems commented out, by {word!r}{others}. Delete the row or the sign.")
     as_categories = f", or --text {words.name!r} if the column holds categories" if may_be_text else ""
     mend = "Delete that row if it holds units or a note. Otherwise mend it" if is_at_edge else "Mend it"
     return InputError(

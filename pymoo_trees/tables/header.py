@@ -22,9 +22,8 @@ def find_header(rows: Sequence[Sequence[str]], header_row: int | None) -> tuple[
 
     used = [at for at, count in enumerate(filled) if count]
     numbers = [{at for at, cell in enumerate(row) if is_number(cell)} for row in rows]
-    # A comment may hold separators. The last line before the numbers is the header, even if it starts with #.
     while len(used) > 1 and rows[used[0]][0].startswith("#") and any(numbers) and not numbers[used[1]]:
-        del used[0]
+        del used[0]  # a comment, over the header
     # One overlong row must not set the table's width, or everything above it would pass for a title.
     widths = sorted(filled[at] for at in used)
     width = widths[-1 - len(widths) // 10]

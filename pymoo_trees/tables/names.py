@@ -13,8 +13,8 @@ def tidy(name: object) -> str:
 
 
 def matching(names: Sequence[str], wanted: str) -> list[int]:
-    """Where `wanted` stands among the names: spelled exactly or, failing that, but for case and word spacing."""
-    for key in (tidy, lambda name: tidy(name).casefold(), loose):
+    """Where `wanted` stands among the names: spelled exactly or, failing that, but for case, spacing and a first #."""
+    for key in (tidy, lambda name: tidy(name).casefold(), loose, lambda name: loose(name).lstrip("# ") or name):
         if found := [at for at, name in enumerate(names) if key(name) == key(wanted)]:
             return found
     return []

@@ -51,7 +51,7 @@ def read_table(
             grid = formats.read_parquet(path)
         else:
             grid = formats.read_delimited(
-                path, sep, decimal, header_row, encoding, is_text=lambda name: bool(matching(text, name))
+                path, sep, decimal, header_row, encoding, missing, is_text=lambda name: bool(matching(text, name))
             )
         names, body = _named_columns(grid)
         chosen = _chosen(names, ignore, columns)

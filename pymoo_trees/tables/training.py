@@ -13,7 +13,8 @@ from pymoo_trees.tables.cells import narrowed
 from pymoo_trees.tables.names import find_column, loose
 from pymoo_trees.tables.reading import UNNAMED
 
-_DATE = r"([0-9]{4}[-/.][0-9]{1,2}[-/.][0-9]{1,2}|[0-9]{1,2}[-/. ]([0-9]{1,2}|[A-Za-z]{3,9})[-/. ][0-9]{2,4})([ T].*)?"
+_DAY = r"[0-9]{4}[-/.][0-9]{1,2}[-/.][0-9]{1,2}|[0-9]{1,2}[-/. ]([0-9]{1,2}|[A-Za-z]{3,9})[-/. ][0-9]{2,4}"
+_DATE = rf"({_DAY})([ T].*)?|-?[0-9]+ days,? [+]?[0-9:.]+"
 _IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|index|key|no|nr|row)\.?$)|[a-z]I[dD]$|^#$")
 _FEWEST_ROWS = 10  # in fewer rows, all values may differ by chance
 _FEW_VALUES = 10
