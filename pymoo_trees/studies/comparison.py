@@ -1,4 +1,4 @@
-"""Methods compared on one measure. Every test is SciPy's."""
+"""Methods compared on one measure. The tests are SciPy's, but for the exact one of signed ranks."""
 
 import math
 import os
@@ -14,6 +14,7 @@ from scipy import stats
 
 from pymoo_trees.errors import InputError, check_share, unknown
 from pymoo_trees.files import write_text
+from pymoo_trees.statistics.signed_ranks import differences, signed_rank_test, tied_ranks
 from pymoo_trees.studies.latex_tables import latex_table
 from pymoo_trees.tables import write_csv
 
@@ -118,13 +119,12 @@ class Comparison:
 
     def ranks(self) -> pd.Series:
         """Friedman's mean rank of each method, best first, over the data sets or runs that every method has."""
-        ranks = self._blocks.dropna().rank(axis=1, ascending=not self.higher_is_better)
-        return ranks.mean().sort_values(kind="stable").rename("rank")
+        return self._block_ranks.mean().sort_values(kind="stable").rename("rank")
 
     def friedman(self, alpha: float = 0.05) -> pd.Series:
         """Friedman's statistic and p-value (from three methods on), and Nemenyi's critical difference of ranks."""
         check_share("alpha", alpha)
-        ranks = self._blocks.dropna().rank(axis=1).to_numpy()
+        ranks = self._block_ranks.to_numpy()
         n, k = ranks.shape
         statistic = p = difference = np.nan
         if n and k >= 3:
@@ -196,6 +196,11 @@ class Comparison:
         return self.table("median") if self.over == "datasets" else self.values
 
     @cached_property
+    def _block_ranks(self) -> pd.DataFrame:
+        blocks = self._blocks.dropna() * (-1 if self.higher_is_better else 1)
+        return pd.DataFrame([tied_ranks(row) for row in blocks.to_numpy()], blocks.index, blocks.columns, float)
+
+    @cached_property
     def _overall_p(self) -> np.ndarray:
         return self._signed_ranks(self._blocks)[0]
 
@@ -206,36 +211,25 @@ class Comparison:
         """For every two columns, the p-value, and a sum of signed ranks that is positive if the first is better."""
         values = table.to_numpy() * (1 if self.higher_is_better else -1)
         p, lead = np.full((2, len(self.methods), len(self.methods)), np.nan)
-        # SciPy picks its exact or approximate form once a call, so a batch holds only samples that would get the same.
-        batches: dict[tuple[int, bool], list[tuple[int, int, np.ndarray]]] = {}
         for i, j in combinations(range(len(self.methods)), 2):
             a, b = values[~np.isnan(values[:, [i, j]]).any(axis=1)][:, [i, j]].T
-            gaps = np.subtract(a, b, out=np.zeros(len(a)), where=a != b)
-            if gaps.any() and len(gaps) > 1:
-                tied = len(np.unique(np.abs(gaps[gaps != 0]))) < len(gaps)
-                batches.setdefault((len(gaps), tied), []).append((i, j, gaps))
-            elif len(gaps):
-                p[i, j] = p[j, i] = 1.0
-        for batch in batches.values():
-            for start in range(0, len(batch), 64):  # bounds the memory of the permutation test
-                rows, columns, gaps = map(np.array, zip(*batch[start : start + 64], strict=True))
-                p[rows, columns] = p[columns, rows] = stats.wilcoxon(gaps, axis=1).pvalue
-                ranks = stats.rankdata(np.abs(gaps), axis=1) - (gaps == 0).sum(axis=1, keepdims=True)
-                lead[rows, columns] = (ranks * np.sign(gaps)).sum(axis=1)
-                lead[columns, rows] = -lead[rows, columns]
+            if len(a):
+                p[i, j], lead[i, j] = signed_rank_test(a, b)
+                p[j, i], lead[j, i] = p[i, j], -lead[i, j]
         return p, lead
 
 
 def _t_test(a: np.ndarray, b: np.ndarray, paired: bool) -> tuple[float, float]:
     if paired:
         both = np.isfinite(a) & np.isfinite(b)
-        a = a[both] - b[both]
+        a = differences(a[both], b[both])
         b = np.zeros(len(a))
     a, b = a[np.isfinite(a)], b[np.isfinite(b)]
     if min(len(a), len(b)) < 2:
         return np.nan, np.nan
-    if not (np.ptp(a) or np.ptp(b)):  # no spread, so no ratio to take
-        return (0.0, 1.0) if a[0] == b[0] else (np.copysign(np.inf, a[0] - b[0]), 0.0)
+    if not any(differences(side, side[:1]).any() for side in (a, b)):  # no spread, so no ratio to take
+        gap = differences(a[:1], b[:1])[0]
+        return (np.copysign(np.inf, gap), 0.0) if gap else (0.0, 1.0)
     if paired:
         return stats.ttest_1samp(a, 0.0)
     return stats.ttest_ind_from_stats(a.mean(), a.std(ddof=1), len(a), b.mean(), b.std(ddof=1), len(b), equal_var=False)

@@ -1,6 +1,6 @@
 """The statistics, against SciPy called directly and against worked cases."""
 
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 import pandas as pd
@@ -137,3 +137,33 @@ def test_a_rank_diagram_says_when_no_test_could_separate_methods(values, n_seeds
     # Three tests: the least corrected p-value is 3 * 2 / 2**n.
     ax = compare(values[:1, :, :n_seeds]).plot_ranks(ax=new_axes())
     assert any("can separate none" in text.get_text() for text in ax.texts) == says_so
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "p"),
+    [
+        ([1.0] * 30, [1.0] * 26 + [0.9] * 4, 0.125),  # four tosses of a coin
+        ([1.0] * 60, [0.9] * 38 + [1.1] * 22, stats.binomtest(38, 60).pvalue),  # gaps that tie but for rounding
+        ([0.1 + 0.2] * 30, [0.3] * 30, 1),
+        ([np.inf] * 3 + [1.0] * 27, [np.inf] + [1.0] * 29, 0.5),
+    ],
+)
+def test_ties_make_no_false_wins(a, b, p):
+    comparison = compare([[a, b]])
+    assert comparison.pairwise().loc["A", "B"] == pytest.approx(p)
+    assert comparison.win_tie_loss().loc["A", "B"] == "0/1/0"
+
+
+def test_rounding_decides_no_rank_and_no_t_test():
+    comparison = compare([[[0.1 + 0.2] * 9, [0.3] * 9, [0.3] * 9]])
+    assert comparison.ranks().tolist() == [2, 2, 2] and comparison.friedman()["p"] == 1
+    assert [comparison.t_tests(paired=paired).loc[("d0", "p"), "B"] for paired in (True, False)] == [1, 1]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_tied_p_values_are_those_of_trying_every_sign(seed):
+    gaps = np.random.default_rng(seed).integers(-2, 4, 14)
+    ranks = stats.rankdata(abs(gaps[gaps != 0]))
+    sums = np.array(list(product([-1, 1], repeat=len(ranks)))) @ ranks
+    expected = np.mean(abs(sums) >= abs(ranks @ np.sign(gaps[gaps != 0])))
+    assert compare([[gaps, np.zeros(14)]]).pairwise().loc["A", "B"] == pytest.approx(expected)
