@@ -2,7 +2,8 @@
 
 import json
 import os
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Container, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,9 +15,9 @@ from pymoo_trees.plots.study_plots import add_legend, boxes_size, plot_trade_off
 from pymoo_trees.plots.style import new_axes
 from pymoo_trees.reports.page import inline_svg, write_page
 
-if TYPE_CHECKING:
-    from pymoo_trees.studies.comparison import Comparison
-    from pymoo_trees.studies.results import StudyResults
+# Studies import this module, so it knows their classes only by their public members, as its template does.
+StudyResults: TypeAlias = Any
+Comparison: TypeAlias = Any
 
 MAX_DRAWN_DATASETS = 10
 _TITLES = {
@@ -29,9 +30,17 @@ _TITLES = {
 }
 
 
-def write_study_report(path: str | os.PathLike[str], results: "StudyResults", comparisons: list["Comparison"]) -> None:
+class Coverage(NamedTuple):
+    finished: list[str]  # the data sets with a finished run
+    shared: list[str]  # those with one of every method
+    curves: Callable[[str], Container[str]]  # the measures that a data set has by generation
+
+
+def write_study_report(
+    path: str | os.PathLike[str], results: StudyResults, comparisons: Sequence[Comparison], coverage: Coverage
+) -> None:
     by_measure = {comparison.measure: comparison for comparison in comparisons}
-    finished = results._finished_datasets
+    finished = coverage.finished
     drawn = [
         finished[at] for at in np.linspace(0, len(finished) - 1, min(len(finished), MAX_DRAWN_DATASETS)).astype(int)
     ]
@@ -45,17 +54,17 @@ def write_study_report(path: str | os.PathLike[str], results: "StudyResults", co
         failures=failures.head(200),
         mixed=[package for package, versions in results.versions.items() if len(versions) > 1],
         medians=results.summary().reset_index(),
-        trade_off=_trade_off(by_measure, results._shared_datasets),
-        n_shared=len(results._shared_datasets),
+        trade_off=_trade_off(by_measure, coverage.shared),
+        n_shared=len(coverage.shared),
         sections=[_section(comparison) for comparison in comparisons],
-        panels={name: _panels(results, by_measure, name) for name in drawn},
+        panels={name: _panels(results, by_measure, name, coverage) for name in drawn},
         n_finished=len(finished),
         datasets=_datasets(results),
         methods=_methods(results),
     )
 
 
-def _trade_off(comparisons: dict[str, "Comparison"], datasets: list[str]) -> Markup | None:
+def _trade_off(comparisons: dict[str, Comparison], datasets: list[str]) -> Markup | None:
     shared = {name: [one for one in found.datasets if one in datasets] for name, found in comparisons.items()}
     if (quality := next((name for name in shared if shared[name]), None)) is None:
         return None
@@ -72,7 +81,7 @@ def _trade_off(comparisons: dict[str, "Comparison"], datasets: list[str]) -> Mar
     return inline_svg(figure)
 
 
-def _section(comparison: "Comparison") -> dict[str, Any]:
+def _section(comparison: Comparison) -> dict[str, Any]:
     n_methods = len(comparison.methods)
     ranked = "pairwise" in comparison.tables and comparison.ranks().notna().all()
     return {
@@ -85,7 +94,7 @@ def _section(comparison: "Comparison") -> dict[str, Any]:
     }
 
 
-def _panels(results: "StudyResults", comparisons: dict[str, "Comparison"], dataset: str) -> Markup:
+def _panels(results: StudyResults, comparisons: dict[str, Comparison], dataset: str, coverage: Coverage) -> Markup:
     """One data set: boxes of its quality and size, then what the searches attained and how they got there."""
     present = [name for name, comparison in comparisons.items() if dataset in comparison.datasets]
     boxes = list(dict.fromkeys([present[0], "size" if "size" in present else "seconds"]))
@@ -101,7 +110,7 @@ def _panels(results: "StudyResults", comparisons: dict[str, "Comparison"], datas
         grid = [mosaic[letter] for letter in "abcd"]
         results.plot_attainment(dataset, ax=grid[0])
         for ax, measure in zip(grid[1:], ["hypervolume", f"best_{first}", f"mean_{second}"], strict=True):
-            if measure in results._histories([dataset]):
+            if measure in coverage.curves(dataset):
                 results.plot_curves(dataset, measure, ax=ax)
             else:
                 ax.set_axis_off()
@@ -113,7 +122,7 @@ def _panels(results: "StudyResults", comparisons: dict[str, "Comparison"], datas
     return inline_svg(figure)
 
 
-def _datasets(results: "StudyResults") -> pd.DataFrame:
+def _datasets(results: StudyResults) -> pd.DataFrame:
     points = results.ref_points
     rows = [
         {
@@ -128,7 +137,7 @@ def _datasets(results: "StudyResults") -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def _methods(results: "StudyResults") -> dict[str, str]:
+def _methods(results: StudyResults) -> dict[str, str]:
     return {
         name: json.dumps(
             {key: value for key, value in settings.items() if key != "digest" and value}, ensure_ascii=False

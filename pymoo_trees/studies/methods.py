@@ -14,15 +14,16 @@ import numpy as np
 from pymoo.core.algorithm import Algorithm
 from sklearn.base import clone, is_classifier, is_regressor
 
-import pymoo_trees
 from pymoo_trees.algorithms.stock import STOCK_ALGORITHMS, check_algorithm_params, stock_algorithm
 from pymoo_trees.errors import InputError, check_integer, unknown
 from pymoo_trees.studies.fingerprint import describe
 from pymoo_trees.studies.keys import as_list, as_table, at_key, check_switch, import_name
 from pymoo_trees.studies.sources import Dataset
+from pymoo_trees.trees.modular import ModularTrees
+from pymoo_trees.trees.neural import NeuralTrees
 
 MAX_GRID = 1000
-_OUR_ALGORITHMS = {"mmtgp": "MMTGP", "mont": "MONT"}
+_OUR_ALGORITHMS = ("mmtgp", "mont")
 _KEYS = ("estimator", "algorithm", "params", "grid", "tune", "preprocess")
 
 
@@ -68,15 +69,19 @@ class Search:
         """The problem on these training rows. A user's problem keeps its own objectives, constraints and space."""
         if dataset.problem is not None:
             return dataset.problem()
+        # The kernels load only for a study that searches.
+        from pymoo_trees.problems.classification import ClassificationProblem
+        from pymoo_trees.problems.regression import RegressionProblem
+
         assert rows is not None
         regression = dataset.task == "regression"
         space = self.space
         if isinstance(space, Mapping):
-            default = pymoo_trees.ModularTrees() if regression else pymoo_trees.NeuralTrees()
+            default = ModularTrees() if regression else NeuralTrees()
             with at_key("space"):
                 changes = as_table(space, [field.name for field in dataclasses.fields(default)])
                 space = dataclasses.replace(default, **changes)
-        kind = pymoo_trees.RegressionProblem if regression else pymoo_trees.ClassificationProblem
+        kind = RegressionProblem if regression else ClassificationProblem
         return kind(*dataset.rows(rows), space=space, objectives=self.objectives, constraints=self.constraints)
 
 
@@ -91,12 +96,16 @@ class AlgorithmMethod:
         return describe({"algorithm": self.algorithm, "params": self.params, **vars(self.search)})
 
     def build(self, problem: Any) -> Any:
+        from pymoo_trees.algorithms.mmtgp import MMTGP
+        from pymoo_trees.algorithms.mont import MONT
+        from pymoo_trees.operators import tree_operators
+
         if isinstance(self.algorithm, Algorithm):
             return copy.deepcopy(self.algorithm)
         if callable(self.algorithm):
-            return self.algorithm(**pymoo_trees.tree_operators() | self.params)
+            return self.algorithm(**tree_operators() | self.params)
         if self.algorithm in _OUR_ALGORITHMS:
-            return getattr(pymoo_trees, _OUR_ALGORITHMS[self.algorithm])(**self.params)
+            return (MMTGP if self.algorithm == "mmtgp" else MONT)(**self.params)
         return stock_algorithm(self.algorithm, problem.n_obj, **self.params)
 
     def check(self, problem: Any) -> None:

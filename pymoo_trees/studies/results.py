@@ -154,15 +154,17 @@ class StudyResults:
         write_csv(_whole_numbers(self.runs), self.folder / "runs.csv")
         write_csv(_whole_numbers(self.fronts), self.folder / "fronts.csv")
         if report:
-            from pymoo_trees.reports.study_report import write_study_report
+            from pymoo_trees.reports.study_report import Coverage, write_study_report
 
-            # Tables of an earlier choice of methods must not pass for this one's.
-            for measure, name, suffix in product(REPORTED, TABLE_NAMES, ("csv", "tex")):
-                (self.folder / "tables" / f"{measure}-{name}.{suffix}").unlink(missing_ok=True)
             comparisons = [self.compare(measure) for measure in REPORTED if self.runs[measure].notna().any()]
+            current = {(comparison.measure, name) for comparison in comparisons for name in comparison.tables}
+            # Tables of an earlier choice of methods must not pass for this one's.
+            for (measure, name), suffix in product(set(product(REPORTED, TABLE_NAMES)) - current, ("csv", "tex")):
+                (self.folder / "tables" / f"{measure}-{name}.{suffix}").unlink(missing_ok=True)
             for comparison in comparisons:
                 comparison.write(self.folder / "tables")
-            write_study_report(self.folder / "report.html", self, comparisons)
+            coverage = Coverage(self._finished_datasets, self._shared_datasets, lambda name: self._histories([name]))
+            write_study_report(self.folder / "report.html", self, comparisons, coverage)
 
     @cached_property
     def _finished_runs(self) -> pd.DataFrame:

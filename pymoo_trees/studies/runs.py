@@ -24,7 +24,8 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-import pymoo_trees
+from pymoo_trees import __version__
+from pymoo_trees.models.front import Front
 from pymoo_trees.models.history import History
 from pymoo_trees.studies.methods import AlgorithmMethod, EstimatorMethod, Method
 from pymoo_trees.studies.records import front_record, history_record, prediction_error
@@ -62,7 +63,7 @@ class Run:
 
 @cache
 def versions() -> dict[str, str]:
-    ours = {"python": platform.python_version(), "pymoo-trees": pymoo_trees.__version__}
+    ours = {"python": platform.python_version(), "pymoo-trees": __version__}
     return ours | {name: metadata.version(name) for name in _PACKAGES}
 
 
@@ -158,7 +159,7 @@ def _search(method: AlgorithmMethod, problem: Any, seed: int) -> _Fitted:
     if isinstance(algorithm, RVEA):  # it would turn a budget into generations, one too few
         termination = ("n_gen", 1 + (budget - algorithm.pop_size) // algorithm.n_offsprings)
     result = minimize(problem, algorithm, termination, seed=seed, callback=history, copy_algorithm=False)
-    front = pymoo_trees.Front.from_result(result)
+    front = Front.from_result(result)
     model = front.best()
     return _Fitted(model, front, model, history, int(result.algorithm.evaluator.n_eval))
 

@@ -14,6 +14,7 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from contextlib import suppress
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -56,7 +57,8 @@ def run_in_processes(jobs: Iterable[Job], n_workers: int) -> Generator[tuple[Job
                     pool.shutdown()
                 else:
                     busy[future] = waiting.popleft(), pool
-            for future in wait(busy, return_when=FIRST_COMPLETED).done:
+            # On Windows, Ctrl-C cannot end a wait that has no timeout.
+            for future in wait(busy, timeout=0.5, return_when=FIRST_COMPLETED).done:
                 job, pool = busy.pop(future)
                 idle.append(pool)
                 yield job, future.exception() or future.result()
@@ -139,8 +141,14 @@ def _follow_parent(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
     def watch() -> None:
-        while os.name != "posix" or os.getppid() == parent:
-            time.sleep(0.5)
+        if sys.platform == "win32":  # there, an orphan keeps its parent's id
+            import _winapi
+
+            with suppress(OSError):  # it has gone already
+                _winapi.WaitForSingleObject(_winapi.OpenProcess(_winapi.SYNCHRONIZE, False, parent), _winapi.INFINITE)
+        else:
+            while os.getppid() == parent:
+                time.sleep(0.5)
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
