@@ -18,6 +18,7 @@ import pandas as pd
 import pytest
 import sympy
 from estimator_helpers import KINDS, both_trees, every_kind, outcome, table, tiny, values
+from model_helpers import model_of
 from scipy.special import softmax
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.model_selection import GridSearchCV, cross_val_score
@@ -50,7 +51,7 @@ def assert_formula_is_the_model(model, X):
 
 
 def run_python(script, *arguments):
-    environment = {**os.environ, "PYTHONPATH": os.path.dirname(__file__)}
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
     subprocess.run([sys.executable, "-c", script, *map(str, arguments)], check=True, env=environment, timeout=600)
 
 
@@ -101,16 +102,23 @@ def test_objectives_that_are_not_finite_rank_last(kind):
     assert {model.size % 3 for model in estimator.front_} == {0}
 
 
-@every_kind
-def test_predictions_far_from_the_training_rows(kind):
-    far = np.repeat([[0.0], [-1.0], [1e300]], 3, axis=1)
-    for model in tiny(kind).fit(*table(kind)).front_:
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            predicted = values(model, far)
-        n_bad = np.sum(~np.isfinite(predicted).reshape(3, -1).all(axis=1))
-        assert len(caught) == 1 if n_bad else len(caught) <= (model.classes is not None)
-        assert model.classes is not None or not n_bad or f"{n_bad} of 3 rows" in str(caught[0].message)
+def test_predictions_far_from_the_training_rows():
+    X, _ = table()
+    model = tiny(start="x0*x1*x2").fit(X, X.prod(axis=1)).model_
+    with pytest.warns(RuntimeWarning, match="1 of 3 rows") as caught:
+        predicted = model.predict(np.repeat([[100.0], [1e50], [1e300]], 3, axis=1))
+    assert len(caught) == 1
+    np.testing.assert_allclose(predicted, [1e6, 1e150, np.inf], rtol=1e-4)
+
+
+def test_probabilities_when_a_score_overflows():
+    model = model_of("x*y", "-x*y", outputs=[0, 1], classes=["up", "down"])
+    with pytest.warns(RuntimeWarning, match="2 of 3 rows"):
+        assert model.predict_proba([[1e300, 1e300, 0], [1e300, -1e300, 0], [0, 0, 0]]).tolist() == [
+            [1, 0],
+            [0, 1],
+            [0.5, 0.5],
+        ]
 
 
 @pytest.mark.filterwarnings("error")

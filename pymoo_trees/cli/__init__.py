@@ -36,9 +36,9 @@ def _common(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run the command, and exit with its status."""
-    # Programs and tables are UTF-8 wherever they are sent, whatever the locale.
+    # Programs and tables are UTF-8 wherever they are sent, whatever the locale. Windows would double a CSV's \r.
     if hasattr(sys.stdout, "reconfigure"):
-        sys.stdout.reconfigure(encoding="utf-8")
+        sys.stdout.reconfigure(encoding="utf-8", newline="\n")
     shown = set()
 
     def show_warning(message: Warning | str, *_: object, **__: object) -> None:

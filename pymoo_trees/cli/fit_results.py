@@ -1,8 +1,9 @@
 """What `fit` leaves behind: files in a folder, and the front on the screen."""
 
 import itertools
+import os
 import shlex
-import tempfile
+import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from pymoo_trees.cli.fit_data import Job
 from pymoo_trees.cli.front_table import front_lines, table_lines
 from pymoo_trees.cli.terminal import counted, printable, tell
 from pymoo_trees.errors import InputError
+from pymoo_trees.files import check_writable, write_text
 from pymoo_trees.models.exports.text import MAX_WRITTEN_SIZE
 from pymoo_trees.models.model import Model
 from pymoo_trees.reports import scores
@@ -31,7 +33,7 @@ def check_folder(folder: Path) -> None:
     """Fail before the search, not after it, if the results could not be written."""
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     try:
-        tempfile.TemporaryFile(dir=nearest).close()
+        check_writable(nearest)
     except OSError as error:
         raise InputError(f"Cannot write to {folder}: {error.strerror}. Choose another folder with --out.") from None
 
@@ -48,7 +50,8 @@ def save_models(estimator: Any, folder: Path, overwrite: bool) -> None:
     estimator.model_.save(folder / "model.json")
     estimator.front_.save(folder / "front.json")
     for name in _FILES[2:]:
-        (folder / name).unlink(missing_ok=True)  # it would describe another fit
+        if (folder / name).exists():
+            write_text(folder / name, "")  # it would describe another fit; its link and mode stay for the new one
 
 
 def present(
@@ -80,13 +83,15 @@ def present(
         facts = {**facts, "rows": rows, "search": search, "error": meaning}
         fit = Fit(front, model, table, job.train, job.test, estimator.history_, compared, facts)
         write_fit_report(folder / "report.html", fit)
+    else:
+        (folder / "report.html").unlink(missing_ok=True)
     tell(f"Wrote {', '.join(name for name in _FILES if (folder / name).exists())} to {folder}.")
 
 
 def suggest_predict(folder: Path, missing: Sequence[str]) -> None:
     """A model does not know the file's words for "no value", so the hint repeats them."""
     words = ["pymoo-trees", "predict", str(folder / "model.json"), "DATA", *(f"--missing={word}" for word in missing)]
-    tell(f"To predict: {shlex.join(words)}")
+    tell(f"To predict: {subprocess.list2cmdline(words) if os.name == 'nt' else shlex.join(words)}")
 
 
 def _error_meaning(estimator: Any, job: Job) -> str:

@@ -41,6 +41,7 @@ def predict(
         raise InputError("--probabilities needs a classifier, and this model predicts numbers.")
     read = partial(read_table, data, sep=sep, decimal=decimal, header_row=header_row, sheet=sheet, encoding=encoding)
     X = _read_inputs(chosen, partial(read, missing=missing or []))
+    chosen.inputs.check_gaps(X, chosen.features)
     predicted = chosen.predict(X).reshape(len(X), -1)
     targets = chosen.targets if len(chosen.targets) == predicted.shape[1] else range(predicted.shape[1])
     parts = [pd.DataFrame(predicted, X.index, [f"predicted_{target}" for target in targets])]

@@ -6,6 +6,7 @@ import copy
 import inspect
 import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -18,9 +19,10 @@ from pymoo_trees.algorithms.presets import Preset
 from pymoo_trees.errors import InputError
 from pymoo_trees.estimators import settings, snapshot
 from pymoo_trees.estimators.checkpoint import Checkpoint
+from pymoo_trees.estimators.filters import filters_restored
 from pymoo_trees.estimators.rows import Rows, check_rows, set_aside
 from pymoo_trees.estimators.search import Search
-from pymoo_trees.estimators.snapshot import Snapshot
+from pymoo_trees.estimators.snapshot import Job, Snapshot
 from pymoo_trees.kernels.runtime.jit import on_compile
 from pymoo_trees.models.choice import Rule
 from pymoo_trees.models.columns import Table
@@ -35,7 +37,7 @@ class TreeEstimator(TransformerMixin, BaseEstimator):
     _snapshot: Snapshot
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Search for a front and choose a model. Ctrl-C keeps the front so far, and then raises as usual."""
+        """Search for a front and choose a model. Ctrl-C or an alarm keeps the front so far, and then raises."""
         preset = settings.resolve_preset(self, self._presets)
         search = Search(self.max_time, self.verbose)
         rows, validation = self._rows(X, y, sample_weight), None
@@ -51,20 +53,30 @@ class TreeEstimator(TransformerMixin, BaseEstimator):
             job = snapshot.describe_job(self, preset, problem, rows.weights)
             if earlier:
                 if file:
-                    file.check_job(earlier.job)  # it is about to be overwritten
+                    file.check_job(Job(earlier.job, job.earlier))  # it is about to be overwritten
                 snapshot.warm_start(earlier, algorithm, job)
             elif file:
                 file.resume(algorithm, job)
             front = Front(search.run(algorithm, partial(file.write, algorithm, job) if file else None))
 
-        self._loss, self._primitives = problem.loss, problem.space.primitives
-        if validation is not None:
-            self._validate(front, validation)
-        self.model_ = self._first_choice(front, preset.select, rows)
-        self.front_, self.history_, self.stop_reason_ = front, algorithm.callback, search.stop_reason
-        self.n_evals_, self.n_gen_ = int(algorithm.evaluator.n_eval), max(0, algorithm.n_gen - 2)
-        self._snapshot = snapshot.take(algorithm, job, exact=search.interrupt is None)
-        self._note_columns(Table(rows.X))
+        def finish() -> None:
+            self._loss, self._primitives = problem.loss, problem.space.primitives
+            if validation is not None:
+                self._validate(front, validation)
+            self.model_ = self._first_choice(front, preset.select, rows)
+            self.front_, self.history_, self.stop_reason_ = front, algorithm.callback, search.stop_reason
+            self.n_evals_, self.n_gen_ = int(algorithm.evaluator.n_eval), max(0, algorithm.n_gen - 2)
+            self._snapshot = snapshot.take(algorithm, job, exact=search.interrupt is None)
+            self._note_columns(Table(rows.X))
+
+        try:
+            finish()
+        except InputError:
+            raise
+        except BaseException as interrupt:  # a signal may come this late too
+            search.note_interrupt(interrupt)
+            with suppress(Exception):
+                finish()
         if search.interrupt is not None:
             raise search.interrupt
         return self
@@ -74,18 +86,22 @@ class TreeEstimator(TransformerMixin, BaseEstimator):
         return self._model_for(X).predict(X)
 
     def transform(self, X: Any) -> np.ndarray:
-        """The chosen model's constructed features: a column for each output tree."""
-        return self._model_for(X).transform(X)
+        """The chosen model's constructed features: a column for each output tree or, for a constant, one of ones."""
+        model = self._model_for(X)
+        return model.transform(X) if model.features else np.ones((Table(X).n_rows, 1))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """The rounded formula of each column of `transform`."""
+        """The rounded formula of each column of `transform`, in terms of `input_features` if they are given."""
         check_is_fitted(self)
+        model = self.model_
         if input_features is not None:
             if not np.array_equal(input_features, getattr(self, "feature_names_in_", input_features)):
                 raise InputError("input_features is not equal to feature_names_in_.")
             if len(input_features) != self.n_features_in_:
                 raise InputError(f"input_features should have length equal to the {self.n_features_in_} columns.")
-        return np.array(self.model_.transform_names, object)
+            model = copy.copy(model)  # without what it has cached
+            model.inputs = model.inputs.renamed(map(str, input_features))
+        return np.array(model.transform_names if model.features else ["1"], object)
 
     def choose(self, rule: Rule, X: Any = None, y: Any = None, sample_weight: Any = None) -> Self:
         """Make another member of the front `model_`, with no new search.
@@ -130,7 +146,9 @@ class TreeEstimator(TransformerMixin, BaseEstimator):
 
     def _errors(self, models: Sequence[Model], rows: Rows) -> list[float]:
         """Each model's loss on these rows. One that is not finite on them gets infinity."""
-        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        models[0].inputs.check_gaps(rows.X, {name for model in models for name in model.features})
+        with filters_restored(), np.errstate(all="ignore"):
+            warnings.filterwarnings("ignore", "The formula is not finite", RuntimeWarning)
             errors = [self._error(model, rows) for model in models]
         return np.nan_to_num(errors, nan=np.inf, posinf=np.inf).tolist()
 
@@ -154,7 +172,7 @@ class TreeEstimator(TransformerMixin, BaseEstimator):
         """The chosen model, once X is known to suit it. A model finds named columns itself, in any order."""
         check_is_fitted(self)
         table = Table(X)
-        if table.n_columns != self.n_features_in_ and not (table.has_names and self.model_.inputs.by_name):
+        if table.n_columns != self.n_features_in_ and not (table.is_frame and self.model_.inputs.has_labels):
             raise InputError(
                 f"X has {table.n_columns} features, but {type(self).__name__} is expecting {self.n_features_in_} "
                 "features as input."

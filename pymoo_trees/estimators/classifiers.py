@@ -7,17 +7,16 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from sklearn.base import ClassifierMixin
-from sklearn.utils import assert_all_finite, column_or_1d
 from sklearn.utils.class_weight import compute_class_weight
-from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from pymoo_trees.algorithms.presets import MODULAR_CLASSIFIER_PRESETS, NEURAL_PRESETS, Preset
 from pymoo_trees.errors import InputError
+from pymoo_trees.estimators import settings
 from pymoo_trees.estimators.base import TreeEstimator
-from pymoo_trees.estimators.rows import Rows, as_input_error
+from pymoo_trees.estimators.rows import Rows, as_input_error, check_rows
+from pymoo_trees.estimators.targets import check_labels
 from pymoo_trees.models.choice import Rule
 from pymoo_trees.models.model import Model
 from pymoo_trees.problems.classification import ClassificationProblem
@@ -67,16 +66,18 @@ class TreeClassifier(ClassifierMixin, TreeEstimator):
         """The chosen model's probability of each class, for each row."""
         return self._model_for(X).predict_proba(X)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy. Unlike scikit-learn's own, it takes every kind of label that `fit` does."""
+        rows = check_rows(X, check_labels(y), sample_weight)
+        predicted, labels = self.predict(X), np.asarray(rows.y)
+        if len(labels) and isinstance(labels[0], str) != isinstance(predicted[0], str):
+            raise InputError(
+                f"y has labels such as {labels.tolist()[0]!r}, but the classes are {self.classes_.tolist()}."
+            )
+        return float(np.average(predicted == labels, weights=rows.weights))
+
     def _target(self, y: Any) -> Any:
-        with as_input_error():
-            labels = column_or_1d(y, warn=True)
-            if (gaps := pd.isna(labels)).any():
-                raise InputError(f"y has no label (NaN) in row {gaps.argmax()}. Drop the rows without one.")
-            assert_all_finite(labels, input_name="y")
-            if labels.dtype == object and len({isinstance(label, str) for label in pd.unique(labels)}) > 1:
-                raise InputError("y mixes text with other labels. Make them all text, as with y.astype(str).")
-            check_classification_targets(labels)
-        return pd.Series(labels, name=y.name, dtype=labels.dtype) if isinstance(y, pd.Series) else labels
+        return check_labels(y)
 
     def _weighted(self, rows: Rows) -> Rows:
         if self.class_weight is None:
@@ -105,7 +106,7 @@ class TreeClassifier(ClassifierMixin, TreeEstimator):
             self.constraints,
             sample_weight=rows.weights,
             loss=preset.classification_loss if self.loss is None else self.loss,
-            n_jobs=1 if self.n_jobs is None else self.n_jobs,
+            n_jobs=settings.count_threads(self.n_jobs),
         )
 
 

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import RegressorMixin
-from sklearn.utils import check_array
 
 from pymoo_trees.algorithms.presets import MODULAR_PRESETS, Preset
 from pymoo_trees.errors import InputError
+from pymoo_trees.estimators import settings
 from pymoo_trees.estimators.base import TreeEstimator
 from pymoo_trees.estimators.rows import Rows
+from pymoo_trees.estimators.targets import check_numbers
 from pymoo_trees.models.choice import EXACT_FIT, Rule, regression_cost
 from pymoo_trees.models.front import Front
 from pymoo_trees.models.knowledge import formula_model
@@ -55,7 +56,7 @@ class ModularTreeRegressor(RegressorMixin, TreeEstimator):
     checkpoint
         A file in which the search is saved as it runs, and from which it goes on.
     n_jobs, random_state, verbose
-        Threads, or -1 for one a core; the seed, which gives one result whatever the threads; 1 to show progress.
+        Threads, with -1 for one a core, -2 for one fewer; the seed, whose result they never change; 1 to show progress.
 
     Attributes
     ----------
@@ -115,12 +116,7 @@ class ModularTreeRegressor(RegressorMixin, TreeEstimator):
         return pd.DataFrame(table).sort_values(["formula_size", "error"])
 
     def _target(self, y: Any) -> Any:
-        try:
-            values = check_array(y, dtype=np.float64, ensure_2d=False, ensure_min_samples=0, input_name="y")
-        except (ValueError, TypeError) as error:
-            hint = " For labels, use ModularTreeClassifier." if "convert string" in str(error) else ""
-            raise InputError(f"y must hold a finite number for each row: {str(error).rstrip('.')}.{hint}") from None
-        return y if isinstance(y, pd.Series | pd.DataFrame) else values  # their names become the targets'
+        return check_numbers(y)
 
     def _problem(self, rows: Rows, preset: Preset) -> RegressionProblem:
         return RegressionProblem(
@@ -133,7 +129,7 @@ class ModularTreeRegressor(RegressorMixin, TreeEstimator):
             loss=self.loss,
             quantile=self.quantile,
             start=self.start,
-            n_jobs=1 if self.n_jobs is None else self.n_jobs,
+            n_jobs=settings.count_threads(self.n_jobs),
         )
 
     def _first_choice(self, front: Front, rule: Rule, rows: Rows) -> Model:

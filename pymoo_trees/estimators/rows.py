@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pymoo_trees.errors import InputError
-from pymoo_trees.models.columns import Table
+from pymoo_trees.models.columns import Table, unmasked
 from pymoo_trees.models.inputs import Inputs
 
 
@@ -52,7 +52,7 @@ def _check_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     if sample_weight is None:
         return None
     with as_input_error():
-        weights = np.asarray(sample_weight, dtype=float)
+        weights = np.asarray(unmasked(sample_weight), dtype=float)
     if weights.shape != (n_rows,):
         raise InputError(f"sample_weight needs one number for each of the {n_rows} rows, not shape {weights.shape}.")
     if not (np.isfinite(weights) & (weights >= 0)).all():

@@ -2,14 +2,16 @@
 
 import sys
 import time
-import warnings
 from collections.abc import Callable
+from contextlib import nullcontext, suppress
 from math import inf
 from typing import Any
 
 from pymoo.core.algorithm import Algorithm
 from pymoo.termination.max_gen import MaximumGenerationTermination
 
+from pymoo_trees.errors import InputError
+from pymoo_trees.estimators.filters import filters_restored
 from pymoo_trees.models.model import Model
 
 _SEARCH_SHARE = 0.75  # of max_time; the rest is for the final polish
@@ -67,7 +69,7 @@ class Search:
         self.started = self.lap = time.monotonic()
         self.shown = -inf
         self.has_compiled = self.lap_compiled = self.line_is_open = False
-        self.interrupt: KeyboardInterrupt | None = None
+        self.interrupt: BaseException | None = None
         self.stop_reason = ""
 
     @property
@@ -81,18 +83,32 @@ class Search:
         self.has_compiled = self.lap_compiled = True
 
     def run(self, algorithm: Algorithm, save: Callable[[], None] | None) -> list[Model]:
-        """The final models. After Ctrl-C they are those found so far, and `interrupt` is for the caller to raise."""
+        """The final models. After an exception they are those found so far, and the caller must raise `interrupt`.
+
+        That is not only Ctrl-C: the handler of a signal, such as a harness's alarm, may raise anything.
+        """
+        # pymoo's NSGA-III silences every warning in the process, and scikit-learn, which refits a classifier's
+        # scores, leaves filters behind when it runs in several threads.
+        is_stock = not type(algorithm).__module__.startswith("pymoo_trees.")
         try:
-            with warnings.catch_warnings():  # NSGA-III silences every warning in the process
+            with filters_restored() if is_stock else nullcontext():
                 self._evolve(algorithm, save)
             self._end_line()
-            return algorithm.problem.final_models(algorithm, self.deadline)
-        except KeyboardInterrupt as interrupt:
+            with filters_restored() if hasattr(algorithm.problem, "classes") else nullcontext():
+                return algorithm.problem.final_models(algorithm, self.deadline)
+        except (InputError, MemoryError):
             self._end_line()
-            if not algorithm.is_initialized or best_member(algorithm)[0] > 0:
-                raise
-            self.interrupt, self.stop_reason = interrupt, "interrupt"
-        return algorithm.problem.final_models(algorithm, time.monotonic() + _GRACE)
+            raise
+        except BaseException as interrupt:
+            self._end_line()
+            self.note_interrupt(interrupt)
+            with suppress(Exception):  # whatever stopped the search may stop this too
+                if algorithm.is_initialized and best_member(algorithm)[0] <= 0:
+                    return algorithm.problem.final_models(algorithm, time.monotonic() + _GRACE)
+            raise
+
+    def note_interrupt(self, interrupt: BaseException) -> None:
+        self.interrupt, self.stop_reason = interrupt, "interrupt"
 
     def _evolve(self, algorithm: Algorithm, save: Callable[[], None] | None) -> None:
         self._end_lap()

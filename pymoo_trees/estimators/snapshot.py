@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import copy
 import hashlib
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, is_dataclass
+import inspect
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import MISSING, dataclass, fields, is_dataclass
 from functools import partial
 from numbers import Real
 from typing import Any
@@ -37,14 +38,23 @@ _GENOME_SHAPE = ("space", "columns", "targets")  # what a genome's meaning depen
 _SURVIVAL_MARKS = ("rank", "crowding")
 _BLOCK_ROWS = 4096
 
-Job = dict[str, str]
+
+class Job(dict[str, str]):
+    """A digest of the data and of each setting.
+
+    `earlier` lists what a release with fewer settings would have stored for the same job. None is no entry at all.
+    """
+
+    def __init__(self, digests: Mapping[str, str], earlier: Mapping[str, Sequence[str | None]] | None = None) -> None:
+        super().__init__(digests)
+        self.earlier = earlier or {}
 
 
 @dataclass(frozen=True)
 class Snapshot:
     """`job` has a digest of the data and of each setting. `state` is None where only the genomes could be kept."""
 
-    job: Job
+    job: Mapping[str, str]
     seed: int
     genomes: list[Genome]
     state: dict[str, Any] | None
@@ -55,16 +65,23 @@ def describe_job(estimator: Any, preset: Preset, problem: Any, weights: np.ndarr
     parts = given | {"space": preset.space, "objectives": preset.objectives, "estimator": type(estimator)}
     parts["columns"] = problem.inputs.names
     parts["targets"] = getattr(problem, "classes", problem.y.shape[1:])
-    job = {name: hashlib.sha256(repr(_plain(value)).encode()).hexdigest()[:16] for name, value in parts.items()}
+    job = {name: _digest(_plain(value)) for name, value in parts.items()}
+    defaults = {name: each.default for name, each in inspect.signature(type(estimator)).parameters.items()}
+    earlier: dict[str, Sequence[str | None]] = {
+        name: [None] for name in given if name in defaults and job[name] == _digest(_plain(defaults[name]))
+    }
+    earlier["space"] = list(_shorter_digests(preset.space))
     data = hashlib.sha256()
     for array in problem.X, problem.y, () if weights is None else weights:
         for start in range(0, len(array), _BLOCK_ROWS):
             data.update(np.asarray(array[start : start + _BLOCK_ROWS]).tobytes())
-    return job | {"data": data.hexdigest()[:16]}
+    return Job(job | {"data": data.hexdigest()[:16]}, earlier)
 
 
-def differences(earlier: Job, job: Job) -> list[str]:
-    return [name for name in job if job[name] != earlier.get(name)]
+def differences(stored: Mapping[str, str], job: Job) -> list[str]:
+    """The settings that the stored job names and that have changed, and any others that are not at their defaults."""
+    changed = [name for name in job if stored.get(name) not in (job[name], *job.earlier.get(name, ()))]
+    return changed + [name for name in stored if name not in job]
 
 
 def can_resume(algorithm: Any) -> bool:
@@ -75,7 +92,7 @@ def take(algorithm: Any, job: Job, exact: bool = True) -> Snapshot:
     members = algorithm.pop.tolist()
     genomes = genomes_of(algorithm.pop)
     if not (exact and can_resume(algorithm)):
-        return Snapshot(job, algorithm.seed, genomes, None)
+        return Snapshot(dict(job), algorithm.seed, genomes, None)
     optimum = set(map(id, algorithm.opt.tolist()))
     state = {
         "generation": algorithm.n_gen - 1,
@@ -87,7 +104,7 @@ def take(algorithm: Any, job: Job, exact: bool = True) -> Snapshot:
         "parts": {name: part.get_state() for name, part in _stateful_parts(algorithm)},
         "hyperplane": copy.deepcopy(vars(algorithm.survival.norm)) if hasattr(algorithm.survival, "norm") else None,
     }
-    return Snapshot(job, algorithm.seed, genomes, state)
+    return Snapshot(dict(job), algorithm.seed, genomes, state)
 
 
 def restore(snapshot: Snapshot, algorithm: Any) -> bool:
@@ -152,6 +169,21 @@ def _stateful_parts(algorithm: Any) -> Iterator[tuple[str, Any]]:
 
 def _scores(members: list[Any]) -> np.ndarray:
     return np.array([(member.get("error"), *member.F, *np.ravel(member.G)) for member in members], float)
+
+
+def _digest(plain: Any) -> str:
+    return hashlib.sha256(repr(plain).encode()).hexdigest()[:16]
+
+
+def _shorter_digests(space: Any) -> Iterator[str]:
+    """A space gains fields at its end. These are its digests without the last ones, as far as they are at defaults."""
+    kind, entries = _plain(space)
+    for field in reversed(fields(space)):
+        default = field.default if field.default_factory is MISSING else field.default_factory()
+        if default is MISSING or _plain(getattr(space, field.name)) != _plain(default):
+            return
+        entries = [entry for entry in entries if entry[0] != field.name]
+        yield _digest((kind, entries))
 
 
 def _plain(value: Any, depth: int = 0) -> Any:

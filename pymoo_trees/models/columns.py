@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import datetime
+import re
+import unicodedata
 from collections.abc import Iterable, Mapping
+from decimal import Decimal
 from numbers import Integral, Number, Real
 from typing import Any
 
@@ -30,7 +34,8 @@ class Table:
 
     def matrix(self) -> np.ndarray | None:
         """The table as float64, with no copy where none is needed, or None unless all its cells are finite numbers."""
-        dtypes = set(self.data.dtypes) if self.is_frame else {self.data.dtype}
+        # A frame's `dtypes` changes the warnings filters for a moment, which threads can make last.
+        dtypes = {column.dtype for _, column in self.data.items()} if self.is_frame else {self.data.dtype}
         if not all(isinstance(dtype, np.dtype) and dtype.kind in NUMERIC_KINDS for dtype in dtypes):
             return None
         matrix = np.asarray(self.data, np.float64)
@@ -44,6 +49,8 @@ class Table:
         if column.dtype.kind not in "OUST":
             return False
         codes, cells = self._distinct_cells(position)
+        if any(map(_is_time, cells)):
+            return False
         counts = np.bincount(codes[codes >= 0], minlength=len(cells))
         is_word = np.array([_number(cell) is None for cell in cells], bool)
         is_filled = np.array([not _is_blank(cell) for cell in cells], bool)
@@ -58,9 +65,11 @@ class Table:
         elif column.dtype.kind == "c":
             raise InputError(f"Complex data not supported: column {name!r} holds complex numbers.")
         elif column.dtype.kind in "mM":
-            raise InputError(f"Column {name!r} holds dates or times. Turn it into a number, such as days, or drop it.")
+            raise _holds_times(name)
         else:
             codes, cells = self._distinct_cells(position)
+            if any(map(_is_time, cells)):
+                raise _holds_times(name)
             numbers = [_number(cell) for cell in cells]
             if None in numbers:
                 word = numbers.index(None)
@@ -126,20 +135,54 @@ def _frame_or_array(X: Any) -> Any:
             import pandas as pd
 
             return pd.DataFrame(X)
-        array = np.asarray(X)
+        array = np.asarray(unmasked(X))
     except (ValueError, TypeError) as error:
         raise InputError(f"X must be a table whose rows are of one length ({error}).") from None
     if array.dtype.kind in "US":
         # NumPy turns every cell of a list into text once one of them is.
         array = np.array(X, object)
-    if np.ma.isMaskedArray(X):
-        array = np.where(np.ma.getmaskarray(X), np.nan, array)
     if array.ndim != 2:
         raise InputError(
             f"X must be a table of rows and columns, but its shape is {array.shape}. Reshape your data with"
             " X.reshape(-1, 1) if it is one column, or X.reshape(1, -1) if it is one row."
         )
     return array
+
+
+def unmasked(values: Any) -> Any:
+    """Gaps in place of what a masked array hides. Anything else is returned as it is."""
+    if isinstance(values, list | tuple) and values and np.ma.isMaskedArray(values[0]):
+        values = np.ma.stack(values)
+    if not np.ma.isMaskedArray(values):
+        return values
+    if not np.ma.is_masked(values):
+        return np.asarray(values)
+    if values.dtype.kind in "mM":
+        return values.filled(values.dtype.type("NaT"))
+    return np.ma.filled(values.astype(float if values.dtype.kind in NUMERIC_KINDS else object), np.nan)
+
+
+def refuse_gaps(values: Any, name: str) -> None:
+    """A target or a weight can have no gap of any kind: NaN, None, NaT, NA or a masked cell."""
+    import pandas as pd
+
+    cells = values if hasattr(values, "iloc") else np.asarray(unmasked(values))
+    if isinstance(values, list | tuple) and cells.dtype.kind == "U":
+        cells = np.array(values, object)  # among text, NumPy has made "nan" of a gap
+    gaps = np.asarray(pd.isna(cells))
+    if gaps.ndim and gaps.any():
+        first = np.argwhere(gaps)[0][0]
+        row = values.index[first] if hasattr(values, "iloc") else first
+        raise InputError(f"{name} has no value (NaN) in row {row}. Drop the rows without one.")
+
+
+def _is_time(cell: object) -> bool:
+    kinds = datetime.date | datetime.time | datetime.timedelta | np.datetime64 | np.timedelta64
+    return isinstance(cell, kinds) or type(cell).__name__ == "Period"
+
+
+def _holds_times(name: str) -> InputError:
+    return InputError(f"Column {name!r} holds dates or times. Turn it into a number, such as days, or drop it.")
 
 
 def _is_blank(cell: object) -> bool:
@@ -163,3 +206,11 @@ def label_of(cell: object) -> str | None:
         return None
     # A column of whole numbers turns into floats as soon as it has a gap, and must keep its labels.
     return str(cell).removesuffix(".0") if is_float else str(cell)
+
+
+def meaning_of(label: str) -> object:
+    """What stays of a label on a trip through a file, which may turn 2 into 2.0, or True into TRUE, or strip spaces."""
+    text = " ".join(unicodedata.normalize("NFC", label).split()).removesuffix(" 00:00:00")
+    if re.fullmatch(r"[+-]?[0-9]+(\.[0-9]*|,[0-9]{1,2})?([eE][+-][0-9]{1,3})?", text):
+        return Decimal(text.replace(",", "."))
+    return text.lower() if text.lower() in ("true", "false") else text

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import re
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from pymoo_trees.errors import InputError
-from pymoo_trees.models.columns import Table, distinct
+from pymoo_trees.models.columns import Table, distinct, meaning_of
 from pymoo_trees.statistics.domain import Domain
 
 MAX_CATEGORIES = 1000
@@ -82,6 +84,22 @@ class Inputs:
         """Where the training rows lie, if there were any."""
         return None if self.ranges is None else Domain(*np.asarray(self.ranges).T)
 
+    @property
+    def has_labels(self) -> bool:
+        """Whether the columns had labels of their own in training: names, or numbers other than 0, 1, 2 and so on."""
+        return self.by_name or not _are_positions(self.columns)
+
+    def renamed(self, names: Iterable[str]) -> Inputs:
+        schema = [replace(column, name=name) for column, name in zip(self.schema, distinct(names), strict=True)]
+        return Inputs(schema, self.ranges)
+
+    def check_gaps(self, X: Any, columns: Iterable[str]) -> None:
+        """Refuse a gap in any of these columns that has no value to fill it with."""
+        table, wanted = Table(X), set(columns)
+        for at, position in self._locate(table, [at for at, name in enumerate(self.columns) if name in wanted]).items():
+            if not self.schema[at].categories:
+                _numbers(table, position, self.schema[at])
+
     def fill_of(self, index: int) -> float | None:
         """The value that stands in for this input's gaps, if it may have any."""
         return self.schema[self.column_of[index]].fill
@@ -94,7 +112,7 @@ class Inputs:
         if in_order and not any(self.category_of) and (matrix := table.matrix()) is not None:
             return matrix
         encoded = np.empty((table.n_rows, len(self.names)))
-        for index, values in enumerate(self.read(table, range(len(self.names)))):
+        for index, values in enumerate(self.read(table, range(len(self.names)), strict=True)):
             encoded[:, index] = values
             if (fill := self.fill_of(index)) is not None:
                 encoded[np.isnan(values), index] = fill
@@ -118,15 +136,18 @@ class Inputs:
                 matrix[np.isnan(matrix[:, at]), at] = column.fill
         return matrix
 
-    def read(self, table: Table, indices: Sequence[int]) -> Iterator[np.ndarray]:
-        """The values of these inputs, gaps left as NaN. No other column is looked at."""
+    def read(self, table: Table, indices: Sequence[int], strict: bool = False) -> Iterator[np.ndarray]:
+        """The values of these inputs, gaps left as NaN. No other column is looked at.
+
+        A gap in a column that had none in training gets a warning or, if `strict`, is refused.
+        """
         positions = self._locate(table, [self.column_of[index] for index in indices])
         codes: dict[int, np.ndarray] = {}
         for index in indices:
             at, category = self.column_of[index], self.category_of[index]
             column = self.schema[at]
             if category is None:
-                yield _numbers(table, positions[at], column)
+                yield _numbers(table, positions[at], column, strict)
                 continue
             if at not in codes:
                 codes = {at: _category_codes(table, positions[at], column)}
@@ -136,11 +157,21 @@ class Inputs:
         """Where in the table each needed column is."""
         needed = dict.fromkeys(needed)
         if table.is_frame:
-            positions = {name: position for position, name in enumerate(table.names)}
-            missing = [self.columns[at] for at in needed if self.columns[at] not in positions]
+            found = _find(self.columns, table.names, _as_number)
+            if len(set(found.values())) < len(found):  # x1 and 1 are two columns of the model
+                found = _find(self.columns, table.names, str)
+            missing = [self.columns[at] for at in needed if at not in found]
+            both_labelled = self.has_labels and (table.has_names or not _are_positions(table.names))
+            is_moved = any(at != position for at, position in found.items())
             if not missing:
-                return {at: positions[self.columns[at]] for at in needed}
-            if self.by_name and table.has_names:
+                is_clear = both_labelled or not table.n_columns == len(self.columns) > len(found)
+                if is_clear or all(found[at] == at for at in needed):
+                    return {at: found[at] for at in needed}
+                raise InputError(
+                    f"The model's columns are {_listed(self.columns)}, and {_listed(table.names)} match them only in"
+                    " part. Rename the columns, or pass an array to have them read by position."
+                )
+            if both_labelled and (table.has_names or is_moved or not self.by_name):
                 raise InputError(f"The model needs {_listed(missing)}, but the columns are {_listed(table.names)}.")
         if table.n_columns != len(self.columns):
             raise InputError(
@@ -166,27 +197,52 @@ def _categories(table: Table, position: int) -> tuple[str, ...]:
     return tuple(sorted(categories))
 
 
-def _numbers(table: Table, position: int, column: Column) -> np.ndarray:
+def _are_positions(names: Sequence[str]) -> bool:
+    return all(name == f"x{at}" for at, name in enumerate(names))
+
+
+def _as_number(name: str) -> str:
+    """The label 400 is called x400, and comes back from a file as "400" or "400.0"."""
+    number = re.fullmatch(r"x?(-?[0-9]+)(\.0)?", name)
+    return number[1] if number else name
+
+
+def _find(wanted: Sequence[str | None], among: Sequence[str], key: Callable[[str], object]) -> dict[int, int]:
+    """Where each wanted text stands among the others: as it is spelled, or else as the only one with its key."""
+    exact = {text: at for at, text in enumerate(among)}
+    found = {at: exact[text] for at, text in enumerate(wanted) if text in exact}
+    if others := [(at, text) for at, text in enumerate(wanted) if at not in found and text is not None]:
+        keys = [key(text) for text in among]
+        counts = Counter(keys)
+        alike = {each: at for at, each in enumerate(keys) if counts[each] == 1}
+        found |= {at: alike[key(text)] for at, text in others if key(text) in alike}
+    return found
+
+
+def _numbers(table: Table, position: int, column: Column, strict: bool = True) -> np.ndarray:
     values = table.numbers(position)
     if column.fill is None and (gaps := np.isnan(values)).any():
-        raise InputError(
+        cause = (
             f"Column {column.name!r} has a missing value (NaN) in {table.row(gaps)}. It had none in training, so the"
-            " model has no value to put there. Fill the gap or drop the row."
+            " model has no value to put there"
         )
+        if strict:
+            raise InputError(f"{cause}. Fill the gap or drop the row.")
+        warnings.warn(f"{cause}: in such rows its results are NaN, and a predicted class means nothing.", stacklevel=2)
     return values
 
 
 def _category_codes(table: Table, position: int, column: Column) -> np.ndarray:
     """Each row's place among the column's categories, or -1."""
     codes, labels = table.labels(position)
-    known = {category: code for code, category in enumerate(column.categories)}
-    if unseen := [label for label in labels if label is not None and label not in known]:
+    known = _find(labels, column.categories, meaning_of)
+    if unseen := [label for at, label in enumerate(labels) if label is not None and at not in known]:
         warnings.warn(
             f"Column {column.name!r} has categories not seen in training: {_listed(unseen)}."
             " All of the column's indicators are 0 in those rows.",
             stacklevel=2,
         )
-    return np.array([-1 if label is None else known.get(label, -1) for label in labels], np.int32)[codes]
+    return np.array([known.get(at, -1) for at in range(len(labels))], np.int32)[codes]
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -19,6 +19,7 @@ from sklearn.model_selection import train_test_split
 
 from pymoo_trees.datasets.loading import DATASET_NAMES, load_dataset
 from pymoo_trees.errors import InputError, unknown
+from pymoo_trees.models.columns import unmasked
 from pymoo_trees.studies.fingerprint import digest
 from pymoo_trees.studies.keys import as_list, as_table, at_key, import_name
 from pymoo_trees.studies.pmlb import check_pmlb_name, fetch_pmlb
@@ -111,10 +112,15 @@ def _tables(data: Any, folder: Path) -> list[tuple[str, Source]]:
     paths = list(dict.fromkeys(path for pattern in as_list(data) for path in _matches(pattern, folder)))
     stems = {path: _SUFFIXES.sub("", path.name) for path in paths}
     counts = Counter(stems.values())
-    names = [
-        stem if counts[stem] == 1 else Path(os.path.relpath(path, folder)).as_posix() for path, stem in stems.items()
-    ]
+    names = [stem if counts[stem] == 1 else _relative(path, folder) for path, stem in stems.items()]
     return [(name, partial(_load_file, path)) for name, path in zip(names, paths, strict=True)]
+
+
+def _relative(path: Path, folder: Path) -> str:
+    try:
+        return Path(os.path.relpath(path, folder)).as_posix()
+    except ValueError:  # on another drive of Windows
+        return path.as_posix()
 
 
 def _named_table(item: Any, folder: Path) -> Source:
@@ -203,7 +209,7 @@ def _load_pmlb(name: str, loading: Loading) -> Dataset:
 
 
 def _load_arrays(X: Any, y: Any, loading: Loading) -> Dataset:
-    X, y = _as_rows(X), _as_rows(y)
+    X, y = _as_rows(unmasked(X)), _as_rows(unmasked(y))
     if X.ndim != 2 or y.ndim not in (1, 2) or len(X) != len(y):
         raise InputError(
             f"X must be a table with a row for each value of y, but their shapes are {X.shape} and {y.shape}."

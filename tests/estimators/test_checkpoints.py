@@ -1,6 +1,7 @@
 import hashlib
 import json
 import shutil
+from dataclasses import make_dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import pymoo_trees as pt
 from pymoo_trees.algorithms.presets import MODULAR_PRESETS, NEURAL_PRESETS
 from pymoo_trees.estimators import checkpoint
 from pymoo_trees.estimators.checkpoint import Checkpoint
+from pymoo_trees.estimators.snapshot import describe_job, differences
 
 X, y = table(noise=0.1)
 REGRESSOR, NEURAL = "ModularTreeRegressor", "NeuralTreeClassifier"
@@ -162,3 +164,42 @@ def test_the_sample_of_version_1_resumes(path):
     shutil.copy(Path(__file__).with_name("version1.checkpoint"), path)
     assert sample_fit(path, 0).n_gen_ == 2  # only the file can have supplied those generations
     assert sample_fit(path, 4).history_.generations == [1, 2, 3, 4, 5]
+
+
+class Later(pt.ModularTreeRegressor):
+    """The estimator of a later release, with one more parameter."""
+
+    def __init__(self, *, novelty=0, n_gen=None, pop_size=12, random_state=0, checkpoint=None, warm_start=False):
+        super().__init__(
+            n_gen=n_gen, pop_size=pop_size, random_state=random_state, checkpoint=checkpoint, warm_start=warm_start
+        )
+        self.novelty = novelty
+
+
+def test_a_setting_that_the_file_does_not_name_must_be_at_its_default(path):
+    Later(n_gen=2, checkpoint=path).fit(X, y)
+    first, body = path.read_text().split("\n", 1)
+    del (header := json.loads(first))["job"]["novelty"]
+    path.write_text(f"{json.dumps(header)}\n{body}")
+    with pytest.raises(pt.InputError, match=r"other settings \(novelty\)"):
+        Later(novelty=1, n_gen=0, checkpoint=path).fit(X, y)
+    assert Later(n_gen=0, checkpoint=path).fit(X, y).n_gen_ == 2
+
+
+@pytest.mark.parametrize(("novelty", "n_gen"), [(0, 4), (1, 2)])
+def test_a_warm_start_goes_on_if_a_new_setting_is_at_its_default(novelty, n_gen):
+    estimator = Later(n_gen=2, warm_start=True).fit(X, y)
+    del estimator._snapshot.job["novelty"]
+    assert estimator.set_params(novelty=novelty).fit(X, y).n_gen_ == n_gen
+
+
+def test_a_space_may_gain_a_field():
+    def job_with(*fields, **values):
+        space = make_dataclass("Space", [("depth", int, 3), *fields])(**values)
+        preset = replace(MODULAR_PRESETS["default"], space=space)
+        return describe_job(tiny(), preset, pt.RegressionProblem(X, y), None)
+
+    stored = dict(job_with(depth=4))
+    assert differences(stored, job_with(("novelty", int, 0), depth=4)) == []
+    assert differences(stored, job_with(("novelty", int, 0), depth=4, novelty=1)) == ["space"]
+    assert differences(stored, job_with(("novelty", int, 0))) == ["space"]

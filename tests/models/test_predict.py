@@ -55,7 +55,6 @@ def test_an_unseen_category_has_no_indicator_set():
         (X[:, :2], "has 2 features"),
         (X[0], "Reshape"),
         ([[1, 2, 3], [1, 2]], "one length"),
-        ([[1, 2, 3], [np.nan, 2, 3]], "'x' has a missing value .* row 1"),
         ([[np.inf, 2, 3]], "infinite"),
         ([["one", 2, 3]], "'one'"),
         (X + 1j, "Complex"),
