@@ -1,0 +1,158 @@
+"""A formula's description length: the nats that it takes to send its form, its constants and its residuals."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from pymoo_trees.models.derivatives import Evaluator
+from pymoo_trees.models.form import Form
+from pymoo_trees.models.sample import Sample
+from pymoo_trees.statistics import coding
+from pymoo_trees.statistics.coding import COSTS
+
+_POWERS = {1.0: None, 2.0: "square", 0.5: "root"}
+_FUNCTIONS = {"log": "log", "exp": "exp", "tanh": "tanh", "sin": "wave", "cos": "wave"}
+_KINKS = dict.fromkeys(("max", "min", "abs"), "kink")
+
+
+class Description(NamedTuple):
+    form: float
+    constants: float
+    residuals: float
+    loss: float
+
+    @property
+    def length(self) -> float:
+        return self.form + self.constants + self.residuals
+
+
+def description_length(form: Form, sample: Sample) -> float:
+    return describe(form, sample).length
+
+
+def describe(form: Form, sample: Sample, n_rows: int | None = None) -> Description:
+    """`n_rows` is the length of the whole table, if the sample stands for a larger one."""
+    evaluator, observations = Evaluator(form, sample.matrix), sample.observations
+    loss = observations.loss(evaluator.values(form.parameters.values))
+    if not loss < math.inf:
+        return Description(form_length(form), 0.0, math.inf, loss)
+    loss, scale = max(loss, coding.least_loss(observations)), (n_rows or len(sample)) / len(sample)
+    constants = _constants_length(form, evaluator, sample, coding.dispersion(observations, loss), scale)
+    return Description(form_length(form), constants, scale * coding.residuals(observations, loss), loss)
+
+
+def form_length(form: Form) -> float:
+    parts, columns = parts_of(form)
+    n_uses, n_columns = sum(columns.values()), len(form.inputs.columns)
+    picks = coding.choosing(len(columns), n_columns) + (n_uses - len(columns)) * math.log(max(len(columns), 1))
+    return picks + parts.pop("level", 0.0) + sum(getattr(COSTS, part) * count for part, count in parts.items())
+
+
+def parts_of(form: Form) -> tuple[dict[str, float], Counter[int]]:
+    """How many of each part of `FormCosts` the form has, and how often it names each column.
+
+    A part that is shared counts once, and then as a factor wherever it is used again. The entry "level" is the cost
+    of picking single levels of categories.
+    """
+    expression, inputs, nodes = form.expression, form.inputs, form.expression.nodes
+    parts: dict[str, float] = Counter()
+    columns: Counter[int] = Counter()
+    seen: set[int] = set()
+    pending = [(term, 0, False) for root in expression.roots for term in expression.terms(root)]
+    parts["term"] = len(pending)
+
+    def is_number(at: int) -> bool:
+        kind, _, index = nodes[at]
+        is_named = kind == "input" and index >= len(inputs)
+        return kind == "number" or (is_named and form.parameters.constants[int(index) - len(inputs)].column is None)
+
+    while pending:
+        at, depth, is_inner = pending.pop()
+        kind, children, value = nodes[at]
+        if kind == "fill":
+            kind, children, value = nodes[children[0]]
+        if kind == "number":
+            parts["number"] += value != -1
+        elif kind == "input" and value < len(inputs):
+            columns[column := inputs.column_of[int(value)]] += 1
+            parts["level"] += math.log(max(len(inputs.schema[column].categories) - 1, 1))
+        elif kind == "input":
+            if (by := form.parameters.constants[int(value) - len(inputs)].column) is not None:
+                columns[by] += 1
+                parts["by_level"] += 1
+            parts["inner_constant"] += is_inner and at not in seen
+        elif at in seen and expression.sizes[at] > 3:
+            parts["factor"] += 2
+        elif kind == "add":
+            parts["inner_term"] += sum(not is_number(child) for child in children) - 1
+            pending += [(child, depth, True) for child in children]
+        elif kind == "mul":
+            parts["factor"] += max(sum(not is_number(child) for child in children) - 1, 0)
+            pending += [(child, depth, is_inner) for child in children]
+        elif kind == "pow" and nodes[children[1]][0] == "number":
+            exponent = nodes[children[1]][2]
+            parts["reciprocal"] += exponent < 0
+            if part := _POWERS.get(abs(exponent), "power"):
+                parts[part] += 1
+            pending.append((children[0], depth, True))
+        elif kind == "exp" and at in _scaled_results(form):  # a sum in the logarithm is as plain as a sum
+            parts["exp"] += 1
+            parts["term"] += len(terms := expression.terms(children[0])) - 1
+            pending += [(term, depth, len(terms) == 1) for term in terms]
+        else:
+            parts["free_power" if kind == "pow" else (_FUNCTIONS | _KINKS)[kind]] += 1
+            parts["nesting"] += depth
+            pending += [(child, depth + 1, True) for child in children]
+        seen.add(at)
+    return parts, columns
+
+
+def _scaled_results(form: Form) -> list[int]:
+    """The factors of the results that are products."""
+    nodes = form.expression.nodes
+    return [at for root in form.expression.roots for at in (nodes[root][1] if nodes[root][0] == "mul" else [root])]
+
+
+def _constants_length(form: Form, evaluator: Evaluator, sample: Sample, dispersion: float, scale: float) -> float:
+    """Each constant is sent as if the others were known, but for the one that sets the overall level or size."""
+    values, observations = form.parameters.values, sample.observations.stacked
+    if not len(values):
+        return 0.0
+    weights, predictions = observations.unit_weights * scale / dispersion, evaluator.values(values)
+    if not observations.likelihood.is_robust:
+        weights = weights / np.maximum(observations.likelihood.variances(predictions), 1e-300)
+    slopes, nats = evaluator.slopes(values), 0.0
+    anchor = _anchor(form, slopes, predictions)
+    for at, (constant, own) in enumerate(form.parameters.items()):
+        slope = slopes[:, at]
+        if constant.column is not None:
+            codes = np.resize(sample.matrix[:, constant.column], len(slope)).astype(int) + 1
+            precisions = np.bincount(codes, weights * slope**2, len(own) + 1)[1:]
+            if prior := constant.shrinkage * scale / dispersion:
+                nats += coding.digits(precisions / prior) + 0.5 * prior * float(own @ own)
+            else:
+                nats += coding.digits(precisions * ((own - own.mean()) ** 2 + own.var())) + 0.5 * len(own)
+                nats += coding.digits(precisions.sum() * own.mean() ** 2)
+            continue
+        if anchor is not None and anchor != at:
+            level = slopes[:, anchor]
+            slope = slope - level * (np.sum(weights * level * slope) / max(np.sum(weights * level**2), 1e-300))
+        nats += coding.digits(np.sum(weights * (own[0] * slope) ** 2))
+    return nats if math.isfinite(nats) else math.inf
+
+
+def _anchor(form: Form, slopes: np.ndarray, predictions: np.ndarray) -> int | None:
+    """The intercept or, without one, the constant that multiplies everything."""
+    plain = [at for at, constant in enumerate(form.parameters.constants) if constant.column is None]
+    values = form.parameters.values
+    for at in plain:
+        if (slopes[:, at] == 1).all():
+            return at
+    for at in plain:
+        if np.allclose(slopes[:8, at] * values[form.parameters.spans[at].start], predictions[:8], 1e-9, 0):
+            return at
+    return None
