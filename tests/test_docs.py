@@ -1,31 +1,54 @@
-"""The manual's examples run, and its reference is complete."""
+"""The manual's examples print what it shows, and its reference is complete."""
 
 import inspect
 import re
 from pathlib import Path
 
-import matplotlib
-import matplotlib.pyplot as plt
 import pytest
+from manual import EXAMPLE, agrees, refresh, run_examples
 
 import pymoo_trees as pt
 
 ROOT = Path(__file__).parents[1]
-EXAMPLE = re.compile(r"^```python\n(.*?)^```$", re.DOTALL | re.MULTILINE)
+# The examples of these pages run, but need not show their output yet. Where they do, it is checked.
+OUTPUT_NOT_REQUIRED = {"api.md", "architecture.md", "formats.md", "index.md", "methods.md", "models.md", "pymoo.md"}
 PAGES = [
     page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))) if EXAMPLE.search(page.read_text("utf-8"))
 ]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples_run(page, tmp_path, monkeypatch):
-    matplotlib.use("agg")
-    monkeypatch.chdir(tmp_path)
-    text, names = page.read_text("utf-8"), {"__name__": "__main__"}
-    for example in EXAMPLE.finditer(text):
-        # The blank lines make a traceback point at the page's own line.
-        exec(compile("\n" * text.count("\n", 0, example.start(1)) + example[1], str(page), "exec"), names)
-    plt.close("all")
+def test_examples_print_what_the_page_shows(page):
+    for example, printed in run_examples(page):
+        if example["block"] or page.name not in OUTPUT_NOT_REQUIRED:
+            assert agrees(example["shown"] or "", printed, bool(example["varies"])), (
+                f"{example[0]}\nprinted\n{printed}\nIf that is right, run: python tests/manual.py {page.relative_to(ROOT)}"
+            )
+
+
+@pytest.mark.parametrize(
+    ("shown", "printed", "varies", "expected"),
+    [
+        ("a  1.000\n", "a 1.001", False, True),
+        ("a 1.0", "a 1.1", False, False),
+        ("2*x1", "2*x2", False, False),
+        ("a ... 3 z", "a 1 2\n3 z", False, True),
+        ("", "something", False, False),
+        ("2*x\nR² 0.5", "exp(x)/3\nx^2\nR² 0.45", True, True),
+        ("2*x\nR² 0.5", "2*x\nR² 0.1", True, False),
+        ("2*x\nR² 0.5", "R² 0.5", True, False),
+        ("2*x", "nan*x", True, False),
+        ("2*x", "<Model object>", True, False),
+    ],
+)
+def test_the_comparison_of_outputs(shown, printed, varies, expected):
+    assert agrees(shown, printed, varies) == expected
+
+
+def test_refreshing_a_page(tmp_path):
+    (page := tmp_path / "page.md").write_text("```python\nprint(1)\n```\n\n```python\n2\n```\n\n```text\n2\n```\nEnd\n")
+    refresh(page)
+    assert page.read_text() == "```python\nprint(1)\n```\n\n```text\n1\n```\n\n```python\n2\n```\nEnd\n"
 
 
 def words_in_code(page):
