@@ -21,9 +21,9 @@ PAGES = [
 def test_examples_print_what_the_page_shows(page):
     for example, printed in run_examples(page):
         if example["block"] or page.name not in OUTPUT_NOT_REQUIRED:
-            assert agrees(example["shown"] or "", printed, bool(example["varies"])), (
-                f"{example[0]}\nprinted\n{printed}\nIf that is right, run: python tests/manual.py {page.relative_to(ROOT)}"
-            )
+            advice = f"If that is right, run: python tests/manual.py {page.relative_to(ROOT)}"
+            is_shown = agrees(example["shown"] or "", printed, bool(example["varies"]))
+            assert is_shown, f"{example[0]}\nprinted\n{printed}\n{advice}"
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Inputs on which other symbolic regression tools have failed their users."""
 
 import itertools
+import json
 import multiprocessing
 import os
 import pickle
@@ -226,7 +227,8 @@ def test_two_workers_under_spawn():
 def test_a_model_file_that_is_newer_or_cut_short(kind, tmp_path):
     tiny(kind).fit(*table(kind)).model_.save(path := tmp_path / "model.json")
     text = path.read_text()
-    for damaged, message in (text[:-40], "cut short"), (text.replace('"version": 1', '"version": 2'), "newer version"):
+    newer = json.dumps(json.loads(text) | {"version": 1000})
+    for damaged, message in (text[:-40], "cut short"), (newer, "newer version"):
         path.write_text(damaged)
         with pytest.raises(pt.InputError, match=message):
             pt.load(path)

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Collection, Iterable, Sequence
+from typing import TextIO
 
 from pymoo_trees.errors import InputError
 from pymoo_trees.tables.cells import MISSING_NUMBERS, is_number
 
-MARKUP = re.compile(r"\s*((```|~~~)[`~]*\s*[\w-]*|(?=.*(---|===|\|:?-+:?\|))[\s|:+=-]+)\s*")
+MARKUP = re.compile(r"\s*(```|~~~)[`~]*\s*[\w-]*\s*|(?=[\s|:+=-]+$)(?=.*(---|===|\|:?-+:?\|)).*\s*")
 # What spreadsheets show for a failed formula, in any language, or for a number too wide for its cell.
 _SPREADSHEET_ERROR = re.compile(r"###+|#[¡¿]?[A-ZА-Я][A-ZА-Я/0_]+[!?]?|(?i:#n/a)")
 _SAMPLE = 20
@@ -16,8 +17,14 @@ def is_marked(row: Sequence[str]) -> bool:
     return bool(row) and row[0].lstrip().startswith("#")
 
 
-def may_be_no_row(line: str) -> bool:
-    return line.lstrip(' \t"').startswith("#") or bool(MARKUP.fullmatch(line))
+def has_other_lines(stream: TextIO) -> bool:
+    """Whether any further line may be a comment or markup. This spares most files a slow pass."""
+    while lines := stream.readlines(2**20):
+        text = "".join(lines)
+        has_sign = any(sign in text for sign in ("#", "```", "~~~", "--", "===", "-|", ":|"))
+        if has_sign and any(line.lstrip(' \t"').startswith("#") or MARKUP.fullmatch(line) for line in lines):
+            return True
+    return False
 
 
 def without_leading_comments(rows: list[list[str]], sep: str, header_row: int | None) -> list[list[str]]:
@@ -64,6 +71,8 @@ def find_comments(
         elif not is_marked(row) or first in missing:
             n_plain += bool(first)
             labels.add(first)
+        elif not has_labels and any("\n" in cell for cell in row):  # it would take the rows below along
+            raise InputError(f"Row {number} starts with #, and has a quotation mark that the line does not close.")
         elif (width > 1 and not any(map(str.strip, row[1:]))) or (sep == " " and not first.strip("#")):
             comments.append(number)
         elif not (has_labels or _SPREADSHEET_ERROR.fullmatch(first)) or len(row) != width:
@@ -85,6 +94,9 @@ def find_comments(
 def _unmarked(header: list[str], width: int, sep: str) -> list[str]:
     """Without the sign of a comment, unless it stands for "number", as in "#" alone or "# of rooms"."""
     first = header[0].strip()
+    words = re.split(r"[\s,;]+", " ".join(header).strip("# \t"))
+    if len(words) == width > 1 and sum(bool(cell.strip("# ")) for cell in header) == 1:
+        return words  # NumPy does not put its delimiter between the names
     if not first.strip("#"):
         return header[1:] if sep == " " and len(header) > width else header
     return header if re.match(r"# ?of\b", first) else [first.lstrip("# "), *header[1:]]

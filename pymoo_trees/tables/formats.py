@@ -67,7 +67,9 @@ def read_delimited(
         rows = comments.without_leading_comments(rows, sep, header_row)
         skipped, header = _header(rows, header_row)
         with opened() as stream:
-            has_others = any(map(comments.may_be_no_row, islice(stream, skipped, None)))
+            for _ in range(skipped):
+                stream.readline()
+            has_others = comments.has_other_lines(stream)
         markup: list[int] = []
         notes: list[int] = []
         if has_others:

@@ -1,10 +1,14 @@
 """A workbook's merged cells, whose value the file holds only in the top left one."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
-from xml.etree.ElementTree import iterparse
 
 import pandas as pd
+
+_MERGE = re.compile(
+    rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z]+[0-9]+:[A-Z]+[0-9]+)"""
+)  # a cell's text has its < escaped
 
 
 def merged_ranges(sheet: Any) -> Iterator[tuple[int, int, int, int]]:
@@ -12,10 +16,7 @@ def merged_ranges(sheet: Any) -> Iterator[tuple[int, int, int, int]]:
     from openpyxl.utils import range_boundaries
 
     with sheet._get_source() as source:
-        for _, element in iterparse(source):
-            if element.tag.endswith("}mergeCell") and all(bounds := range_boundaries(element.attrib["ref"])):
-                yield bounds
-            element.clear()
+        return (range_boundaries(cells.decode()) for cells in _MERGE.findall(source.read()))
 
 
 def spread_merged(cells: pd.DataFrame, sheet: Any, header_row: int, header: list[str]) -> pd.DataFrame:

@@ -80,6 +80,12 @@ def test_a_header_as_numpy_writes_it(tmp_path, sep, above, sign):
         assert read_table(tmp_path / "table.txt", header_row=0)["x0"].tolist() == CLEAN["a"]
 
 
+@pytest.mark.parametrize(("header", "sep"), [("a b y", ","), ("a b y", "\t"), ("a,b,y", " ")])
+def test_a_numpy_header_with_a_separator_of_its_own(tmp_path, header, sep):
+    np.savetxt(tmp_path / "table.txt", ROWS, delimiter=sep, header=header)
+    assert read_table(tmp_path / "table.txt").to_dict("list") == CLEAN
+
+
 def test_a_sign_that_belongs_to_a_name_or_a_label(read):
     assert list(read("# a y\n1 2 3\n2 4 6\n")) == ["#", "a", "y"]
     assert list(read("# of rooms,y\n1,2\n")) == ["# of rooms", "y"]
@@ -114,6 +120,7 @@ def test_comments_far_down_and_among_labels(read):
     ("text", "message"),
     [
         ("id,y\nS1,1\n#S2,999\nS3,3\n", "Row 3 .* a comment or a label"),
+        ('a,y\n1,1\n# the,"odd one\n3,3\n', "Row 3 .* quotation mark"),
         ("a,y\n1,1\n//2.5,999\n3,3\n", "Row 3 seems commented out"),
         ("a,y\n1,1\n%2.5,999\n3,3\n", "Row 3 seems commented out"),
         ("a,y\n1,1\n#####,2\n3,3\n", "row 3 has '#####'"),
