@@ -53,11 +53,11 @@ def sum_terms(works, nodes, starts, first, last, weights, out):
     work = works[0]
     load(work, work.child, nodes, starts, first)
     lower(work, False)
-    for block in range(0, work.n_rows, BLOCK):
-        rows, total = forward(work, block), pointer(out, block)
-        add_term(rows, total, pointer(work.zeros, 0), output_of(work, 0), weights[0], weights[-1])
-        for term in range(1, work.n_outputs):
-            add_term(rows, total, total, output_of(work, term), weights[term], 0.0)
+    for block in range(0, work.table.n_rows, BLOCK):
+        rows, total = forward(work.table, work.tape, block), pointer(out, block)
+        add_term(rows, total, pointer(work.table.zeros, 0), output_of(work.tape, 0), weights[0], weights[-1])
+        for term in range(1, work.tape.n_outputs):
+            add_term(rows, total, total, output_of(work.tape, term), weights[term], 0.0)
 
 
 def least_seconds(function, *arguments):

@@ -5,7 +5,7 @@ Each function gives it for every genome, times the number of rows.
 
 import numpy as np
 
-from pymoo_trees.kernels.runtime.workspace import FORMULA_SIZE, SIZE, WILDNESS
+from pymoo_trees.kernels.runtime.workspace import EXTRAPOLATION, FORMULA_SIZE, SIZE
 from pymoo_trees.problems.base import Scores
 from pymoo_trees.problems.search_settings import SearchSettings
 
@@ -14,7 +14,7 @@ def formula_penalty(measured: np.ndarray, scores: Scores, n_targets: int, settin
     """The nodes below the terms' roots were chosen from many, so they count twice."""
     inner_nodes = measured[:, SIZE] - np.count_nonzero(scores["importances"], axis=1)
     nodes = measured[:, FORMULA_SIZE] / n_targets + inner_nodes
-    return settings.node_penalty * (nodes + settings.extrapolation_nodes * measured[:, WILDNESS]) / n_targets
+    return settings.node_penalty * (nodes + settings.extrapolation_nodes * measured[:, EXTRAPOLATION]) / n_targets
 
 
 def network_penalty(measured: np.ndarray, scores: Scores, n_targets: int, settings: SearchSettings) -> np.ndarray:

@@ -18,7 +18,7 @@ from pymoo_trees.problems.base import Scores
 from pymoo_trees.problems.search_settings import SearchSettings
 from pymoo_trees.problems.space_kinds import SpaceKind, kind_of
 from pymoo_trees.problems.targets import Targets
-from pymoo_trees.problems.training_rows import EncodedRows, TrainingRows
+from pymoo_trees.problems.training_rows import TrainingRows
 from pymoo_trees.statistics.likelihood import Custom
 from pymoo_trees.trees.genome import Genome, from_bytes, nodes_of
 from pymoo_trees.trees.nodes import INPUT
@@ -34,19 +34,18 @@ class Scorer:
         self.n_batches = n_rows // padded(self._batch_size) or 1
         is_shuffled = kind.always_shuffles or n_rows > self._batch_size
         order = np.random.default_rng(0).permutation(n_rows) if is_shuffled else np.arange(n_rows)
-        scales = [kind.scaling(rows.values(at)) if kind.scaling else (0.0, 1.0) for at in range(len(rows.column_of))]
-        centres, spreads = np.array(scales).T
-        spreads = np.where(spreads > 1e-14 * abs(centres), spreads, 1.0)
+        scales = np.array(
+            [kind.scaling(rows.values(at)) if kind.scaling else (0.0, 1.0) for at in range(rows.n_inputs)]
+        ).T
+        scales[1, scales[1] <= 1e-14 * abs(scales[0])] = 1.0
         weights = None if rows.weights is None else rows.weights / rows.weights.mean()
-        X: Any = EncodedRows(rows)
-        engine.table = self.table = Table(X, targets.columns, weights, order, centres, spreads, rows.inputs.column_of)
+        engine.table = self.table = Table(rows.columns, rows.sources, targets.columns, weights, order, scales)
         engine.configure(
             alphas=kind.alphas(n_rows, settings),
             rescaled=kind.scaling is not None,
             guarded=kind.is_guarded,
             target_range=max(np.ptp(targets.columns, axis=0).max(), 1.0),
-            reweightings=settings.reweightings,
-            decay=settings.weight_decay,
+            **settings.for_kernels(),
             **targets.settings,
         )
         self.use_batch(0)

@@ -4,7 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pymoo_trees.kernels.runtime.workspace import WORK
+from pymoo_trees.trees.nodes import NAMES
 
 
 class EditShares(NamedTuple):
@@ -72,6 +77,14 @@ class SearchSettings:
     extrapolation_nodes: float = 16 / 3  # nodes that cost as much as one unit of extrapolation penalty
     same_error: float = 1e-6  # differences of logarithms
     similar_error: float = 0.1
+
+    def for_kernels(self) -> dict[str, Any]:
+        """The workspace's fields. The alphas are left to the kind of space."""
+        names = {*(WORK["search"].names or ()), "reweightings"} - {"alphas"}
+        return {name: value for name, value in vars(self).items() if name in names} | {
+            "edit_totals": np.cumsum(self.edit_shares),
+            "preferences": [self.preferences.get(name, self.other_preference) for name in NAMES],
+        }
 
 
 DEFAULT = SearchSettings()

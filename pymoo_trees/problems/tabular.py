@@ -35,7 +35,7 @@ class TabularProblem(TreeProblem):
         self.objective_names = self._goals.names
         super().__init__(space, rows.inputs, n_outputs, self._goals.n_obj, len(self._goals.limits))
         self._rows, self.y = rows, rows.y
-        self.X: Any = EncodedRows(rows) if (rows.level_of >= 0).any() else rows.columns
+        self.X: Any = EncodedRows(rows) if (rows.sources[:, 1] >= 0).any() else rows.columns
         self._n_threads = joblib.cpu_count() if n_jobs == -1 else n_jobs
 
     def to_model(self, genome: Genome) -> Model:
@@ -61,7 +61,7 @@ class TabularProblem(TreeProblem):
         return require_any(feasible, self.n_ieq_constr > 0)
 
     def _lay_out(self, targets: Targets) -> None:
-        self._engine = Engine(self.space, len(self._rows.column_of), self._engine.n_trees, self._n_threads)
+        self._engine = Engine(self.space, self._rows.n_inputs, self._engine.n_trees, self._n_threads)
         self._scorer = Scorer(self._engine, self._rows, targets, self._settings)
         self.loss, self._n_batches, self._baseline = targets.loss, self._scorer.n_batches, targets.error_unit
 

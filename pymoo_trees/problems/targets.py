@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import softmax
 
 from pymoo_trees.errors import InputError
-from pymoo_trees.kernels.runtime.workspace import ERROR_RATE, HUBER, LOG_LOSS, QUANTILE, SQUARED
+from pymoo_trees.kernels.solve.likelihood import compiled_loss, loss_settings
 from pymoo_trees.kernels.solve.ridge import SHARPNESS
 from pymoo_trees.problems.training_rows import TrainingRows
 from pymoo_trees.statistics.likelihood import Likelihood, spreads_of, typical_deviation
@@ -51,20 +51,16 @@ class NumberTargets(Targets):
         ranges = np.ptp(targets, axis=0)
         if ((ranges > 0) & (ranges < 1e-100)).any():  # its squared errors would underflow
             raise InputError("y varies by less than 1e-100, which is too little to fit. Give it in a smaller unit.")
-        if loss.is_robust:  # outliers must not set the scale
+        if not (compiled := compiled_loss(loss)).is_standardised:
+            self.centres, self.spreads = np.zeros(len(names)), np.ones(len(names))
+        elif loss.is_robust:  # outliers must not set the scale
             self.centres = np.median(targets, axis=0)
             self.spreads = np.array([1.5 * typical_deviation(rows.y, rows.weights)])
         else:
             self.centres = np.where(ranges > 0, np.average(targets, axis=0, weights=rows.weights), targets[0])
             self.spreads = spreads_of(rows.y, rows.weights)
         self.columns, variances = (targets - self.centres) / self.spreads, self.spreads**2
-        # BEGIN
-        self.error_unit = {"absolute": 2 * self.spreads[0], "quantile": self.spreads[0]}.get(
-            loss.name, variances.mean()
-        )
-        kind = {"huber": HUBER, "absolute": QUANTILE, "quantile": QUANTILE}.get(loss.name, SQUARED)
-        self.settings = {"loss": kind, "quantile": getattr(loss, "level", 0.5), "huber_delta": 0.1}
-        # END
+        self.error_unit, self.settings = compiled.error_unit(self.spreads), loss_settings(loss, self.spreads[0])
         self.negligible_error = _EXACT ** (loss.degree / 2) * self.error_unit
         self.settings |= {"n_targets": len(names), "target_variances": np.pad(variances, (0, MAX_TREES - len(names)))}
 
@@ -88,7 +84,7 @@ class LabelTargets(Targets):
     def __init__(self, rows: TrainingRows, name: str, classes: np.ndarray, loss: Likelihood) -> None:
         self._rows, self._classes, self.loss = rows, classes, loss
         self.columns, self.fields = rows.y[:, None].astype(float), {"targets": (name,), "classes": classes}
-        self.settings = {"loss": {"error_rate": ERROR_RATE, "log_loss": LOG_LOSS}.get(loss.name, SQUARED)}
+        self.settings = loss_settings(loss)
         self.settings |= {"n_classes": len(classes), "n_targets": len(classes) if len(classes) > 2 else 1}
 
     def coefficients(self, fitted: np.ndarray, error: float) -> np.ndarray:

@@ -13,8 +13,8 @@ from pymoo_trees.models.inputs import Inputs
 class TrainingRows:
     """The rows that have any weight. `columns` has one column for each of the user's, with categories as codes.
 
-    Input i reads column ``column_of[i]``: as a number if ``level_of[i]`` is -1, or else as the indicator of that code.
-    It counts as the user's column ``feature_of[i]``.
+    `sources` has a row for each input: the column that it reads, the code of which it is the indicator or else -1,
+    and the user's column that it counts as.
     """
 
     def __init__(self, X: Any, y: np.ndarray, sample_weight: Any) -> None:
@@ -28,16 +28,26 @@ class TrainingRows:
             self.columns, self.y, self.weights = self.columns[kept], y[kept], self.weights[kept]
         if len(self) < 2:
             raise InputError("A fit needs at least 2 rows, but there is only 1 sample.")
-        self.column_of = self.feature_of = np.array(inputs.column_of)
-        self.level_of = np.concatenate([range(len(column.categories)) or [-1] for column in inputs.schema])
+        levels = np.concatenate([range(len(column.categories)) or [-1] for column in inputs.schema])
+        self.sources = np.column_stack([inputs.column_of, levels, inputs.column_of])
 
     def __len__(self) -> int:
         return len(self.columns)
 
+    @property
+    def n_inputs(self) -> int:
+        return len(self.sources)
+
     def values(self, index: int) -> np.ndarray:
         """One input in every row."""
-        column, level = self.columns[:, self.column_of[index]], self.level_of[index]
-        return column if level < 0 else (column == level).astype(float)
+        column, level, _ = self.sources[index]
+        return self.columns[:, column] if level < 0 else (self.columns[:, column] == level).astype(float)
+
+    def append_input(self, values: np.ndarray, feature: int) -> int:
+        """Add a numeric input that derives from one of the user's columns, and return its index."""
+        self.sources = np.vstack([self.sources, [self.columns.shape[1], -1, feature]])
+        self.columns = np.column_stack([self.columns, values])
+        return self.n_inputs - 1
 
 
 class EncodedRows:
@@ -51,8 +61,8 @@ class EncodedRows:
 
     def __getitem__(self, key: Any) -> np.ndarray:
         chosen, *others = key if isinstance(key, tuple) else (key,)
-        levels = self._rows.level_of[: self.shape[1]]
-        values = self._rows.columns[chosen].take(self._rows.column_of[: self.shape[1]], axis=-1)
+        columns, levels, _ = self._rows.sources[: self.shape[1]].T
+        values = self._rows.columns[chosen].take(columns, axis=-1)
         np.copyto(values, values == levels, where=levels >= 0)
         return values[(..., *others)]
 

@@ -1,5 +1,6 @@
 """Kernels are compiled once, wherever the package is installed."""
 
+import ast
 import os
 import shutil
 import subprocess
@@ -7,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pymoo_trees as pt
+from pymoo_trees.kernels.runtime import jit
 
 FITS = """
 for problem, algorithm in [
@@ -45,8 +47,8 @@ def test_an_install_folder_that_cannot_be_written(tmp_path):
     package = tmp_path / "site" / "pymoo_trees"
     shutil.copytree(Path(pt.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
     # Permissions do not stop root, but nobody can make a folder where a file is.
-    blocked = package / "kernels" / "__pycache__"
-    blocked.touch()
+    for folder in (package / "kernels").glob("*/"):
+        (blocked := folder / "__pycache__").touch()
 
     def with_home(home):
         return compilations(ONE_KERNEL, package, HOME=str(home), XDG_CACHE_HOME=str(home), NUMBA_CACHE_DIR="")
@@ -54,3 +56,38 @@ def test_an_install_folder_that_cannot_be_written(tmp_path):
     assert with_home(blocked) > 0
     assert with_home(tmp_path) > 0
     assert with_home(tmp_path) == 0
+    with (package / "trees" / "nodes.py").open("a") as source:
+        source.write("# An edit outside the kernel's own file.\n")
+    assert with_home(tmp_path) > 0
+
+
+def test_the_stamp_covers_all_that_kernels_import():
+    uncompiled = {
+        "engine.py": None,
+        "table.py": {"pymoo_trees.statistics.domain"},
+        "likelihood.py": {"pymoo_trees.errors"},
+    }
+    for source in jit.SOURCES:
+        if (allowed := uncompiled.get(source.name, set())) is None:
+            assert "@inner" not in source.read_text() and "@kernel" not in source.read_text()
+            continue
+        for statement in ast.walk(ast.parse(source.read_text())):
+            if isinstance(statement, ast.ImportFrom) and statement.module.startswith("pymoo_trees"):
+                for name in {f"{statement.module}.{alias.name}" for alias in statement.names}:
+                    is_stamped = name.startswith(("pymoo_trees.kernels.", "pymoo_trees.trees.nodes"))
+                    assert is_stamped or statement.module in allowed, (source.name, name)
+
+
+def test_kernels_run_without_numbas_private_parts():
+    without = """
+import numba.core.codegen, numba.core.registry
+numba.njit(lambda: 0)()
+library = numba.core.codegen.JITCodeLibrary
+del numba.core.codegen.JITCodeLibrary
+from pymoo_trees.kernels.runtime import jit
+numba.core.codegen.JITCodeLibrary = library
+double = jit.inner(lambda x: 2 * x)
+assert type(double) is numba.core.registry.CPUDispatcher
+assert jit.kernel(lambda x: double(x) + 1)(20) == 41
+"""
+    subprocess.run([sys.executable, "-c", without], check=True)

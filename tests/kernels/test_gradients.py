@@ -26,8 +26,8 @@ def standardised(values, weights=None):
 
 def moved(genome, work, at, change):
     """The genome after tuning's own move of one constant, in which a weight may turn about a pivot."""
-    nodes, param = nodes_of(genome).copy(), work["params"][at]
-    step, field = work["steps"][param["step"]], "weight" if param["is_weight"] else "offset"
+    nodes, param = nodes_of(genome).copy(), work["constants"]["params"][at]
+    step, field = work["tape"]["steps"][param["step"]], "weight" if param["is_weight"] else "offset"
     nodes[field][step[f"{field}_node"]] += change * step["unit"]
     nodes["offset"][step["offset_node"]] -= change * param["pivot"]
     return from_bytes(nodes.tobytes())
@@ -36,13 +36,15 @@ def moved(genome, work, at, change):
 def check_gradient(problem, genome, loss, n_constants):
     with problem._scorer.first_rows(len(problem.X)):
         genome, work = tuned(problem, genome, turns=1)
-    assert work["n_params"] >= n_constants
+    assert work["constants"]["n_params"] >= n_constants
     downhill = [
         (loss(moved(genome, work, at, -STEP)) - loss(moved(genome, work, at, STEP))) / (2 * STEP)
-        for at in range(work["n_params"])
+        for at in range(work["constants"]["n_params"])
     ]
     assert np.abs(downhill).max() > 1e-3
-    np.testing.assert_allclose(work["gradient"][: work["n_params"]], downhill, rtol=1e-4, atol=1e-6)
+    np.testing.assert_allclose(
+        work["solver"]["gradient"][: work["constants"]["n_params"]], downhill, rtol=1e-4, atol=1e-6
+    )
 
 
 def check_modular(trees, n_constants, n_rows=50, n_targets=1, space=SPACE):
@@ -104,5 +106,5 @@ def test_each_activation(activation, n_rows, n_classes):
         return -weights @ chances[np.arange(n_rows), labels]
 
     problem = pt.ClassificationProblem(X, labels, pt.NeuralTrees(activations=activation), sample_weight=weights)
-    problem._engine.configure(decay=0.0)
+    problem._engine.configure(weight_decay=0.0)
     check_gradient(problem, pt.Genome(class_tree() for _ in range(n_classes)), cross_entropy, 9 * n_classes)

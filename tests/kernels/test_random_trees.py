@@ -78,8 +78,8 @@ def test_intervals_contain_the_values(seed):
     low, high = problem._scorer.table.near.T
     corners = list(itertools.product(*problem._scorer.table.near))
     values = numpy_outputs(member, np.vstack([X, corners, np.random.default_rng(seed).uniform(low, high, (500, 3))]))
-    work, slack = workspace(problem), 1e-9 * (1 + abs(values))
-    roots = work["steps"][work["root_steps"][: SPACE.n_trees]]
+    tape, slack = workspace(problem)["tape"], 1e-9 * (1 + abs(values))
+    roots = tape["steps"][tape["root_steps"][: SPACE.n_trees]]
     assert (roots["low"] <= values + slack).all() and (values - slack <= roots["high"]).all()
 
 

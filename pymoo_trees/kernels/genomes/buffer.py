@@ -25,145 +25,144 @@ def move(_: Any, target: Any, to: Any, source: Any, start: Any, count: Any) -> A
 
 
 @inner
-def subtree_end(draft: Any, start: int) -> int:
+def subtree_end(buffer: Any, start: int) -> int:
     pending = 1
     while pending:
-        pending += draft.nodes[start].arity - 1
+        pending += buffer.nodes[start].arity - 1
         start += 1
     return start
 
 
 @inner
-def load(work: Any, draft: Any, nodes: Any, starts: Any, job: int) -> None:
+def load(work: Any, buffer: Any, nodes: Any, starts: Any, job: int) -> None:
     """Take up one genome of a packed batch."""
-    draft.length = starts[job + 1] - starts[job]
-    move(draft.nodes, 0, nodes, starts[job], draft.length)
+    buffer.length = starts[job + 1] - starts[job]
+    move(buffer.nodes, 0, nodes, starts[job], buffer.length)
     count = 0
-    while draft.roots[count] < draft.length and count < MAX_TREES:
-        draft.roots[count + 1] = subtree_end(draft, draft.roots[count])
+    while buffer.roots[count] < buffer.length and count < MAX_TREES:
+        buffer.roots[count + 1] = subtree_end(buffer, buffer.roots[count])
         count += 1
-    draft.n_trees = work.n_trees
-    if count != work.n_trees or draft.roots[count] != draft.length:
-        work.misfit = 1  # the caller raises; until then, the kernel needs something harmless
-        draft.length = 0
-        for tree in range(work.n_trees):
-            append(draft, 0, 0, 0)
-            draft.roots[tree + 1] = draft.length
+    buffer.n_trees = work.space.n_trees
+    if count != work.space.n_trees or buffer.roots[count] != buffer.length:
+        work.output.misfit = 1  # the caller raises; until then, the kernel needs something harmless
+        buffer.length = 0
+        for tree in range(work.space.n_trees):
+            append(buffer, 0, 0, 0)
+            buffer.roots[tree + 1] = buffer.length
 
 
 @inner
-def finish(work: Any, draft: Any) -> None:
+def finish(output: Any, buffer: Any) -> None:
     """Hand a genome back."""
-    start = work.ends[work.n_finished]
-    move(work.finished, start, draft.nodes, 0, draft.length)
-    work.n_finished += 1
-    work.ends[work.n_finished] = start + draft.length
+    start = output.ends[output.n_finished]
+    move(output.finished, start, buffer.nodes, 0, buffer.length)
+    output.n_finished += 1
+    output.ends[output.n_finished] = start + buffer.length
 
 
 @inner
-def finish_if(work: Any, has_changed: bool) -> None:
+def finish_if(child: Any, output: Any, has_changed: bool) -> None:
     """Hand the child back, or else nothing, which stands for the genome whose index is the job's."""
-    work.child.length *= has_changed
-    finish(work, work.child)
+    child.length *= has_changed
+    finish(output, child)
 
 
 @inner
-def append(draft: Any, op: int, arity: int, index: int) -> Any:
-    node = draft.nodes[draft.length]
-    draft.length += 1
+def append(buffer: Any, op: int, arity: int, index: int) -> Any:
+    node = buffer.nodes[buffer.length]
+    buffer.length += 1
     node.op, node.closed, node.arity, node.index = op, 0, arity, index
     node.weight, node.offset, node.width = 1.0, 0.0, 1.0
     return node
 
 
 @inner
-def extend(draft: Any, source: Any, start: int) -> Any:
-    """Append a subtree of another draft, and return its root."""
+def extend(buffer: Any, source: Any, start: int) -> Any:
+    """Append a subtree of another buffer, and return its root."""
     count = subtree_end(source, start) - start
-    move(draft.nodes, draft.length, source.nodes, start, count)
-    root = draft.nodes[draft.length]
+    move(buffer.nodes, buffer.length, source.nodes, start, count)
+    root = buffer.nodes[buffer.length]
     root.closed = 0
-    draft.length += count
+    buffer.length += count
     return root
 
 
 @inner
-def splice(draft: Any, start: int, end: int, source: Any, first: int, last: int) -> bool:
-    """Put a range of another draft's nodes in place of a range within one tree, if there is room. Gates stay."""
+def splice(buffer: Any, start: int, end: int, source: Any, first: int, last: int) -> bool:
+    """Put a range of another buffer's nodes in place of a range within one tree, if there is room. Gates stay."""
     growth = (last - first) - (end - start)
-    if draft.length + growth > MAX_NODES:
+    if buffer.length + growth > MAX_NODES:
         return False
-    closed = draft.nodes[start].closed if end > start else 0
+    closed = buffer.nodes[start].closed if end > start else 0
     if growth:
-        move(draft.nodes, end + growth, draft.nodes, end, draft.length - end)
-        draft.length += growth
-        for tree in range(1, draft.n_trees + 1):
-            draft.roots[tree] += growth * (draft.roots[tree] >= end)
+        move(buffer.nodes, end + growth, buffer.nodes, end, buffer.length - end)
+        buffer.length += growth
+        for tree in range(1, buffer.n_trees + 1):
+            buffer.roots[tree] += growth * (buffer.roots[tree] >= end)
     if last > first:
-        move(draft.nodes, start, source.nodes, first, last - first)
-        draft.nodes[start].closed = closed
+        move(buffer.nodes, start, source.nodes, first, last - first)
+        buffer.nodes[start].closed = closed
     return True
 
 
 @inner
-def graft(draft: Any, position: int, source: Any, start: int) -> bool:
-    """Put a subtree of another draft in place of the subtree at this position."""
-    return splice(draft, position, subtree_end(draft, position), source, start, subtree_end(source, start))
+def graft(buffer: Any, position: int, source: Any, start: int) -> bool:
+    """Put a subtree of another buffer in place of the subtree at this position."""
+    return splice(buffer, position, subtree_end(buffer, position), source, start, subtree_end(source, start))
 
 
 @inner
 def exchange(work: Any, first: int, second: int) -> None:
     """Swap a subtree of the child with one of the mate."""
-    work.piece.length = 0
-    extend(work.piece, work.child, first)
+    work.subtree.length = 0
+    extend(work.subtree, work.child, first)
     graft(work.child, first, work.mate, second)
-    graft(work.mate, second, work.piece, 0)
+    graft(work.mate, second, work.subtree, 0)
 
 
 @inner
-def copy_tree(draft: Any, tree: int, source: Any, source_tree: int) -> None:
+def copy_tree(buffer: Any, tree: int, source: Any, source_tree: int) -> None:
     """Take a whole tree, with its gate."""
     root = source.roots[source_tree]
-    if graft(draft, draft.roots[tree], source, root):
-        draft.nodes[draft.roots[tree]].closed = source.nodes[root].closed
+    if graft(buffer, buffer.roots[tree], source, root):
+        buffer.nodes[buffer.roots[tree]].closed = source.nodes[root].closed
 
 
 @inner
-def tree_at(draft: Any, position: int) -> int:
+def tree_at(buffer: Any, position: int) -> int:
     tree = 0
-    while draft.roots[tree + 1] <= position:
+    while buffer.roots[tree + 1] <= position:
         tree += 1
     return tree
 
 
 @inner
-def measure_depths(work: Any, draft: Any, start: int) -> int:
-    """Fill `work.depths` for the subtree that starts here, and return the largest."""
-    work.stack[0], pending, deepest = 0, 1, 0
+def measure_depths(editing: Any, buffer: Any, start: int) -> int:
+    """Fill `editing.depths` for the subtree that starts here, and return the largest."""
+    editing.open_depths[0], pending, deepest = 0, 1, 0
     while pending:
         pending -= 1
-        depth = work.depths[start] = work.stack[pending]
+        depth = editing.depths[start] = editing.open_depths[pending]
         deepest = max(deepest, depth)
-        for _ in range(draft.nodes[start].arity):
-            work.stack[pending] = depth + 1
+        for _ in range(buffer.nodes[start].arity):
+            editing.open_depths[pending] = depth + 1
             pending += 1
         start += 1
     return deepest
 
 
 @inner
-def mark_live(work: Any) -> None:
+def mark_live(child: Any, tape: Any) -> None:
     """List the child's open trees as outputs, and flag the trees that they reach."""
-    child = work.child
-    work.n_outputs = 0
+    tape.n_outputs = 0
     for tree in range(child.n_trees):
-        work.is_read[tree] = 0
+        tape.is_read[tree] = 0
         if not child.nodes[child.roots[tree]].closed:
-            work.outputs[work.n_outputs] = tree
-            work.n_outputs += 1
+            tape.outputs[tape.n_outputs] = tree
+            tape.n_outputs += 1
     for tree in range(child.n_trees - 1, -1, -1):
-        work.live[tree] = work.is_read[tree] or not child.nodes[child.roots[tree]].closed
-        if work.live[tree]:
+        tape.live[tree] = tape.is_read[tree] or not child.nodes[child.roots[tree]].closed
+        if tape.live[tree]:
             for at in range(child.roots[tree], child.roots[tree + 1]):
                 if child.nodes[at].op == MODULE and 0 <= child.nodes[at].index < tree:
-                    work.is_read[child.nodes[at].index] = 1
+                    tape.is_read[child.nodes[at].index] = 1

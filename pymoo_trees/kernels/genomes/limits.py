@@ -21,37 +21,38 @@ from pymoo_trees.trees.nodes import MAX_FUNCTIONS
 
 
 @inner
-def is_legal(work: Any, node: Any, tree: int) -> bool:
+def is_legal(space: Any, node: Any, tree: int) -> bool:
     if node.op == op.MODULE:
-        return work.first_module[tree] <= node.index < work.end_module[tree]
+        return space.first_module[tree] <= node.index < space.end_module[tree]
     if node.op <= op.INPUT:
-        return tree < work.first_layer and 0 <= node.index < work.n_inputs
+        return tree < space.first_layer and 0 <= node.index < space.n_inputs
     if node.op == op.PRIMITIVE:
-        return 0 <= node.index < MAX_FUNCTIONS and work.body_arities[node.index] == node.arity
-    return work.allowed[node.op] > 0
+        return 0 <= node.index < MAX_FUNCTIONS and space.body_arities[node.index] == node.arity
+    return space.allowed[node.op] > 0
 
 
 @inner
 def limit_modular(work: Any) -> bool:
     """Put a leaf in place of whatever is too deep or not allowed: one of its own leaves if it can. True if it did."""
-    child, piece, has_changed = work.child, work.piece, False
+    space, editing = work.space, work.editing
+    child, subtree, has_changed = work.child, work.subtree, False
     for tree in range(child.n_trees):
         at = child.roots[tree]
-        if child.nodes[at].closed and not work.gates:
+        if child.nodes[at].closed and not space.gates:
             child.nodes[at].closed, has_changed = 0, True
-        measure_depths(work, child, at)
+        measure_depths(editing, child, at)
         while at < child.roots[tree + 1]:
-            is_too_deep = child.nodes[at].arity > 0 and work.depths[at] >= work.max_depth
-            if is_too_deep or not is_legal(work, child.nodes[at], tree):
-                leaf, piece.length, has_changed = at, 0, True
+            is_too_deep = child.nodes[at].arity > 0 and editing.depths[at] >= space.max_depth
+            if is_too_deep or not is_legal(space, child.nodes[at], tree):
+                leaf, subtree.length, has_changed = at, 0, True
                 while child.nodes[leaf].arity:
                     leaf += 1
-                if is_legal(work, child.nodes[leaf], tree):
-                    extend(piece, child, leaf)
+                if is_legal(space, child.nodes[leaf], tree):
+                    extend(subtree, child, leaf)
                 else:
-                    append_terminal(work, piece, draw_terminal(work, tree))
-                graft(child, at, piece, 0)
-                measure_depths(work, child, child.roots[tree])
+                    append_terminal(space, work.rng, subtree, draw_terminal(space, work.rng, tree))
+                graft(child, at, subtree, 0)
+                measure_depths(editing, child, child.roots[tree])
             at += 1
     return has_changed
 
@@ -59,63 +60,65 @@ def limit_modular(work: Any) -> bool:
 @inner
 def limit_neural(work: Any) -> None:
     """Drop surplus children, draw missing ones, and make leaves of neurons that lie too deep."""
+    space, subtree, editing = work.space, work.subtree, work.editing
     child = work.child
     for tree in range(child.n_trees):
         if not op.LINEAR_NEURON <= child.nodes[child.roots[tree]].op < op.PRIMITIVE:
-            work.piece.length = 0
-            append(work.piece, op.LINEAR_NEURON if work.fitted else work.function_ops[0], 1, 0)
-            extend(work.piece, child, child.roots[tree])
-            graft(child, child.roots[tree], work.piece, 0)
+            subtree.length = 0
+            append(subtree, op.LINEAR_NEURON if space.fitted else space.function_ops[0], 1, 0)
+            extend(subtree, child, child.roots[tree])
+            graft(child, child.roots[tree], subtree, 0)
         at = child.roots[tree]
         child.nodes[at].closed = 0
-        measure_depths(work, child, at)
+        measure_depths(editing, child, at)
         while at < child.roots[tree + 1]:
-            node, work.piece.length = child.nodes[at], 0
-            is_neuron = op.LINEAR_NEURON <= node.op < op.PRIMITIVE and work.depths[at] < work.max_depth
-            if is_neuron and node.arity > work.max_arity:
+            node, subtree.length = child.nodes[at], 0
+            is_neuron = op.LINEAR_NEURON <= node.op < op.PRIMITIVE and editing.depths[at] < space.max_depth
+            if is_neuron and node.arity > space.max_arity:
                 node.arity -= 1
                 splice(child, at + 1, subtree_end(child, at + 1), child, 0, 0)
-            elif is_neuron and node.arity < work.min_arity:
-                append_neural_leaf(work, work.piece)
-                if splice(child, at + 1, at + 1, work.piece, 0, 1):
+            elif is_neuron and node.arity < space.min_arity:
+                append_neural_leaf(space, work.rng, subtree)
+                if splice(child, at + 1, at + 1, subtree, 0, 1):
                     node.arity += 1
                 else:
-                    graft(child, at, work.piece, 0)
-            elif not is_neuron and (node.op != op.INPUT or not 0 <= node.index < work.n_inputs):
-                append_neural_leaf(work, work.piece)
-                graft(child, at, work.piece, 0)
+                    graft(child, at, subtree, 0)
+            elif not is_neuron and (node.op != op.INPUT or not 0 <= node.index < space.n_inputs):
+                append_neural_leaf(space, work.rng, subtree)
+                graft(child, at, subtree, 0)
             else:
                 at += 1
                 continue
-            measure_depths(work, child, child.roots[tree])
+            measure_depths(editing, child, child.roots[tree])
 
 
 @kernel
 def enforce_limits(works: Any, nodes: Any, starts: Any, first: int, last: int, seeds: Any) -> None:
     work = works[0]
     for job in range(first, last):
-        work.seed = seeds[job]
+        work.rng.seed = seeds[job]
         load(work, work.child, nodes, starts, job)
-        if work.neural:
+        if work.space.neural:
             limit_neural(work)
-        finish_if(work, work.neural > 0 or limit_modular(work))
+        finish_if(work.child, work.output, work.space.neural > 0 or limit_modular(work))
 
 
 @kernel
 def restore_deep_trees(works: Any, nodes: Any, starts: Any, first: int, last: int, seeds: Any, parents: Any) -> None:
     """A tree that is too deep gives way to a parent's. `parents` has the index of each child's pair."""
     work = works[0]
+    space, child = work.space, work.child
     for job in range(first, last):
-        work.seed = seeds[job]
-        load(work, work.child, nodes, starts, job)
+        work.rng.seed = seeds[job]
+        load(work, child, nodes, starts, job)
         has_changed = False
-        for tree in range(work.n_trees):
-            root = work.child.roots[tree]
-            size = work.child.roots[tree + 1] - root
-            if size > work.max_depth + 1 and measure_depths(work, work.child, root) > work.max_depth:
+        for tree in range(space.n_trees):
+            root = child.roots[tree]
+            size = child.roots[tree + 1] - root
+            if size > space.max_depth + 1 and measure_depths(work.editing, child, root) > space.max_depth:
                 if not has_changed:
                     load(work, work.mate, nodes, starts, parents[job])
-                    load(work, work.best, nodes, starts, parents[job] + 1)
-                copy_tree(work.child, tree, work.mate if below(work, 2) else work.best, tree)
+                    load(work, work.other_parent, nodes, starts, parents[job] + 1)
+                copy_tree(child, tree, work.mate if below(work.rng, 2) else work.other_parent, tree)
                 has_changed = True
-        finish_if(work, has_changed)
+        finish_if(child, work.output, has_changed)

@@ -20,19 +20,19 @@ def rescale(node: Any, factor: float, addend: float) -> None:
 
 
 @inner
-def _hoist(draft: Any, at: int, kept: int, factor: float, addend: float) -> None:
+def _hoist(buffer: Any, at: int, kept: int, factor: float, addend: float) -> None:
     """The node's function is ``factor * kept + addend``, so `kept` takes its place."""
-    node, child = draft.nodes[at], draft.nodes[kept]
+    node, child = buffer.nodes[at], buffer.nodes[kept]
     rescale(child, factor * node.weight, addend * node.weight + node.offset)
     child.closed = node.closed
-    splice(draft, subtree_end(draft, kept), subtree_end(draft, at), draft, 0, 0)
-    splice(draft, at, kept, draft, 0, 0)
+    splice(buffer, subtree_end(buffer, kept), subtree_end(buffer, at), buffer, 0, 0)
+    splice(buffer, at, kept, buffer, 0, 0)
 
 
 @inner
-def _make_constant(draft: Any, at: int, value: float) -> None:
-    splice(draft, at + 1, subtree_end(draft, at), draft, 0, 0)
-    node = draft.nodes[at]
+def _make_constant(buffer: Any, at: int, value: float) -> None:
+    splice(buffer, at + 1, subtree_end(buffer, at), buffer, 0, 0)
+    node = buffer.nodes[at]
     node.op, node.arity, node.index, node.weight, node.offset = op.CONSTANT, 0, 0, 1.0, value + 0.0
 
 
@@ -45,34 +45,34 @@ def _divide(node: Any, divisor: float) -> float:
 
 
 @inner
-def _fold_constants(work: Any, at: int) -> bool:
-    draft = work.child
-    node, second = draft.nodes[at], subtree_end(draft, at + 1) if draft.nodes[at].arity > 1 else at + 1
-    a, b = draft.nodes[at + 1], draft.nodes[second]
+def _fold_constants(child: Any, editing: Any, at: int) -> bool:
+    buffer = child
+    node, second = buffer.nodes[at], subtree_end(buffer, at + 1) if buffer.nodes[at].arity > 1 else at + 1
+    a, b = buffer.nodes[at + 1], buffer.nodes[second]
     if a.op == op.CONSTANT and b.op == op.CONSTANT:
-        first, other = work.steps[0], work.steps[1]
+        first, other = editing.folded[0], editing.folded[1]
         first.low, first.high, other.low, other.high = a.offset, a.offset, b.offset, b.offset
         value = node.weight * interval(int(node.op), first, other)[0] + node.offset
-        _make_constant(draft, at, value if abs(value) < math.inf else 1.0)
+        _make_constant(buffer, at, value if abs(value) < math.inf else 1.0)
     elif node.op == op.NEG:
-        _hoist(draft, at, at + 1, -1.0, 0.0)
+        _hoist(buffer, at, at + 1, -1.0, 0.0)
     elif b.op == op.CONSTANT and (node.op == op.ADD or node.op == op.SUB):
-        _hoist(draft, at, at + 1, 1.0, b.offset if node.op == op.ADD else -b.offset)
+        _hoist(buffer, at, at + 1, 1.0, b.offset if node.op == op.ADD else -b.offset)
     elif a.op == op.CONSTANT and (node.op == op.ADD or node.op == op.SUB):
-        _hoist(draft, at, second, 1.0 if node.op == op.ADD else -1.0, a.offset)
+        _hoist(buffer, at, second, 1.0 if node.op == op.ADD else -1.0, a.offset)
     elif b.op == op.CONSTANT and (node.op == op.MUL or (node.op == op.DIV and b.offset != 0)):
-        _hoist(draft, at, at + 1, b.offset if node.op == op.MUL else 1 / b.offset, 0.0)
+        _hoist(buffer, at, at + 1, b.offset if node.op == op.MUL else 1 / b.offset, 0.0)
     elif a.op == op.CONSTANT and node.op == op.MUL:
-        _hoist(draft, at, second, a.offset, 0.0)
+        _hoist(buffer, at, second, a.offset, 0.0)
     elif b.op == op.CONSTANT and node.op == op.POW and b.offset == 1:
-        _hoist(draft, at, at + 1, 1.0, 0.0)
+        _hoist(buffer, at, at + 1, 1.0, 0.0)
     else:
         return False
     return True
 
 
 @inner
-def _lift_constants(work: Any, node: Any, a: Any, b: Any) -> None:
+def _lift_constants(space: Any, node: Any, a: Any, b: Any) -> None:
     size, both_scaled = abs(a.weight), abs(a.weight) != 1 and (abs(b.weight) != 1 or b.op == op.CONSTANT)
     if node.op == op.MUL:
         node.weight *= _divide(a, a.weight) * _divide(b, b.weight)
@@ -103,35 +103,41 @@ def _lift_constants(work: Any, node: Any, a: Any, b: Any) -> None:
             node.offset += node.weight * a.offset
             a.offset, b.offset = 0.0, b.offset - a.offset
         opposite = op.MAX + op.MIN - node.op
-        if both_scaled and (a.weight > 0 or work.allowed[opposite]):
+        if both_scaled and (a.weight > 0 or space.allowed[opposite]):
             node.op = node.op if a.weight > 0 else opposite
             node.weight *= _divide(a, _divide(b, a.weight))
 
 
 @inner
 def blank_tree(work: Any, tree: int) -> None:
-    work.piece.length = 0
-    append_blank(work, work.piece, tree)
-    graft(work.child, work.child.roots[tree], work.piece, 0)
-    work.child.nodes[work.child.roots[tree]].closed = work.gates
+    child, subtree = work.child, work.subtree
+    subtree.length = 0
+    append_blank(work.space, subtree, tree)
+    graft(child, child.roots[tree], subtree, 0)
+    child.nodes[child.roots[tree]].closed = work.space.gates
 
 
 @inner
 def tidy(work: Any) -> None:
     """The child keeps its predictions, once the linear model is refitted. Trees that are not in use become blank."""
+    tape = work.tape
     child = work.child
-    mark_live(work)
+    mark_live(work.child, tape)
     for tree in range(child.n_trees):
         root = child.roots[tree]
-        if work.live[tree] and tree < work.first_layer:
+        if tape.live[tree] and tree < work.space.first_layer:
             for at in range(child.roots[tree + 1] - 1, root - 1, -1):
                 node = child.nodes[at]
-                if node.weight != 0 and op.ADD <= node.op < op.LINEAR_NEURON and not _fold_constants(work, at):
+                if (
+                    node.weight != 0
+                    and op.ADD <= node.op < op.LINEAR_NEURON
+                    and not _fold_constants(work.child, work.editing, at)
+                ):
                     second = subtree_end(child, at + 1) if node.arity > 1 else at + 1
-                    _lift_constants(work, node, child.nodes[at + 1], child.nodes[second])
+                    _lift_constants(work.space, node, child.nodes[at + 1], child.nodes[second])
                 if node.weight == 0:
                     _make_constant(child, at, node.offset)
-        if not work.is_read[tree]:
+        if not tape.is_read[tree]:
             child.nodes[root].weight, child.nodes[root].offset = 1.0, 0.0
-            if not work.live[tree] or child.nodes[root].op == op.CONSTANT:
+            if not tape.live[tree] or child.nodes[root].op == op.CONSTANT:
                 blank_tree(work, tree)

@@ -10,16 +10,16 @@ from pymoo_trees.trees import nodes as op
 
 
 @inner
-def draw_position(work: Any, draft: Any, tree: int) -> int:
-    return draft.roots[tree] + below(work, draft.roots[tree + 1] - draft.roots[tree])
+def draw_position(rng: Any, buffer: Any, tree: int) -> int:
+    return buffer.roots[tree] + below(rng, buffer.roots[tree + 1] - buffer.roots[tree])
 
 
 @inner
-def _tree_of_round(work: Any, rates: Any, turn: int) -> int:
+def _tree_of_round(space: Any, rng: Any, rates: Any, turn: int) -> int:
     """One rate means as many rounds as trees, each at a random tree; else each tree has its own rate. -1 is none."""
-    if uniform(work) >= rates[turn % len(rates)]:
+    if uniform(rng) >= rates[turn % len(rates)]:
         return -1
-    return turn if len(rates) > 1 else below(work, work.n_trees)
+    return turn if len(rates) > 1 else below(rng, space.n_trees)
 
 
 @kernel
@@ -28,18 +28,19 @@ def cross_subtrees(
 ) -> None:
     """A tree crosses with one from the same run of `layer` trees."""
     work = works[0]
+    space, rng, child, mate = work.space, work.rng, work.child, work.mate
     for job in range(first, last):
-        work.seed = seeds[job]
-        load(work, work.child, nodes, starts, 2 * job)
-        load(work, work.mate, nodes, starts, 2 * job + 1)
-        for turn in range(work.n_trees):
-            tree = _tree_of_round(work, rates, turn)
+        rng.seed = seeds[job]
+        load(work, child, nodes, starts, 2 * job)
+        load(work, mate, nodes, starts, 2 * job + 1)
+        for turn in range(space.n_trees):
+            tree = _tree_of_round(space, rng, rates, turn)
             if tree >= 0:
                 lowest = tree - tree % layer
-                partner = lowest + below(work, min(layer, work.n_trees - lowest))
-                exchange(work, draw_position(work, work.child, tree), draw_position(work, work.mate, partner))
-        finish(work, work.child)
-        finish(work, work.mate)
+                partner = lowest + below(rng, min(layer, space.n_trees - lowest))
+                exchange(work, draw_position(rng, child, tree), draw_position(rng, mate, partner))
+        finish(work.output, child)
+        finish(work.output, mate)
 
 
 @kernel
@@ -47,18 +48,19 @@ def mutate_subtrees(
     works: Any, nodes: Any, starts: Any, first: int, last: int, seeds: Any, rates: Any, guide: Any
 ) -> None:
     work = works[0]
+    rng, child, subtree = work.rng, work.child, work.subtree
     for job in range(first, last):
-        work.seed = seeds[job]
+        rng.seed = seeds[job]
         has_changed = False
-        for turn in range(work.n_trees):
-            tree = _tree_of_round(work, rates, turn)
+        for turn in range(work.space.n_trees):
+            tree = _tree_of_round(work.space, rng, rates, turn)
             if tree >= 0:
                 if not has_changed:
-                    load(work, work.child, nodes, starts, job)
-                work.piece.length, has_changed = 0, True
-                grow(work, work.piece, tree, below(work, 3), True, guide)
-                graft(work.child, draw_position(work, work.child, tree), work.piece, 0)
-        finish_if(work, has_changed)
+                    load(work, child, nodes, starts, job)
+                subtree.length, has_changed = 0, True
+                grow(work, subtree, tree, below(rng, 3), True, guide)
+                graft(child, draw_position(rng, child, tree), subtree, 0)
+        finish_if(child, work.output, has_changed)
 
 
 @kernel
@@ -68,27 +70,28 @@ def take_trees(works: Any, nodes: Any, starts: Any, first: int, last: int, taken
     for job in range(first, last):
         load(work, work.child, nodes, starts, 2 * job)
         load(work, work.mate, nodes, starts, 2 * job + 1)
-        for tree in range(work.n_trees):
+        for tree in range(work.space.n_trees):
             if taken[job, tree]:
                 copy_tree(work.child, tree, work.mate, tree)
-        finish(work, work.child)
+        finish(work.output, work.child)
 
 
 @kernel
 def mutate_constants(works: Any, nodes: Any, starts: Any, first: int, last: int, seeds: Any) -> None:
     """Nudge about two weights or offsets, by steps of many sizes."""
     work = works[0]
+    rng = work.rng
     child = work.child
     for job in range(first, last):
-        work.seed = seeds[job]
+        rng.seed = seeds[job]
         load(work, child, nodes, starts, job)
-        for _ in range(1 + below(work, 3)):
-            node, step = child.nodes[below(work, child.length)], log_uniform(work, 0.01, 1.0) * normal(work)
-            has_offset = node.op == op.CONSTANT or (node.offset != 0 or uniform(work) < 0.2)
-            if work.neural:
-                has_offset = node.op != op.INPUT and (work.bias or node.op == op.GAUSSIAN_NEURON)
-            if node.op == op.CONSTANT or (has_offset and uniform(work) < 0.5):
+        for _ in range(1 + below(rng, 3)):
+            node, step = child.nodes[below(rng, child.length)], log_uniform(rng, 0.01, 1.0) * normal(rng)
+            has_offset = node.op == op.CONSTANT or (node.offset != 0 or uniform(rng) < 0.2)
+            if work.space.neural:
+                has_offset = node.op != op.INPUT and (work.space.bias or node.op == op.GAUSSIAN_NEURON)
+            if node.op == op.CONSTANT or (has_offset and uniform(rng) < 0.5):
                 node.offset += step * (abs(node.offset) + 0.5)
             else:
                 node.weight += step * (abs(node.weight) + 0.1)
-        finish(work, child)
+        finish(work.output, child)

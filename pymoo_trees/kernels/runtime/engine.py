@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -19,11 +19,14 @@ from pymoo_trees.trees.primitive import Primitive
 
 Space = ModularTrees | NeuralTrees
 
+_PARTS_WITH = {name: [part] for part in ("space", "table", "loss", "search") for name in WORK[part].names or ()}
+_PARTS_WITH["stride"] = ["tape", "solver", "classes"]
+
 
 class Engine:
     """A kernel is called as ``kernel(works, nodes, starts, first, last, *arguments)`` and does the jobs first to last.
 
-    `settings` are fields of the workspace. Kernels see only `rows` of the table.
+    `settings` are fields of the workspace's parts. Kernels see only `rows` of the table.
     """
 
     def __init__(self, space: Space, n_inputs: int, n_trees: int, n_threads: int = 1) -> None:
@@ -32,18 +35,22 @@ class Engine:
         self.table: Table | None = None
         self.rows = range(0)
         self._extra_ops: list[int] = []
+        self._drawable = np.arange(float(n_inputs))
         self._works: list[np.ndarray] = []
         self._pool: ThreadPoolExecutor | None = None
 
     def configure(self, **settings: Any) -> None:
         self.settings.update(settings)
         for work in self._works:
-            for name, value in settings.items():
-                work[name] = value
+            _assign(work, settings)
 
     def allow(self, ops: Iterable[int]) -> None:
         """Let genomes keep these functions, though no operator draws them. Call it before any kernel runs."""
         self._extra_ops = list(ops)
+
+    def draw_from(self, inputs: Iterable[int]) -> None:
+        """Make every random draw of an input one of these, each as likely as it is often listed."""
+        self._drawable, self._works = np.fromiter(inputs, float), []
 
     def use_rows(self, rows: range) -> None:
         self.rows = rows
@@ -65,15 +72,15 @@ class Engine:
         finished: list[list[Genome]] = [[] for _ in chunks]
 
         def drain(works: np.ndarray) -> None:
-            work = works[0]
+            output = works[0]["output"]
             for at, (first, last) in pending:
-                work["n_finished"] = 0
+                output["n_finished"] = 0
                 kernel(works, nodes, starts, first, last, *arguments)
-                if work["misfit"]:
-                    work["misfit"] = 0
+                if output["misfit"]:
+                    output["misfit"] = 0
                     raise InputError(f"Every genome of this problem must have {self.n_trees} trees.")
-                if count := work["n_finished"]:
-                    finished[at] = unpack(work["finished"], work["ends"][: count + 1], genomes[first:last])
+                if count := output["n_finished"]:
+                    finished[at] = unpack(output["finished"], output["ends"][: count + 1], genomes[first:last])
 
         if n_threads > 1 and self._pool is None:
             self._pool = ThreadPoolExecutor(self.n_threads - 1)
@@ -103,21 +110,22 @@ class Engine:
 
     def _new_work(self) -> np.ndarray:
         works = aligned_zeros(WORK.itemsize).view(WORK)
-        work = works[0]
-        work["ones"] = 1.0
-        work["probe"] = np.random.default_rng(0).uniform(1, 2, len(work["probe"]))
-        (_describe_modular if isinstance(self.space, ModularTrees) else _describe_neural)(work, self.space)
-        work["allowed"][self._extra_ops] = 1
-        if self.table is not None:
-            work["table"], work["table_stride"] = self.table.columns.ctypes.data, self.table.columns.shape[1]
-            for name in "near", "far", "columns_of":
-                work[name] = getattr(self.table, name).ctypes.data
-        for name, value in self.settings.items():
-            work[name] = value
+        space = works[0]["space"]
+        (_describe_modular if isinstance(self.space, ModularTrees) else _describe_neural)(space, self.space)
+        space["allowed"][self._extra_ops] = 1
+        space["drawable"], space["n_drawable"] = self._drawable.ctypes.data, len(self._drawable)
+        probe = np.random.default_rng(0).uniform(1, 2, WORK["table"]["probe"].shape)
+        _assign(works, {"ones": 1.0, "probe": probe, **(self.table.settings() if self.table else {}), **self.settings})
         return works
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_works": [], "_pool": None}  # they hold addresses and threads
+
+
+def _assign(works: np.ndarray, settings: Mapping[str, Any]) -> None:
+    for name, value in settings.items():
+        for part in _PARTS_WITH[name]:
+            works[part][name] = value
 
 
 def _chunks(n_jobs: int, n_threads: int) -> Iterator[tuple[int, int]]:
@@ -129,34 +137,34 @@ def _chunks(n_jobs: int, n_threads: int) -> Iterator[tuple[int, int]]:
         first += size
 
 
-def _list_functions(work: Any, functions: Sequence[tuple[int, int, int]]) -> None:
-    work["n_functions"] = len(functions)
+def _list_functions(record: Any, functions: Sequence[tuple[int, int, int]]) -> None:
+    record["n_functions"] = len(functions)
     for at, (op, index, arity) in enumerate(functions):
-        work["function_ops"][at], work["function_indices"][at], work["function_arities"][at] = op, index, arity
-        work["allowed"][op] = 1
+        record["function_ops"][at], record["function_indices"][at], record["function_arities"][at] = op, index, arity
+        record["allowed"][op] = 1
 
 
-def _describe_modular(work: Any, space: Any) -> None:
+def _describe_modular(record: Any, space: Any) -> None:
     functions = [
         (PRIMITIVE, space.primitives.index(f), f.arity)
         if isinstance(f, Primitive)
         else (CODES[f], 0, FUNCTION_ARITIES[f])
         for f in space.functions
     ]
-    _list_functions(work, functions)
+    _list_functions(record, functions)
     for index, primitive in enumerate(space.primitives):
         body = nodes_of(Genome([primitive.body]))
-        work["bodies"][index, : len(body)] = body
-        work["body_sizes"][index], work["body_arities"][index] = len(body), primitive.arity
+        record["bodies"][index, : len(body)] = body
+        record["body_sizes"][index], record["body_arities"][index] = len(body), primitive.arity
     for tree in range(space.n_trees):
-        work["first_module"][tree], work["end_module"][tree] = space.modules(tree).start, space.modules(tree).stop
-    work["init_low"], work["init_high"] = (min(depth, space.max_depth) for depth in space.init_depth)
-    work["max_depth"], work["first_layer"] = space.max_depth, space.layer or space.n_trees
-    work["gates"], work["fitted"] = space.gates, space.fit_constants
+        record["first_module"][tree], record["end_module"][tree] = space.modules(tree).start, space.modules(tree).stop
+    record["init_low"], record["init_high"] = (min(depth, space.max_depth) for depth in space.init_depth)
+    record["max_depth"], record["first_layer"] = space.max_depth, space.layer or space.n_trees
+    record["gates"], record["fitted"] = space.gates, space.fit_constants
 
 
-def _describe_neural(work: Any, space: Any) -> None:
-    _list_functions(work, [(CODES[f"{name}_neuron"], 0, 0) for name in space.activations])
-    work["min_arity"], work["max_arity"], work["max_depth"] = space.min_arity, space.max_arity, space.max_depth
-    work["init_high"] = min(space.init_depth, space.max_depth)
-    work["neural"], work["fitted"], work["bias"] = 1, space.fit_weights, space.bias
+def _describe_neural(record: Any, space: Any) -> None:
+    _list_functions(record, [(CODES[f"{name}_neuron"], 0, 0) for name in space.activations])
+    record["min_arity"], record["max_arity"], record["max_depth"] = space.min_arity, space.max_arity, space.max_depth
+    record["init_high"] = min(space.init_depth, space.max_depth)
+    record["neural"], record["fitted"], record["bias"] = 1, space.fit_weights, space.bias

@@ -1,34 +1,52 @@
-"""The one home of the compiler's options."""
+"""The one home of the compiler's options, and of all that reaches into Numba's private parts.
 
+With PYMOO_TREES_DEBUG=1, an index outside an array raises an IndexError, and nothing is kept on disk.
+"""
+
+import os
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 import numba
 from numba import extending
-from numba.core import codegen, compiler, event
+from numba.core import event
 
-# Kernels allocate nothing, so they need no reference counts. No fast-math: NaN marks a failed candidate.
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-_SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))))
+from pymoo_trees.trees import nodes
+
+DEBUG = os.environ.get("PYMOO_TREES_DEBUG") == "1"
+SOURCES = (*sorted(Path(__file__).parents[1].rglob("*.py")), Path(nodes.__file__))
+"""Every file whose code or values are compiled in. An edit to any of them compiles everything again."""
+
+_STAMP = zlib.crc32(b"".join(path.read_bytes() for path in SOURCES))
+# No fast-math: NaN marks a failed candidate.
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "boundscheck": DEBUG, "no_cfunc_wrapper": True}
+with suppress(AttributeError):  # kernels allocate nothing, so they need no reference counts
+    _OPTIONS |= {"_nrt": False} if numba.core.cpu.CPUTargetOptions._nrt else {}
+_kernels: list[Any] = []
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """A function that Python calls. It is compiled on first use and kept on disk."""
     compiled = numba.njit(**_OPTIONS)(function)
-    with suppress(RuntimeError):  # no folder can be written, so each process compiles for itself
-        compiled.enable_caching()
-        compiled._cache._cache_file._source_stamp = _SOURCES  # Numba watches only the kernel's own file
+    if not DEBUG:
+        try:
+            compiled.enable_caching()
+            del compiled._cache._cache_file._source_stamp  # Numba's own covers only the kernel's file
+            compiled._cache._cache_file._source_stamp = _STAMP
+        except (RuntimeError, AttributeError):  # no folder can be written, or the cache could go stale
+            compiled = numba.njit(**_OPTIONS)(function)
+    _kernels.append(compiled)
     return compiled
 
 
 def inner(function: Callable[..., Any]) -> Any:
-    """A function that only kernels call."""
-    options = {"nopython": True, "no_cpython_wrapper": True, **_OPTIONS}
-    return _Inner(function, locals={}, targetoptions=options, pipeline_class=_InnerCompiler)
+    """A function that kernels call. A call from Python, as in a test, compiles a copy that stands alone."""
+    return _make_inner(function)
 
 
 def intrinsic(typer: Callable[..., Any]) -> Any:
@@ -36,35 +54,55 @@ def intrinsic(typer: Callable[..., Any]) -> Any:
     return extending.intrinsic(typer)
 
 
-class _LinkOnlyLibrary(codegen.JITCodeLibrary):
+def _link_only() -> Callable[..., Any]:
     """Numba would optimise each function with all that it calls, and make machine code of it that nothing runs.
 
     Leaving both to the kernel that links it in saves most of the time of compiling.
     """
+    from numba.core import codegen, compiler, registry
 
-    codegen: Any = SimpleNamespace(set_env=lambda name, environment: None)
+    class Library(codegen.JITCodeLibrary):
+        codegen: Any = SimpleNamespace(set_env=lambda name, environment: None)
 
-    def _optimize_final_module(self) -> None:
-        pass
+        def _optimize_final_module(self) -> None:
+            pass
 
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
+        def _finalize_final_module(self) -> None:
+            self._finalized = True
 
-    def get_pointer_to_function(self, name: str) -> int:
-        self._ensure_finalized()
-        return 0
+        def get_pointer_to_function(self, name: str) -> int:
+            self._ensure_finalized()
+            return 0
+
+    class Compiler(compiler.Compiler):
+        def compile_extra(self, func: Any) -> Any:
+            self.state.library = Library(self.state.targetctx.codegen(), func.__qualname__)
+            return super().compile_extra(func)
+
+    class Inner(registry.CPUDispatcher):
+        def get_call_template(self, args: Any, kws: Any) -> Any:
+            # Numba would otherwise compile a copy for every constant that a caller passes.
+            return super().get_call_template(tuple(numba.types.unliteral(arg) for arg in args), kws)
+
+        @cached_property
+        def standalone(self) -> Any:
+            return numba.njit(**_OPTIONS)(self.py_func)
+
+        def __call__(self, *arguments: Any) -> Any:
+            return self.standalone(*arguments)
+
+    for kind in Library, Compiler, Inner:  # an override of a method that is gone would never be called
+        for name in vars(kind).keys() - {"standalone"}:
+            if not name.startswith("__"):
+                getattr(kind.__mro__[1], name)
+    options = {"nopython": True, "no_cpython_wrapper": True, **_OPTIONS}
+    return lambda function: Inner(function, locals={}, targetoptions=dict(options), pipeline_class=Compiler)
 
 
-class _InnerCompiler(compiler.Compiler):
-    def compile_extra(self, func: Any) -> Any:
-        self.state.library = _LinkOnlyLibrary(self.state.targetctx.codegen(), func.__qualname__)
-        return super().compile_extra(func)
-
-
-class _Inner(numba.core.registry.CPUDispatcher):
-    def get_call_template(self, args: Any, kws: Any) -> Any:
-        # Numba would otherwise compile a copy for every constant that a caller passes.
-        return super().get_call_template(tuple(numba.types.unliteral(arg) for arg in args), kws)
+try:
+    _make_inner = _link_only()
+except (ImportError, AttributeError):  # this compiles more slowly, to the same result
+    _make_inner = numba.njit(**_OPTIONS)
 
 
 @contextmanager
@@ -73,7 +111,7 @@ def on_compile(callback: Callable[[], None]) -> Iterator[None]:
 
     class Listener(event.Listener):
         def on_start(self, happening: Any) -> None:
-            if not isinstance(happening.data["dispatcher"], _Inner):
+            if happening.data["dispatcher"] in _kernels:
                 callback()
 
         def on_end(self, happening: Any) -> None:

@@ -1,49 +1,125 @@
-"""The training rows in the layout that kernels read."""
+"""The training rows in the layout that kernels read, and their ways to read it."""
 
-from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from pymoo_trees.kernels.runtime.workspace import ROW_MULTIPLE, aligned_zeros
+from pymoo_trees.kernels.runtime.jit import inner
+from pymoo_trees.kernels.runtime.simd import Lanes, pointer, rowwise
+from pymoo_trees.kernels.runtime.workspace import (
+    BLOCK,
+    COLUMN,
+    LEVEL,
+    OFF,
+    ON,
+    ROW_MULTIPLE,
+    SOURCE_WIDTH,
+    aligned_zeros,
+)
 from pymoo_trees.statistics.domain import Domain
 
 _COPY_ROWS = 8192
 
 
 class Table:
-    """Columns of inputs, then targets or class codes, then the root of each row's weight.
+    """Columns of numbers or of categories' codes, then targets or class codes, then the root of each row's weight.
 
-    Row r of the table is the user's row ``order[r]``. An input is held as ``(x - centre) / spread``.
+    Row r of the table is the user's row ``order[r]``. `inputs` has a row for each input: its column of `X`, the code
+    of which it is the indicator or else -1, and the feature that it counts as. Its value is ``(x - centre) / spread``.
     `near` and `far` have the bounds of two boxes around the rows. A formula must be finite and tame in the first,
-    and is the less trusted the wilder it is in the second.
+    and is the less trusted the wider it ranges in the second.
     """
 
     def __init__(
         self,
         X: np.ndarray,
+        inputs: np.ndarray,
         targets: np.ndarray,
         weights: np.ndarray | None,
         order: np.ndarray,
-        centres: np.ndarray,
-        spreads: np.ndarray,
-        column_of: Sequence[int],
+        scales: np.ndarray,
     ) -> None:
-        self.n_rows, n_inputs = X.shape
-        self.order, self.centres, self.spreads = order, centres, spreads
-        shape = n_inputs + targets.shape[1] + 1, padded(self.n_rows) + 8  # the 8 keeps columns off one cache set
+        self.n_rows, self.first_target = X.shape
+        self.order, (self.centres, self.spreads) = order, scales
+        column_of, level_of, feature_of = inputs.T
+        off, on = (np.array([[0.0], [1.0]]) - self.centres) / self.spreads
+        self.sources, is_number = np.column_stack([column_of, level_of, off, on, feature_of]), level_of < 0
+        centres, spreads = np.zeros(X.shape[1]), np.ones(X.shape[1])
+        centres[column_of[is_number]], spreads[column_of[is_number]] = scales[:, is_number]
+        shape = X.shape[1] + targets.shape[1] + 1, padded(self.n_rows) + 8  # the 8 keeps columns off one cache set
         self.columns = aligned_zeros(8 * shape[0] * shape[1]).view(np.float64).reshape(shape)
         for start in range(0, self.n_rows, _COPY_ROWS):
             rows = order[start : start + _COPY_ROWS]
             block = self.columns[:, start : start + len(rows)]
-            block[:n_inputs] = ((X[rows] - centres) / spreads).T
-            block[n_inputs:-1] = targets[rows].T
+            block[: self.first_target] = ((X[rows] - centres) / spreads).T
+            block[self.first_target : -1] = targets[rows].T
             block[-1] = 1.0 if weights is None else np.sqrt(weights[rows])
         self.columns[:-1, self.n_rows :] = self.columns[:-1, :1]  # padding is a real row with no weight
-        self.columns_of = np.array(column_of, float)
-        inputs = self.columns[:n_inputs]
-        domain = Domain(inputs.min(axis=1), inputs.max(axis=1))
-        self.near, self.far = domain.near().bounds, domain.far(inputs[:, : self.n_rows].mean(axis=1)).bounds
+        held = self.columns[: self.first_target, : self.n_rows]
+        low, high, means = (summary(held, axis=1)[column_of] for summary in (np.min, np.max, np.mean))
+        for column in np.unique(column_of[~is_number]):
+            at = np.flatnonzero(column_of == column)
+            shares = np.bincount(held[column].astype(int) + 1, minlength=len(at) + 1)[level_of[at] + 1] / self.n_rows
+            low[at], high[at] = np.where(shares < 1, off[at], on[at]), np.where(shares > 0, on[at], off[at])
+            means[at] = off[at] + shares * (on[at] - off[at])
+        self.near, self.far = Domain(low, high).near().bounds, Domain(low, high).far(means).bounds
+
+    def settings(self) -> dict[str, int]:
+        """The workspace's fields, which hold for as long as this object lives."""
+        addresses = {name: getattr(self, name).ctypes.data for name in ("columns", "sources", "near", "far")}
+        n_columns, stride = self.columns.shape
+        return addresses | {"column_stride": stride, "first_target": self.first_target, "weight_column": n_columns - 1}
 
 
 def padded(n_rows: int) -> int:
     return -(-n_rows // ROW_MULTIPLE) * ROW_MULTIPLE
+
+
+def has_code(codes: Lanes, code: Lanes) -> Lanes:
+    return abs(codes - code) < 0.5
+
+
+_indicator = rowwise(lambda codes, level, on, off: has_code(codes, level).pick(on, off))
+
+
+@inner
+def rows_in(table: Any, block: int) -> int:
+    return min(BLOCK, table.n_rows - block)
+
+
+@inner
+def _column(table: Any, column: int, block: int) -> Any:
+    return pointer(table.columns, column * table.column_stride + table.first_row + block)
+
+
+@inner
+def target_column(table: Any, target: int, block: int) -> Any:
+    return _column(table, table.first_target + target, block)
+
+
+@inner
+def root_weights(table: Any, block: int) -> Any:
+    return _column(table, table.weight_column, block)
+
+
+@inner
+def source_of(table: Any, index: int) -> Any:
+    return pointer(table.sources, index * SOURCE_WIDTH)
+
+
+@inner
+def input_column(table: Any, index: int, block: int, room: Any) -> Any:
+    """An input's values in a block: the table's own column, or an indicator that is written into `room`."""
+    source = source_of(table, index)
+    column = _column(table, int(source[COLUMN]), block)
+    if source[LEVEL] < 0:
+        return column
+    _indicator(rows_in(table, block), room, column, source[LEVEL], source[ON], source[OFF])
+    return room
+
+
+@inner
+def input_value(table: Any, index: int, row: int) -> float:
+    source = source_of(table, index)
+    value = _column(table, int(source[COLUMN]), 0)[row]
+    return value if source[LEVEL] < 0 else source[ON if value == source[LEVEL] else OFF]

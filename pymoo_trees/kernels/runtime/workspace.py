@@ -1,9 +1,8 @@
-"""The one record that a kernel works in. Each thread has its own, and only the pages that it touches take memory."""
+"""What a kernel works in: a sub-record for each job. Each thread has its own, and untouched pages take no memory."""
 
 import numpy as np
 
-from pymoo_trees.trees.nodes import MAX_FUNCTIONS, MAX_NODES, MAX_TREES, NODE, PRIMITIVE
-from pymoo_trees.trees.primitive import MAX_BODY_SIZE
+from pymoo_trees.trees.nodes import MAX_BODY_SIZE, MAX_FUNCTIONS, MAX_NODES, MAX_TREES, NAMES, NODE
 
 BLOCK = 2048  # rows evaluated at once
 ROW_MULTIPLE = 32
@@ -16,80 +15,124 @@ SIDE = 2 * MAX_TREES + MAX_SLOPES + 24  # of every matrix
 JOBS = 32  # genomes in one call
 FAILED = 1e30
 
-SQUARED, HUBER, QUANTILE, ERROR_RATE, LOG_LOSS = range(5)
-ERROR, TRAIN_ERROR, SIZE, FORMULA_SIZE, FEATURES, DEPTH, WILDNESS, N_MEASURES = range(8)
+ERROR, TRAIN_ERROR, SIZE, FORMULA_SIZE, FEATURES, DEPTH, EXTRAPOLATION, N_MEASURES = range(8)
+# An input's source: its column of the table and, for an indicator, the code that it marks and its two values.
+COLUMN, LEVEL, OFF, ON, FEATURE, SOURCE_WIDTH = range(6)
 
-_INT, _REAL, _COLUMN = np.int64, np.float64, BLOCK + 8
-
-
-def _record(*fields: tuple) -> np.dtype:
-    return np.dtype(list(fields), align=True)
+_INT, _REAL, _COLUMN, _CACHE_LINE = np.int64, np.float64, BLOCK + 8, 64
 
 
-def _each(kind: type, names: str) -> list[tuple[str, type]]:
-    return [(name, kind) for name in names.split()]
+def _record(*groups: list[tuple]) -> np.dtype:
+    return np.dtype([field for group in groups for field in group], align=True)
 
 
-DRAFT = _record(("nodes", NODE, MAX_NODES), ("roots", _INT, MAX_TREES + 1), *_each(_INT, "length n_trees"))
-"""A genome that is being edited. `roots` ends with `length`."""
+def _each(kind: object, names: str, *shape: int) -> list[tuple]:
+    return [(name, kind, shape) for name in names.split()]
+
+
+def _in_cache_lines(**parts: np.dtype) -> np.dtype:
+    """Each part starts a cache line. Its columns and matrices come first, and so stay aligned."""
+    ends = np.cumsum([0, *(-(-part.itemsize // _CACHE_LINE) * _CACHE_LINE for part in parts.values())]).tolist()
+    layout = {"names": list(parts), "formats": list(parts.values()), "offsets": ends[:-1], "itemsize": ends[-1]}
+    return np.dtype(layout, align=True)  # type: ignore[call-overload]
+
+
+BUFFER = _record(_each(NODE, "nodes", MAX_NODES), _each(_INT, "roots", MAX_TREES + 1), _each(_INT, "length n_trees"))
+"""A genome or a subtree that is being edited. `roots` ends with `length`."""
 
 STEP = _record(
-    *_each(_INT, "code a b slot"),  # a and b are earlier steps; for an input, a is its column
-    *_each(_INT, "weight_node offset_node weight_param offset_param"),  # -1 for none
-    *_each(_INT, "out wanted reached shape"),  # out is the address of the values
-    *_each(_REAL, "weight offset unit low high size"),  # a node's constant is the step's times `unit`
+    _each(_INT, "code a b slot"),  # a and b are earlier steps; for an input, a is its index
+    _each(_INT, "weight_node offset_node weight_param offset_param"),  # -1 for none
+    _each(_INT, "out wanted reached shape"),  # out is the address of the values
+    _each(_REAL, "weight offset unit low high size"),  # a node's constant is the step's times `unit`
 )
 """One instruction: ``out = weight * code(a, b) + offset``."""
 
-PARAM = _record(*_each(_INT, "step is_weight"), *_each(_REAL, "saved pivot centre"))
+PARAM = _record(_each(_INT, "step is_weight"), _each(_REAL, "saved pivot centre"))
 
-WORK = _record(
-    # Columns and matrices come first, to stay aligned to cache lines.
-    ("values", _REAL, SLOTS * _COLUMN),
-    ("adjoints", _REAL, SLOTS * _COLUMN),
-    ("design", _REAL, SIDE * _COLUMN),
-    ("chances", _REAL, MAX_TREES * _COLUMN),
-    *((name, _REAL, _COLUMN) for name in ("zeros", "ones", "probe", "residual", "leverage", "carrier", "spare")),
-    ("cases", _REAL, (N_ALPHAS, MAX_CASES + 8)),
-    ("lanes", _REAL, SIDE * ROW_MULTIPLE),
-    *((name, _REAL, (SIDE, SIDE)) for name in ("gram", "factor", "hessian")),
-    ("ridges", _REAL, (N_ALPHAS, SIDE, SIDE)),
-    ("solutions", _REAL, (N_ALPHAS, MAX_TREES, SIDE)),
-    ("beta", _REAL, (MAX_TREES, SIDE)),  # for each target: the intercept, then a coefficient for each output
-    *((name, _REAL, SIDE) for name in ("shifts", "variances", "gradient", "change", "dots", "floors")),
-    # The space.
-    *_each(_INT, "n_inputs n_trees max_depth min_arity max_arity first_layer n_functions init_low init_high"),
-    *_each(_INT, "gates fitted neural bias"),
-    *((name, _INT, MAX_FUNCTIONS) for name in ("function_ops", "function_indices", "function_arities")),
-    *((name, _INT, MAX_TREES) for name in ("first_module", "end_module")),
-    ("allowed", _INT, PRIMITIVE + 1),
-    ("bodies", NODE, (MAX_FUNCTIONS, MAX_BODY_SIZE)),
-    *((name, _INT, MAX_FUNCTIONS) for name in ("body_sizes", "body_arities")),
-    # The table. Its columns are the inputs, the targets or the class, and the root of each row's weight.
-    *_each(_INT, "table table_stride near far columns_of n_targets n_classes first_row n_rows stride"),
-    *_each(_INT, "loss guarded rescaled reweightings"),
-    *_each(_REAL, "quantile huber_delta target_range decay"),
-    ("alphas", _REAL, N_ALPHAS),
-    ("target_variances", _REAL, MAX_TREES),
-    # The genomes in hand, and those finished.
-    *((name, DRAFT) for name in ("child", "mate", "piece", "best")),
-    ("seed", np.uint64),
-    ("finished", NODE, JOBS * MAX_NODES),
-    ("ends", _INT, JOBS + 1),
-    *_each(_INT, "n_finished misfit"),
-    # The child as instructions.
-    ("steps", STEP, MAX_STEPS),
-    *((name, _INT, MAX_STEPS) for name in ("stack", "step_of", "depths", "twins")),
-    *((name, _INT, MAX_TREES + 1) for name in ("live", "is_read", "outputs", "root_steps")),
-    *_each(_INT, "n_steps height n_outputs keeps_values block_in_slots"),
-    ("params", PARAM, MAX_SLOPES),
-    *((name, _INT, MAX_SLOPES) for name in ("slope_params", "slope_outputs")),
-    *_each(_INT, "n_params n_slopes best_position"),
-    ("best_score", _REAL),
+WORK = _in_cache_lines(
+    # Settings, which kernels only read.
+    space=_record(
+        _each(_INT, "n_inputs n_trees max_depth min_arity max_arity first_layer n_functions init_low init_high"),
+        _each(_INT, "gates fitted neural bias n_drawable drawable"),  # the last is the address of a list of inputs
+        _each(_INT, "function_ops function_indices function_arities body_sizes body_arities", MAX_FUNCTIONS),
+        _each(_INT, "first_module end_module", MAX_TREES),
+        _each(_INT, "allowed", len(NAMES)),
+        _each(NODE, "bodies", MAX_FUNCTIONS, MAX_BODY_SIZE),
+    ),
+    table=_record(
+        _each(_REAL, "zeros ones probe", _COLUMN),
+        _each(_INT, "columns sources near far"),  # addresses of a `Table`'s arrays
+        _each(_INT, "column_stride first_target weight_column n_targets n_classes first_row n_rows guarded rescaled"),
+        _each(_REAL, "target_range"),
+        _each(_REAL, "target_variances", MAX_TREES),
+    ),
+    loss=_record(_each(_INT, "kind is_reweighted judges_classes reweightings"), _each(_REAL, "parameter")),
+    search=_record(  # `SearchSettings` explains these
+        _each(_REAL, "further_edit term_nesting subtree_nesting widest_span calm_span calm_argument weight_decay"),
+        _each(_REAL, "growth_share most_growth most_pruning bend_share neuron_share"),
+        _each(_REAL, "edit_totals", 8),
+        _each(_REAL, "preferences", len(NAMES)),
+        _each(_REAL, "alphas", N_ALPHAS),
+    ),
+    # Editing genomes.
+    rng=_record(_each(np.uint64, "seed")),
+    child=BUFFER,
+    mate=BUFFER,
+    other_parent=BUFFER,
+    subtree=BUFFER,  # a new part for the child
+    operand=BUFFER,  # another argument for a function above `subtree`
+    best=BUFFER,  # the best subtree that screening has tried
+    editing=_record(_each(_INT, "depths open_depths", MAX_NODES + 1), _each(STEP, "folded", 2)),
+    output=_record(
+        _each(NODE, "finished", JOBS * MAX_NODES), _each(_INT, "ends", JOBS + 1), _each(_INT, "n_finished misfit")
+    ),
+    # The child as instructions, and its free constants. `stride` is the distance between a part's columns.
+    tape=_record(
+        _each(_REAL, "values adjoints", SLOTS * _COLUMN),
+        _each(STEP, "steps", MAX_STEPS),
+        _each(_INT, "stack step_of features", MAX_STEPS),
+        _each(_INT, "live is_read outputs root_steps", MAX_TREES + 1),
+        _each(_INT, "n_steps height n_outputs keeps_values block_in_slots stride"),
+    ),
+    constants=_record(
+        _each(PARAM, "params", MAX_SLOPES),
+        _each(_INT, "slope_params slope_outputs", MAX_SLOPES),
+        _each(_INT, "last_reader", MAX_STEPS),  # the latest output found to reach each step
+        _each(_INT, "n_params n_slopes"),
+    ),
+    # Least squares, for the linear model and for Newton steps.
+    solver=_record(
+        _each(_REAL, "design", SIDE * _COLUMN),
+        _each(_REAL, "left_out", MAX_TREES * _COLUMN),
+        _each(_REAL, "residual losses leverage", _COLUMN),
+        _each(_REAL, "cases", N_ALPHAS, MAX_CASES + 8),
+        _each(_REAL, "lanes", SIDE * ROW_MULTIPLE),
+        _each(_REAL, "gram factor hessian", SIDE, SIDE),
+        _each(_REAL, "ridges", N_ALPHAS, SIDE, SIDE),
+        _each(_REAL, "solutions", N_ALPHAS, MAX_TREES, SIDE),
+        _each(_REAL, "beta", MAX_TREES, SIDE),  # for each target: the intercept, then a coefficient for each output
+        _each(_REAL, "shifts variances gradient change inverse dots floors", SIDE),
+        _each(_REAL, "left_out_squares training_squares class_losses", N_ALPHAS),
+        _each(_INT, "stride"),
+    ),
+    classes=_record(
+        _each(_REAL, "chances", MAX_TREES * _COLUMN),
+        _each(_REAL, "top_score leader odds miss root_curvature", _COLUMN),
+        _each(_INT, "stride"),
+    ),
+    screening=_record(
+        _each(_REAL, "candidate carrier centred by_exponent", _COLUMN),
+        _each(_REAL, "explained overlap", SIDE),
+        _each(_INT, "twins saved_steps", MAX_STEPS),
+        _each(_INT, "arguments", MAX_BODY_SIZE),
+        _each(_INT, "best_position"),
+        _each(_REAL, "best_score"),
+    ),
 )
 
 
 def aligned_zeros(n_bytes: int) -> np.ndarray:
-    raw = np.zeros(n_bytes + 64, np.uint8)
-    start = -raw.ctypes.data % 64
+    raw = np.zeros(n_bytes + _CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % _CACHE_LINE
     return raw[start : start + n_bytes]

@@ -1,4 +1,4 @@
-"""The edits that a screened mutation tries on modular trees. Each leaves its best trial in `work.best`."""
+"""The edits that a screened mutation tries on modular trees. Each leaves its best trial in `best`."""
 
 import math
 from typing import Any
@@ -31,138 +31,147 @@ def _grow(work: Any, step: int, n_wraps: int, tree: int, base: int) -> int:
 
 
 @inner
-def _n_wraps(work: Any, more: float) -> int:
+def _n_wraps(rng: Any, more: float) -> int:
     count = 0
-    while count < 3 and uniform(work) < more:
+    while count < 3 and uniform(rng) < more:
         count += 1
     return count
 
 
 @inner
+def _new_subtree(work: Any, nesting: float, tree: int, base: int) -> int:
+    return _grow(work, start_atom(work, work.subtree, tree, base), _n_wraps(work.rng, nesting), tree, base)
+
+
+@inner
 def add_term(work: Any, tree: int, n_trials: int, thrift: float) -> None:
-    base = work.n_steps
+    base, root = work.tape.n_steps, work.child.roots[tree]
     for _ in range(n_trials):
-        work.n_steps = base
-        step = _grow(work, start_atom(work, work.piece, tree, base), _n_wraps(work, 0.6), tree, base)
+        work.tape.n_steps = base
+        step = _new_subtree(work, work.search.term_nesting, tree, base)
         if step >= 0:
             estimate_sizes(work, base)
-            if is_best(work, gain_as_term(work, step) / (work.steps[step].size + 2) ** thrift, work.child.roots[tree]):
-                extend(work.best, work.piece, 0)
+            if is_best(work, gain_as_term(work, step) / (work.tape.steps[step].size + 2) ** thrift, root):
+                extend(work.best, work.subtree, 0)
 
 
 @inner
 def _propagate(work: Any, old: int, new: int, root: int) -> int:
     """The step for a tree's root when `new` stands in for `old`."""
-    work.twins[old] = new
+    tape, screening = work.tape, work.screening
+    screening.twins[old] = new
     for at in range(old + 1, root + 1):
-        step, work.twins[at] = work.steps[at], at
+        step, screening.twins[at] = tape.steps[at], at
         if step.code > op.INPUT:
-            a = work.twins[step.a] if step.a >= old else step.a
-            b = work.twins[step.b] if step.b >= old else step.b
+            a = screening.twins[step.a] if step.a >= old else step.a
+            b = screening.twins[step.b] if step.b >= old else step.b
             if a != step.a or b != step.b:
-                if min(a, b) < 0 or not has_room(work, 2):
+                if min(a, b) < 0 or not has_room(tape, 2):
                     return -1
-                emit(work, step.code, a, b, step.weight, step.offset)
-                work.twins[at] = settle(work)
-    return work.twins[root]
+                emit(tape, step.code, a, b, step.weight, step.offset)
+                screening.twins[at] = settle(work)
+    return screening.twins[root]
 
 
 @inner
 def _match(work: Any, step: int, old: int, with_offset: bool) -> int:
-    """Give the piece the spread, the direction and perhaps the mean of what it replaces."""
+    """Give the subtree the spread, the direction and perhaps the mean of what it replaces."""
     if step < 0:
         return step
     (mean, spread), (old_mean, old_spread) = moments(work, step), moments(work, old)
-    rows, centred = ROW_MULTIPLE, pointer(work.spare, 0)
-    linear.shifted(rows, centred, pointer(work.ones, 0), values_of(work, step), mean)
-    covariance = linear.dot(rows, centred, values_of(work, old)) - old_mean * linear.total(rows, centred)
+    rows, centred = ROW_MULTIPLE, pointer(work.screening.centred, 0)
+    linear.shifted(rows, centred, pointer(work.table.ones, 0), values_of(work.tape, step), mean)
+    covariance = linear.dot(rows, centred, values_of(work.tape, old)) - old_mean * linear.total(rows, centred)
     factor = math.copysign(old_spread / spread, covariance)
     if with_offset:
-        return adjust(work, work.piece, step, factor, old_mean - factor * mean)
+        return adjust(work, work.subtree, step, factor, old_mean - factor * mean)
     are_off_centre = abs(mean) > spread and abs(old_mean) > old_spread
-    return adjust(work, work.piece, step, old_mean / mean if are_off_centre else factor, 0.0)
+    return adjust(work, work.subtree, step, old_mean / mean if are_off_centre else factor, 0.0)
 
 
 @inner
 def rewrite_term(work: Any, tree: int, n_trials: int, thrift: float, shrinks: bool, at_root: bool) -> None:
     """Replace a subtree of a term that `prepare` left out."""
-    child, base, root = work.child, work.n_steps, work.root_steps[tree]
-    old_gain, old_size = gain_as_term(work, root), work.steps[root].size
+    rng, subtree, tape = work.rng, work.subtree, work.tape
+    child, base, root = work.child, tape.n_steps, tape.root_steps[tree]
+    old_gain, old_size = gain_as_term(work, root), tape.steps[root].size
     for _ in range(n_trials):
-        work.n_steps, position, choice = base, draw_position(work, child, tree), uniform(work)
-        if at_root and uniform(work) < 0.7:
+        tape.n_steps, position, choice = base, draw_position(rng, child, tree), uniform(rng)
+        if at_root and uniform(rng) < 0.7:
             position, choice = child.roots[tree], 0.5
-        node, old = child.nodes[position], work.step_of[position]
+        node, old = child.nodes[position], tape.step_of[position]
         if node.arity and choice < (0.7 if shrinks else 0.2):
-            inside = position + 1 + below(work, subtree_end(child, position) - position - 1) * below(work, 2)
-            step = _grow(work, start_copy(work, work.piece, inside, tree), 0 if shrinks else 1, tree, base)
+            inside = position + 1 + below(rng, subtree_end(child, position) - position - 1) * below(rng, 2)
+            step = _grow(work, start_copy(work, subtree, inside, tree), 0 if shrinks else 1, tree, base)
         elif shrinks:
-            step = start_constant(work, work.piece, moments(work, old)[0])
+            step = start_constant(work, subtree, moments(work, old)[0])
         elif choice < 0.7 and node.op != op.CONSTANT:
-            step = _grow(work, start_copy(work, work.piece, position, tree), 1 + _n_wraps(work, 0.2), tree, base)
+            step = _grow(work, start_copy(work, subtree, position, tree), 1 + _n_wraps(rng, 0.2), tree, base)
         else:
-            step = _grow(work, start_atom(work, work.piece, tree, base), _n_wraps(work, 0.35), tree, base)
+            step = _new_subtree(work, work.search.subtree_nesting, tree, base)
         is_scaled = abs(node.weight) != 1 or node.offset != 0
-        is_inner = old != root and node.op != op.CONSTANT and work.piece.nodes[0].op != op.CONSTANT
-        if is_inner and uniform(work) < (0.7 if is_scaled else 0.3):
-            step = _match(work, step, old, node.offset != 0 or uniform(work) < 0.3)
+        is_inner = old != root and node.op != op.CONSTANT and subtree.nodes[0].op != op.CONSTANT
+        if is_inner and uniform(rng) < (0.7 if is_scaled else 0.3):
+            step = _match(work, step, old, node.offset != 0 or uniform(rng) < 0.3)
         step = _propagate(work, old, step, root) if step >= 0 else step
         if step >= 0:
             estimate_sizes(work, base)
-            benefit, growth = gain_as_term(work, step) - old_gain, work.steps[step].size - old_size
+            benefit, growth = gain_as_term(work, step) - old_gain, tape.steps[step].size - old_size
             if growth < 0 or (not shrinks and abs(benefit) > 1e-7 * old_gain):
                 nodes = -growth if shrinks else (2 + max(growth, 0)) ** math.copysign(thrift, benefit)
                 if is_best(work, benefit / nodes, position):
-                    extend(work.best, work.piece, 0)
+                    extend(work.best, subtree, 0)
 
 
 @inner
 def _loosen(work: Any, output: int, position: int, thrift: float) -> None:
     """Try an offset, a weight and an exponent on a node that has none."""
-    node, at, ones = work.child.nodes[position], work.step_of[position], pointer(work.ones, 0)
-    adjoint, values = adjoint_of(work, at), values_of(work, at)
+    child, best, tape = work.child, work.best, work.tape
+    node, at, ones = child.nodes[position], tape.step_of[position], pointer(work.table.ones, 0)
+    adjoint, values = adjoint_of(tape, at), values_of(tape, at)
     if node.offset == 0 or node.op == op.CONSTANT:
         gain, change = gain_within(work, output, adjoint, ones, 0.0)
         if is_best(work, gain / 2**thrift, position):
-            rescale(extend(work.best, work.child, position), 1.0, 0.1 * change)
+            rescale(extend(best, child, position), 1.0, 0.1 * change)
     if abs(node.weight) == 1 and node.op != op.CONSTANT:
         gain, change = gain_within(work, output, adjoint, values, node.offset)
         if is_best(work, gain / 2**thrift, position):
-            extend(work.best, work.child, position).weight *= 1 + 0.1 * change
-    if work.allowed[op.POW] and work.steps[at].low > 0 and node.op != op.CONSTANT and node.op != op.POW:
-        _times_log(work.n_rows, pointer(work.residual, 0), values, values)
-        gain, change = gain_within(work, output, adjoint, pointer(work.residual, 0), 0.0)
+            extend(best, child, position).weight *= 1 + 0.1 * change
+    if work.space.allowed[op.POW] and tape.steps[at].low > 0 and node.op != op.CONSTANT and node.op != op.POW:
+        _times_log(work.table.n_rows, pointer(work.screening.by_exponent, 0), values, values)
+        gain, change = gain_within(work, output, adjoint, pointer(work.screening.by_exponent, 0), 0.0)
         if is_best(work, gain / 2**thrift, position):
-            append(work.best, op.POW, 2, 0)
-            extend(work.best, work.child, position)
-            append(work.best, op.CONSTANT, 0, 0).offset = 1 + 0.1 * change
+            append(best, op.POW, 2, 0)
+            extend(best, child, position)
+            append(best, op.CONSTANT, 0, 0).offset = 1 + 0.1 * change
 
 
 @inner
-def insert_piece(work: Any, base: int, n_trials: int, thrift: float) -> None:
-    """At one node, add a piece or multiply by one plus a piece."""
-    output = below(work, work.n_outputs)
-    tree, work.n_steps = work.outputs[output], base
-    position = draw_position(work, work.child, tree)
-    at, carrier = work.step_of[position], pointer(work.carrier, 0)
+def insert_subtree(work: Any, base: int, n_trials: int, thrift: float) -> None:
+    """At one node, add a subtree or multiply by one plus a subtree."""
+    table, rng, child, best, tape = work.table, work.rng, work.child, work.best, work.tape
+    output = below(rng, tape.n_outputs)
+    tree, tape.n_steps = tape.outputs[output], base
+    position = draw_position(rng, child, tree)
+    at, carrier = tape.step_of[position], pointer(work.screening.carrier, 0)
     for step in range(base):
-        work.steps[step].wanted = step == at
-    spread_wanted(work)
-    backward(work, work.n_rows, work.root_steps[tree], design_column(work, 0))
-    if not work.steps[at].reached:  # an argument that a primitive ignores
+        tape.steps[step].wanted = step == at
+    spread_wanted(tape)
+    backward(table, tape, table.n_rows, tape.root_steps[tree], design_column(work.solver, 0))
+    if not tape.steps[at].reached:  # an argument that a primitive ignores
         return
     _loosen(work, output, position, thrift)
-    code = op.MUL if at == work.root_steps[tree] or uniform(work) < 0.35 else op.ADD
-    multiplier = values_of(work, at) if code == op.MUL else pointer(work.ones, 0)
-    linear.shifted(work.n_rows, carrier, adjoint_of(work, at), multiplier, 0.0)
-    for _ in range(n_trials * work.allowed[code]):
-        work.n_steps = base
-        step = _grow(work, start_atom(work, work.piece, tree, base), _n_wraps(work, 0.35), tree, base)
+    code = op.MUL if at == tape.root_steps[tree] or uniform(rng) < 0.35 else op.ADD
+    multiplier = values_of(tape, at) if code == op.MUL else pointer(table.ones, 0)
+    linear.shifted(table.n_rows, carrier, adjoint_of(tape, at), multiplier, 0.0)
+    for _ in range(n_trials * work.space.allowed[code]):
+        tape.n_steps = base
+        step = _new_subtree(work, work.search.subtree_nesting, tree, base)
         if step >= 0:
             estimate_sizes(work, base)
-            shift = moments(work, step)[0] if work.child.nodes[position].offset != 0 or below(work, 2) else 0.0
-            gain, change = gain_within(work, output, carrier, values_of(work, step), shift)
-            if is_best(work, gain / (work.steps[step].size + 3) ** thrift, position):
-                append(work.best, code, 2, 0)
-                extend(work.best, work.child, position)
-                rescale(extend(work.best, work.piece, 0), change, (code == op.MUL) - change * shift)
+            shift = moments(work, step)[0] if child.nodes[position].offset != 0 or below(rng, 2) else 0.0
+            gain, change = gain_within(work, output, carrier, values_of(tape, step), shift)
+            if is_best(work, gain / (tape.steps[step].size + 3) ** thrift, position):
+                append(best, code, 2, 0)
+                extend(best, child, position)
+                rescale(extend(best, work.subtree, 0), change, (code == op.MUL) - change * shift)

@@ -18,33 +18,34 @@ from pymoo_trees.trees import nodes as op
 def free_tree(work: Any) -> int:
     """A random tree that is not in use, or -1."""
     found, count = -1, 0
-    for tree in range(work.n_trees):
+    for tree in range(work.space.n_trees):
         is_constant = work.child.nodes[work.child.roots[tree]].op == op.CONSTANT
-        if not work.is_read[tree] and (not work.live[tree] or is_constant):
+        if not work.tape.is_read[tree] and (not work.tape.live[tree] or is_constant):
             count += 1
-            found = tree if not below(work, count) else found
+            found = tree if not below(work.rng, count) else found
     return found
 
 
 @inner
 def merge_terms(work: Any) -> int:
     """Make a few terms one sum, so that a function can then act on them together. Returns its tree, or -1."""
-    child, piece, n_left = work.child, work.piece, work.n_outputs
-    wanted = 2 + below(work, min(n_left, 6) - 1) * below(work, 2)
-    if n_left < 2 or not work.allowed[op.ADD] or not ridge.fit(work) < math.inf:
+    rng, operand, tape = work.rng, work.operand, work.tape
+    child, subtree, n_left = work.child, work.subtree, tape.n_outputs
+    wanted = 2 + below(rng, min(n_left, 6) - 1) * below(rng, 2)
+    if n_left < 2 or not work.space.allowed[op.ADD] or not ridge.fit(work) < math.inf:
         return -1
-    piece.length, target, tree = 0, below(work, work.n_targets), -1
-    for output in range(work.n_outputs):
-        if below(work, n_left - output) < wanted and not work.is_read[work.outputs[output]]:
-            tree, wanted = work.outputs[output], wanted - 1
-            work.mate.length = 0
-            term = extend(work.mate if piece.length else piece, child, child.roots[tree])
-            rescale(term, work.beta[target, 1 + output], 0.0)
-            if work.mate.length:
+    subtree.length, target, tree = 0, below(rng, work.table.n_targets), -1
+    for output in range(tape.n_outputs):
+        if below(rng, n_left - output) < wanted and not tape.is_read[tape.outputs[output]]:
+            tree, wanted = tape.outputs[output], wanted - 1
+            operand.length = 0
+            term = extend(operand if subtree.length else subtree, child, child.roots[tree])
+            rescale(term, work.solver.beta[target, 1 + output], 0.0)
+            if operand.length:
                 join(work, op.ADD, 2, 0, False)
             child.nodes[child.roots[tree]].closed = 1
     if tree >= 0:
-        graft(child, child.roots[tree], piece, 0)
+        graft(child, child.roots[tree], subtree, 0)
         child.nodes[child.roots[tree]].closed = 0
         tidy(work)
     return tree
@@ -54,18 +55,18 @@ def merge_terms(work: Any) -> int:
 def _adopt_terms(work: Any, child: Any, mate: Any) -> int:
     """Give the child up to three of the mate's terms that read no module, and count them."""
     n_open = count = 0
-    for tree in range(work.n_trees):
+    for tree in range(work.space.n_trees):
         n_open += not mate.nodes[mate.roots[tree]].closed
-    wanted = 1 + below(work, 3)
-    for tree in range(work.n_trees):
+    wanted = 1 + below(work.rng, 3)
+    for tree in range(work.space.n_trees):
         root = mate.roots[tree]
         if not mate.nodes[root].closed:
-            is_taken, n_open = below(work, n_open) < wanted - count, n_open - 1
+            is_taken, n_open = below(work.rng, n_open) < wanted - count, n_open - 1
             for at in range(root, mate.roots[tree + 1]):
                 is_taken &= mate.nodes[at].op != op.MODULE
             place = free_tree(work) if is_taken else -1
             if place >= 0 and graft(child, child.roots[place], mate, root):
-                child.nodes[child.roots[place]].closed, work.live[place] = 0, 1
+                child.nodes[child.roots[place]].closed, work.tape.live[place] = 0, 1
                 count += 1
     return count
 
@@ -75,11 +76,11 @@ def cross_terms(works: Any, nodes: Any, starts: Any, first: int, last: int, seed
     """One child for each pair: the first parent with some terms of the second, less about as many that help least."""
     work = works[0]
     for job in range(first, last):
-        work.seed = seeds[job]
+        work.rng.seed = seeds[job]
         load(work, work.child, nodes, starts, 2 * job)
         load(work, work.mate, nodes, starts, 2 * job + 1)
         if lower(work, True):
-            for _ in range(_adopt_terms(work, work.child, work.mate) - below(work, 2)):
+            for _ in range(_adopt_terms(work, work.child, work.mate) - below(work.rng, 2)):
                 if lower(work, True):
                     drop_term(work)
-        finish(work, work.child)
+        finish(work.output, work.child)

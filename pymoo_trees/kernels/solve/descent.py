@@ -9,64 +9,65 @@ from pymoo_trees.kernels.tape.slopes import find_params
 
 
 @inner
-def value_of(work: Any, at: int) -> float:
-    step = work.steps[work.params[at].step]
-    return step.weight if work.params[at].is_weight else step.offset
+def value_of(tape: Any, constants: Any, at: int) -> float:
+    step = tape.steps[constants.params[at].step]
+    return step.weight if constants.params[at].is_weight else step.offset
 
 
 @inner
 def set_value(work: Any, at: int, value: float) -> None:
     """In the step and in the genome."""
-    step = work.steps[work.params[at].step]
-    if work.params[at].is_weight:
+    step = work.tape.steps[work.constants.params[at].step]
+    if work.constants.params[at].is_weight:
         step.weight, work.child.nodes[step.weight_node].weight = value, value * step.unit
     else:
         step.offset, work.child.nodes[step.offset_node].offset = value, value * step.unit
-    work.block_in_slots = -1
+    work.tape.block_in_slots = -1
 
 
 @inner
-def factor_hessian(work: Any, damping: float) -> None:
-    size = work.n_params
-    linear.copy(work.factor, work.hessian, size)
+def factor_hessian(constants: Any, solver: Any, damping: float) -> None:
+    size = constants.n_params
+    linear.copy(solver.factor, solver.hessian, size)
     for at in range(size):
-        work.floors[at] = 1e-13 * work.hessian[at, at]
-        work.factor[at, at] *= 1 + damping
-    linear.eliminate(work.factor, size, size, size, work.floors)
+        solver.floors[at] = 1e-13 * solver.hessian[at, at]
+        solver.factor[at, at] *= 1 + damping
+    linear.eliminate(solver.factor, size, size, size, solver.floors)
 
 
 @inner
-def inverse_column(work: Any, size: int, at: int) -> float:
-    """`work.change` becomes a column of the inverse of the factored matrix. Returns its diagonal entry."""
+def inverse_column(solver: Any, size: int, at: int) -> float:
+    """`solver.inverse` becomes a column of the inverse of the factored matrix. Returns its diagonal entry."""
     for j in range(size):
-        work.change[j] = j == at
-    linear.solve_lower(work.factor, size, work.change)
-    linear.solve_upper(work.factor, size, work.change)
-    return work.change[at]
+        solver.inverse[j] = j == at
+    linear.solve_lower(solver.factor, size, solver.inverse)
+    linear.solve_upper(solver.factor, size, solver.inverse)
+    return solver.inverse[at]
 
 
 @inner
 def _propose(work: Any, damping: float) -> float:
-    """`work.change` becomes the damped step. Returns the fall in the loss that it promises."""
-    factor_hessian(work, damping)
-    for at in range(work.n_params):
-        work.change[at] = work.gradient[at]
-    linear.solve_lower(work.factor, work.n_params, work.change)
+    """`solver.change` becomes the damped step. Returns the fall in the loss that it promises."""
+    constants, solver = work.constants, work.solver
+    factor_hessian(constants, solver, damping)
+    for at in range(constants.n_params):
+        solver.change[at] = solver.gradient[at]
+    linear.solve_lower(solver.factor, constants.n_params, solver.change)
     promise = 0.0
-    for at in range(work.n_params):
-        promise += work.change[at] * work.change[at]
-    linear.solve_upper(work.factor, work.n_params, work.change)
+    for at in range(constants.n_params):
+        promise += solver.change[at] * solver.change[at]
+    linear.solve_upper(solver.factor, constants.n_params, solver.change)
     return promise
 
 
 @inner
 def _take_step(work: Any) -> None:
-    for at in range(work.n_params):
-        param = work.params[at]
-        param.saved = value_of(work, at)
-        set_value(work, at, param.saved + work.change[at])
+    for at in range(work.constants.n_params):
+        param = work.constants.params[at]
+        param.saved = value_of(work.tape, work.constants, at)
+        set_value(work, at, param.saved + work.solver.change[at])
         if param.pivot:  # the offset comes just before its weight
-            set_value(work, at - 1, value_of(work, at - 1) - work.change[at] * param.pivot)
+            set_value(work, at - 1, value_of(work.tape, work.constants, at - 1) - work.solver.change[at] * param.pivot)
 
 
 def descent(loss_of: Any, linearise: Any) -> Any:
@@ -74,8 +75,8 @@ def descent(loss_of: Any, linearise: Any) -> Any:
 
     @inner
     def descend(work: Any, turns: int, tolerance: float) -> None:
-        find_params(work, 0, work.n_steps)
-        loss, damping = loss_of(work) if work.n_params and turns else math.inf, 1e-3
+        find_params(work, 0, work.tape.n_steps)
+        loss, damping = loss_of(work) if work.constants.n_params and turns else math.inf, 1e-3
         for _ in range(turns if loss < math.inf else 0):
             weight, trial = linearise(work), math.inf
             for _ in range(3 + turns // 8):
@@ -85,8 +86,8 @@ def descent(loss_of: Any, linearise: Any) -> Any:
                 trial = loss_of(work)
                 if trial < loss + 1e-15:  # an exact fit goes on below what the loss can resolve
                     break
-                for at in range(work.n_params):
-                    set_value(work, at, work.params[at].saved)
+                for at in range(work.constants.n_params):
+                    set_value(work, at, work.constants.params[at].saved)
                 damping = max(damping, 1e-4) * 20
             else:
                 return

@@ -104,8 +104,8 @@ _substitute_one, _substitute_four = _substitute(1), _substitute(4)
 
 
 @inner
-def design_column(work: Any, index: int) -> Any:
-    return pointer(work.design, index * work.stride)
+def design_column(solver: Any, index: int) -> Any:
+    return pointer(solver.design, index * solver.stride)
 
 
 @inner
@@ -123,19 +123,21 @@ def copy(target: Any, source: Any, size: int) -> None:
 
 
 @inner
-def add_products(work: Any, rows: int, matrix: Any, size: int) -> None:
+def add_products(solver: Any, rows: int, matrix: Any, size: int) -> None:
     """Add the dot products of the design's first columns to the matrix."""
     for i in range(0, size, 4):
         for j in range(i, size, 4):
-            _tile(rows, design_column(work, i), design_column(work, j), work.stride, pointer(matrix, i * SIDE + j))
+            _tile(
+                rows, design_column(solver, i), design_column(solver, j), solver.stride, pointer(matrix, i * SIDE + j)
+            )
 
 
 @inner
-def products_of(work: Any, rows: int, column: Any, start: int, end: int) -> None:
-    """A range of `work.dots` becomes one column's dot products with that range of the design's columns."""
+def products_of(solver: Any, rows: int, column: Any, start: int, end: int) -> None:
+    """A range of `solver.dots` becomes one column's dot products with that range of the design's columns."""
     for j in range(start, end, 4):
-        work.dots[j] = work.dots[j + 1] = work.dots[j + 2] = work.dots[j + 3] = 0.0
-        _strip(rows, column, design_column(work, j), work.stride, pointer(work.dots, j))
+        solver.dots[j] = solver.dots[j + 1] = solver.dots[j + 2] = solver.dots[j + 3] = 0.0
+        _strip(rows, column, design_column(solver, j), solver.stride, pointer(solver.dots, j))
 
 
 @inner
@@ -179,14 +181,18 @@ def solution(factor: Any, size: int, column: int, out: Any) -> None:
 
 
 @inner
-def leverages(work: Any, rows: int, factor: Any, size: int) -> None:
-    """`work.leverage` becomes the diagonal of the hat matrix, by forward substitution on 32 rows at a time."""
-    lanes = pointer(work.lanes, 0)
+def leverages(solver: Any, rows: int, factor: Any, size: int) -> None:
+    """`solver.leverage` becomes the diagonal of the hat matrix, by forward substitution on 32 rows at a time."""
+    lanes = pointer(solver.lanes, 0)
     for row in range(rows):
-        work.leverage[row] = 0.0
+        solver.leverage[row] = 0.0
     for row in range(0, rows, ROW_MULTIPLE):
-        squares = pointer(work.leverage, row)
+        squares = pointer(solver.leverage, row)
         for i in range(size % 4):
-            _substitute_one(i, pointer(design_column(work, i), row), work.stride, pointer(factor, i), lanes, squares)
+            _substitute_one(
+                i, pointer(design_column(solver, i), row), solver.stride, pointer(factor, i), lanes, squares
+            )
         for i in range(size % 4, size, 4):
-            _substitute_four(i, pointer(design_column(work, i), row), work.stride, pointer(factor, i), lanes, squares)
+            _substitute_four(
+                i, pointer(design_column(solver, i), row), solver.stride, pointer(factor, i), lanes, squares
+            )

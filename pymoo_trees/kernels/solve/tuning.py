@@ -18,28 +18,29 @@ _SOFTNESS = 0.02  # residuals below it, in standard deviations, count as equal f
 @inner
 def linearise_about(work: Any, pivoted: bool) -> float:
     """The Gauss-Newton system for the constants, after `ridge.fit`."""
-    list_slopes(work)
-    k, n_slopes = 1 + work.n_outputs, work.n_slopes
-    size = k + n_slopes + work.n_targets
-    forward(work, 0)
-    set_pivots(work, pivoted)
-    ridge.gather(work, n_slopes, _SOFTNESS * ridge.is_robust(work))
-    ridge.factorise(work, work.factor, k, k + n_slopes, size, 0.0)
-    linear.clear(work.hessian, work.n_params)
-    for at in range(work.n_params):
-        work.gradient[at] = 0.0
+    table, tape, constants, solver = work.table, work.tape, work.constants, work.solver
+    list_slopes(tape, constants)
+    k, n_slopes = 1 + tape.n_outputs, constants.n_slopes
+    size = k + n_slopes + table.n_targets
+    forward(table, tape, 0)
+    set_pivots(tape, constants, pivoted)
+    ridge.gather(work, n_slopes, _SOFTNESS * work.loss.is_reweighted)
+    ridge.factorise(work, solver.factor, k, k + n_slopes, size, 0.0)
+    linear.clear(solver.hessian, constants.n_params)
+    for at in range(constants.n_params):
+        solver.gradient[at] = 0.0
     for i in range(n_slopes):
-        if not work.factor[k + i, k + i] > 1e-12 * work.gram[k + i, k + i]:
+        if not solver.factor[k + i, k + i] > 1e-12 * solver.gram[k + i, k + i]:
             continue  # the linear model can do whatever this constant does
-        first = work.slope_params[i]
-        for target in range(work.n_targets):
-            beta = work.beta[target, 1 + work.slope_outputs[i]]
-            work.gradient[first] += beta * work.factor[k + i, k + n_slopes + target]
+        first = constants.slope_params[i]
+        for target in range(table.n_targets):
+            beta = solver.beta[target, 1 + constants.slope_outputs[i]]
+            solver.gradient[first] += beta * solver.factor[k + i, k + n_slopes + target]
             for j in range(i, n_slopes):
-                second = work.slope_params[j]
-                product = beta * work.beta[target, 1 + work.slope_outputs[j]] * work.factor[k + i, k + j]
-                work.hessian[min(first, second), max(first, second)] += product * (1 + (i != j and first == second))
-    return work.gram[0, 0] * work.n_targets
+                second = constants.slope_params[j]
+                product = beta * solver.beta[target, 1 + constants.slope_outputs[j]] * solver.factor[k + i, k + j]
+                solver.hessian[min(first, second), max(first, second)] += product * (1 + (i != j and first == second))
+    return solver.gram[0, 0] * table.n_targets
 
 
 @inner
@@ -59,9 +60,9 @@ _descend = descent(_loss, _linearise)
 @inner
 def _blank_undefined_tree(work: Any) -> bool:
     """With no gates every tree counts, and of twenty random ones some are all but sure to have a pole."""
-    for tree in range(work.n_trees if lower(work, True) else 0):
-        first = work.root_steps[tree - 1] + 1 if tree else 0
-        if work.live[tree] and not bound(work, work.near, first, work.root_steps[tree] + 1):
+    for tree in range(work.space.n_trees if lower(work, True) else 0):
+        first = work.tape.root_steps[tree - 1] + 1 if tree else 0
+        if work.tape.live[tree] and not bound(work.tape, work.table.near, first, work.tape.root_steps[tree] + 1):
             blank_tree(work, tree)
             return True
     return False
@@ -73,13 +74,13 @@ def tune_modular(
 ) -> None:
     work = works[0]
     for job in range(first, last):
-        work.seed = seeds[job]
+        work.rng.seed = seeds[job]
         load(work, work.child, nodes, starts, job)
         limit_modular(work)
-        for _ in range(0 if work.gates else work.n_trees):
+        for _ in range(0 if work.space.gates else work.space.n_trees):
             if not _blank_undefined_tree(work):
                 break
         tidy(work)
         if lower(work, True):
             _descend(work, turns, tolerance)
-        finish(work, work.child)
+        finish(work.output, work.child)

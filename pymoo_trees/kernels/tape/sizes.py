@@ -4,8 +4,8 @@ from typing import Any
 
 from pymoo_trees.kernels.genomes.buffer import measure_depths
 from pymoo_trees.kernels.runtime.jit import inner
-from pymoo_trees.kernels.runtime.simd import pointer
-from pymoo_trees.kernels.runtime.workspace import DEPTH, FEATURES, FORMULA_SIZE, SIZE
+from pymoo_trees.kernels.runtime.table import source_of
+from pymoo_trees.kernels.runtime.workspace import DEPTH, FEATURE, FEATURES, FORMULA_SIZE, SIZE
 from pymoo_trees.kernels.tape.functions import BELL, COPY
 from pymoo_trees.trees import nodes as op
 
@@ -50,15 +50,16 @@ def _core(code: int, a: Any, b: Any) -> tuple[int, float]:
 @inner
 def estimate_sizes(work: Any, first_step: int) -> None:
     """Give each step the `size` and `shape` of its formula, written out in full."""
-    for at in range(first_step, work.n_steps):
-        step = work.steps[at]
+    tape = work.tape
+    for at in range(first_step, tape.n_steps):
+        step = tape.steps[at]
         shape, size = _NUMBER, 1.0
         if step.code != op.CONSTANT:
             is_input = step.code == op.INPUT
-            shape, size = (_ATOM, 1.0) if is_input else _core(step.code, work.steps[step.a], work.steps[step.b])
-            if step.weight != 1 or (is_input and work.rescaled):
+            shape, size = (_ATOM, 1.0) if is_input else _core(step.code, tape.steps[step.a], tape.steps[step.b])
+            if step.weight != 1 or (is_input and work.table.rescaled):
                 shape, size = _SCALED, _scaled(shape, size)
-            if step.offset != 0 or (is_input and work.rescaled and not work.neural):
+            if step.offset != 0 or (is_input and work.table.rescaled and not work.space.neural):
                 shape, size = _SUM, size + (1 if shape == _SUM else 2)
         step.shape, step.size = shape, size
 
@@ -67,26 +68,27 @@ def estimate_sizes(work: Any, first_step: int) -> None:
 def _formula_size(work: Any) -> float:
     estimate_sizes(work, 0)
     size = 0.0
-    for output in range(work.n_outputs):
-        root = work.steps[work.root_steps[work.outputs[output]]]
-        size += root.size if work.neural else _scaled(root.shape, root.size)
-    if work.neural:
+    for output in range(work.tape.n_outputs):
+        root = work.tape.steps[work.tape.root_steps[work.tape.outputs[output]]]
+        size += root.size if work.space.neural else _scaled(root.shape, root.size)
+    if work.space.neural:
         return size
-    return work.n_targets * (size + 2 if size else 1.0) + (work.n_classes == 2)
+    return work.table.n_targets * (size + 2 if size else 1.0) + (work.table.n_classes == 2)
 
 
 @inner
 def measure(work: Any, out: Any) -> None:
     """Write the child's four sizes."""
-    child, size, features, depth = work.child, work.neural, 0, 0
+    tape = work.tape
+    child, size, features, depth = work.child, work.space.neural, 0, 0
     for tree in range(child.n_trees):
-        if work.live[tree]:
+        if tape.live[tree]:
             size += child.roots[tree + 1] - child.roots[tree]
-            depth = max(depth, measure_depths(work, child, child.roots[tree]))
-    for at in range(work.n_steps):
-        if work.steps[at].code == op.INPUT:
-            work.stack[features], first = int(pointer(work.columns_of, 0)[work.steps[at].a]), 0
-            while work.stack[first] != work.stack[features]:
+            depth = max(depth, measure_depths(work.editing, child, child.roots[tree]))
+    for at in range(tape.n_steps):
+        if tape.steps[at].code == op.INPUT:
+            tape.features[features], first = int(source_of(work.table, tape.steps[at].a)[FEATURE]), 0
+            while tape.features[first] != tape.features[features]:
                 first += 1
             features += first == features
     out[SIZE], out[FORMULA_SIZE], out[FEATURES], out[DEPTH] = size, _formula_size(work), features, depth

@@ -15,7 +15,12 @@ _slope = rowwise(lambda adjoint, value, centre, factor: adjoint * (value - centr
 
 
 @inner
-def _is_free(step: Any, is_weight: int) -> bool:
+def is_free(step: Any, is_weight: int) -> bool:
+    """The one rule for whether tuning may move a step's weight, or its offset.
+
+    A number that is no node's, as in a primitive's body, is fixed. So is one that stands for structure: a weight of 0,
+    1 or -1, an offset of 0, and a constant node that is a whole or half number. All others are free.
+    """
     if is_weight:
         return step.weight_node >= 0 and step.code != op.CONSTANT and abs(step.weight) != 1 and step.weight != 0
     is_round = step.code == op.CONSTANT and 2 * step.offset == math.floor(2 * step.offset)
@@ -25,76 +30,87 @@ def _is_free(step: Any, is_weight: int) -> bool:
 @inner
 def find_params(work: Any, first_step: int, end_step: int) -> None:
     """List the free constants of these steps. Of too many, a run from a random start is taken."""
+    tape, constants = work.tape, work.constants
     count = 0
-    for at in range(work.n_steps):
-        step = work.steps[at]
+    for at in range(tape.n_steps):
+        step = tape.steps[at]
         step.wanted, step.weight_param, step.offset_param = 0, -1, -1
-        count += (first_step <= at < end_step) * (_is_free(step, 0) + _is_free(step, 1))
-    skipped = below(work, count) if count > MAX_SLOPES else 0
-    work.n_params = seen = 0
+        count += (first_step <= at < end_step) * (is_free(step, 0) + is_free(step, 1))
+    skipped = below(work.rng, count) if count > MAX_SLOPES else 0
+    constants.n_params = seen = 0
     for at in range(first_step, end_step):
-        step = work.steps[at]
+        step = tape.steps[at]
         for is_weight in range(2):
-            if _is_free(step, is_weight):
+            if is_free(step, is_weight):
                 if (seen + count - skipped) % count < MAX_SLOPES:
-                    param, step.wanted = work.params[work.n_params], 1
+                    param, step.wanted = constants.params[constants.n_params], 1
                     param.step, param.is_weight = at, is_weight
                     if is_weight:
-                        step.weight_param = work.n_params
+                        step.weight_param = constants.n_params
                     else:
-                        step.offset_param = work.n_params
-                    work.n_params += 1
+                        step.offset_param = constants.n_params
+                    constants.n_params += 1
                 seen += 1
-    spread_wanted(work)
+    spread_wanted(tape)
 
 
 @inner
-def set_pivots(work: Any, pivoted: bool) -> None:
+def set_pivots(tape: Any, constants: Any, pivoted: bool) -> None:
     """A weight that has a free offset beside it turns about the step's mean, or the two would be nearly collinear."""
-    for at in range(work.n_params):
-        param = work.params[at]
-        step = work.steps[param.step]
+    for at in range(constants.n_params):
+        param = constants.params[at]
+        step = tape.steps[param.step]
         param.centre, param.pivot = step.offset, 0.0
         if pivoted and param.is_weight and step.offset_param >= 0:
-            param.centre = total(ROW_MULTIPLE, values_of(work, param.step)) / ROW_MULTIPLE
+            param.centre = total(ROW_MULTIPLE, values_of(tape, param.step)) / ROW_MULTIPLE
             param.pivot = (param.centre - step.offset) / step.weight
 
 
 @inner
 def write_slope(work: Any, rows: int, out: Any, at: int) -> None:
     """After `backward`: the derivative by one constant."""
-    param = work.params[at]
+    param = work.constants.params[at]
     if param.is_weight:
-        factor = 1 / work.steps[param.step].weight
-        _slope(rows, out, adjoint_of(work, param.step), values_of(work, param.step), param.centre, factor)
+        factor = 1 / work.tape.steps[param.step].weight
+        _slope(rows, out, adjoint_of(work.tape, param.step), values_of(work.tape, param.step), param.centre, factor)
     else:
-        _slope(rows, out, adjoint_of(work, param.step), pointer(work.ones, 0), 0.0, 1.0)
+        _slope(rows, out, adjoint_of(work.tape, param.step), pointer(work.table.ones, 0), 0.0, 1.0)
 
 
 @inner
-def list_slopes(work: Any) -> None:
+def list_slopes(tape: Any, constants: Any) -> None:
     """A slope is one output's derivative by one constant that it reaches."""
-    work.n_slopes = 0
-    for at in range(work.n_steps):
-        work.twins[at] = -1
-    for output in range(work.n_outputs):
-        root = work.root_steps[work.outputs[output]]
-        work.twins[root] = output
+    constants.n_slopes = 0
+    for at in range(tape.n_steps):
+        constants.last_reader[at] = -1
+    for output in range(tape.n_outputs):
+        root = tape.root_steps[tape.outputs[output]]
+        constants.last_reader[root] = output
         for at in range(root, -1, -1):
-            step = work.steps[at]
-            if work.twins[at] == output and step.wanted:
+            step = tape.steps[at]
+            if constants.last_reader[at] == output and step.wanted:
                 if step.code > op.INPUT:
-                    work.twins[step.a] = work.twins[step.b] = output
+                    constants.last_reader[step.a] = constants.last_reader[step.b] = output
                 for param in (step.offset_param, step.weight_param):
-                    if param >= 0 and work.n_slopes < MAX_SLOPES:
-                        work.slope_params[work.n_slopes], work.slope_outputs[work.n_slopes] = param, output
-                        work.n_slopes += 1
+                    if param >= 0 and constants.n_slopes < MAX_SLOPES:
+                        constants.slope_params[constants.n_slopes], constants.slope_outputs[constants.n_slopes] = (
+                            param,
+                            output,
+                        )
+                        constants.n_slopes += 1
 
 
 @inner
 def write_slopes(work: Any, rows: int) -> None:
     """Fill the design's columns after the outputs."""
-    for slope in range(work.n_slopes):
-        if not slope or work.slope_outputs[slope] != work.slope_outputs[slope - 1]:
-            backward(work, rows, work.root_steps[work.outputs[work.slope_outputs[slope]]], design_column(work, 0))
-        write_slope(work, rows, design_column(work, 1 + work.n_outputs + slope), work.slope_params[slope])
+    tape, constants = work.tape, work.constants
+    for slope in range(constants.n_slopes):
+        if not slope or constants.slope_outputs[slope] != constants.slope_outputs[slope - 1]:
+            backward(
+                work.table,
+                tape,
+                rows,
+                tape.root_steps[tape.outputs[constants.slope_outputs[slope]]],
+                design_column(work.solver, 0),
+            )
+        write_slope(work, rows, design_column(work.solver, 1 + tape.n_outputs + slope), constants.slope_params[slope])

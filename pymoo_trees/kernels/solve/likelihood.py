@@ -1,0 +1,122 @@
+"""Each loss as kernels compute it. `statistics/likelihood.py` has the exact twins, under the same names.
+
+A loss is minimised by least squares, with each row weighted by the loss's curvature and aiming at its working response.
+In the formulas, y is a scaled target, p the loss's parameter and w a row's weight. The residual r is `link(y)` less the
+linear model's value, so that value is ``link(y) - r``.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pymoo_trees.errors import unknown
+from pymoo_trees.kernels.runtime.jit import inner
+from pymoo_trees.kernels.runtime.simd import Formula, Lanes, rowwise, rowwise_choice
+from pymoo_trees.kernels.runtime.table import has_code
+from pymoo_trees.kernels.tape import elementary
+
+
+class Loss(NamedTuple):
+    """The defaults are those of the squared loss, which one round of least squares fits exactly."""
+
+    row_loss: Formula = lambda w, y, r, p: w * (r * r)
+    curvature: Formula | None = None  # of y, r, p and a softness that rounds off corners; None needs no reweighting
+    response: Formula = lambda y, r, p: y
+    link: Formula = lambda y: y  # also the first round's response
+    parameter: Callable[[Any, float], float] = lambda likelihood, spread: 0.0
+    error_unit: Callable[[np.ndarray], float] = lambda spreads: (spreads**2).mean()  # from the kernels' to the user's
+    is_standardised: bool = True  # whether the targets may be shifted and scaled
+    # For class labels: a sum over the classes, and then the row's loss from it. None needs only the leading class.
+    add_class: Formula | None = lambda total, chance, is_own: total + (chance - is_own) * (chance - is_own)
+    class_loss: Formula = lambda w, total, class_share: w * total * class_share
+    judges_classes: bool = False  # whether `left_out_loss` replaces the squared error of a linear model's scores
+
+
+def _huber(w: Lanes, y: Lanes, r: Lanes, delta: Lanes) -> Lanes:
+    return w * (abs(r) > delta).pick(delta * (2.0 * abs(r) - delta), r * r)
+
+
+_PINBALL = Loss(
+    row_loss=lambda w, y, r, level: w * r * (r > 0.0).pick(level, level - 1.0),
+    curvature=lambda y, r, level, softness: (r > 0.0).pick(level, 1.0 - level) / (abs(r) + softness),
+    parameter=lambda likelihood, spread: likelihood.level,
+    error_unit=lambda spreads: spreads[0],
+)
+_LOSSES = {
+    "squared": Loss(),
+    "absolute": _PINBALL._replace(error_unit=lambda spreads: 2 * spreads[0]),
+    "huber": Loss(
+        row_loss=_huber,
+        curvature=lambda y, r, delta, softness: (abs(r) > delta).pick(delta / abs(r), 1.0),
+        parameter=lambda likelihood, spread: round(likelihood.delta / spread, 12),
+    ),
+    "quantile": _PINBALL,
+    "error_rate": Loss(add_class=None, judges_classes=True),
+    "log_loss": Loss(
+        add_class=lambda total, chance, is_own: total + chance * is_own,
+        class_loss=lambda w, own, class_share: -w * elementary.log(own + 1e-100),
+        judges_classes=True,
+    ),
+}
+_KINDS = {name: kind for kind, name in enumerate(_LOSSES)}
+_NEED_CHANCES = sum(1 << _KINDS[name] for name, loss in _LOSSES.items() if loss.add_class)
+CROSS_ENTROPY = _KINDS["log_loss"]
+
+
+def compiled_loss(likelihood: Any) -> Loss:
+    return _LOSSES[_name(likelihood)]
+
+
+def loss_settings(likelihood: Any, spread: float = 1.0) -> dict[str, Any]:
+    """The workspace's `loss`, for targets that were divided by this spread."""
+    loss = compiled_loss(likelihood)
+    settings = {"kind": _KINDS[_name(likelihood)], "parameter": loss.parameter(likelihood, spread)}
+    return settings | {"is_reweighted": loss.curvature is not None, "judges_classes": loss.judges_classes}
+
+
+def _name(likelihood: Any) -> str:
+    name = "squared" if likelihood.name == "custom" else likelihood.name  # kernels cannot call a user's function
+    if name not in _LOSSES:
+        raise unknown("loss for a search", name, [name for name, loss in _LOSSES.items() if not loss.judges_classes])
+    return name
+
+
+def _by_kind(formula: Callable[..., Lanes], needs: str = "link") -> Any:
+    """`f(kind, rows, out, *arguments)` stores ``formula(loss, *arguments)`` for each row."""
+    return rowwise_choice(
+        {_KINDS[name]: partial(formula, loss) for name, loss in _LOSSES.items() if getattr(loss, needs)}
+    )
+
+
+def is_label(labels: Lanes, label: Lanes) -> Lanes:
+    return has_code(labels, label).pick(1.0, 0.0)
+
+
+# s is the root of a row's weight.
+linked_targets = _by_kind(lambda loss, s, y: s * loss.link(y))
+row_losses = _by_kind(lambda loss, s, y, r, p: loss.row_loss(s * s, y, r, p), "curvature")
+root_curvatures = _by_kind(lambda loss, s, *row: s * elementary.sqrt(loss.curvature(*row)), "curvature")
+working_responses = _by_kind(lambda loss, s, y, r, p: s * loss.response(y, r, p), "curvature")
+add_class = _by_kind(lambda loss, total, p, labels, k: loss.add_class(total, p, is_label(labels, k)), "add_class")
+class_losses = _by_kind(lambda loss, s, total, class_share: loss.class_loss(s * s, total, class_share), "add_class")
+
+# The cross-entropy in one class's score, by which neural trees are tuned whatever the loss.
+class_misses = rowwise(lambda s, p, labels, k: s * (is_label(labels, k) - p))
+class_root_curvatures = rowwise(lambda s, p: s * elementary.sqrt(p * (1.0 - p) + 1e-9))
+class_working_residuals = rowwise(
+    lambda s, p, labels, k: s * (is_label(labels, k) - p) / elementary.sqrt(p * (1.0 - p) + 1e-9)
+)
+
+
+@inner
+def needs_chances(kind: int) -> bool:
+    return _NEED_CHANCES >> kind & 1 > 0
+
+
+@inner
+def left_out_loss(kind: int, is_wrong: bool, own_score: float, total_odds: float) -> float:
+    """One row's loss from a linear model's class scores. The last two are known only if the loss `needs_chances`."""
+    return math.log(total_odds) - own_score if kind == CROSS_ENTROPY else 1.0 * is_wrong
