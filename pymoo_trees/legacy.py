@@ -30,7 +30,8 @@ def model_state(state: dict[str, Any]) -> dict[str, Any]:
         from pymoo_trees.models.head import head_of
 
         state["_head"] = head_of(*(state.pop(name) for name in ("outputs", "coefficients", "intercepts", "classes")))
-    return {"_form": None, "expected_error": math.nan, "description_length": math.nan} | state
+    lacking = dict.fromkeys(("_form", "_assessed_form", "_uncertainty"))
+    return lacking | {"expected_error": math.nan, "description_length": math.nan} | state
 
 
 def _likelihood(stored: dict[str, Any], classes: Any) -> Any:

@@ -16,6 +16,7 @@ from pymoo_trees.models.form import Form
 from pymoo_trees.models.head import Head, Softmax
 from pymoo_trees.models.inputs import Inputs
 from pymoo_trees.plots.graph_data import Graph
+from pymoo_trees.statistics.uncertainty import Uncertainty
 from pymoo_trees.trees.genome import Genome
 from pymoo_trees.trees.nodes import LINEAR_NEURON, PRIMITIVE
 from pymoo_trees.trees.parser import one_line
@@ -36,6 +37,8 @@ class Formula:
     ) -> None:
         self.genome, self.inputs, self.targets, self.primitives = genome, inputs, targets, primitives
         self._head, self._form = head, form
+        self._uncertainty: Uncertainty | None = None
+        self._assessed_form: Form | None = None  # the one whose constants the uncertainty is of
         self.error = self.train_error = self.expected_error = self.description_length = math.nan
         self.n_rows = 0
         self.validation_error: float | None = None
@@ -104,6 +107,10 @@ class Formula:
     @cached_property
     def _expression(self) -> Expression:
         return self._form.bound if self._form else fold(self._trees, self._head.results, self.inputs, self.primitives)
+
+    @cached_property
+    def _named_form(self) -> Form:
+        return self._assessed_form or self._form or Form.of_numbers(self._expression, self.inputs)
 
     @property
     def _linear_head(self) -> Head:

@@ -77,6 +77,41 @@ class Model(Formula):
         """A value or a class for each row; with several targets, a column for each."""
         return self._head.predictions(self._checked(self._program(self.inputs, X)))
 
+    def predict_interval(
+        self, X: Any, level: float = 0.95, kind: str = "prediction", *, sigma: Any = None, sample_weight: Any = None
+    ) -> Any:
+        """A DataFrame of the limits `low` and `high` of new rows or, with ``kind="confidence"``, of their mean.
+
+        Unless their own `sigma` or `sample_weight` is given, new rows are taken to have the training rows' root mean
+        square sigma, or their mean weight. With several targets, `low` and `high` each have a column for every target.
+        """
+        from pymoo_trees.models.inference import tables
+
+        return tables.predict_interval(self, X, level, kind, sigma, sample_weight)
+
+    @property
+    def constants(self) -> Any:
+        """A DataFrame of each constant's `value`, `stderr`, and 95% limits `low` and `high`, with the form as given.
+
+        The error is infinite for a constant that the rows do not determine, and NaN where the model has none.
+        """
+        from pymoo_trees.models.inference import tables
+
+        return tables.constants(self)
+
+    @property
+    def covariance(self) -> Any:
+        """Of the constants, as a DataFrame."""
+        from pymoo_trees.models.inference import tables
+
+        return tables.covariance(self)
+
+    def summary(self) -> str:
+        """The formula, its constants with their errors, and the fit's statistics, as text."""
+        from pymoo_trees.models.inference.summary import summary
+
+        return summary(self)
+
     def predict_proba(self, X: Any) -> np.ndarray:
         """The softmax of the scores, with a column for each of `classes`."""
         if not isinstance(self._head, Softmax):

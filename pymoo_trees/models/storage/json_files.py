@@ -69,7 +69,7 @@ def _parsed(data: bytes) -> Any:
             raise InputError("the file is cut short.") from None
         raise InputError(f"it is not valid JSON ({error}).") from None
     except RecursionError:
-        raise InputError("it is nested too deeply. A model file has 7 levels at most.") from None
+        raise InputError("it is nested too deeply. A model file has 8 levels at most.") from None
     except ValueError:
         raise InputError("it is not a model file, which is JSON text.") from None
 

@@ -51,7 +51,7 @@ def form_to_json(form: Form) -> dict[str, Any]:
     return {"constants": constants, "nodes": nodes, "results": [places[root] for root in expression.roots]}
 
 
-def form_from_json(data: Any, inputs: Inputs) -> Form:
+def form_from_json(data: Any, inputs: Inputs, max_depth: float = MAX_TREE_DEPTH) -> Form:
     entries = expect_list(expect(data, dict, "a form").get("constants"), dict, "the constants", MAX_NODES)
     parameters = Parameters.of(_constant(entry, inputs) for entry in entries)
     store = NodeStore()
@@ -72,7 +72,7 @@ def form_from_json(data: Any, inputs: Inputs) -> Form:
                 raise InputError(f"{kind} cannot have {len(children)} children.")
             made.append(store.node(kind, tuple(made[child] for child in children)))
         depths.append(1 + max((depths[child] for child in children), default=-1))
-        if depths[-1] > MAX_TREE_DEPTH:
+        if depths[-1] > max_depth:
             raise InputError(f"a form is nested past the limit of {MAX_TREE_DEPTH} levels.")
     roots = _places(data.get("results"), len(made), "a form's results", MAX_TREES)
     if not roots:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from pymoo_trees.models.inputs import Inputs
 from pymoo_trees.models.storage import json_trees
 from pymoo_trees.models.storage.json_forms import form_from_json, form_to_json
 from pymoo_trees.models.storage.json_trees import expect, expect_index, expect_list, number_from_json, number_to_json
+from pymoo_trees.models.storage.json_uncertainty import uncertainty_from_json, uncertainty_to_json
 from pymoo_trees.trees.nodes import MAX_FUNCTIONS, MAX_TREES, MODULE, PRIMITIVE
 
 MAX_OBJECTIVES = 16
@@ -30,6 +32,7 @@ def model_to_json(model: Formula) -> dict[str, Any]:
         "validation_error": None if model.validation_error is None else number_to_json(model.validation_error),
         "objectives": [{"name": name, "value": number_to_json(value)} for name, value in model.objectives.items()],
         **({"form": form_to_json(model._form)} if model._form else _trees_to_json(model)),
+        **_assessment_to_json(model),
     }
 
 
@@ -46,7 +49,22 @@ def model_from_json(data: dict[str, Any], inputs: Inputs) -> Formula:
     model.objectives = _objectives(data.get("objectives"))
     if data.get("validation_error") is not None:
         model.validation_error = number_from_json(data["validation_error"], "the validation_error")
+    if "uncertainty" in data:
+        entry = expect(data["uncertainty"], dict, "the uncertainty")
+        # Folding strings trees together, so their form may be deeper than any one of them.
+        form = model._assessed_form = model._form or form_from_json(entry.get("form"), inputs, math.inf)
+        if len(form.expression.roots) != len(model._head.results):
+            raise InputError("the uncertainty's form should have as many results as the model.")
+        model._uncertainty = uncertainty_from_json(entry, form)
     return model
+
+
+def _assessment_to_json(model: Formula) -> dict[str, Any]:
+    """A model of trees also stores the form that names its constants, since a later release may fold them otherwise."""
+    if model._uncertainty is None:
+        return {}
+    form = {} if model._form else {"form": form_to_json(model._named_form)}
+    return {"uncertainty": uncertainty_to_json(model._uncertainty) | form}
 
 
 def _trees_to_json(model: Formula) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""Fitting a known formula, and saying how sure any formula is."""

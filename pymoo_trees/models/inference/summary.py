@@ -1,0 +1,142 @@
+"""A fit as a paper would report it: the formula, a table of constants, and what to beware of."""
+
+from __future__ import annotations
+
+import math
+import textwrap
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from scipy import special
+
+from pymoo_trees.models.exports import text
+from pymoo_trees.models.formula import Formula
+from pymoo_trees.models.inference import tables
+from pymoo_trees.models.inputs import Column, Inputs
+from pymoo_trees.statistics.uncertainty import LEAST_DOF, Uncertainty
+from pymoo_trees.trees.parser import one_line
+
+_MOST_ROWS = 60
+_SURPRISE = 0.05  # a χ² in either tail of this size gets a sentence
+
+
+def summary(model: Formula) -> str:
+    facts = [] if model._uncertainty is None else list(_facts(model, model._uncertainty))
+    width = max((len(name) for name, _ in facts), default=0)
+    parts = [
+        named_formula(model),
+        _table(model),
+        "\n".join(f"{name:{width}}  {value}" for name, value in facts),
+        "\n".join(textwrap.fill(note, 100) for note in notes(model)),
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
+def named_formula(model: Formula) -> str:
+    """The formula with its constants' names in place of their values, a line for each result."""
+    form, inputs = model._named_form, model.inputs
+    if form.expression.size > text.MAX_WRITTEN_SIZE:
+        return text.TOO_LONG
+    named = Inputs([*inputs.schema, *(Column(constant.name) for constant in form.parameters.constants)])
+    printer, columns = text.TextPrinter(form.expression, named, 12), Inputs.named(inputs.columns)
+    printer.inputs = names = dict(printer.inputs)
+    for index, constant in enumerate(form.parameters.constants, len(inputs)):
+        if constant.column is not None and index in names:
+            names[index] += f"[{printer.name(columns, constant.column)}]"
+    lines = zip(model._result_names, printer.lines(form.expression)[1], strict=True)
+    return "\n".join(f"{one_line(name)} = {result}" for name, result in lines)
+
+
+def notes(model: Formula) -> Iterator[str]:
+    """Whatever a reader must know before believing the table of constants."""
+    fit, parameters = model._uncertainty, model._named_form.parameters
+    if fit is not None and not fit.converged:
+        yield "The fit did not converge, so trust neither the constants nor their errors. Try a guess or bounds."
+    if (reason := tables.why_no_uncertainty(model)) is not None or fit is None:
+        yield str(reason)
+        return
+    labels, values, stderr = np.array(parameters.labels, object), parameters.values, fit.covariance.stderr
+    if np.isinf(stderr).any():
+        yield f"Undetermined: {_listed(labels[np.isinf(stderr)])}. Other values of these fit the rows equally well."
+    gaps = np.minimum(values - parameters.each("low"), parameters.each("high") - values)
+    if (is_held := gaps <= 1e-6 * np.where(np.isfinite(stderr), stderr, abs(values))).any():
+        yield f"At a bound: {_listed(labels[is_held])}. The errors are worked out as if there were no bounds."
+    if shrunken := [constant.name for constant in parameters.constants if constant.shrinkage]:
+        yield f"Shrunk towards 0: {_listed(shrunken)}. Each such value costs less than one degree of freedom."
+    if fit.dof.min() < LEAST_DOF and not fit.has_known_scale:
+        yield "The constants use up all the rows, so none is left to measure the noise. Add rows, or give sigma."
+    elif fit.has_known_scale and fit.dof.sum() >= LEAST_DOF:
+        yield from _verdict(fit)
+    if fit.search_dof or model._form is None:
+        yield "A search chose this form on these rows. The constants' errors take the form as given."
+    else:
+        yield "The errors take the form as given."
+
+
+def _table(model: Formula) -> str:
+    constants = tables.constants(model)
+    has_errors = constants.stderr.notna().any()
+    rows = [["constant", "value", *(["std. error", "95% low", "95% high"] if has_errors else [])]]
+    for label, *numbers in constants.head(_MOST_ROWS).itertuples(name=None):
+        rows.append([one_line(label), *_cells(*numbers)][: len(rows[0])])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in rows]
+    if len(constants) > _MOST_ROWS:
+        lines.append(f"and {len(constants) - _MOST_ROWS:,} more, in the model's constants")
+    return "\n".join(lines) if len(constants) else ""
+
+
+def _cells(value: float, stderr: float, low: float, high: float) -> list[str]:
+    """The error has three digits, and the others end at the same place."""
+    if not (math.isfinite(stderr) and math.isfinite(value)):
+        return [f"{value:.6g}", "undetermined" if math.isinf(stderr) else "", "", ""]
+    if stderr <= 1e-12 * abs(value):
+        return [f"{value:.12g}", f"{stderr:.2g}", f"{low:.12g}", f"{high:.12g}"]
+    last = math.floor(math.log10(stderr)) - 2
+    first = math.floor(math.log10(max(abs(value), stderr)))
+    if -5 < first < 7 and last < 3:
+        return [f"{number:z.{max(-last, 0)}f}" for number in (value, stderr, low, high)]
+    return [f"{number / 10.0**first:z.{first - last}f}e{first:+03}" for number in (value, stderr, low, high)]
+
+
+def _facts(model: Formula, fit: Uncertainty) -> Iterator[tuple[str, str]]:
+    def each(values: np.ndarray, style: str = ".4g") -> str:
+        return ", ".join(f"{value:{style}}" for value in values)
+
+    yield "rows", f"{fit.n_rows:,.0f}"
+    yield "degrees of freedom", ", ".join(f"{dof:,.1f}".removesuffix(".0") for dof in fit.dof)
+    yield "loss", fit.loss + ("" if math.isnan(fit.quantile) else f" at {fit.quantile:g}")
+    if fit.has_known_scale:
+        chance = f" (p = {_chance(fit):.2g})" if fit.dof.sum() >= LEAST_DOF else ""
+        yield "χ²", f"{fit.chi_squared:.5g} on {round(fit.dof.sum(), 1):.10g} degrees of freedom{chance}"
+    elif np.isfinite(fit.noise).all() and fit.loss == "relative":
+        yield "noise", f"{100 * math.sqrt(fit.noise[0]):.3g}% of the value"
+    elif np.isfinite(fit.noise).all() and fit.loss == "squared":
+        yield "residual std. dev.", each(np.sqrt(fit.noise))
+    if np.isfinite(fit.r_squared).all():
+        yield "R²", each(fit.r_squared, ".6g" if fit.r_squared.max() > 0.999 else ".4f")
+    yield "RMSE", each(fit.rmse)
+    yield "RMSE on new rows", f"{math.sqrt(model.expected_error):.4g} (expected)"
+    if math.isfinite(model.description_length):
+        yield "description length", f"{model.description_length:,.1f} nats"
+
+
+def _chance(fit: Uncertainty) -> float:
+    """Of a χ² at least this large."""
+    return special.chdtrc(fit.dof.sum(), fit.chi_squared)
+
+
+def _verdict(fit: Uncertainty) -> Iterator[str]:
+    chance, ratio = _chance(fit), math.sqrt(fit.chi_squared / fit.dof.sum())
+    source = "Poisson noise" if fit.loss == "poisson" else "sigma"
+    if chance < _SURPRISE:
+        yield (
+            f"χ² is high: the scatter is {ratio:.3g} times what {source} explains. Either the form misses"
+            " something, or the noise is larger, and the errors should be multiplied by that."
+        )
+    elif chance > 1 - _SURPRISE:
+        yield f"χ² is low: the scatter is {ratio:.2g} times what {source} explains, so the errors may be too large."
+
+
+def _listed(names: Sequence[str] | np.ndarray) -> str:
+    return ", ".join(map(one_line, names[:12])) + (f" and {len(names) - 12:,} more" if len(names) > 12 else "")
