@@ -38,7 +38,8 @@ def test_wins_ties_and_losses_are_scipys(values, digits):
     values = values[:4, :, :8].round(digits)
     table = compare(values).win_tie_loss(alpha=0.1)
     for i, j in combinations(range(3), 2):
-        tests = [(stats.wilcoxon(one[i], one[j]).pvalue, (one[i] - one[j]).mean()) for one in values]
+        gaps = [(one[i] - one[j])[one[i] != one[j]] for one in values]
+        tests = [(stats.wilcoxon(gap, method=stats.PermutationMethod()).pvalue, gap.mean()) for gap in gaps]
         wins, losses = (sum(p < 0.1 and sign * gap > 0 for p, gap in tests) for sign in (1, -1))
         assert table.iloc[i, j] == f"{wins}/{4 - wins - losses}/{losses}"
         assert table.iloc[j, i] == f"{losses}/{4 - wins - losses}/{wins}"
