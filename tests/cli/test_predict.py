@@ -75,7 +75,7 @@ def test_bad_rows_and_new_categories_get_one_warning_each(tmp_path):
     ("name", "change", "message"),
     [
         ("model.json", lambda text: text[:200], "cut short"),
-        ("model.json", lambda text: text.replace('"version": 1', '"version": 99'), "newer version"),
+        ("model.json", lambda text: text.replace('"version": ', '"version": 99'), "newer version"),
         ("new.csv", lambda text: text.replace("mass", "weight"), "'mass (kg)'"),
         ("new.csv", lambda text: text + "heavy,1,007,1\n", "row 62 has 'heavy'"),
         ("new.csv", lambda text: text + ",1,007,1\n", "row 62"),

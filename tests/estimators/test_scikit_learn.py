@@ -7,7 +7,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
 
 EXPECTED_FAILURES = {
-    "check_sample_weight_equivalence_on_dense_data": "Leaving one row out differs from leaving one of its copies out."
+    "check_sample_weight_equivalence_on_dense_data": "Leaving one row out differs from leaving one of its copies out.",
+    "check_sample_weight_equivalence_on_sparse_data": "scikit-learn 1.6 runs it even if sparse input is not supported.",
 }
 
 
