@@ -72,7 +72,7 @@ class _Singular:
         """The sandwich, given the variance of each weighted row. The ridge counts as a prior."""
         padded = np.pad(variances, (0, len(self._left) - len(variances)), constant_values=variances.mean())
         if np.ptp(variances):
-            root = self._root @ np.linalg.qr(np.sqrt(padded)[:, None] * self._left, "r").T
+            root = self._root @ _triangular(self._left.T * np.sqrt(padded))
         else:
             root = self._root * np.sqrt(variances[0])
         is_open = np.linalg.norm(self._blind, axis=1) > 10 * np.linalg.norm(self._root, axis=1)
@@ -80,7 +80,7 @@ class _Singular:
         # Two random blends of the blind directions show any row that has a part along one of them.
         count = self._blind.shape[1]
         blind = self._blind @ np.random.default_rng(0).normal(size=(count, min(count, 2)))
-        return Covariance(stderr, np.linalg.qr(root.T, "r").T / self._scales, blind / self._scales)
+        return Covariance(stderr, _triangular(root) / self._scales, blind / self._scales)
 
 
 class _Normal:
@@ -107,6 +107,11 @@ class _Normal:
     def covariance(self, variances: np.ndarray) -> Covariance:
         stderr = np.sqrt(variances.mean() * self._inflations / self._squares)
         return Covariance(np.where(self._inflations * _JITTER > 1e-4, np.inf, stderr))
+
+
+def _triangular(factor: np.ndarray) -> np.ndarray:
+    """The lower triangular matrix that has the same product with its own transpose."""
+    return np.transpose(np.linalg.qr(factor.T, mode="r"))
 
 
 def _lengths(matrix: np.ndarray) -> np.ndarray:

@@ -26,7 +26,7 @@ _BY_TARGET = ("noise", "dof", "rmse", "r_squared")
 
 def uncertainty_to_json(fit: Uncertainty) -> dict[str, Any]:
     covariance = fit.covariance
-    data = {
+    data: dict[str, Any] = {
         "loss": fit.loss,
         "converged": fit.converged,
         **{name: number_to_json(getattr(fit, name)) for name in _NUMBERS},
