@@ -15,6 +15,7 @@ _HOMES = {
     "History": "models.history",
     "Front": "models.front",
     "Model": "models.model",
+    "fit_formula": "models.fit_formula",
     "load": "models.storage.documents",
     "Tree": "trees.genome",
     "Primitive": "trees.primitive",

@@ -61,6 +61,11 @@ class Evaluator:
             result[:] = self._values[root]
         return results.ravel()
 
+    def node_values(self, constants: np.ndarray) -> dict[int, Any]:
+        """Each node's value, as one number or one for each row."""
+        self.values(constants)
+        return dict(self._values)
+
     def slopes(self, constants: np.ndarray) -> np.ndarray:
         """A column for each constant: the derivative by the value that it has in that row."""
         self.values(constants)
@@ -109,6 +114,12 @@ class Evaluator:
                         pulled = _pull_back(kind, adjoints[at], arguments, place, self._values[at])
                         adjoints[child] = adjoints[child] + pulled if child in adjoints else pulled
         return adjoints
+
+
+def columns_of(form: Form) -> list[int]:
+    """The positions of the columns that a form reads."""
+    read = {form.inputs.column_of[index] for index in form.expression.inputs if index < len(form.inputs)}
+    return sorted(read | {constant.column for constant in form.parameters.constants if constant.column is not None})
 
 
 def input_values(inputs: Inputs, matrix: np.ndarray, index: int) -> np.ndarray:

@@ -44,6 +44,12 @@ class Formula:
         self.validation_error: float | None = None
         self.objectives: dict[str, float] = {}
 
+    @staticmethod
+    def _from_form(form: Form, targets: Sequence[str], classes: Any = None) -> Formula:
+        genome, scores = form.as_trees()
+        head = scores if classes is None else Softmax(scores.outputs, scores, classes)
+        return Formula(genome, head, form.inputs, targets, form=form)
+
     @property
     def outputs(self) -> tuple[int, ...]:
         """The trees that enter the results."""

@@ -23,6 +23,7 @@ from pymoo_trees.models.formula import Formula, checked_digits
 from pymoo_trees.models.head import Softmax, head_of
 from pymoo_trees.models.inputs import Inputs
 from pymoo_trees.models.storage import json_files
+from pymoo_trees.statistics.likelihood import LossChoice
 from pymoo_trees.trees.genome import Genome
 from pymoo_trees.trees.primitive import Primitive
 
@@ -64,7 +65,7 @@ class Model(Formula):
 
     @classmethod
     def _of_form(cls, form: Form, targets: Sequence[str]) -> Model:
-        return cls._of(Formula(*form.as_trees(), form.inputs, targets, form=form))
+        return cls._of(Formula._from_form(form, targets))
 
     @property
     def train_predictions(self) -> np.ndarray:
@@ -111,6 +112,42 @@ class Model(Formula):
         from pymoo_trees.models.inference.summary import summary
 
         return summary(self)
+
+    def refit(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        sigma: Any = None,
+        sample_weight: Any = None,
+        loss: LossChoice | None = None,
+        quantile: float | None = None,
+    ) -> Model:
+        """A new model of the same form, fitted to these rows. It keeps its bounds and, by default, its loss."""
+        from pymoo_trees.models.inference.known import refit
+
+        return Model._of(refit(self, X, y, loss, quantile, sigma=sigma, sample_weight=sample_weight))
+
+    def outside(self, X: Any) -> np.ndarray:
+        """Whether each row lies beyond the training range of a column in use, or in an unseen category."""
+        from pymoo_trees.models.inference import ranges
+
+        return ranges.outside(self, X)
+
+    def clamped(self) -> Model:
+        """A new model whose formula holds each numeric input within its training range."""
+        from pymoo_trees.models.inference import ranges
+
+        return Model._of(ranges.clamped(self))
+
+    def plot_fit(self, X: Any, y: Any, sigma: Any = None, *, target: str | None = None, figure: Any = None) -> Any:
+        """A Matplotlib figure of the rows, the curve with its band, and the residuals, with a panel for each input.
+
+        Of several targets it shows the first, or `target`. It draws on the empty `figure`, if one is given.
+        """
+        from pymoo_trees.models.inference.picture import plot_fit
+
+        return plot_fit(self, X, y, sigma, target, figure)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The softmax of the scores, with a column for each of `classes`."""

@@ -15,14 +15,15 @@ import numpy as np
 class Constant:
     """A number to fit or, with a `column`, one for each of that column's `levels`. Fixed numbers stay in the formula.
 
-    `shrinkage` pulls each value towards 0, as strongly as so many rows of weight 1 with a slope of 1 would.
+    `shrinkage` pulls each value towards 0, as strongly as so many rows of weight 1 with a slope of 1 would. A bound is
+    one number, or one for each level.
     """
 
     name: str
     column: int | None = None
     levels: tuple[str, ...] = ()
-    low: float = -math.inf
-    high: float = math.inf
+    low: float | tuple[float, ...] = -math.inf
+    high: float | tuple[float, ...] = math.inf
     shrinkage: float = 0.0
 
     @property
@@ -58,8 +59,10 @@ class Parameters:
 
     def each(self, field: str) -> np.ndarray:
         """A field of `Constant`, for each value."""
-        counts = [span.stop - span.start for span in self.spans]
-        return np.repeat(np.array([getattr(constant, field) for constant in self.constants], float), counts)
+        values = np.empty(len(self.values))
+        for constant, span in zip(self.constants, self.spans, strict=True):
+            values[span] = getattr(constant, field)
+        return values
 
     def at(self, values: np.ndarray) -> Parameters:
         return replace(self, values=np.asarray(values, float))

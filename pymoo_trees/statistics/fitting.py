@@ -79,6 +79,28 @@ def fit(
     return Solution(values, observations.loss(function.values(values)), converged)
 
 
+def fit_directly(
+    function: Function, start: np.ndarray, observations: Observations, bounds: tuple[Any, Any]
+) -> Solution:
+    """The same for a loss whose derivatives are not known, by the simplex method. It needs a good `start`."""
+    from scipy.optimize import Bounds, minimize
+
+    def loss(steps: np.ndarray) -> float:
+        return observations.loss(function.values(start + units * steps))
+
+    # A step of 1 in any constant moves the predictions about as far as they are from the targets.
+    slopes = np.sqrt((function.jacobian(start) ** 2).sum(axis=0))
+    units = np.linalg.norm(function.values(start) - observations.stacked.y) / np.where(slopes > 0, slopes, np.inf)
+    units, steps, converged = np.where(units > 0, units, 1e-9), np.zeros(len(start)), True
+    limits = Bounds(*((end - start) / units for end in bounds))
+    for size in (1.0, -0.1, 0.01) if len(start) else ():  # a simplex may collapse early, so it is set up again
+        simplex = steps + size * np.eye(len(start) + 1, len(start), -1)
+        options = {"initial_simplex": simplex, "xatol": 1e-8, "fatol": np.inf, "adaptive": len(start) > 2}
+        result = minimize(loss, steps, method="Nelder-Mead", bounds=limits, options=options)
+        steps, converged = result.x, result.success
+    return Solution(np.clip(start + units * steps, *bounds), loss(steps), converged)
+
+
 @dataclass(frozen=True)
 class _SmoothQuantile(Huber):
     level: float

@@ -47,17 +47,24 @@ def named_formula(model: Formula) -> str:
     return "\n".join(f"{one_line(name)} = {result}" for name, result in lines)
 
 
+def alarms(model: Formula) -> Iterator[str]:
+    """What went wrong in the fit."""
+    if (fit := model._uncertainty) is None:
+        return
+    if not fit.converged:
+        yield "The fit did not converge, so trust neither the constants nor their errors. Try a guess or bounds."
+    if len(labels := np.array(model._named_form.parameters.labels, object)[np.isinf(fit.covariance.stderr)]):
+        yield f"Undetermined: {_listed(labels)}. Other values of these constants fit the rows equally well."
+
+
 def notes(model: Formula) -> Iterator[str]:
     """Whatever a reader must know before believing the table of constants."""
     fit, parameters = model._uncertainty, model._named_form.parameters
-    if fit is not None and not fit.converged:
-        yield "The fit did not converge, so trust neither the constants nor their errors. Try a guess or bounds."
+    yield from alarms(model)
     if (reason := tables.why_no_uncertainty(model)) is not None or fit is None:
         yield str(reason)
         return
     labels, values, stderr = np.array(parameters.labels, object), parameters.values, fit.covariance.stderr
-    if np.isinf(stderr).any():
-        yield f"Undetermined: {_listed(labels[np.isinf(stderr)])}. Other values of these fit the rows equally well."
     gaps = np.minimum(values - parameters.each("low"), parameters.each("high") - values)
     if (is_held := gaps <= 1e-6 * np.where(np.isfinite(stderr), stderr, abs(values))).any():
         yield f"At a bound: {_listed(labels[is_held])}. The errors are worked out as if there were no bounds."

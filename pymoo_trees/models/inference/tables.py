@@ -10,9 +10,10 @@ import pandas as pd
 
 from pymoo_trees.errors import InputError, unknown
 from pymoo_trees.models.columns import Table
-from pymoo_trees.models.derivatives import Evaluator
+from pymoo_trees.models.derivatives import Evaluator, columns_of
 from pymoo_trees.models.form import Form
 from pymoo_trees.models.formula import Formula
+from pymoo_trees.models.inference.measurements import checked_sigma, checked_weights
 from pymoo_trees.statistics import intervals
 from pymoo_trees.statistics.covariance import MOST_CORRELATED
 from pymoo_trees.statistics.uncertainty import Uncertainty
@@ -69,12 +70,6 @@ def limits(model: Formula, matrix: np.ndarray, level: float, noise: np.ndarray |
     return ends
 
 
-def columns_of(form: Form) -> list[int]:
-    """The positions of the columns that a form reads."""
-    read = {form.inputs.column_of[index] for index in form.expression.inputs if index < len(form.inputs)}
-    return sorted(read | {constant.column for constant in form.parameters.constants if constant.column is not None})
-
-
 def uncertainty_of(model: Formula) -> Uncertainty:
     if (reason := why_no_uncertainty(model)) is not None:
         raise InputError(reason)
@@ -117,19 +112,15 @@ def _moments(fit: Uncertainty, form: Form, matrix: np.ndarray) -> tuple[np.ndarr
 
 def _noise_of_rows(fit: Uncertainty, n_rows: int, sigma: Any, sample_weight: Any) -> np.ndarray:
     """The noise of each target in each new row."""
+    shape, name = (len(fit.noise), n_rows), "sigma" if sample_weight is None else "sample_weight"
     if sigma is None and sample_weight is None:
-        return np.broadcast_to(fit.noise[:, None], (len(fit.noise), n_rows))
-    name, given = ("sigma", sigma) if sample_weight is None else ("sample_weight", sample_weight)
+        return np.broadcast_to(fit.noise[:, None], shape)
     if sigma is not None and sample_weight is not None:
         raise InputError("Give the new rows' sigma or their sample_weight, not both.")
     if fit.loss not in (("squared",) if name == "sigma" else ("squared", "relative")):
         raise InputError(f"Under the loss {fit.loss!r}, the intervals cannot take a {name}.")
-    try:
-        values = np.broadcast_to(np.asarray(given, float), (len(fit.noise), n_rows))
-    except (TypeError, ValueError):
-        raise InputError(f"{name} must be one number, or one for each of {n_rows:,} rows.") from None
-    if not (is_good := np.isfinite(values[0]) & (values[0] > 0)).all():
-        raise InputError(f"{name} must be above 0, but row {is_good.argmin()} holds {values[0, is_good.argmin()]:g}.")
-    if name == "sigma":
-        return values**2
-    return 1 / values if fit.has_known_scale else fit.noise[:, None] * fit.mean_weight / values
+    if sigma is not None:
+        return np.broadcast_to(checked_sigma(sigma, n_rows) ** 2, shape)
+    with np.errstate(divide="ignore"):
+        inverses = np.broadcast_to(1 / checked_weights(sample_weight, n_rows), shape)
+    return inverses if fit.has_known_scale else fit.noise[:, None] * fit.mean_weight * inverses

@@ -45,7 +45,7 @@ def form_to_json(form: Form) -> dict[str, Any]:
     constants = [
         {"name": constant.name, "values": [number_to_json(value) for value in values]}
         | ({} if constant.column is None else {"column": constant.column})
-        | {key: number_to_json(value) for key, usual in _DEFAULTS.items() if (value := getattr(constant, key)) != usual}
+        | {key: _setting(value) for key, usual in _DEFAULTS.items() if (value := getattr(constant, key)) != usual}
         for constant, values in form.parameters.items()
     ]
     return {"constants": constants, "nodes": nodes, "results": [places[root] for root in expression.roots]}
@@ -80,6 +80,10 @@ def form_from_json(data: Any, inputs: Inputs, max_depth: float = MAX_TREE_DEPTH)
     return Form(Expression(store, (made[root] for root in roots)), inputs, parameters)
 
 
+def _setting(value: float | tuple[float, ...]) -> Any:
+    return list(map(number_to_json, value)) if isinstance(value, tuple) else number_to_json(value)
+
+
 def _places(value: Any, count: int, what: str, limit: int) -> list[int]:
     return [expect_index(place, count, f"each of {what}") for place in expect_list(value, int, what, limit)]
 
@@ -91,6 +95,12 @@ def _constant(entry: dict[str, Any], inputs: Inputs) -> tuple[Constant, np.ndarr
         levels = inputs.schema[expect_index(column, len(inputs.schema), "a constant's column")].categories
         if not levels:
             raise InputError("a constant varies by a column that has no categories.")
-    settings = {key: number_from_json(entry[key], f"a constant's {key}") for key in _DEFAULTS if key in entry}
+    settings: dict[str, Any] = {
+        key: tuple(numbers_from_json(entry[key], len(levels), f"a constant's {key}"))
+        if levels and key != "shrinkage" and type(entry[key]) is list
+        else number_from_json(entry[key], f"a constant's {key}")
+        for key in _DEFAULTS
+        if key in entry
+    }
     constant = Constant(expect(entry.get("name"), str, "a constant's name"), column, levels, **settings)
     return constant, np.array(numbers_from_json(entry.get("values"), len(levels) or 1, "a constant's values"))

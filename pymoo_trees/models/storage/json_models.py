@@ -40,7 +40,8 @@ def model_from_json(data: dict[str, Any], inputs: Inputs) -> Formula:
     targets = tuple(expect_list(data.get("targets"), str, "the targets"))
     if "form" in data:
         form = form_from_json(data["form"], inputs)
-        model = Formula(*form.as_trees(), inputs, targets, form=form)
+        classes = None if data.get("classes") is None else _classes(data["classes"], len(form.expression.roots))
+        model = Formula._from_form(form, targets, classes)
     else:
         model = _from_trees(data, inputs, targets)
     for name in (*_MEASURES, *_LATER_MEASURES):
