@@ -9,6 +9,7 @@ extra_css: [style.css]
 nav:
   - Home: index.md
   - A first fit: first-fit.md
+  - Known formulas and their errors: known-formulas.md
   - Estimators: estimators.md
   - The command: command.md
   - Models, fronts and exports: models.md

@@ -69,6 +69,8 @@ def estimate(
         squares = residuals**2 @ weights / count
         pearson = n * (residuals**2 / variances) @ weights / count
 
+        if likelihood.name == "poisson":  # a fit may press a mean to 0, which its row fixes only to about one count
+            variances = np.where(variances < 1e-8, 1.0, variances)
         curvatures, scores = _robust_rows(likelihood, residuals[0]) or (1 / variances, None)
         information = len(y) * shares[:, None] * weights * curvatures * n / count
         jacobian = function.jacobian(values, np.sqrt(np.nan_to_num(information)).ravel())

@@ -89,6 +89,11 @@ def test_counts_equal_statsmodels():
     assert (limits % 1 == 0).all(axis=None) and abs(limits.to_numpy().T - plain).max() <= 1
 
 
+def test_a_mean_count_of_zero_is_not_taken_as_exact():
+    model = pt.fit_formula("a + b*x", {"x": range(8)}, [0, 0, 0, 1, 2, 4, 9, 15], loss="poisson")
+    assert model.constants.value["a"] < 1e-6 and model.constants.stderr["a"] > 0.1
+
+
 def test_relative_noise_equals_statsmodels_and_has_bands_in_proportion():
     y = MEAN * np.random.default_rng(1).gamma(50, 1 / 50, 40)
     result = sm.GLM(y, DESIGN, sm.families.Gamma(sm.families.links.Identity())).fit(tol=1e-13, use_t=True)
