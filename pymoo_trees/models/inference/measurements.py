@@ -33,6 +33,8 @@ def checked_measurements(
     values, targets = checked_targets(y)
     if len(values) != n_rows:
         raise InputError(f"X and y have inconsistent numbers of samples: {n_rows:,} and {len(values):,}.")
+    if n_rows and ((ranges := np.ptp(values, axis=0)) < 1e-100).any(where=ranges > 0):  # squares would underflow
+        raise InputError("y varies by less than 1e-100, which is too little to fit. Give it in a smaller unit.")
     weights = None if sample_weight is None else checked_weights(sample_weight, n_rows)
     if sigma is not None:
         if weights is not None:

@@ -103,6 +103,11 @@ def test_bad_formulas_are_refused(text, message):
         pt.fit_formula(text, RUNS, RATE)
 
 
+def test_a_target_too_small_to_square_is_refused():
+    with pytest.raises(pt.InputError, match="smaller unit"):
+        pt.fit_formula("a + b*x", LINE, 1e-200 * Y)
+
+
 def test_a_name_unlike_any_column_is_not_fitted_in_silence():
     with pytest.warns(RuntimeWarning, match="Undetermined: .*K, S"):
         pt.fit_formula("Vm*conc/(K + S)", RUNS, RATE)
