@@ -104,6 +104,35 @@ class Relative(Likelihood):
 
 
 @dataclass(frozen=True)
+class Mixed(Likelihood):
+    """Noise that is absolute for values well below the `knee`, and relative for those well above it.
+
+    It is normal on the scale of ``asinh(y / knee)``, so its variance is in proportion to ``knee**2 + y**2``.
+    """
+
+    name = "mixed"
+    knee: float
+
+    def losses(self, y: np.ndarray, predictions: np.ndarray) -> Any:
+        return self._misses(y, predictions) ** 2
+
+    def curvatures(self, y: np.ndarray, predictions: np.ndarray) -> np.ndarray:
+        return 1 / self.variances(predictions)
+
+    def gradients(self, y: np.ndarray, predictions: np.ndarray) -> np.ndarray:
+        return 2 * self._misses(y, predictions) / np.hypot(self.knee, predictions)
+
+    def variances(self, predictions: np.ndarray) -> np.ndarray:
+        return np.hypot(self.knee, predictions) ** 2
+
+    def nats(self, y: np.ndarray, loss: float) -> float:
+        return super().nats(y, loss) + float(np.log(np.hypot(self.knee, y)).mean())
+
+    def _misses(self, y: np.ndarray, predictions: np.ndarray) -> np.ndarray:
+        return np.arcsinh(predictions / self.knee) - np.arcsinh(y / self.knee)
+
+
+@dataclass(frozen=True)
 class Poisson(Likelihood):
     """Counts, by the Poisson deviance."""
 

@@ -1,0 +1,90 @@
+"""Growing a formula where its residuals point: its derivative by each part tells what that part lacks."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+
+import numpy as np
+
+from pymoo_trees.discovery.fits import Fit
+from pymoo_trees.discovery.products import Products
+from pymoo_trees.discovery.pursuit import Pursuit, Remainder, regress
+from pymoo_trees.discovery.rewriting import freed
+from pymoo_trees.discovery.rows import logarithm
+from pymoo_trees.discovery.terms import (
+    ONE,
+    Factor,
+    Monomial,
+    Sum,
+    Term,
+    applied,
+    merged,
+    plain,
+    raised,
+    spliced,
+    sums_in,
+    with_sum,
+)
+
+_FEWEST_ROWS = 60  # to free every power while growing
+
+
+class Growth:
+    """The proposals for one fitted formula. With `products`, factors from their library are tried too."""
+
+    def __init__(
+        self, fit: Fit, pursuit: Pursuit, functions: Collection[str], products: Products | None = None
+    ) -> None:
+        self.rows, self.pursuit, self.functions, self.products = pursuit.rows, pursuit, functions, products
+        self.formula = fit.terms if len(fit.terms) == 1 else (plain(applied("sum", *fit.terms)),)
+        self.fit = Fit(self.formula, self.rows, fit.knee, 0, is_open=True)
+        self.is_loose = len(self.rows) >= _FEWEST_ROWS
+
+    def proposals(self) -> Iterator[Sum]:
+        if not self.fit.is_sound:
+            return
+        formula, rows, residuals = self.formula, self.rows, self.fit.residuals
+        # Wrong powers may be making up for what is missing, so it must stand out from all that powers can do.
+        loose = Fit(freed(formula, rows.nonzero), rows, self.fit.knee, 0) if self.is_loose else self.fit
+        tight = Remainder.of(residuals, self.fit.jacobian)
+        wide = Remainder.of(residuals, loose.jacobian) if loose.is_sound else tight
+        known = [term.factors for _, _, terms in sums_in(formula) for term in terms]
+        known += [(raised(f.base, sign),) for factors in known for f in factors if f.function for sign in (1, -1)]
+        for path, _, terms in sums_in(formula):
+            pull = self.fit.pulls[path]
+            addends = [*self.pursuit.best(wide, pull, 2, known), *self.pursuit.best(tight, pull, 2, known), ()]
+            for monomial in dict.fromkeys(addends):
+                new = Term(self._step(pull * rows.product(monomial)), monomial)
+                yield self._loosened(with_sum(formula, path, (*terms, new)))
+            for at, term in enumerate(terms):
+                for changed in self._multiples(term, pull * rows.total((term,)), wide) if term.factors else ():
+                    yield self._loosened(with_sum(formula, path, spliced(terms, at, changed)))
+
+    def _multiples(self, term: Term, share: np.ndarray, remainder: Remainder) -> Iterator[Term]:
+        """A term times a new factor. `share` is the derivative by the term's logarithm."""
+        rows = self.rows
+        for monomial in filter(None, self.pursuit.best(remainder, share, 2)):
+            yield from self._corrections(term.scaled(1, True), monomial, share)
+        for base in self.products.library.best(remainder, share, 2) if self.products else ():
+            logs = logarithm(rows.base(base))
+            power = float(np.clip(self._step(share * logs), -2, 2))
+            is_odd = bool(np.mean(rows.base(base) > 0) > 0.5)
+            yield term.scaled(float(np.exp(-power * np.median(logs))), True).times(Factor(base, power, is_odd, True))
+
+    def _corrections(self, term: Term, monomial: Monomial, share: np.ndarray) -> Iterator[Term]:
+        """The factors that all begin as ``1 + slope*monomial``, and the monomial itself."""
+        values = self.rows.product(monomial)
+        slope = self._step(share * values)
+        if "exp" in self.functions:
+            yield term.times(applied("exp", Term(slope, monomial)))
+        for power in (1, -1, -0.5):
+            lowest = float((slope / power * values).min())
+            size = slope / power * (0.9 / -lowest if power < 0 and lowest < -0.9 else 1)  # short of a pole
+            yield term.times(applied("sum", ONE, Term(size, monomial), power=power))
+        yield Term(term.coefficient * float(regress((share * values)[None], share)[0]), merged(term.factors + monomial))
+
+    def _step(self, vector: np.ndarray) -> float:
+        return float(regress(np.vstack([self.fit.jacobian, vector]), self.fit.residuals)[-1]) or 1e-12
+
+    def _loosened(self, formula: Sum) -> Sum:
+        return freed(formula, self.rows.nonzero, is_deep=False) if self.is_loose else formula

@@ -1,0 +1,167 @@
+"""Solving for a law: formulas read off a sample, the noise that they imply, and ways to improve any formula."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from pymoo_trees.discovery.fits import Fit
+from pymoo_trees.discovery.growth import Growth
+from pymoo_trees.discovery.pursuit import Pursuit, small_factors
+from pymoo_trees.discovery.rows import ABSOLUTE, Rows, knees_for, telling_columns
+from pymoo_trees.discovery.search import EFFORTS, Pool, Search
+from pymoo_trees.discovery.terms import Sum, normal
+from pymoo_trees.discovery.translation import Reading, Writing, can_write, column_form, values_of
+from pymoo_trees.errors import unknown
+from pymoo_trees.models.description import description_length
+from pymoo_trees.models.form import Form
+from pymoo_trees.models.sample import Sample
+from pymoo_trees.statistics.likelihood import Likelihood, Mixed, Poisson, Relative, Squared
+from pymoo_trees.trees.nodes import FUNCTION_ARITIES
+
+MOST_ROWS = 1000
+_MOST_FORMS = 12
+_LARGEST_FORM = 120  # nodes; a larger formula is no law
+_ALL_FUNCTIONS = frozenset(FUNCTION_ARITIES) - {"abs"}
+
+
+def propose(sample: Sample, functions: Collection[str], effort: str = "quick") -> list[Form]:
+    """Fitted formulas for one target, a few at each size, with the shortest description first.
+
+    Where the noise is unknown, a "thorough" search fits and ranks them under the noise that `choose_noise` finds, and
+    so does a "quick" one that has found an exact law.
+    """
+    if effort not in EFFORTS:
+        raise unknown("effort", effort, EFFORTS)
+    with np.errstate(all="ignore"):
+        sample = _shuffled(sample, MOST_ROWS)
+        table = _Table(sample, _columns(sample, EFFORTS[effort].most_columns), functions, is_noise_open=True)
+        if not table.is_usable:
+            return []
+        pool = table.pool()
+        Search(pool, functions, EFFORTS[effort]).run()
+        forms = table.forms(fit.terms for fit in pool.front()[:_MOST_FORMS])
+        return _ranked(forms, choose_noise(sample, forms[:1]) if effort == "thorough" or pool.is_exact else sample)
+
+
+def choose_noise(sample: Sample, forms: Sequence[Form]) -> Sample:
+    """The sample with the likelihood under which one of the first few `forms`, refitted, has the shortest description.
+
+    That is `Squared` for absolute noise, `Relative`, or `Mixed` for noise in between. A sample keeps any likelihood
+    but `Squared`, and keeps noise that is known.
+    """
+    if not (_is_noise_unknown(sample) and forms):
+        return sample
+    with np.errstate(all="ignore"):
+        few = _shuffled(sample, MOST_ROWS)
+        y, knees = few.observations.y, knees_for(few.observations.y)
+        lowest = Relative() if sample.observations.y.all() else Mixed(knees[0])
+        costs = {sample.observations.likelihood: 0.0, lowest: 2.0} | {Mixed(knee): 4.0 for knee in knees[1:-1]}
+
+        def length(likelihood: Likelihood) -> float:
+            other = _under(few, likelihood)
+            lengths = (description_length(other.fit(form, 20).form, other) for form in forms[:3])
+            return costs[likelihood] + min(length if length < math.inf else math.inf for length in lengths)
+
+        return _under(sample, min(costs, key=length)) if len(y) > 2 and len(knees) > 1 else sample
+
+
+def refine(form: Form, sample: Sample, functions: Collection[str] = _ALL_FUNCTIONS) -> list[Form]:
+    """Fitted rewritings of any formula, best first: with its powers freed and then rounded, and its parts tidied.
+
+    They need not beat the formula itself.
+    """
+    with np.errstate(all="ignore"):
+        if not _is_readable(form):
+            return []
+        sample, reading = _shuffled(sample, MOST_ROWS), Reading(form)
+        table = _Table(sample, reading.leaves, functions)
+        if not table.is_usable:
+            return []
+        pool, terms = table.pool(), normal(reading.terms, table.rows.signed)
+        pool.record(terms, table.rows.knees[0])
+        pool.consider([terms], table.rows.knees[0], 1)
+        pool.settle()
+        return _ranked(table.forms(fit.terms for fit in pool.front(1)[:3]), sample)
+
+
+def extend(form: Form, sample: Sample, functions: Collection[str]) -> list[Form]:
+    """Up to three fitted formulas with one more term or factor, where the residuals point, best first."""
+    with np.errstate(all="ignore"):
+        if not _is_readable(form):
+            return []
+        sample, reading = _shuffled(sample, 250), Reading(form)
+        misses = sample.observations.y - sample.predictions(form) if sample.observations.y.ndim == 1 else None
+        table = _Table(sample, reading.leaves + _columns(sample, 6, reading.columns, misses), functions)
+        if not table.is_usable:
+            return []
+        pool, rows = table.pool(), table.rows
+        if (fit := Fit(normal(reading.terms, rows.signed), rows, rows.knees[0], 5)).is_sound:
+            growth = Growth(fit, Pursuit(rows, small_factors(rows, functions)), functions)
+            pool.consider(growth.proposals(), fit.knee, 2)
+        better = sorted((new for new in pool.fits.values() if new.misfit < fit.misfit - 1), key=lambda new: new.length)
+        return _ranked(table.forms(new.terms for new in better[:3]), sample)
+
+
+class _Table:
+    """A sample as the solvers see it. They know only least squares, so other losses come in with the final fit."""
+
+    def __init__(
+        self, sample: Sample, leaves: Sequence[Form], functions: Collection[str], is_noise_open: bool = False
+    ) -> None:
+        self.sample, self.leaves, self.functions = sample, leaves, functions
+        observations, columns = sample.observations, values_of(leaves, sample.matrix)
+        y, likelihood = observations.y, observations.likelihood
+        self.is_usable = bool(y.ndim == 1 and len(y) > 2 and leaves and np.isfinite(columns).all() and np.ptp(y) > 0)
+        if not self.is_usable:
+            return
+        weights = observations.unit_weights / (y + 0.5 if isinstance(likelihood, Poisson) else 1)
+        if isinstance(likelihood, Mixed | Relative):
+            knees = (likelihood.knee,) if isinstance(likelihood, Mixed) else knees_for(y)[:1]
+        else:
+            knees = knees_for(y) if is_noise_open and _is_noise_unknown(sample) else (ABSOLUTE,)
+        self.rows = Rows(columns, y, np.sqrt(weights), knees)
+
+    def pool(self) -> Pool:
+        return Pool(self.rows, lambda terms: can_write(terms, self.functions))
+
+    def forms(self, formulas: Iterable[Sum]) -> list[Form]:
+        return [Writing(self.sample.inputs, self.leaves, self.rows, self.functions).form(terms) for terms in formulas]
+
+
+def _shuffled(sample: Sample, most: int) -> Sample:
+    """Some of the rows that have any weight, in an order in which the first few stand for all."""
+    order, weights = np.random.default_rng(0).permutation(len(sample)), sample.observations.weights
+    return sample.take((order if weights is None else order[weights[order] > 0])[:most])
+
+
+def _columns(sample: Sample, most: int, besides: Collection[int] = (), target: np.ndarray | None = None) -> list[Form]:
+    """The numeric columns that vary or, of many, those that say most about the target."""
+    varies = np.ptp(sample.matrix, axis=0) > 0
+    columns = [at for at, c in enumerate(sample.inputs.schema) if varies[at] and not c.categories and at not in besides]
+    if sample.observations.y.ndim > 1:
+        return []
+    target = sample.observations.y if target is None else target
+    return [column_form(sample.inputs, columns[at]) for at in telling_columns(sample.matrix.T[columns], target, most)]
+
+
+def _is_readable(form: Form) -> bool:
+    return len(form.expression.roots) == 1 and form.expression.size <= _LARGEST_FORM
+
+
+def _is_noise_unknown(sample: Sample) -> bool:
+    observations = sample.observations
+    return isinstance(observations.likelihood, Squared) and not observations.is_known and observations.y.ndim == 1
+
+
+def _under(sample: Sample, likelihood: Likelihood) -> Sample:
+    return replace(sample, observations=replace(sample.observations, likelihood=likelihood))
+
+
+def _ranked(forms: Iterable[Form], sample: Sample) -> list[Form]:
+    fitted = [sample.fit(form, 20, 1e-10).form for form in forms]
+    lengths = [description_length(form, sample) for form in fitted]
+    return [fitted[at] for at in np.argsort(lengths, kind="stable") if lengths[at] < math.inf]

@@ -1,0 +1,288 @@
+"""The search for a law: the solvers propose, quick fits sort the proposals, and the best formulas are grown."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import cached_property
+from itertools import combinations, count, permutations
+from typing import NamedTuple
+
+import numpy as np
+
+from pymoo_trees.discovery.curves import Curves
+from pymoo_trees.discovery.fits import Fit
+from pymoo_trees.discovery.growth import Growth
+from pymoo_trees.discovery.products import Products, log_weights, power_law
+from pymoo_trees.discovery.pursuit import Pursuit, small_factors
+from pymoo_trees.discovery.rewriting import freed, rewritings, with_round_coefficients, with_round_powers
+from pymoo_trees.discovery.rows import Rows
+from pymoo_trees.discovery.sums import exponential_views, sparse_sums, views
+from pymoo_trees.discovery.terms import (
+    FREE_POWER_COST,
+    Group,
+    Sum,
+    Term,
+    cost_of,
+    merged,
+    normal,
+    power_of,
+    shape_of,
+    sums_in,
+)
+
+_SCANNED_ROWS = 250
+_SETTLING = 3e4  # work
+_DEAREST = 70.0  # nats of structure; a wrong formula always gains by growing, so dearer ones are not grown
+_PRETENDED_ROWS = (12, math.inf, 6, 30)  # parents are chosen in turn as if there were only so many rows
+
+
+class Effort(NamedTuple):
+    work: float  # as a `Meter` counts it
+    patience: int  # formulas grown in a row without a gain
+    least_gain: float  # in nats for each row
+    most_columns: int
+    is_wary: bool  # whether to stop early where nothing looks like a law
+
+
+EFFORTS = {"quick": Effort(8e4, 2, 0.15, 9, True), "thorough": Effort(4e5, 8, 0.0, 12, False)}
+
+
+class Pool:
+    """The best fit of each shape. `is_allowed` says which formulas the user's functions can write."""
+
+    def __init__(self, rows: Rows, is_allowed: Callable[[Sum], bool]) -> None:
+        self.rows, self.scanned, self.is_allowed = rows, rows.head(_SCANNED_ROWS), is_allowed
+        self.fits: dict[str, Fit] = {}
+        self.best = Fit((Term(float(np.mean(rows.y))),), rows, rows.knees[-1])
+        self.flat = self.best
+        self.is_exact = False
+        self._visits: Counter[str] = Counter()
+        self._polished: set[float] = set()
+        self._shortened: set[Fit] = set()
+
+    def record(self, terms: Sum, knee: float, steps: int = 20) -> Fit | None:
+        """Fits a formula on all rows, under the noise that suits it, and keeps it."""
+        terms = normal(terms, self.rows.signed)
+        self._visits[shape := shape_of(terms)] += 1
+        if self._visits[shape] > 3 or cost_of(terms) > 1.5 * _DEAREST or not self.is_allowed(terms):
+            return None
+        fit = Fit(terms, self.rows, knee, steps)
+        for _ in range(2):
+            if fit.is_sound and len(self.rows.knees) > 1:
+                knee = min(self.rows.knees, key=lambda knee: self.rows.misfit(fit.predictions, knee))
+                fit = fit if knee == fit.knee else Fit(fit.terms, self.rows, knee, steps)
+        if fit.length == math.inf:
+            return None
+        for rounding in (with_round_powers, with_round_coefficients) if fit.length < self.best.length + 60 else ():
+            if shape_of(terms := rounding(fit)) != shape_of(fit.terms):
+                rounded = Fit(normal(terms, self.rows.signed), self.rows, fit.knee, steps)
+                fit = rounded if rounded.length < fit.length else fit
+        if fit.length < self.fits.setdefault(shape := shape_of(fit.terms), fit).length:
+            self.fits[shape] = fit
+        if fit.length < self.best.length:
+            self.best, self.is_exact = fit, self.rows.is_exact(fit.predictions)
+        return fit
+
+    def consider(self, proposals: Iterable[Sum], knee: float, keep: int, rows: Rows | None = None) -> None:
+        """Fits each proposal briefly, and polishes the best few."""
+        fits = [Fit(terms, rows or self.scanned, knee, 12) for terms in proposals]
+        if not (fits := [fit for fit in fits if fit.misfit < math.inf]):
+            return
+        misfits = np.array([fit.misfit for fit in fits])
+        weight = min(1, 30 / (np.median(misfits) - misfits.min() + 1e-9))
+        was_exact = self.is_exact
+        for fit in sorted(fits, key=lambda fit: weight * fit.misfit + _cost_if_rounded(fit)):
+            if keep and (mark := round(fit.misfit, 2)) not in self._polished and self.is_exact == was_exact:
+                self._polished.add(mark)
+                self.polish(fit)
+                keep -= 1
+
+    def polish(self, fit: Fit) -> None:
+        """Records a formula with round powers: as it stands, and again after all its powers have been set free."""
+        rows, knee = fit.rows, fit.knee
+        doubt = max(1, len(rows) / 20)  # the misses of a formula that is not yet right are no independent noise
+        plain = self.record(with_round_powers(fit, doubt, is_forced=True), knee)
+        if plain is self.best and self.is_exact:
+            return
+        has_room = len(rows) > 3 * (rows.width + 1) * sum(len(terms) for _, _, terms in sums_in(fit.terms))
+        loose = Fit(freed(fit.terms, rows.nonzero if has_room else ()), rows, knee, 30)
+        if not loose.misfit < fit.misfit - 2:
+            loose = fit
+        elif (half := Fit(with_round_powers(loose, doubt), rows, knee)).is_sound:
+            self.record(with_round_powers(half, doubt, is_forced=True), knee)
+        if loose.misfit < rows.misfit(self.best.predictions[: len(rows)], self.best.knee) + 3:
+            self.record(with_round_powers(loose), knee)
+
+    def shorten(self, fit: Fit, most: int = 6) -> None:
+        """Records the most promising of the formulas that are one rewriting away."""
+        if fit not in self._shortened:
+            self._shortened.add(fit)
+            forms = {shape_of(t): t for t in (normal(t, self.rows.signed) for t in rewritings(fit.terms, self.rows))}
+            fits = [Fit(terms, self.scanned, fit.knee, 8) for shape, terms in forms.items() if shape not in self.fits]
+            for other in sorted((other for other in fits if other.is_sound), key=lambda other: other.length)[:most]:
+                self.record(other.terms, fit.knee)
+
+    def settle(self) -> None:
+        """Shortens the best formula for as long as that pays."""
+        limit = self.rows.meter.spent + _SETTLING
+        while self.best not in self._shortened and self.rows.meter.spent < limit:
+            self.shorten(self.best, 3)
+
+    def front(self, depth: int = 2) -> list[Fit]:
+        """The best formula, then cheaper ones that fewer than `depth` others beat in both cost and length."""
+        found: list[Fit] = []
+        for fit in sorted(self.fits.values(), key=lambda fit: fit.length):
+            is_copy = any(abs(fit.misfit - other.misfit) < 1e-6 for other in found)
+            is_distinct = fit.variance > 1e-12 * np.var(self.rows.targets[fit.knee]) or self.rows.is_exact(
+                fit.predictions
+            )
+            if (
+                self.is_exact and not is_distinct
+            ):  # a description length would take this approximation for the exact law
+                continue
+            if not is_copy and sum(other.cost <= fit.cost + 1 for other in found) < depth:
+                found += [fit] * (fit.cost <= self.best.cost + 1)
+        return found
+
+
+def _cost_if_rounded(fit: Fit) -> float:
+    powers = [abs(value) for slot, value in zip(fit.slots, fit.values.tolist(), strict=True) if slot.role == "power"]
+    return cost_of(fit.terms) - (FREE_POWER_COST - 1) * len(powers) - 3 * sum(power < 0.2 for power in powers)
+
+
+class Search:
+    def __init__(self, pool: Pool, functions: Collection[str], effort: Effort) -> None:
+        self.pool, self.functions, self.effort = pool, functions, effort
+        self.rows, self.scanned = pool.rows, pool.scanned
+        self._factors = small_factors(self.rows, functions)
+        self.pursuit = Pursuit(self.scanned, self._factors)
+        self.products = Products(self.pursuit, functions)
+        self._grown: set[int] = set()
+
+    def run(self) -> None:
+        for _ in self._steps():
+            if self.pool.is_exact or self.rows.meter.spent > self.effort.work:
+                break
+        self.pool.settle()
+        if self.pool.is_exact and self.pool.best.cost > 22:  # something shorter may be exact too
+            self._refactor(self.pool.best)
+            self.pool.settle()
+
+    def _steps(self) -> Iterator[None]:
+        """Pauses after each piece of work. The cheapest and likeliest come first."""
+        pool, rows, effort = self.pool, self.scanned, self.effort
+        extremes = dict.fromkeys((rows.knees[0], rows.knees[-1]))
+        for knee in extremes:
+            yield pool.consider([(power_law(rows, rows.y, log_weights(rows, knee)),)], knee, 1)
+        first, *others = views(rows, self.functions)
+        yield pool.consider(
+            sparse_sums(first, self.pursuit, self._calm_knee, 4 if effort.is_wary else 7), self._calm_knee, 2
+        )
+        yield pool.consider(self.products.proposals(pool.best.knee, is_wide=False), pool.best.knee, 2)
+        if len(rows) <= 100 or rows.width <= 2 or not effort.is_wary:
+            yield self._trace_curves()
+        if effort.is_wary and not self._looks_lawful():
+            return
+        for view in exponential_views(rows, self.functions):
+            yield pool.consider([view.undo((power_law(rows, view.values, rows.roots),))], rows.knees[-1], 1)
+        for knee in extremes:
+            yield pool.consider(self.products.proposals(knee), knee, 4)
+        if rows.width == 1:
+            yield from self._mix_curves()
+        others, idle = [first] * effort.is_wary + others, 0
+        for turn in count():
+            before = pool.best.length
+            for view in others[4 * turn : 4 * turn + 4]:
+                yield pool.consider(sparse_sums(view, self.pursuit, self._calm_knee), self._calm_knee, 3)
+            yield from self._grow(_PRETENDED_ROWS[turn % len(_PRETENDED_ROWS)])
+            idle = 0 if pool.best.length < before - 1 - effort.least_gain * len(self.rows) else idle + 1
+            if idle >= effort.patience:
+                return
+
+    @property
+    def _calm_knee(self) -> float:
+        """Under purely relative noise, the rows where a sum passes through 0 would count for everything."""
+        knees = self.rows.knees
+        return max(self.pool.best.knee, knees[2] if len(knees) > 3 else knees[0])
+
+    def _looks_lawful(self) -> bool:
+        """Whether the best formula so far leaves little unexplained."""
+        best = self.pool.best
+        return bool(
+            best.is_sound and best.variance < 0.03 * np.var(self.rows.targets[best.knee]) and len(self.rows) > 60
+        )
+
+    @cached_property
+    def _curves(self) -> list[Curves]:
+        return [Curves(self.scanned, column, self.functions) for column in range(self.rows.width)]
+
+    def _trace_curves(self) -> None:
+        """The best curve of each family, over all columns, with an offset and without."""
+        rows, knee = self.scanned, self.rows.knees[-1]
+        for start in ((), (Term(float(np.mean(rows.y))),)):
+            options: dict[str, list[Sum]] = {}
+            for curves in self._curves:
+                for name in curves.families:
+                    options.setdefault(name, []).extend(curves.added(start, name, knee))
+            for found in options.values():
+                self.pool.record(min(found, key=lambda terms: rows.misfit(rows.total(terms), knee)), knee)
+
+    def _mix_curves(self) -> Iterator[None]:
+        """Adds curves one at a time, and refits all their constants after each."""
+        curves, rows, knee = self._curves[0], self.scanned, self.rows.knees[-1]
+        for terms in curves.ratios(knee):
+            self.pool.record(terms, knee, 60)
+        for names in (["decay"], ["decay", "peak"], ["resonance"], ["wave"]):
+            for terms in ((), (Term(float(np.mean(rows.y))),)) if set(names) <= set(curves.families) else ():
+                slopes, length = None, math.inf
+                for _ in range(4):
+                    found = [new for name in names for new in curves.added(terms, name, knee, 3, slopes)]
+                    fit = min((Fit(new, rows, knee, 40) for new in found), key=lambda fit: fit.length)
+                    if not (fit.is_sound and (fit := Fit(fit.terms, rows, knee, 200)).length < length + 5):
+                        break
+                    terms, slopes, length = fit.terms, fit.jacobian, fit.length
+                    self.pool.record(terms, knee)
+                    yield
+
+    @cached_property
+    def _full_pursuit(self) -> Pursuit:
+        return self.pursuit if self.rows is self.scanned else Pursuit(self.rows, self._factors)
+
+    def _grow(self, n_rows: float) -> Iterator[None]:
+        pool, discount = self.pool, 1 - min(1, n_rows / len(self.rows))
+        waiting = [fit for fit in pool.fits.values() if round(fit.misfit) not in self._grown and fit.cost < _DEAREST]
+        if not waiting:
+            return
+        fit = min(waiting, key=lambda fit: fit.length - discount * (fit.misfit + fit.digits.sum()))
+        self._grown.add(round(fit.misfit))
+        yield pool.shorten(fit, 3)
+        yield self._refactor(fit)
+        if fit is pool.best and fit.cost < 40 and len(self._grown) > 1:  # a weak term shows only on all rows
+            pursuit, products = self._full_pursuit, None
+        else:
+            pursuit, products = self.pursuit, self.products
+        yield pool.consider(Growth(fit, pursuit, self.functions, products).proposals(), fit.knee, 4, pursuit.rows)
+
+    def _refactor(self, fit: Fit) -> None:
+        """Scans for one more factor of the whole formula, and for a better one in place of each that it has."""
+        whole = fit.terms[0].factors if len(fit.terms) == 1 else None
+        bases = [Group("sum", fit.terms)] if whole is None else [f.base for f in whole if isinstance(f.base, Group)]
+        hints = [term.factors for path, _, terms in sums_in(fit.terms) for term in terms if path][:4]
+        choices = [bases, *combinations(bases, max(len(bases) - 1, 0))][: min(3, len(bases) + 1)]
+        proposals = (terms for rest in choices for terms in self.products.proposals(fit.knee, rest, hints))
+        self.pool.consider(proposals, fit.knee, 3)
+        if corrections := _corrections(fit):
+            self.pool.consider(self.products.summed_series(fit.knee, corrections[:1]), fit.knee, 3)
+
+
+def _corrections(fit: Fit) -> list[Term]:
+    """The products of columns that are small in an exponent, or beside another term; the largest first."""
+    found = []
+    for _, function, terms in sums_in(fit.terms):
+        found += terms * (function == "exp")
+        for main, other in permutations(terms, 2):
+            found.append(Term(other.coefficient / main.coefficient, merged(other.factors + power_of(main.factors, -1))))
+    sizes = {term: abs(fit.rows.total((term,))).max() for term in found if not any(f.function for f in term.factors)}
+    return sorted((term for term in sizes if term.factors and sizes[term] < 0.1), key=lambda term: -sizes[term])

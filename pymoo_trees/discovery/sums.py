@@ -1,0 +1,155 @@
+"""Laws in which some function of the target is a short sum of products, or a ratio of two such sums."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from pymoo_trees.discovery.products import log_weights, power_law
+from pymoo_trees.discovery.pursuit import Pursuit, Remainder, regress, unit
+from pymoo_trees.discovery.rows import Rows, logarithm
+from pymoo_trees.discovery.terms import Factor, Group, Monomial, Sum, Term, applied, cost_of, plain, raised, spliced
+
+_MOST_GATHERED = 50
+_EVIDENCE = 20.0  # nats for each factor of e in the squared error: that of few rows, since approximations gain on many
+
+
+class View(NamedTuple):
+    """A function of the target, its derivative, and the formula for the target given one for the function."""
+
+    values: np.ndarray
+    slopes: np.ndarray
+    undo: Callable[[Sum], Sum]
+    is_ratio: bool = False
+    seeds: tuple[Monomial, ...] = ()
+
+
+class _Candidate(NamedTuple):
+    monomial: Monomial
+    is_below: bool = False  # in the denominator
+
+
+def views(rows: Rows, functions: Collection[str]) -> list[View]:
+    """The likeliest first."""
+    y = rows.y
+    law = power_law(rows, y, log_weights(rows, rows.knees[0]))
+    sign = plain(*(raised(f.base) for f in law.factors if f.is_odd), sign=math.copysign(1, law.coefficient))
+    carrier = rows.total((sign,))  # holds the sign that a root or an exponential cannot
+    size = abs(y / carrier)
+
+    def of_power(power: float, is_ratio: bool = False) -> View:
+        def undo(terms: Sum) -> Sum:
+            return (sign.times(Factor(Group("sum", terms), 1 / power, False)),)
+
+        return View(size**power, size ** (power - 1) / carrier, undo, is_ratio)
+
+    found = [
+        View(y, rows.ones, lambda terms: terms),
+        View(1 / y, y**-2.0, lambda t: (plain(applied("sum", *t, power=-1)),)),
+    ]
+    found.append(found[0]._replace(is_ratio=True))
+    if np.mean(y / carrier > 0) > 0.9:
+        found.insert(1, of_power(2))
+        if "exp" in functions:
+            logs = tuple((applied("log", plain(Factor(column, 1, False))),) for column in rows.nonzero)
+            found.append(View(logarithm(size), 1 / y, lambda terms: (sign.times(applied("exp", *terms)),), seeds=logs))
+        found += [of_power(-2), of_power(2, True), of_power(0.5)]
+    return found + exponential_views(rows, functions)
+
+
+def exponential_views(rows: Rows, functions: Collection[str]) -> list[View]:
+    """For a target that is a logarithm."""
+
+    def of_sign(sign: int) -> View:
+        values = np.exp(sign * rows.y)
+        return View(values, values, lambda terms: (plain(applied("log", *terms), sign=sign),))
+
+    return [of_sign(1), of_sign(-1)] if "log" in functions and abs(rows.y).max() < 200 else []
+
+
+def sparse_sums(view: View, pursuit: Pursuit, knee: float, most_terms: int = 7) -> Iterator[Sum]:
+    """Gathers many more terms than are needed and eliminates backwards, since forward steps lock onto approximations."""
+    system, rows = _System(view, pursuit.rows, knee), pursuit.rows
+    columns = ((raised(column),) for column in range(rows.width))
+    gathered = [_Candidate(monomial) for monomial in ((), *view.seeds, *columns)]
+    best: dict[int, tuple[float, list[_Candidate]]] = {}
+    kept: list[_Candidate] = gathered[1 : 1 + len(view.seeds)]
+    for size in range(1, min(most_terms, len(rows) // 3) + 1):
+        parts = [_Candidate(spliced(m, at), is_below) for m, is_below in kept for at in range(len(m))]
+        starts, new = [candidate.monomial for candidate in kept + parts], []
+        for given in [[_Candidate(()), *kept], gathered[:30]][: 2 - size % 2]:  # among many, the last one stands out
+            remainder = Remainder.of(system.target, system.vectors(given))
+            new += [_Candidate(monomial) for monomial in pursuit.best(remainder, system.weights, 6, starts)]
+            if view.is_ratio and kept:
+                below = pursuit.best(system.for_denominator(remainder), system.target, 5, starts)
+                new += [_Candidate(monomial, True) for monomial in below]
+        gathered = [c for c in dict.fromkeys([*kept, _Candidate(()), *new, *parts, *gathered]) if c != ((), True)]
+        gathered = gathered[: min(_MOST_GATHERED, len(rows) // 2)]
+        costs = np.array([cost_of([Term(1.0, candidate.monomial)]) + 1 for candidate in gathered])
+        is_exact = False
+        for chosen, loss in _eliminations(unit(system.vectors(gathered)), system.target, costs, most_terms + 1):
+            score = _EVIDENCE * math.log(loss) + costs[chosen].sum()
+            if len(chosen) not in best or score < best[len(chosen)][0]:
+                best[len(chosen)] = score, [gathered[at] for at in chosen]
+            is_exact |= loss < 1e-12
+        if is_exact:
+            break
+        kept = min((best[n] for n in (size, size + 1) if n in best), key=lambda entry: entry[0], default=(0, kept))[1]
+    for size in dict.fromkeys([*sorted(best, key=lambda n: best[n][0])[:2], 1, 2, 3]):
+        if size in best and (terms := system.solved(best[size][1])):
+            yield view.undo(terms)
+
+
+class _System:
+    """The linear problem ``t*Q = P``. The weighted mean of Q is held at 1, since Q = 0 would explain anything."""
+
+    def __init__(self, view: View, rows: Rows, knee: float) -> None:
+        self.rows, self.weights = rows, unit(np.nan_to_num(rows.slopes(rows.y, knee) / abs(view.slopes), posinf=0))
+        self.weighted = np.nan_to_num(view.values * self.weights)
+        self.target = unit(self.weighted)
+
+    def vectors(self, candidates: list[_Candidate]) -> np.ndarray:
+        def vector(monomial: Monomial, is_below: bool) -> np.ndarray:
+            values = self.rows.product(monomial)
+            return (self._mean(monomial) - values) * self.weighted if is_below else values * self.weights
+
+        return np.array([vector(*candidate) for candidate in candidates])
+
+    def for_denominator(self, remainder: Remainder) -> Remainder:
+        """Scores a product as if its mean had been taken off, which is to project the target out of it."""
+        residual, axes = (part - (part @ self.target)[..., None] * self.target for part in remainder)
+        return Remainder(residual, np.vstack([axes, self.target]))
+
+    def solved(self, candidates: list[_Candidate]) -> Sum:
+        pairs = list(zip(regress(self.vectors(candidates), self.weighted).tolist(), candidates, strict=True))
+        above = tuple(Term(value, monomial) for value, (monomial, is_below) in pairs if not is_below)
+        below = [Term(value, monomial) for value, (monomial, is_below) in pairs if is_below]
+        if not (above and below):
+            return above
+        rest = Term(1 - sum(term.coefficient * self._mean(term.factors) for term in below))
+        return (plain(applied("sum", *above), applied("sum", rest, *below, power=-1)),)
+
+    def _mean(self, monomial: Monomial) -> float:
+        return float(self.rows.product(monomial) @ self.target**2)
+
+
+def _eliminations(
+    vectors: np.ndarray, target: np.ndarray, costs: np.ndarray, most: int
+) -> Iterator[tuple[np.ndarray, float]]:
+    """Drops the vector that is least worth its cost, until none is left. Yields the last subsets and their losses."""
+    inverse = np.linalg.inv(vectors @ vectors.T + 1e-11 * np.eye(len(vectors)))
+    coefficients, is_out = inverse @ (vectors @ target), np.zeros(len(vectors), bool)
+    for n_left in range(len(vectors), 0, -1):
+        misses = target - coefficients @ vectors
+        if not (loss := float(misses @ misses) + 1e-14) < math.inf:
+            return
+        if n_left <= most:
+            yield np.flatnonzero(~is_out), loss
+        worth = _EVIDENCE * np.log1p(coefficients**2 / (abs(inverse.diagonal()) * loss)) - costs
+        worth[is_out] = np.inf
+        is_out[at := worth.argmin()] = True
+        lever = inverse[at] / inverse[at, at]
+        coefficients, inverse = coefficients - lever * coefficients[at], inverse - lever[:, None] * inverse[at]
