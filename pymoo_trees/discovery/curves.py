@@ -31,7 +31,7 @@ class Curves:
         self.families = {
             name: family._replace(values=unit(family.values))
             for name, family in families
-            if family.needs in ("sum", *functions) and len(family.values)
+            if family.needs in ("sum", *functions) and len(family.settings)
         }
 
     def added(self, terms: Sum, name: str, knee: float, count: int = 1, slopes: np.ndarray | None = None) -> list[Sum]:
@@ -86,6 +86,12 @@ def _families(values: np.ndarray, column: int) -> dict[str, Family]:
             lambda power: values**power,
             lambda power: (x._replace(power=power, is_free=True),),
             np.arange(-3.25, 4, 0.5) if values.min() >= 0 else np.zeros(0),
+        ),
+        "logarithm": family(
+            "log",
+            lambda _: np.log(values[None]),
+            lambda _: (applied("log", plain(x)),),
+            np.zeros(int(values.min() > 0)),
         ),
         "decay": family(
             "exp",

@@ -23,7 +23,6 @@ from pymoo_trees.statistics.likelihood import Likelihood, Mixed, Poisson, Relati
 from pymoo_trees.trees.nodes import FUNCTION_ARITIES
 
 MOST_ROWS = 1000
-_MOST_FORMS = 12
 _LARGEST_FORM = 120  # nodes; a larger formula is no law
 _ALL_FUNCTIONS = frozenset(FUNCTION_ARITIES) - {"abs"}
 
@@ -43,7 +42,7 @@ def propose(sample: Sample, functions: Collection[str], effort: str = "quick") -
             return []
         pool = table.pool()
         Search(pool, functions, EFFORTS[effort]).run()
-        forms = table.forms(fit.terms for fit in pool.front()[:_MOST_FORMS])
+        forms = table.forms(fit.terms for fit in pool.front())
         return _ranked(forms, choose_noise(sample, forms[:1]) if effort == "thorough" or pool.is_exact else sample)
 
 

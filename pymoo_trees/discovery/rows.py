@@ -16,7 +16,7 @@ _ROUNDING = 1e-11  # a relative miss that counts as none
 
 
 class Meter:
-    """Counts work, so that no result depends on the clock. A unit is one product on a few rows, with its derivatives."""
+    """Counts work, so that no result depends on the clock. A unit is a product and its derivatives on a few rows."""
 
     def __init__(self) -> None:
         self.spent = 0.0
@@ -146,7 +146,8 @@ def telling_columns(columns: np.ndarray, y: np.ndarray, most: int) -> list[int]:
     level = _ranks(columns)
     curves = np.stack([level, level**2, level**3, _ranks(abs(columns))], axis=1)
     curves -= curves.mean(axis=2, keepdims=True)
-    left, chosen = _ranks(np.array([y, abs(y)])), []
+    left = _ranks(np.array([y, abs(y)]))
+    chosen: list[int] = []
     for _ in range(most):
         gains = ((curves @ left.T) ** 2 / ((curves**2).sum(axis=2, keepdims=True) + 1e-9)).max(axis=1).sum(axis=1)
         gains[chosen] = -1

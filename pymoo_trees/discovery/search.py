@@ -6,7 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
-from itertools import combinations, count, permutations
+from itertools import combinations, cycle, permutations, takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -15,9 +15,9 @@ from pymoo_trees.discovery.curves import Curves
 from pymoo_trees.discovery.fits import Fit
 from pymoo_trees.discovery.growth import Growth
 from pymoo_trees.discovery.products import Products, log_weights, power_law
-from pymoo_trees.discovery.pursuit import Pursuit, small_factors
+from pymoo_trees.discovery.pursuit import Pursuit, regress, small_factors
 from pymoo_trees.discovery.rewriting import freed, rewritings, with_round_coefficients, with_round_powers
-from pymoo_trees.discovery.rows import Rows
+from pymoo_trees.discovery.rows import Rows, logarithm
 from pymoo_trees.discovery.sums import exponential_views, sparse_sums, views
 from pymoo_trees.discovery.terms import (
     FREE_POWER_COST,
@@ -33,8 +33,10 @@ from pymoo_trees.discovery.terms import (
 )
 
 _SCANNED_ROWS = 250
-_SETTLING = 3e4  # work
-_DEAREST = 70.0  # nats of structure; a wrong formula always gains by growing, so dearer ones are not grown
+_MOST_KEPT = 8
+_FEW_ROWS = 100
+_SETTLING = 1e4  # work
+DEAREST = 70.0  # nats of structure; a wrong formula always gains by growing, so dearer ones are not grown
 _PRETENDED_ROWS = (12, math.inf, 6, 30)  # parents are chosen in turn as if there were only so many rows
 
 
@@ -46,7 +48,7 @@ class Effort(NamedTuple):
     is_wary: bool  # whether to stop early where nothing looks like a law
 
 
-EFFORTS = {"quick": Effort(8e4, 2, 0.15, 9, True), "thorough": Effort(4e5, 8, 0.0, 12, False)}
+EFFORTS = {"quick": Effort(5e4, 2, 0.15, 9, True), "thorough": Effort(4e5, 8, 0.0, 12, False)}
 
 
 class Pool:
@@ -56,17 +58,17 @@ class Pool:
         self.rows, self.scanned, self.is_allowed = rows, rows.head(_SCANNED_ROWS), is_allowed
         self.fits: dict[str, Fit] = {}
         self.best = Fit((Term(float(np.mean(rows.y))),), rows, rows.knees[-1])
-        self.flat = self.best
+        self._familiar: list[Fit] = []
         self.is_exact = False
         self._visits: Counter[str] = Counter()
         self._polished: set[float] = set()
         self._shortened: set[Fit] = set()
 
-    def record(self, terms: Sum, knee: float, steps: int = 20) -> Fit | None:
-        """Fits a formula on all rows, under the noise that suits it, and keeps it."""
+    def record(self, terms: Sum, knee: float, steps: int = 20, is_familiar: bool = False) -> Fit | None:
+        """Fits a formula on all rows, under the noise that suits it, and keeps it. See `front` for `is_familiar`."""
         terms = normal(terms, self.rows.signed)
         self._visits[shape := shape_of(terms)] += 1
-        if self._visits[shape] > 3 or cost_of(terms) > 1.5 * _DEAREST or not self.is_allowed(terms):
+        if self._visits[shape] > 3 or cost_of(terms) > 1.5 * DEAREST or not self.is_allowed(terms):
             return None
         fit = Fit(terms, self.rows, knee, steps)
         for _ in range(2):
@@ -81,6 +83,8 @@ class Pool:
                 fit = rounded if rounded.length < fit.length else fit
         if fit.length < self.fits.setdefault(shape := shape_of(fit.terms), fit).length:
             self.fits[shape] = fit
+        if is_familiar:
+            self._familiar.append(fit)
         if fit.length < self.best.length:
             self.best, self.is_exact = fit, self.rows.is_exact(fit.predictions)
         return fit
@@ -126,25 +130,27 @@ class Pool:
 
     def settle(self) -> None:
         """Shortens the best formula for as long as that pays."""
-        limit = self.rows.meter.spent + _SETTLING
+        limit = self.rows.meter.spent + _SETTLING * (3 if self.is_exact else 1)
         while self.best not in self._shortened and self.rows.meter.spent < limit:
             self.shorten(self.best, 3)
 
     def front(self, depth: int = 2) -> list[Fit]:
-        """The best formula, then cheaper ones that fewer than `depth` others beat in both cost and length."""
+        """The best formula, and cheaper ones that fewer than `depth` others beat in both cost and length.
+
+        Dearer ones would be the luckiest of thousands. Familiar curves are few, so those that come close are added.
+        """
         found: list[Fit] = []
         for fit in sorted(self.fits.values(), key=lambda fit: fit.length):
-            is_copy = any(abs(fit.misfit - other.misfit) < 1e-6 for other in found)
-            is_distinct = fit.variance > 1e-12 * np.var(self.rows.targets[fit.knee]) or self.rows.is_exact(
-                fit.predictions
-            )
-            if (
-                self.is_exact and not is_distinct
-            ):  # a description length would take this approximation for the exact law
-                continue
-            if not is_copy and sum(other.cost <= fit.cost + 1 for other in found) < depth:
-                found += [fit] * (fit.cost <= self.best.cost + 1)
-        return found
+            is_new = all(abs(fit.misfit - other.misfit) > 1e-6 for other in found) and not self._mimics_exact(fit)
+            if is_new and fit.cost <= self.best.cost + 1 and sum(other.cost <= fit.cost + 1 for other in found) < depth:
+                found.append(fit)
+        close = [fit for fit in self._familiar if fit.length < self.best.length + 10 and fit not in found]
+        return found[:_MOST_KEPT] + sorted(close, key=lambda fit: fit.length)[:4]
+
+    def _mimics_exact(self, fit: Fit) -> bool:
+        """Whether an approximation is so close that a description length would take it for the exact law."""
+        is_close = fit.variance < 1e-12 * np.var(self.rows.targets[fit.knee])
+        return bool(self.is_exact and is_close and not self.rows.is_exact(fit.predictions))
 
 
 def _cost_if_rounded(fit: Fit) -> float:
@@ -153,53 +159,68 @@ def _cost_if_rounded(fit: Fit) -> float:
 
 
 class Search:
+    """Fills a pool. The cheapest and likeliest solvers come first, and none runs once the search `is_over`."""
+
     def __init__(self, pool: Pool, functions: Collection[str], effort: Effort) -> None:
         self.pool, self.functions, self.effort = pool, functions, effort
         self.rows, self.scanned = pool.rows, pool.scanned
         self._factors = small_factors(self.rows, functions)
         self.pursuit = Pursuit(self.scanned, self._factors)
         self.products = Products(self.pursuit, functions)
+        self._views = views(self.scanned, functions)
+        self._extremes = dict.fromkeys((self.rows.knees[0], self.rows.knees[-1]))
         self._grown: set[int] = set()
 
-    def run(self) -> None:
-        for _ in self._steps():
-            if self.pool.is_exact or self.rows.meter.spent > self.effort.work:
-                break
-        self.pool.settle()
-        if self.pool.is_exact and self.pool.best.cost > 22:  # something shorter may be exact too
-            self._refactor(self.pool.best)
-            self.pool.settle()
+    @property
+    def is_over(self) -> bool:
+        return self.pool.is_exact or self.rows.meter.spent > self.effort.work
 
-    def _steps(self) -> Iterator[None]:
-        """Pauses after each piece of work. The cheapest and likeliest come first."""
-        pool, rows, effort = self.pool, self.scanned, self.effort
-        extremes = dict.fromkeys((rows.knees[0], rows.knees[-1]))
-        for knee in extremes:
-            yield pool.consider([(power_law(rows, rows.y, log_weights(rows, knee)),)], knee, 1)
-        first, *others = views(rows, self.functions)
-        yield pool.consider(
-            sparse_sums(first, self.pursuit, self._calm_knee, 4 if effort.is_wary else 7), self._calm_knee, 2
-        )
-        yield pool.consider(self.products.proposals(pool.best.knee, is_wide=False), pool.best.knee, 2)
-        if len(rows) <= 100 or rows.width <= 2 or not effort.is_wary:
-            yield self._trace_curves()
-        if effort.is_wary and not self._looks_lawful():
+    def run(self) -> None:
+        pool = self.pool
+        self._glance()
+        if self.effort.is_wary and not self._looks_lawful():
             return
+        self._solve()
+        pool.settle()
+        if pool.is_exact and (pool.best.cost > 22 or _corrections(pool.best)):  # something shorter may be exact too
+            pool.consider(self._refactored(pool.best), pool.best.knee, 3)
+            pool.consider(self.products.summed_series(pool.best.knee, _corrections(pool.best)), pool.best.knee, 4)
+            pool.settle()
+
+    def _glance(self) -> None:
+        rows, is_wary = self.scanned, self.effort.is_wary
+        for knee in self._extremes:
+            self._try([(power_law(rows, rows.y, log_weights(rows, knee)),)], knee, 1)
+        if is_wary and rows.width > 2 and len(rows) > _FEW_ROWS and self._unexplained > 0.9 and not self._scales:
+            return
+        self._try(sparse_sums(self._views[0], self.pursuit, self._calm_knee, 3 if is_wary else 7), self._calm_knee, 2)
+        if len(rows) > _FEW_ROWS or not is_wary:
+            self._try(self.products.proposals(self.pool.best.knee, is_wide=False), self.pool.best.knee, 2)
+        if not self.is_over and (len(rows) <= _FEW_ROWS or rows.width <= 2 or not is_wary):
+            self._trace_curves()
+
+    def _solve(self) -> None:
+        pool, rows, effort = self.pool, self.scanned, self.effort
         for view in exponential_views(rows, self.functions):
-            yield pool.consider([view.undo((power_law(rows, view.values, rows.roots),))], rows.knees[-1], 1)
-        for knee in extremes:
-            yield pool.consider(self.products.proposals(knee), knee, 4)
-        if rows.width == 1:
-            yield from self._mix_curves()
-        others, idle = [first] * effort.is_wary + others, 0
-        for turn in count():
+            self._try([view.undo((power_law(rows, view.values, rows.roots),))], rows.knees[-1], 1)
+        for knee in self._extremes:
+            self._try(self.products.proposals(knee), knee, 4)
+        if rows.width == 1 and not self.is_over:
+            self._mix_curves()
+        waiting, idle = self._views[not effort.is_wary :], 0
+        for n_rows in cycle(_PRETENDED_ROWS):
             before = pool.best.length
-            for view in others[4 * turn : 4 * turn + 4]:
-                yield pool.consider(sparse_sums(view, self.pursuit, self._calm_knee), self._calm_knee, 3)
-            yield from self._grow(_PRETENDED_ROWS[turn % len(_PRETENDED_ROWS)])
+            for view in waiting[:4]:
+                self._try(sparse_sums(view, self.pursuit, self._calm_knee), self._calm_knee, 3)
+            del waiting[:4]
+            self._grow(n_rows)
             idle = 0 if pool.best.length < before - 1 - effort.least_gain * len(self.rows) else idle + 1
-            if idle >= effort.patience:
+            if self.is_over or idle >= effort.patience:
                 return
+
+    def _try(self, proposals: Iterable[Sum], knee: float, keep: int, rows: Rows | None = None) -> None:
+        if not self.is_over:
+            self.pool.consider(takewhile(lambda _: not self.is_over, proposals), knee, keep, rows)
 
     @property
     def _calm_knee(self) -> float:
@@ -207,11 +228,22 @@ class Search:
         knees = self.rows.knees
         return max(self.pool.best.knee, knees[2] if len(knees) > 3 else knees[0])
 
-    def _looks_lawful(self) -> bool:
-        """Whether the best formula so far leaves little unexplained."""
+    @property
+    def _unexplained(self) -> float:
+        """The share of the target's variance that the best formula leaves."""
         best = self.pool.best
+        return float(best.variance / np.var(self.rows.targets[best.knee])) if best.is_sound else 1.0
+
+    def _looks_lawful(self) -> bool:
+        return self._unexplained < 0.002 or (len(self.rows) > _FEW_ROWS and (self._unexplained < 0.04 or self._scales))
+
+    @cached_property
+    def _scales(self) -> bool:
+        """Whether the target's size spans decades, and powers of the columns account for much of that."""
+        rows, logs = self.rows, logarithm(self.rows.y)
+        vectors = np.vstack([rows.ones, rows.logs])
         return bool(
-            best.is_sound and best.variance < 0.03 * np.var(self.rows.targets[best.knee]) and len(self.rows) > 60
+            rows.y.all() and logs.std() > 1.6 and np.var(logs - regress(vectors, logs) @ vectors) < 0.7 * logs.var()
         )
 
     @cached_property
@@ -227,62 +259,60 @@ class Search:
                 for name in curves.families:
                     options.setdefault(name, []).extend(curves.added(start, name, knee))
             for found in options.values():
-                self.pool.record(min(found, key=lambda terms: rows.misfit(rows.total(terms), knee)), knee)
+                best = min(found, key=lambda terms: rows.misfit(rows.total(terms), knee))
+                self.pool.record(best, knee, is_familiar=True)
 
-    def _mix_curves(self) -> Iterator[None]:
+    def _mix_curves(self) -> None:
         """Adds curves one at a time, and refits all their constants after each."""
         curves, rows, knee = self._curves[0], self.scanned, self.rows.knees[-1]
         for terms in curves.ratios(knee):
-            self.pool.record(terms, knee, 60)
+            self.pool.record(terms, knee, 60, is_familiar=True)
         for names in (["decay"], ["decay", "peak"], ["resonance"], ["wave"]):
             for terms in ((), (Term(float(np.mean(rows.y))),)) if set(names) <= set(curves.families) else ():
                 slopes, length = None, math.inf
-                for _ in range(4):
+                while len(terms) < 5 and not self.is_over:
                     found = [new for name in names for new in curves.added(terms, name, knee, 3, slopes)]
-                    fit = min((Fit(new, rows, knee, 40) for new in found), key=lambda fit: fit.length)
-                    if not (fit.is_sound and (fit := Fit(fit.terms, rows, knee, 200)).length < length + 5):
+                    fit = min((Fit(new, rows, knee, 30) for new in found), key=lambda fit: fit.length)
+                    if not (fit.is_sound and (fit := Fit(fit.terms, rows, knee, 200)).length < length + 10):
                         break
                     terms, slopes, length = fit.terms, fit.jacobian, fit.length
-                    self.pool.record(terms, knee)
-                    yield
+                    self.pool.record(terms, knee, is_familiar=True)
 
     @cached_property
     def _full_pursuit(self) -> Pursuit:
         return self.pursuit if self.rows is self.scanned else Pursuit(self.rows, self._factors)
 
-    def _grow(self, n_rows: float) -> Iterator[None]:
+    def _grow(self, n_rows: float) -> None:
         pool, discount = self.pool, 1 - min(1, n_rows / len(self.rows))
-        waiting = [fit for fit in pool.fits.values() if round(fit.misfit) not in self._grown and fit.cost < _DEAREST]
-        if not waiting:
+        waiting = [fit for fit in pool.fits.values() if round(fit.misfit) not in self._grown and fit.cost < DEAREST]
+        if self.is_over or not waiting:
             return
         fit = min(waiting, key=lambda fit: fit.length - discount * (fit.misfit + fit.digits.sum()))
         self._grown.add(round(fit.misfit))
-        yield pool.shorten(fit, 3)
-        yield self._refactor(fit)
+        pool.shorten(fit, 3)
+        self._try(self._refactored(fit), fit.knee, 3)
+        self._try(self.products.summed_series(fit.knee, _corrections(fit)), fit.knee, 2)
         if fit is pool.best and fit.cost < 40 and len(self._grown) > 1:  # a weak term shows only on all rows
             pursuit, products = self._full_pursuit, None
         else:
             pursuit, products = self.pursuit, self.products
-        yield pool.consider(Growth(fit, pursuit, self.functions, products).proposals(), fit.knee, 4, pursuit.rows)
+        self._try(Growth(fit, pursuit, self.functions, products).proposals(), fit.knee, 4, pursuit.rows)
 
-    def _refactor(self, fit: Fit) -> None:
+    def _refactored(self, fit: Fit) -> Iterator[Sum]:
         """Scans for one more factor of the whole formula, and for a better one in place of each that it has."""
         whole = fit.terms[0].factors if len(fit.terms) == 1 else None
         bases = [Group("sum", fit.terms)] if whole is None else [f.base for f in whole if isinstance(f.base, Group)]
         hints = [term.factors for path, _, terms in sums_in(fit.terms) for term in terms if path][:4]
-        choices = [bases, *combinations(bases, max(len(bases) - 1, 0))][: min(3, len(bases) + 1)]
-        proposals = (terms for rest in choices for terms in self.products.proposals(fit.knee, rest, hints))
-        self.pool.consider(proposals, fit.knee, 3)
-        if corrections := _corrections(fit):
-            self.pool.consider(self.products.summed_series(fit.knee, corrections[:1]), fit.knee, 3)
+        for rest in [bases, *combinations(bases, max(len(bases) - 1, 0))][: min(3, len(bases) + 1)]:
+            yield from self.products.proposals(fit.knee, rest, hints)
 
 
 def _corrections(fit: Fit) -> list[Term]:
-    """The products of columns that are small in an exponent, or beside another term; the largest first."""
-    found = []
+    """The largest product of columns, if any, that is small in an exponent or beside another term."""
+    found: list[Term] = []
     for _, function, terms in sums_in(fit.terms):
         found += terms * (function == "exp")
         for main, other in permutations(terms, 2):
             found.append(Term(other.coefficient / main.coefficient, merged(other.factors + power_of(main.factors, -1))))
     sizes = {term: abs(fit.rows.total((term,))).max() for term in found if not any(f.function for f in term.factors)}
-    return sorted((term for term in sizes if term.factors and sizes[term] < 0.1), key=lambda term: -sizes[term])
+    return sorted((term for term in sizes if term.factors and sizes[term] < 0.1), key=lambda term: -sizes[term])[:1]

@@ -71,7 +71,7 @@ def exponential_views(rows: Rows, functions: Collection[str]) -> list[View]:
 
 
 def sparse_sums(view: View, pursuit: Pursuit, knee: float, most_terms: int = 7) -> Iterator[Sum]:
-    """Gathers many more terms than are needed and eliminates backwards, since forward steps lock onto approximations."""
+    """Gathers far more terms than needed and eliminates backwards, since forward steps lock onto approximations."""
     system, rows = _System(view, pursuit.rows, knee), pursuit.rows
     columns = ((raised(column),) for column in range(rows.width))
     gathered = [_Candidate(monomial) for monomial in ((), *view.seeds, *columns)]

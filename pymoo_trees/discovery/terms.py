@@ -68,7 +68,7 @@ POWER_COSTS = {1.0: 0.0, 2.0: 1.0, 0.5: 1.8, 3.0: 2.5, 4.0: 3.0, 1.5: 3.5, 5.0: 
 POWER_COSTS |= dict.fromkeys((6.0, 2.5, 1 / 3, 2 / 3, 0.25, 0.75, 4 / 3, 3.5, 7.0, 8.0), 5.5)
 COLUMN_COST, FREE_POWER_COST, KINK_COST = 2.0, 5.0, 9.0
 _FUNCTION_COSTS = {"sum": 0.5, "exp": 2.5, "log": 2.5, "sin": 4.5, "cos": 4.5, "tanh": 4.5}
-_TERM_COST, _CONSTANT_COST, _NESTING_COST, _FITTED_WAVE_COST = 1.0, 1.5, 4.0, 4.0
+_TERM_COST, _CONSTANT_COST, _NESTING_COST, _FITTED_WAVE_COST = 1.0, 1.5, 2.0, 4.0
 
 
 def raised(base: int | Group, power: float = 1.0) -> Factor:
@@ -117,33 +117,37 @@ def shape_of(terms: Sum) -> str:
 
 def _shape(factor: Factor) -> str:
     base = f"{factor.function}({shape_of(factor.terms)})" if factor.function else factor.base
-    return f" {base}^{'p' if factor.is_free else round(factor.power, 3)}"
+    return f" {base}^{'p' if factor.is_free else format(factor.power, '.3g')}"
 
 
 def power_cost(power: float) -> float:
     return POWER_COSTS.get(abs(power), 7.0) + 0.4 * (power < 0)
 
 
-def cost_of(terms: Iterable[Term], is_nested: bool = False) -> float:
-    """The nats that a formula's structure takes, without the digits of its constants."""
+def cost_of(terms: Iterable[Term], depth: int = 0) -> float:
+    """The nats that a formula's structure takes, without the digits of its constants.
+
+    `depth` counts what the terms lie within: 1 for each raised bracket, and 2 for each function.
+    """
     nats = 0.0
     for term in terms:
         nats += _TERM_COST + (_CONSTANT_COST if term.is_free else abs(term.coefficient) != 1)
         for factor in term.factors:
-            nats += factor_cost(factor, is_nested)
+            nats += factor_cost(factor, depth)
     return nats
 
 
-def factor_cost(factor: Factor, is_nested: bool = False) -> float:
+def factor_cost(factor: Factor, depth: int = 0) -> float:
     nats = FREE_POWER_COST if factor.is_free else power_cost(factor.power)
     if not isinstance(factor.base, Group):
         return nats + COLUMN_COST
     function, terms = factor.base
     if function == "sum":
-        return nats + _FUNCTION_COSTS[function] + cost_of(terms, is_nested)
+        is_raised = factor.power != 1
+        return nats + _FUNCTION_COSTS[function] + _NESTING_COST * depth * is_raised + cost_of(terms, depth + is_raised)
     if function in ("sin", "cos") and any(term.is_free for term in terms):
         nats += _FITTED_WAVE_COST
-    return nats + _FUNCTION_COSTS[function] + _NESTING_COST * is_nested + cost_of(terms, True) - _TERM_COST
+    return nats + _FUNCTION_COSTS[function] + _NESTING_COST * depth + cost_of(terms, depth + 2) - _TERM_COST
 
 
 def merged(factors: Iterable[Factor]) -> Monomial:
@@ -225,8 +229,7 @@ def _normal_term(term: Term, signed: Collection[int]) -> Term:
     for bracket in merged(brackets):
         result = _times_bracket(result, bracket, signed)
     factors = (f if f.function or f.base in signed else f._replace(is_odd=f.power % 2 == 1) for f in result.factors)
-    factors = merged(factors)
-    return Term(result.coefficient, factors, result.is_free or any(factor.is_free for factor in factors))
+    return Term(result.coefficient, merged(factors), result.is_free or any(f.is_free for f in result.factors))
 
 
 def _absorbed(term: Term, inner: Term, how: Factor) -> Term:

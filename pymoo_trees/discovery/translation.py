@@ -114,7 +114,7 @@ def values_of(leaves: Sequence[Form], matrix: np.ndarray) -> np.ndarray:
 
 
 class Writing:
-    """Writes one formula. The `rows` tell which bases are negative, and their columns are the values of the `leaves`."""
+    """Writes one formula. The `rows`, whose columns are the values of the `leaves`, tell which bases are negative."""
 
     def __init__(self, inputs: Inputs, leaves: Sequence[Form], rows: Rows, functions: Collection[str]) -> None:
         self.inputs, self.leaves, self.rows, self.functions = inputs, leaves, rows, functions
