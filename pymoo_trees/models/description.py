@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -49,17 +49,17 @@ def form_length(form: Form) -> float:
     parts, columns = parts_of(form)
     n_uses, n_columns = sum(columns.values()), len(form.inputs.columns)
     picks = coding.choosing(len(columns), n_columns) + (n_uses - len(columns)) * math.log(max(len(columns), 1))
-    return picks + parts.pop("level", 0.0) + sum(getattr(COSTS, part) * count for part, count in parts.items())
+    return picks + parts.pop("pick", 0.0) + sum(getattr(COSTS, part) * count for part, count in parts.items())
 
 
 def parts_of(form: Form) -> tuple[dict[str, float], Counter[int]]:
     """How many of each part of `FormCosts` the form has, and how often it names each column.
 
-    A part that is shared counts once, and then as a factor wherever it is used again. The entry "level" is the cost
+    A part that is shared counts once, and then as a factor wherever it is used again. The entry "pick" is the cost
     of picking single levels of categories.
     """
     expression, inputs, nodes = form.expression, form.inputs, form.expression.nodes
-    parts: dict[str, float] = Counter()
+    parts: dict[str, float] = defaultdict(float)
     columns: Counter[int] = Counter()
     seen: set[int] = set()
     pending = [(term, 0, False) for root in expression.roots for term in expression.terms(root)]
@@ -79,11 +79,11 @@ def parts_of(form: Form) -> tuple[dict[str, float], Counter[int]]:
             parts["number"] += value != -1
         elif kind == "input" and value < len(inputs):
             columns[column := inputs.column_of[int(value)]] += 1
-            parts["level"] += math.log(max(len(inputs.schema[column].categories) - 1, 1))
+            parts["pick"] += math.log(max(len(inputs.schema[column].categories) - 1, 1))
         elif kind == "input":
-            if (by := form.parameters.constants[int(value) - len(inputs)].column) is not None:
-                columns[by] += 1
-                parts["by_level"] += 1
+            if (constant := form.parameters.constants[int(value) - len(inputs)]).column is not None:
+                columns[constant.column] += 1
+                parts["level"] += len(constant.levels)
             parts["inner_constant"] += is_inner and at not in seen
         elif at in seen and expression.sizes[at] > 3:
             parts["factor"] += 2

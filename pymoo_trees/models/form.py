@@ -13,7 +13,7 @@ from pymoo_trees.errors import InputError, unknown
 from pymoo_trees.models.expression.dag import Expression
 from pymoo_trees.models.expression.folding import fold, input_node, trees_in_use
 from pymoo_trees.models.expression.literal import LiteralWriter, to_trees
-from pymoo_trees.models.head import WeightedSum
+from pymoo_trees.models.head import Head, WeightedSum
 from pymoo_trees.models.inputs import Inputs
 from pymoo_trees.models.parameters import Constant, Parameters
 from pymoo_trees.trees.genome import Genome, Tree
@@ -45,6 +45,15 @@ class Form:
         `are_guesses`, they are all but signs and round exponents. The expression may hold `named` constants already.
         """
         return _Naming(expression, inputs, named or Parameters.of([]), are_guesses).form()
+
+    @classmethod
+    def folded(
+        cls, results: Sequence[Tree], inputs: Inputs, named: Parameters | None = None, modules: Sequence[Tree] = ()
+    ) -> Form:
+        """The form of these trees once they are simplified."""
+        outputs = range(len(modules), len(modules) + len(results))
+        trees = trees_in_use(Genome([*modules, *results]), outputs)
+        return cls.of_numbers(fold(trees, Head(tuple(outputs)).results, inputs, ()), inputs, named)
 
     def at(self, values: np.ndarray) -> Form:
         return replace(self, parameters=self.parameters.at(values))
@@ -79,10 +88,7 @@ class Form:
             return writer.number(values[0]) if constant.column is None else writer.node("input", (), first + index)
 
         modules, results = to_trees(Expression(writer, self._copy(writer, leaf)))
-        outputs = range(len(modules), len(modules) + len(results))
-        trees = trees_in_use(Genome([*modules, *results]), outputs)
-        folded = fold(trees, [([(1.0, tree)], 0.0) for tree in outputs], self.inputs, ())
-        return Form.of_numbers(folded, self.inputs, Parameters.of(pairs))
+        return Form.folded(results, self.inputs, Parameters.of(pairs), modules)
 
     def as_trees(self) -> tuple[Genome, WeightedSum]:
         """The same formula as a sum of trees, one for each term, in numbers."""

@@ -21,7 +21,7 @@ class FormCosts:
     factor: float = 1.0  # of a product, after the first
     inner_constant: float = 1.0  # a fitted one inside a function, besides its digits
     number: float = 1.5  # a fixed one, such as the 1 in 1 - x
-    by_level: float = 1.0
+    level: float = 0.3  # for each value of a constant that varies by level
     reciprocal: float = 0.5
     square: float = 1.0
     root: float = 1.5
