@@ -10,9 +10,9 @@ import pandas as pd
 
 from pymoo_trees.errors import InputError
 from pymoo_trees.kernels.runtime.engine import Space
-from pymoo_trees.problems.finishing import add_finalists
+from pymoo_trees.problems.finishing.logistic import count_mistakes, refit_logistic
+from pymoo_trees.problems.finishing.pipeline import add_finalists
 from pymoo_trees.problems.goals import Measure
-from pymoo_trees.problems.logistic import count_mistakes, refit_logistic
 from pymoo_trees.problems.space_kinds import kind_of
 from pymoo_trees.problems.tabular import TabularProblem
 from pymoo_trees.problems.targets import LabelTargets

@@ -10,7 +10,7 @@ import numpy as np
 from pymoo_trees.errors import InputError
 from pymoo_trees.models.columns import distinct
 from pymoo_trees.models.model import Model
-from pymoo_trees.problems.finishing import add_finalists, add_start_formulas, round_exact_constants
+from pymoo_trees.problems.finishing.formulas import REGRESSION_STEPS
 from pymoo_trees.problems.goals import Measure
 from pymoo_trees.problems.starts import start_genome, start_model
 from pymoo_trees.problems.tabular import TabularProblem
@@ -64,7 +64,7 @@ class RegressionProblem(TabularProblem):
         rows = TrainingRows(X, y, sample_weight)
         super().__init__(rows, space or ModularTrees(), 1, objectives, constraints, n_jobs)
         self._lay_out(NumberTargets(rows, names, for_numbers(loss, rows.y, rows.weights, quantile)))
-        self._finishing_steps = [add_start_formulas, add_finalists, round_exact_constants]
+        self._finishing_steps = REGRESSION_STEPS
         self._starts: list[Any] = [] if start is None else list(start) if isinstance(start, list | tuple) else [start]
         if self._starts and len(names) > 1:
             raise InputError(f"A start formula predicts one target, but y has {len(names)}.")

@@ -13,7 +13,7 @@ from pymoo_trees.kernels.runtime.engine import Engine, Space
 from pymoo_trees.kernels.runtime.workspace import ERROR, FAILED, SIZE
 from pymoo_trees.models.model import Model
 from pymoo_trees.problems.base import Scores, TreeProblem, require_any
-from pymoo_trees.problems.finishing import Candidates, Finishing, Step
+from pymoo_trees.problems.finishing.pipeline import Candidates, Finishing, Step
 from pymoo_trees.problems.goals import Goals
 from pymoo_trees.problems.scorer import Scorer
 from pymoo_trees.problems.targets import Targets

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
-from pymoo_trees.problems.finishing import Candidate, Candidates, Finishing
+from pymoo_trees.problems.finishing.pipeline import Candidate, Candidates, Finishing
 from pymoo_trees.problems.scorer import Scorer
 from pymoo_trees.statistics.likelihood import Custom
 from pymoo_trees.trees.genome import Genome

@@ -1,0 +1,1 @@
+"""From the last population to the models of the front."""
