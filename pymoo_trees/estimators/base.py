@@ -38,9 +38,12 @@ class TreeEstimator(TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Search for a front and choose a model. Ctrl-C or an alarm keeps the front so far, and then raises."""
+        return self._fit(X, y, sample_weight)
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, sigma: Any = None) -> Self:
         preset = settings.resolve_preset(self, self._presets)
         search = Search(self.max_time, self.verbose)
-        rows, validation = self._rows(X, y, sample_weight), None
+        rows, validation = self._rows(X, y, sample_weight, sigma), None
         earlier = getattr(self, "_snapshot", None) if self.warm_start else None
         file = None if self.checkpoint is None else Checkpoint(self.checkpoint)
         seed = settings.draw_seed(self.random_state, earlier.seed if earlier else file.seed if file else None)
@@ -50,7 +53,7 @@ class TreeEstimator(TransformerMixin, BaseEstimator):
         with on_compile(search.note_compiling):
             problem = self._problem(rows, preset)
             algorithm = settings.build_algorithm(self, preset, problem, seed)
-            job = snapshot.describe_job(self, preset, problem, rows.weights)
+            job = snapshot.describe_job(self, preset, problem, rows.weights, rows.sigma)
             if earlier:
                 if file:
                     file.check_job(Job(earlier.job, job.earlier))  # it is about to be overwritten
@@ -108,26 +111,29 @@ class TreeEstimator(TransformerMixin, BaseEstimator):
 
         Given rows, each member's `validation_error` is first measured on them, for the rule "validation".
         """
+        return self._choose(rule, X, y, sample_weight)
+
+    def _choose(self, rule: Rule, X: Any, y: Any, sample_weight: Any, sigma: Any = None) -> Self:
         check_is_fitted(self)
         if X is not None:
             self._model_for(X)
-            self._validate(self.front_, self._rows(X, y, sample_weight))
+            self._validate(self.front_, self._rows(X, y, sample_weight, sigma))
         self.model_ = self.front_.best(rule)
         return self
 
     def _check_settings(self) -> None:
         """Refuse what `fit` would refuse on any table, by setting a search up on a stand-in."""
         probe = copy.copy(self)
-        for name in "constraints", "start":  # these name the real table's columns
+        for name in "constraints", "start", "template":  # these name the real table's columns
             setattr(probe, name, None)
         preset = settings.resolve_preset(probe, self._presets)
-        problem = probe._problem(check_rows(np.eye(8), np.arange(8) % 2, None), preset)
+        problem = probe._problem(check_rows(np.eye(8), np.arange(8) % 2 + 1, None), preset)
         settings.build_algorithm(probe, preset, problem, seed=0)
 
-    def _rows(self, X: Any, y: Any, sample_weight: Any) -> Rows:
+    def _rows(self, X: Any, y: Any, sample_weight: Any, sigma: Any = None) -> Rows:
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        return self._weighted(check_rows(X, self._target(y), sample_weight)).without_zero_weights()
+        return self._weighted(check_rows(X, self._target(y), sample_weight, sigma)).without_zero_weights()
 
     def _target(self, y: Any) -> Any:
         raise NotImplementedError
@@ -156,7 +162,7 @@ class TreeEstimator(TransformerMixin, BaseEstimator):
         if model.classes is not None:
             return self._loss.mean(np.ravel(rows.y), model.predict_proba(rows.X), rows.weights)
         predictions = model.predict(rows.X)
-        return self._loss.mean(np.asarray(rows.y, float).reshape(predictions.shape), predictions, rows.weights)
+        return self._loss.mean(np.asarray(rows.y, float).reshape(predictions.shape), predictions, rows.loss_weights)
 
     def _validate(self, front: Front, rows: Rows) -> None:
         for model, error in zip(front, self._errors(front, rows), strict=True):

@@ -13,7 +13,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from pymoo_trees.algorithms.presets import MODULAR_CLASSIFIER_PRESETS, NEURAL_PRESETS, Preset
 from pymoo_trees.errors import InputError
-from pymoo_trees.estimators import settings
 from pymoo_trees.estimators.base import TreeEstimator
 from pymoo_trees.estimators.rows import Rows, as_input_error, check_rows
 from pymoo_trees.estimators.targets import check_labels
@@ -106,7 +105,7 @@ class TreeClassifier(ClassifierMixin, TreeEstimator):
             self.constraints,
             sample_weight=rows.weights,
             loss=preset.classification_loss if self.loss is None else self.loss,
-            n_jobs=settings.count_threads(self.n_jobs),
+            n_jobs=self.n_jobs,
         )
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -12,16 +12,21 @@ from sklearn.base import RegressorMixin
 
 from pymoo_trees.algorithms.presets import MODULAR_PRESETS, Preset
 from pymoo_trees.errors import InputError
-from pymoo_trees.estimators import settings
 from pymoo_trees.estimators.base import TreeEstimator
 from pymoo_trees.estimators.rows import Rows
 from pymoo_trees.estimators.targets import check_numbers
 from pymoo_trees.models.choice import EXACT_FIT, Rule, regression_cost
+from pymoo_trees.models.derivatives import columns_of
+from pymoo_trees.models.description import description_length
 from pymoo_trees.models.front import Front
 from pymoo_trees.models.knowledge import formula_model
 from pymoo_trees.models.model import Model
+from pymoo_trees.models.sample import Sample
 from pymoo_trees.problems.regression import RegressionProblem
+from pymoo_trees.statistics.fitting import Observations
 from pymoo_trees.trees.modular import ModularTrees
+
+Formulas = str | Model | Sequence[str | Model]
 
 _OUTLIER_DISTANCE = 6  # median residuals, which is four standard deviations of Gaussian noise
 
@@ -40,7 +45,12 @@ class ModularTreeRegressor(RegressorMixin, TreeEstimator):
     constraints
         Limits such as ``{"formula_size": 30}``, functions of a `Model` that are feasible at or below 0, or a list.
     loss, quantile
-        "squared", "absolute", "huber", "quantile" at the level `quantile`, or a function of ``(y_true, y_pred)``.
+        "squared", "relative", "poisson", "absolute", "huber", "quantile" at the level `quantile`, or a function of
+        ``(y_true, y_pred)``.
+    fit_intercept
+        Whether the formula has an added constant.
+    template
+        An outer form, such as ``"f(T)*g(P) + c"``. Unknown functions are searched for, and unknown names fitted.
     start
         A formula, or several, to start from. By default the chosen model is no worse on the training rows.
     algorithm, algorithm_params
@@ -77,6 +87,8 @@ class ModularTreeRegressor(RegressorMixin, TreeEstimator):
         constraints: Any = None,
         loss: str | Callable[..., Any] = "squared",
         quantile: float = 0.5,
+        fit_intercept: bool = True,
+        template: str | None = None,
         start: str | Sequence[str] | None = None,
         algorithm: str | Callable[..., Any] | None = None,
         algorithm_params: Mapping[str, Any] | None = None,
@@ -94,15 +106,32 @@ class ModularTreeRegressor(RegressorMixin, TreeEstimator):
     ) -> None:
         self.preset, self.space, self.objectives, self.constraints = preset, space, objectives, constraints
         self.loss, self.quantile, self.start = loss, quantile, start
+        self.fit_intercept, self.template = fit_intercept, template
         self.algorithm, self.algorithm_params, self.pop_size = algorithm, algorithm_params, pop_size
         self.n_gen, self.max_time, self.patience = n_gen, max_time, patience
         self.select, self.validation_fraction = select, validation_fraction
         self.warm_start, self.checkpoint = warm_start, checkpoint
         self.n_jobs, self.random_state, self.verbose = n_jobs, random_state, verbose
 
-    def compare(self, formulas: str | Sequence[str], X: Any, y: Any, sample_weight: Any = None) -> pd.DataFrame:
-        """The loss on these rows of each formula, exactly as it is written, beside that of each member of the front."""
-        chosen, rows = self._model_for(X), self._rows(X, y, sample_weight)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, sigma: Any = None) -> Self:
+        """Search for a front and choose a model. `sigma` is each row's known standard deviation, in y's unit.
+
+        Ctrl-C or an alarm keeps the front so far, and then raises.
+        """
+        return self._fit(X, y, sample_weight, sigma)
+
+    def choose(self, rule: Rule, X: Any = None, y: Any = None, sample_weight: Any = None, *, sigma: Any = None) -> Self:
+        """Make another member of the front `model_`, with no new search.
+
+        Given rows, each member's `validation_error` is first measured on them, for the rule "validation".
+        """
+        return self._choose(rule, X, y, sample_weight, sigma)
+
+    def compare(
+        self, formulas: Formulas, X: Any, y: Any, sample_weight: Any = None, *, sigma: Any = None
+    ) -> pd.DataFrame:
+        """The loss and the description length on these rows of each text or `Model`, as it is, beside the front's."""
+        chosen, rows = self._model_for(X), self._rows(X, y, sample_weight, sigma)
         if len(chosen.targets) > 1:
             raise InputError(f"A formula predicts one target, but this estimator was fitted to {len(chosen.targets)}.")
         given = self._as_models(formulas, chosen)
@@ -110,10 +139,18 @@ class ModularTreeRegressor(RegressorMixin, TreeEstimator):
         table = {
             "source": ["chosen" if model is chosen else "front" for model in self.front_] + ["given"] * len(given),
             "error": self._errors(models, rows),
+            "description_length": [self._description_length(model, rows) for model in models],
             "formula_size": [model.formula_size for model in models],
             "formula": list(map(str, models)),
         }
         return pd.DataFrame(table).sort_values(["formula_size", "error"])
+
+    def _description_length(self, model: Model, rows: Rows) -> float:
+        form, y = model._named_form, np.asarray(rows.y, float).ravel()
+        matrix = np.asfortranarray(form.inputs.compact(rows.X, columns_of(form)))
+        observations = Observations(y, self._loss, rows.loss_weights, rows.sigma is not None)
+        with np.errstate(all="ignore"):
+            return description_length(form, Sample(form.inputs, matrix, observations))
 
     def _target(self, y: Any) -> Any:
         return check_numbers(y)
@@ -126,10 +163,13 @@ class ModularTreeRegressor(RegressorMixin, TreeEstimator):
             preset.objectives,
             self.constraints,
             sample_weight=rows.weights,
+            sigma=rows.sigma,
             loss=self.loss,
             quantile=self.quantile,
+            fit_intercept=self.fit_intercept,
+            template=self.template,
             start=self.start,
-            n_jobs=settings.count_threads(self.n_jobs),
+            n_jobs=self.n_jobs,
         )
 
     def _first_choice(self, front: Front, rule: Rule, rows: Rows) -> Model:
@@ -143,9 +183,14 @@ class ModularTreeRegressor(RegressorMixin, TreeEstimator):
             return _penalized_without_outliers(front, rows)
         return front.best(rule)
 
-    def _as_models(self, formulas: str | Sequence[str], like: Model) -> list[Model]:
-        texts: Any = formulas if isinstance(formulas, list | tuple) else [formulas]
-        return [formula_model(text, like.inputs, self._primitives, like.targets[0]) for text in texts]
+    def _as_models(self, formulas: Formulas, like: Model) -> list[Model]:
+        given: Any = formulas if isinstance(formulas, list | tuple | Front) else [formulas]
+        if any(isinstance(one, Model) and (one.classes is not None or len(one.targets) > 1) for one in given):
+            raise InputError("Only a regression model of one target can be compared.")
+        return [
+            one if isinstance(one, Model) else formula_model(one, like.inputs, self._primitives, like.targets[0])
+            for one in given
+        ]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -10,6 +10,7 @@ import numpy as np
 
 from pymoo_trees.errors import InputError
 from pymoo_trees.models.columns import Table, unmasked
+from pymoo_trees.models.inference.measurements import checked_measurements, checked_sigma
 from pymoo_trees.models.inputs import Inputs
 
 
@@ -17,9 +18,14 @@ class Rows(NamedTuple):
     X: Any
     y: Any
     weights: np.ndarray | None
+    sigma: np.ndarray | None = None
+
+    @property
+    def loss_weights(self) -> np.ndarray | None:
+        return self.weights if self.sigma is None else self.sigma**-2.0
 
     def take(self, mask: np.ndarray) -> Rows:
-        return Rows(self.X[mask], self.y[mask], None if self.weights is None else self.weights[mask])
+        return Rows(*(None if part is None else part[mask] for part in self))
 
     def without_zero_weights(self) -> Rows:
         if self.weights is None:
@@ -41,10 +47,13 @@ def as_input_error() -> Iterator[None]:
         raise InputError(str(error)) from None
 
 
-def check_rows(X: Any, y: Any, sample_weight: Any) -> Rows:
+def check_rows(X: Any, y: Any, sample_weight: Any, sigma: Any = None) -> Rows:
     table = Table(X)
     if len(y) != table.n_rows:
         raise InputError(f"X and y have inconsistent numbers of samples: {table.n_rows:,} and {len(y):,}.")
+    if sigma is not None:
+        checked_measurements(y, table.n_rows, sample_weight, sigma)
+        return Rows(table.data, y, None, checked_sigma(sigma, table.n_rows))
     return Rows(table.data, y, _check_weights(sample_weight, table.n_rows))
 
 

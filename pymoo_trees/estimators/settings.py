@@ -8,7 +8,6 @@ from math import inf
 from numbers import Integral, Real
 from typing import Any
 
-import joblib
 import numpy as np
 from pymoo.algorithms.moo.moead import MOEAD
 from pymoo.core.algorithm import Algorithm
@@ -81,15 +80,6 @@ def draw_seed(random_state: Any, earlier: int | None) -> int:
     if isinstance(random_state, np.random.RandomState):
         return int(random_state.randint(2**31))
     return int(np.random.default_rng(random_state).integers(2**31))
-
-
-def count_threads(n_jobs: Any) -> int:
-    """As in scikit-learn: None is one, -1 is one for each core, -2 is one fewer, and so on."""
-    if n_jobs is None:
-        return 1
-    if not isinstance(n_jobs, Integral) or isinstance(n_jobs, bool) or n_jobs == 0:
-        raise InputError(f"n_jobs must be a whole number other than 0, such as -1 for every core, not {n_jobs!r}.")
-    return int(n_jobs) if int(n_jobs) > 0 else max(1, joblib.cpu_count() + 1 + int(n_jobs))
 
 
 def _space(given: Any, default: Any) -> Any:

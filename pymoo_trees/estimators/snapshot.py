@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import hashlib
 import inspect
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import MISSING, dataclass, fields, is_dataclass
 from functools import partial
@@ -36,7 +37,7 @@ _FREE = {
 }
 _GENOME_SHAPE = ("space", "columns", "targets")  # what a genome's meaning depends on
 _SURVIVAL_MARKS = ("rank", "crowding")
-_BLOCK_ROWS = 4096
+_BLOCK_BYTES = 2**23
 
 
 class Job(dict[str, str]):
@@ -60,7 +61,7 @@ class Snapshot:
     state: dict[str, Any] | None
 
 
-def describe_job(estimator: Any, preset: Preset, problem: Any, weights: np.ndarray | None) -> Job:
+def describe_job(estimator: Any, preset: Preset, problem: Any, weights: np.ndarray | None, sigma: Any = None) -> Job:
     given = {name: value for name, value in estimator.get_params(deep=False).items() if name not in _FREE}
     parts = given | {"space": preset.space, "objectives": preset.objectives, "estimator": type(estimator)}
     parts["columns"] = problem.inputs.names
@@ -72,9 +73,11 @@ def describe_job(estimator: Any, preset: Preset, problem: Any, weights: np.ndarr
     }
     earlier["space"] = list(_shorter_digests(preset.space))
     data = hashlib.sha256()
-    for array in problem.X, problem.y, () if weights is None else weights:
-        for start in range(0, len(array), _BLOCK_ROWS):
-            data.update(np.asarray(array[start : start + _BLOCK_ROWS]).tobytes())
+    for array in problem.X, problem.y, *(part for part in (weights, sigma) if part is not None):
+        step = max(1, _BLOCK_BYTES // (8 * math.prod(array.shape[1:])))
+        for start in range(0, len(array), step):
+            data.update(np.asarray(array[start : start + step]).tobytes())
+    data.update(b"" if sigma is None else b"sigma")
     return Job(job | {"data": data.hexdigest()[:16]}, earlier)
 
 

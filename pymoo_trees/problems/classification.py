@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from pymoo_trees.errors import InputError
 from pymoo_trees.kernels.runtime.engine import Space
+from pymoo_trees.models.columns import Table, refuse_gaps
+from pymoo_trees.models.inference.measurements import checked_measurements
 from pymoo_trees.problems.finishing.logistic import count_mistakes, refit_logistic
 from pymoo_trees.problems.finishing.pipeline import add_finalists
 from pymoo_trees.problems.goals import Measure
@@ -17,6 +18,7 @@ from pymoo_trees.problems.space_kinds import kind_of
 from pymoo_trees.problems.tabular import TabularProblem
 from pymoo_trees.problems.targets import LabelTargets
 from pymoo_trees.problems.training_rows import TrainingRows
+from pymoo_trees.statistics.fitting import Observations
 from pymoo_trees.statistics.likelihood import LossChoice, for_labels
 from pymoo_trees.trees.modular import ModularTrees
 from pymoo_trees.trees.neural import NeuralTrees
@@ -40,11 +42,16 @@ class ClassificationProblem(TabularProblem):
         *,
         sample_weight: Any = None,
         loss: LossChoice = "error_rate",
-        n_jobs: int = 1,
+        n_jobs: int | None = 1,
     ) -> None:
         self.classes, codes = _encode(y)
         target = name if isinstance(name := getattr(y, "name", None), str) else "y"
-        likelihood, rows = for_labels(loss, self.classes), TrainingRows(X, codes, sample_weight)
+        likelihood, measured = (
+            for_labels(loss, self.classes),
+            checked_measurements(codes, Table(X).n_rows, sample_weight),
+        )
+        observations = Observations(codes[measured.is_kept], likelihood, measured.observations.weights)
+        rows = TrainingRows(X, observations, measured.is_kept, has_labels=True)
         space = NeuralTrees() if space is None else space
         n_outputs, steps = (
             (1, [refit_logistic, count_mistakes]) if isinstance(space, ModularTrees) else (len(self.classes), [])
@@ -59,8 +66,7 @@ def _encode(y: Any) -> tuple[np.ndarray, np.ndarray]:
     labels = labels[:, 0] if labels.shape[1:] == (1,) else labels
     if labels.ndim != 1:
         raise InputError(f"y must be one column of labels, not of shape {labels.shape}.")
-    if (gaps := pd.isna(labels)).any():
-        raise InputError(f"y has no label (NaN) in row {gaps.argmax()}. Drop the rows without one.")
+    refuse_gaps(y, "y")
     if labels.dtype.kind == "f" and (labels % 1 != 0).any():
         raise InputError("y is continuous, not a column of labels. Use a regression.")
     try:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from pymoo_trees.errors import InputError
-from pymoo_trees.models.columns import distinct
+from pymoo_trees.models.columns import Table
+from pymoo_trees.models.inference.measurements import Measurements, checked_measurements
 from pymoo_trees.models.model import Model
 from pymoo_trees.problems.finishing.formulas import REGRESSION_STEPS
 from pymoo_trees.problems.goals import Measure
@@ -16,10 +18,9 @@ from pymoo_trees.problems.starts import start_genome, start_model
 from pymoo_trees.problems.tabular import TabularProblem
 from pymoo_trees.problems.targets import NumberTargets
 from pymoo_trees.problems.training_rows import TrainingRows
-from pymoo_trees.statistics.likelihood import LossChoice, for_numbers
+from pymoo_trees.statistics.likelihood import Likelihood, LossChoice
 from pymoo_trees.trees.genome import nodes_of
 from pymoo_trees.trees.modular import ModularTrees
-from pymoo_trees.trees.nodes import MAX_TREES
 
 
 class RegressionProblem(TabularProblem):
@@ -33,13 +34,19 @@ class RegressionProblem(TabularProblem):
         Of "error", "size", "formula_size", "features", "depth" and functions of a `Model`.
     constraints
         Limits such as ``{"formula_size": 30}``, functions of a `Model` that are feasible at or below 0, or a list.
+    sigma
+        Each row's known standard deviation, in the target's unit, in place of `sample_weight`.
     loss, quantile
-        "squared", "absolute", "huber", "quantile" at the level `quantile`, or a function of ``(y_true, y_pred)``.
-        Only the squared loss is left-one-out; the others are measured on the training rows.
+        "squared", "relative", "poisson", "absolute", "huber", "quantile" at the level `quantile`, or a function of
+        ``(y_true, y_pred)``. Only the squared loss is left-one-out; the others are measured on the training rows.
+    fit_intercept
+        Whether the formula has an added constant.
+    template
+        An outer form, such as ``"f(T)*g(P) + c"``. Unknown functions are searched for, and unknown names fitted.
     start
         A formula, or several, that the first population holds.
     n_jobs
-        Threads, or -1 for one a core. They do not change the result.
+        Threads, with -1 for one a core and -2 for one fewer. They do not change the result.
     """
 
     space: ModularTrees
@@ -53,17 +60,24 @@ class RegressionProblem(TabularProblem):
         constraints: Any = None,
         *,
         sample_weight: Any = None,
-        loss: LossChoice = "squared",
+        sigma: Any = None,
+        loss: LossChoice | Likelihood = "squared",
         quantile: float = 0.5,
+        fit_intercept: bool = True,
+        template: str | None = None,
         start: str | Sequence[str] | None = None,
-        n_jobs: int = 1,
+        n_jobs: int | None = 1,
     ) -> None:
         if not isinstance(space, ModularTrees | None):
             raise InputError(f"The space of a regression must be a ModularTrees, not {space!r}.")
-        y, names = _check_targets(y)
-        rows = TrainingRows(X, y, sample_weight)
+        if not isinstance(fit_intercept, bool | np.bool_):
+            raise InputError(f"fit_intercept must be True or False, not {fit_intercept!r}.")
+        if template is not None or not fit_intercept:
+            raise InputError("The search does not take a template or fit_intercept=False yet.")
+        observations, names, is_kept = _measurements(y, Table(X).n_rows, sample_weight, sigma, loss, quantile)
+        rows = TrainingRows(X, observations, is_kept)
         super().__init__(rows, space or ModularTrees(), 1, objectives, constraints, n_jobs)
-        self._lay_out(NumberTargets(rows, names, for_numbers(loss, rows.y, rows.weights, quantile)))
+        self._lay_out(NumberTargets(rows, names, bool(fit_intercept)))
         self._finishing_steps = REGRESSION_STEPS
         self._starts: list[Any] = [] if start is None else list(start) if isinstance(start, list | tuple) else [start]
         if self._starts and len(names) > 1:
@@ -76,16 +90,11 @@ class RegressionProblem(TabularProblem):
         return [start_model(text, self._scorer) for text in self._starts]
 
 
-def _check_targets(y: Any) -> tuple[np.ndarray, tuple[str, ...]]:
-    try:
-        values = np.array(y, float)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"y must hold numbers: {error}. For labels, use ClassificationProblem.") from None
-    if values.ndim not in (1, 2) or (values.ndim == 2 and not 0 < values.shape[1] <= MAX_TREES):
-        raise InputError(f"y must be one column of numbers, or up to {MAX_TREES}, not of shape {values.shape}.")
-    if len(bad := np.argwhere(~(abs(values) < 1e100))):
-        raise InputError(f"y must be finite and below 1e100, but row {bad[0][0]} holds {values[tuple(bad[0])]}.")
-    values = values[:, 0] if values.shape[1:] == (1,) else values
-    unnamed = ["y"] if values.ndim == 1 else [f"y{at}" for at in range(values.shape[1])]
-    names = list(getattr(y, "columns", [getattr(y, "name", None)]))
-    return values, tuple(distinct(names if all(isinstance(name, str) and name for name in names) else unnamed))
+def _measurements(y: Any, n_rows: int, weights: Any, sigma: Any, loss: Any, quantile: float) -> Measurements:
+    if not isinstance(loss, Likelihood):
+        return checked_measurements(y, n_rows, weights, sigma, loss, quantile)
+    measured = checked_measurements(y, n_rows, weights, sigma, "squared" if sigma is None else loss.name)
+    if len(measured.targets) != len(getattr(loss, "shares", [1])):
+        raise InputError(f"The loss {loss.name!r} does not suit {len(measured.targets)} target(s).")
+    loss.check(measured.observations.y)
+    return measured._replace(observations=replace(measured.observations, likelihood=loss))

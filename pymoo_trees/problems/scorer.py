@@ -29,6 +29,7 @@ class Scorer:
 
     def __init__(self, engine: Engine, rows: TrainingRows, targets: Targets, settings: SearchSettings) -> None:
         self.engine, self.rows, self.targets, self.settings = engine, rows, targets, settings
+        self.template = None
         kind, n_rows = self.kind, len(rows)
         self._batch_size = min(n_rows, kind.batch_rows)
         self.n_batches = n_rows // padded(self._batch_size) or 1

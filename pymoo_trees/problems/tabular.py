@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from numbers import Integral
 from typing import Any
 
 import joblib
 import numpy as np
 
-from pymoo_trees.errors import InputError, check_integer
+from pymoo_trees.errors import InputError
 from pymoo_trees.kernels.runtime.engine import Engine, Space
 from pymoo_trees.kernels.runtime.workspace import ERROR, FAILED, SIZE
 from pymoo_trees.models.model import Model
@@ -27,16 +28,14 @@ class TabularProblem(TreeProblem):
     _finishing_steps: list[Step]
 
     def __init__(
-        self, rows: TrainingRows, space: Space, n_outputs: int, objectives: Any, constraints: Any, n_jobs: int
+        self, rows: TrainingRows, space: Space, n_outputs: int, objectives: Any, constraints: Any, n_jobs: int | None
     ) -> None:
-        if n_jobs != -1:
-            check_integer("n_jobs, unless it is -1,", n_jobs, 1)
+        self._n_threads = count_threads(n_jobs)
         self._goals = Goals(objectives, constraints)
         self.objective_names = self._goals.names
         super().__init__(space, rows.inputs, n_outputs, self._goals.n_obj, len(self._goals.limits))
         self._rows, self.y = rows, rows.y
         self.X: Any = EncodedRows(rows) if (rows.sources[:, 1] >= 0).any() else rows.columns
-        self._n_threads = joblib.cpu_count() if n_jobs == -1 else n_jobs
 
     def to_model(self, genome: Genome) -> Model:
         """The model that a genome stands for, with its linear part fitted to all rows."""
@@ -80,3 +79,12 @@ class TabularProblem(TreeProblem):
 
     def _start_models(self) -> list[Model]:
         return []
+
+
+def count_threads(n_jobs: Any) -> int:
+    """As in scikit-learn: None is one, -1 is one for each core, -2 is one fewer, and so on."""
+    if n_jobs is None:
+        return 1
+    if not isinstance(n_jobs, Integral) or isinstance(n_jobs, bool) or n_jobs == 0:
+        raise InputError(f"n_jobs must be a whole number other than 0, such as -1 for every core, not {n_jobs!r}.")
+    return int(n_jobs) if int(n_jobs) > 0 else max(1, joblib.cpu_count() + 1 + int(n_jobs))

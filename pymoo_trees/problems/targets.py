@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from pymoo_trees.errors import InputError
 from pymoo_trees.kernels.solve.likelihood import compiled_loss, loss_settings
 from pymoo_trees.kernels.solve.ridge import SHARPNESS
 from pymoo_trees.problems.training_rows import TrainingRows
@@ -29,6 +28,7 @@ class Targets:
     settings: dict[str, Any]
     fields: dict[str, Any]
     error_unit, negligible_error = 1.0, -math.inf
+    has_intercept = True
 
     def coefficients(self, fitted: np.ndarray, error: float) -> np.ndarray:
         """The kernels' row for each tree, and then the intercepts, as a model holds them."""
@@ -45,12 +45,11 @@ class Targets:
 class NumberTargets(Targets):
     """Each is held as ``(y - centre) / spread``."""
 
-    def __init__(self, rows: TrainingRows, names: tuple[str, ...], loss: Likelihood) -> None:
-        self._rows, self.loss, self.fields = rows, loss, {"targets": names}
+    def __init__(self, rows: TrainingRows, names: tuple[str, ...], has_intercept: bool = True) -> None:
+        self._rows, self.fields, self.has_intercept = rows, {"targets": names}, has_intercept
+        self.loss = loss = rows.observations.likelihood
         targets = rows.y.reshape(len(rows), -1)
         ranges = np.ptp(targets, axis=0)
-        if ((ranges > 0) & (ranges < 1e-100)).any():  # its squared errors would underflow
-            raise InputError("y varies by less than 1e-100, which is too little to fit. Give it in a smaller unit.")
         if not (compiled := compiled_loss(loss)).is_standardised:
             self.centres, self.spreads = np.zeros(len(names)), np.ones(len(names))
         elif loss.is_robust:  # outliers must not set the scale

@@ -8,24 +8,25 @@ import numpy as np
 
 from pymoo_trees.errors import InputError
 from pymoo_trees.models.inputs import Inputs
+from pymoo_trees.problems.scoring.rare_rows import UnequalSampling, sampling_for
+from pymoo_trees.statistics.fitting import Observations
+from pymoo_trees.statistics.likelihood import spreads_of
 
 
 class TrainingRows:
     """The rows that have any weight. `columns` has one column for each of the user's, with categories as codes.
 
     `sources` has a row for each input: the column that it reads, the code of which it is the indicator or else -1,
-    and the user's column that it counts as.
+    and the user's column that it counts as. `observations` holds the rows that `is_kept` marks; its `y` is class codes
+    if it `has_labels`.
     """
 
-    def __init__(self, X: Any, y: np.ndarray, sample_weight: Any) -> None:
+    def __init__(self, X: Any, observations: Observations, is_kept: np.ndarray, has_labels: bool = False) -> None:
         self.inputs = inputs = Inputs.fit(X)
-        self.columns, self.y = inputs.compact(X), y
-        if len(y) != len(self):
-            raise InputError(f"X and y have inconsistent numbers of samples: {len(self):,} and {len(y):,}.")
-        self.weights = _check_weights(sample_weight, len(self))
-        if self.weights is not None and not self.weights.all():
-            kept = self.weights > 0
-            self.columns, self.y, self.weights = self.columns[kept], y[kept], self.weights[kept]
+        self.columns = inputs.compact(X) if is_kept.all() else inputs.compact(X)[is_kept]
+        self.observations, self.y, self.weights = observations, observations.y, observations.weights
+        self._has_labels = has_labels
+        self._samplings: dict[int, UnequalSampling | None] = {}
         if len(self) < 2:
             raise InputError("A fit needs at least 2 rows, but there is only 1 sample.")
         levels = np.concatenate([range(len(column.categories)) or [-1] for column in inputs.schema])
@@ -43,11 +44,31 @@ class TrainingRows:
         column, level, _ = self.sources[index]
         return self.columns[:, column] if level < 0 else (self.columns[:, column] == level).astype(float)
 
-    def append_input(self, values: np.ndarray, feature: int) -> int:
-        """Add a numeric input that derives from one of the user's columns, and return its index."""
-        self.sources = np.vstack([self.sources, [self.columns.shape[1], -1, feature]])
-        self.columns = np.column_stack([self.columns, values])
-        return self.n_inputs - 1
+    def subset(self, count: int, draw: int = 0) -> tuple[np.ndarray, np.ndarray]:
+        """Up to `count` rows, the rare ones among them, and weights that undo that favour and keep the table's mean."""
+        weights = np.ones(len(self)) if self.weights is None else self.weights
+        if count >= len(self):
+            return np.arange(len(self)), weights
+        if sampling := self.sampling(count):
+            chosen = sampling.rows(draw)
+            corrected = weights[chosen] / sampling.chances[chosen]
+        else:
+            chosen = np.random.default_rng(draw).permutation(len(self))[:count]
+            corrected = weights[chosen]
+        return chosen, corrected * (weights.mean() / corrected.mean())
+
+    def sampling(self, count: int) -> UnequalSampling | None:
+        """None unless a plain sample of `count` rows would miss some that matter."""
+        if count < len(self) and count not in self._samplings:
+            categories = [at for at, column in enumerate(self.inputs.schema) if column.categories]
+            levels = [self.columns[:, at].astype(int) + 1 for at in categories] + [self.y] * self._has_labels
+            masses = [weights := self.observations.unit_weights]
+            if not self._has_labels and self.observations.likelihood.name not in ("relative", "mixed"):
+                targets = self.y.reshape(len(self), -1)
+                scores = (targets - np.average(targets, axis=0, weights=weights)) / spreads_of(self.y, weights)
+                masses.append(weights * (scores**2).sum(axis=1))
+            self._samplings[count] = sampling_for(count, levels, masses)
+        return self._samplings.get(count)
 
 
 class EncodedRows:
@@ -68,12 +89,3 @@ class EncodedRows:
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self[:], dtype)
-
-
-def _check_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
-    if sample_weight is None:
-        return None
-    weights = np.asarray(sample_weight, float)
-    if weights.shape != (n_rows,) or not (np.isfinite(weights) & (weights >= 0)).all() or not weights.any():
-        raise InputError(f"sample_weight needs a finite number of at least 0 for each of {n_rows} rows, not all zero.")
-    return weights

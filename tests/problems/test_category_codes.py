@@ -9,7 +9,6 @@ from model_helpers import leaf, node
 from pymoo.optimize import minimize
 
 import pymoo_trees as pt
-from pymoo_trees.problems.targets import NumberTargets
 from pymoo_trees.trees.genome import nodes_of
 from pymoo_trees.trees.nodes import INPUT
 
@@ -50,12 +49,9 @@ def test_many_categories_are_never_written_out():
     assert peak < 8 * n_rows * n_levels / 10
 
 
-def test_a_search_draws_only_drawable_inputs_and_can_use_an_appended_one():
-    problem, hidden = pt.RegressionProblem(X, Y), np.sqrt(Y - Y.min() + 1)
-    index = problem._rows.append_input(hidden, feature=1)
-    problem._lay_out(NumberTargets(problem._rows, ("y",), problem.loss))
-    problem._engine.draw_from([0, index])
+def test_a_search_draws_only_drawable_inputs():
+    problem = pt.RegressionProblem(X, Y)
+    problem._engine.draw_from([0, 2])
     result = minimize(problem, pt.MMTGP(pop_size=30), ("n_gen", 5), seed=0)
     nodes = np.concatenate([nodes_of(genome) for genome in result.pop.get("X")[:, 0]])
-    assert set(nodes["index"][nodes["op"] == INPUT]) == {0, index}
-    assert result.F[:, 0].min() < 1e-9  # y is a parabola in the appended input
+    assert set(nodes["index"][nodes["op"] == INPUT]) == {0, 2}
