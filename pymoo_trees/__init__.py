@@ -30,6 +30,8 @@ _HOMES = {
     "MONT": "algorithms.mont",
     "tree_operators": "operators",
     "TreeSampling": "operators.sampling",
+    "LawSampling": "operators.sampling",
+    "FrontArchive": "operators.archive",
     "TreeCrossover": "operators.automatic",
     "TreeMutation": "operators.automatic",
     "SubtreeCrossover": "operators.crossover",

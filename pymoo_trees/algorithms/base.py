@@ -17,11 +17,20 @@ from pymoo.util.display.single import SingleObjectiveOutput
 from pymoo.util.nds.non_dominated_sorting import NonDominatedSorting
 
 from pymoo_trees.errors import check_integer, unknown
+from pymoo_trees.operators.archive import FrontArchive
 from pymoo_trees.operators.base import engine_of
 from pymoo_trees.operators.duplicates import TreeDuplicateElimination
-from pymoo_trees.operators.population import TreeEvaluator, fitness_of, genomes_of, values_of, violations_of
+from pymoo_trees.operators.population import (
+    TreeEvaluator,
+    fitness_of,
+    genomes_of,
+    population_of,
+    values_of,
+    violations_of,
+)
 from pymoo_trees.operators.survival import keeping_warnings
 from pymoo_trees.problems.base import FINALISTS
+from pymoo_trees.trees.genome import Genome
 
 MATING_PARTS = ("selection", "crossover", "mutation", "repair", "eliminate_duplicates")
 _PARTS = (*MATING_PARTS, "sampling", "survival", "mating", "n_offsprings")
@@ -34,6 +43,7 @@ class TreeAlgorithm(GeneticAlgorithm):
     output: Any
     termination: Any
     pop_size: Any
+    archive: Any
 
     def __init__(
         self,
@@ -87,6 +97,7 @@ class TreeAlgorithm(GeneticAlgorithm):
         self.n_offsprings = parts.get("n_offsprings", self.pop_size)
         self.mating = parts.get("mating") or mating(**{name: parts[name] for name in MATING_PARTS})
         self.survival, self.initialization.sampling = keeping_warnings(parts["survival"]), parts["sampling"]
+        self.archive = parts.get("archive") if self.archive is None else self.archive
         self.repair = self.initialization.repair = parts["repair"]
         self.eliminate_duplicates = self.initialization.eliminate_duplicates = parts["eliminate_duplicates"]
 
@@ -97,7 +108,13 @@ class TreeAlgorithm(GeneticAlgorithm):
     def _infill(self) -> Any:
         if self._use_batch(self.n_gen // self.problem._settings.generations_a_batch):
             self.evaluator.eval(self.problem, self.pop, skip_already_evaluated=False, algorithm=self)
+            self._archive_afresh(genomes_of(self.archive) if isinstance(self.archive, FrontArchive) else [])
         return super()._infill()
+
+    def _archive_afresh(self, genomes: list[Genome]) -> None:
+        """Errors on different rows cannot be compared."""
+        if genomes and isinstance(self.archive, FrontArchive):
+            self.archive = FrontArchive().add(self.evaluator.eval(self.problem, population_of(genomes), algorithm=self))
 
     def _use_batch(self, batch: int) -> bool:
         is_new = self.problem._n_batches > 1 and batch != self.problem._batch
@@ -137,13 +154,16 @@ class TreeAlgorithm(GeneticAlgorithm):
     def get_state(self) -> dict[str, Any]:
         """What a checkpoint needs beyond the population and the random state."""
         parts = {name: part.get_state() for name, part in self._stateful_parts()}
-        return {"parts": parts, "data": dict(self.data), "record": self._record, "batch": self.problem._batch}
+        archive = genomes_of(self.archive) if isinstance(self.archive, FrontArchive) else []
+        state = {"parts": parts, "data": dict(self.data), "record": self._record, "batch": self.problem._batch}
+        return state | {"archive": archive}
 
     def set_state(self, state: dict[str, Any]) -> None:
         for name, part in self._stateful_parts():
             part.set_state(state["parts"][name])
         self.data, self._record = dict(state["data"]), state["record"]
         self._use_batch(state["batch"])
+        self._archive_afresh(state.get("archive", []))
 
     def _stateful_parts(self) -> Iterator[tuple[str, Any]]:
         parts = {name: getattr(self.mating, name, None) for name in MATING_PARTS}

@@ -4,24 +4,36 @@ from functools import partial
 from typing import Any
 
 from pymoo_trees.operators import tree_operators
+from pymoo_trees.operators.archive import FrontArchive
 from pymoo_trees.operators.automatic import TreeCrossover, crossover_share
 from pymoo_trees.operators.base import is_tunable
 from pymoo_trees.operators.mating import EitherMating
 from pymoo_trees.operators.mutation import ScreenedMutation
 from pymoo_trees.operators.repair import ConstantTuning
+from pymoo_trees.operators.sampling import LawSampling
 from pymoo_trees.operators.selection import UniformSelection
 from pymoo_trees.operators.survival import FittestSurvival, FrontSurvival
+from pymoo_trees.problems.regression import RegressionProblem
+
+EFFORTS = {"default": "quick", "laws": "thorough"}
+
+
+def stock_operators(effort: str) -> dict[str, Any]:
+    """What a stock algorithm gets in the default search's place."""
+    return tree_operators(sampling=LawSampling(effort))
 
 
 def generations(problem: Any) -> int:
     return problem._settings.n_gen
 
 
-def default_parts(problem: Any) -> tuple[dict[str, Any], Any, int]:
+def default_parts(problem: Any, effort: str = "quick") -> tuple[dict[str, Any], Any, int]:
     """The operators, what makes a mating of them, and the size of the population."""
     survival = FrontSurvival() if problem.n_obj > 1 else FittestSurvival()
     parts = tree_operators(selection=UniformSelection(), crossover=TreeCrossover(prob=1.0), survival=survival)
     if is_tunable(problem):
         parts["repair"] = ConstantTuning(problem._settings.tuning_steps)
         parts["mutation"] = ScreenedMutation(problem._settings.n_trials)
+    if is_tunable(problem) and isinstance(problem, RegressionProblem):
+        parts |= {"sampling": LawSampling(effort), "archive": FrontArchive()}
     return parts, partial(EitherMating, crossover_share=crossover_share(problem)), problem._settings.pop_size

@@ -79,7 +79,8 @@ class MMTGP(TreeAlgorithm):
     Parameters
     ----------
     preset
-        "default", "paper" (all four of the paper's techniques), or the name of a variant or a baseline.
+        "default"; "laws", which solves harder for a law; "paper", with all four of the paper's techniques; or the name
+        of a variant or a baseline.
     pop_size
         None is the preset's: for the paper's, 30 for each input, up to 300.
     macro_rate, repair_redundant, repair_irrelevant, adaptive_rates, guided_mutation
@@ -110,14 +111,14 @@ class MMTGP(TreeAlgorithm):
             "adaptive_rates": adaptive_rates,
             "guided_mutation": guided_mutation,
         }
-        super().__init__(preset, {"default": None, **VARIANTS}, pop_size, keywords, [*switches, "diagnostics"])
+        super().__init__(preset, {**default.EFFORTS, **VARIANTS}, pop_size, keywords, [*switches, "diagnostics"])
         changes = {name: value for name, value in switches.items() if value is not None}
-        if changes and preset == "default":
+        if changes and preset in default.EFFORTS:
             raise InputError(
                 f"{next(iter(changes))} is a technique of the paper. Use it with preset='mmtgp' or 'paper'."
             )
         check_share("macro_rate", macro_rate or 0.0)
-        self._variant = None if preset == "default" else replace(VARIANTS[preset], **changes)
+        self._variant = None if preset in default.EFFORTS else replace(VARIANTS[preset], **changes)
         if adaptive_rates and self._variant and self._variant.mating is not TreeMating:
             raise InputError(f"The preset {preset!r} has a mating of its own, so it cannot have adaptive rates.")
         self.diagnostics = diagnostics
@@ -128,7 +129,7 @@ class MMTGP(TreeAlgorithm):
     def _setup(self, problem: Any, **kwargs: Any) -> None:
         engine_of(problem, self, ModularTrees)
         if (variant := self._variant) is None:
-            self._assemble(*default.default_parts(problem))
+            self._assemble(*default.default_parts(problem, default.EFFORTS[self.preset]))
             return
         parts = variant.operators(self._given.pop("selection", None)) | {"survival": variant.survival()}
         mating = partial(AdaptiveRates if variant.adaptive_rates else variant.mating, macro_rate=variant.macro_rate)

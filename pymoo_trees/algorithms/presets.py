@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from pymoo_trees.algorithms import mmtgp, mont
+from pymoo_trees.algorithms import default, mmtgp, mont
 from pymoo_trees.models.choice import Rule
 from pymoo_trees.operators import tree_operators
 from pymoo_trees.trees.modular import ModularTrees
@@ -27,7 +27,17 @@ class Preset:
 
 
 MODULAR_PRESETS = {
-    "default": Preset(ModularTrees(), ("error", "formula_size"), mmtgp.MMTGP, tree_operators, "penalized", "squared"),
+    **{
+        name: Preset(
+            ModularTrees(),
+            ("error", "formula_size"),
+            partial(mmtgp.MMTGP, name),
+            partial(default.stock_operators, effort),
+            "description_length",
+            "squared",
+        )
+        for name, effort in default.EFFORTS.items()
+    },
     **{
         name: Preset(
             variant.space,
@@ -40,8 +50,8 @@ MODULAR_PRESETS = {
         for name, variant in mmtgp.VARIANTS.items()
     },
 }
-MODULAR_CLASSIFIER_PRESETS = MODULAR_PRESETS | {
-    "default": replace(MODULAR_PRESETS["default"], space=ModularTrees(n_trees=40))
+MODULAR_CLASSIFIER_PRESETS = {name: preset for name, preset in MODULAR_PRESETS.items() if name != "laws"} | {
+    "default": replace(MODULAR_PRESETS["default"], space=ModularTrees(n_trees=40), select="penalized")
 }
 NEURAL_PRESETS = {
     name: Preset(space, ("error", "size"), mont.MONT, tree_operators, "penalized", "log_loss")

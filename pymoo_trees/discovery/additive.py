@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Collection, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,6 @@ from pymoo_trees.statistics.stepwise import Stepwise, Term
 from pymoo_trees.trees import algebra
 from pymoo_trees.trees.genome import Tree
 
-_MOST_TERMS = 30
 _MOST_NODES = 140  # past it, nobody reads the formula
 _PATIENCE = 3  # terms that do not pay for themselves, since later ones may
 _MOST_BENT = 60  # columns; of more, only those that follow the target most closely are also tried bent
@@ -34,7 +33,7 @@ class _Feature(NamedTuple):
 
 
 def additive_forms(
-    sample: Sample, functions: Collection[str], in_logs: bool = False, has_intercept: bool = True
+    sample: Sample, functions: Collection[str], most_terms: int, in_logs: bool = False, has_intercept: bool = True
 ) -> list[Form]:
     """Sums of ever more terms, by least squares. `in_logs`, they are fitted to the target's logarithm, and raised."""
     y, weights = sample.observations.y, sample.observations.unit_weights
@@ -45,7 +44,21 @@ def additive_forms(
         weights = weights * (abs(y).min() / y) ** 2
     with np.errstate(all="ignore"):
         search = _Search(sample, functions, np.log(y) if in_logs else y, weights / weights.mean(), has_intercept)
-        return [search.form(fitted, in_logs) for fitted in search.path()]
+        return [search.form(fitted, in_logs) for fitted in search.path(most_terms)]
+
+
+def reference_forms(sample: Sample, has_intercept: bool = True) -> list[Form]:
+    """The constant and the best straight line in one input, near enough to be fitted: what any formula must beat."""
+    observations = sample.observations
+    is_log = observations.likelihood.link == "log"
+    y = np.log(np.maximum(observations.y, 0.5)) if is_log else observations.y
+    with np.errstate(all="ignore"):
+        search = _Search(sample, (), y, observations.unit_weights, has_intercept)
+        fitted: list[Any] = [([], *search.steps.coefficients())] * has_intercept
+        if (gains := search.steps.number_gains(with_digits=False)).max(initial=-np.inf) > -np.inf:
+            search.steps.add(Term(int(gains.argmax())))
+            fitted.append((search.steps.terms, *search.steps.coefficients()))
+    return [search.form(each, is_log) for each in fitted]
 
 
 class _Search:
@@ -60,7 +73,13 @@ class _Search:
         self.offer(list(self._plain(y)))
         closest = np.argsort(-self.steps.number_gains(), kind="stable")
         numeric = [at for at in closest if self.inputs.category_of[self.features[at].tree.index] is None]
-        self.offer([bent for at in numeric[:_MOST_BENT] for bent in self._bent(self.features[at], self.values[at])])
+        self.offer(
+            [
+                bent
+                for at in numeric[: _MOST_BENT * bool(functions)]
+                for bent in self._bent(self.features[at], self.values[at])
+            ]
+        )
 
     def offer(self, pairs: list[tuple[_Feature, np.ndarray]]) -> None:
         self.features += [feature for feature, _ in pairs]
@@ -68,7 +87,7 @@ class _Search:
         if pairs:
             self.steps.offer(np.array([values for _, values in pairs]))
 
-    def path(self) -> list[tuple[list[Term], float, list[np.ndarray]]]:
+    def path(self, most_terms: int) -> list[tuple[list[Term], float, list[np.ndarray]]]:
         """The best terms found of each number, up to a little past the number that pays best, with coefficients."""
         steps, n_idle, total = self.steps, 0, 0.0
         found: dict[int, tuple[float, list[Term], float, list[np.ndarray]]] = {}
@@ -78,9 +97,9 @@ class _Search:
                 found[len(steps.terms)] = (total, list(steps.terms), *steps.coefficients())
             return is_better
 
-        for _ in range(2 * _MOST_TERMS):
+        for _ in range(2 * most_terms):
             gain, term = self._best_term()
-            if gain == -math.inf or n_idle > _PATIENCE or len(steps.terms) >= min(_MOST_TERMS, steps.n_rows - 2):
+            if gain == -math.inf or n_idle > _PATIENCE or len(steps.terms) >= min(most_terms, steps.n_rows - 2):
                 break
             steps.add(term)
             n_idle, total = 0 if gain > 0 else n_idle + 1, total + gain
@@ -118,10 +137,9 @@ class _Search:
         """Of the terms that pay, the one that pays best for its length."""
         used = self._columns(self.steps.terms)
         new, again = self._pick_costs(len(used))
-        costs = [
-            feature.cost + sum(again if at in used else new for at in feature.columns) for feature in self.features
-        ]
-        gains = np.nan_to_num(self.steps.number_gains() - costs - COSTS.term, nan=-np.inf, neginf=-np.inf)
+        picks = (sum(again if at in used else new for at in each.columns) + each.cost for each in self.features)
+        costs = np.fromiter(picks, float) + COSTS.term + COSTS.constant
+        gains = np.nan_to_num(self.steps.number_gains() - costs, nan=-np.inf, neginf=-np.inf)
         best = np.argsort(-gains, kind="stable")[:_N_CHECKED]
         best = best[gains[best] > -np.inf]
         choices = list(zip((gains[best] - self.steps.flattery(best)).tolist(), map(Term, best.tolist()), strict=True))
@@ -145,7 +163,7 @@ class _Search:
     def _own_cost(self, term: Term) -> float:
         if term.shrinkage:
             return COSTS.term + COSTS.level * len(self.inputs.schema[self.categories[term.place]].categories)
-        return COSTS.term + self.features[term.place].cost
+        return COSTS.term + COSTS.constant + self.features[term.place].cost
 
     def _costs(self) -> list[float]:
         """What each present term adds to the form that the others make."""
@@ -202,10 +220,7 @@ class _Search:
         factors = [each.place for each in self.steps.terms if not each.shrinkage][:_MOST_FACTORS]
         if term.shrinkage or term.place not in factors or "mul" not in self.functions:
             return
-        new, known = (
-            self.features[term.place],
-            {feature.tree for feature in self.features if feature.tree.name == "mul"},
-        )
+        new, known = self.features[term.place], {each.tree for each in self.features if each.tree.name == "mul"}
         pairs = []
         for at in factors:
             old = self.features[at]

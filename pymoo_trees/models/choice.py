@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -16,6 +16,11 @@ Rule = str | Callable[[Any], Any]
 OVERFLOW = 1e30  # the objectives of a candidate that overflowed
 # Errors below this share of the front's largest are rounding noise, so they tie and the smallest formula wins.
 EXACT_FIT = 1e-16
+_TOO_CLOSE = 2.0  # nats, which is odds of about 7 to 1
+_NOISES = {
+    "relative": "relative: in proportion to the value",
+    "mixed": "between absolute and relative: constant for small values, and in proportion to large ones",
+}
 
 
 class Candidates(Protocol):
@@ -52,6 +57,29 @@ def errors(front: Candidates) -> np.ndarray:
     """The models' errors or, where they have none, as in a simulation, their first objective."""
     values = np.array([model.objectives.get("error", model.error) for model in front], float)
     return front.F[:, 0] if np.isnan(values).any() else values
+
+
+def description_length(front: Candidates) -> np.ndarray:
+    """Models that have none, such as those of a simulation or of an earlier release, are chosen as by "penalized"."""
+    lengths = np.array([model.description_length for model in front], float)
+    return penalized(front) if np.isnan(lengths).all() else lengths
+
+
+def remarks(models: Sequence[Formula], chosen: Formula) -> list[str]:
+    """Sentences on what the rows leave open, and on the noise that was found in them."""
+    sentences, lengths = [], np.array([model.description_length for model in models], float)
+    if np.isnan(lengths).all():
+        return []
+    shortest = models[int(np.nanargmin(lengths))]
+    rivals = [at for at, length in enumerate(lengths) if length < np.nanmin(lengths) + _TOO_CLOSE]
+    if not shortest.features:
+        sentences.append("These rows support nothing but a constant: no formula found in them does better than chance.")
+    elif len(rivals) > 1:
+        listed = f"{', '.join(map(str, rivals[:-1]))} and {rivals[-1]}"
+        sentences.append(f"These rows cannot tell models {listed} apart. More rows, or a wider range, would.")
+    if chosen._uncertainty is not None and chosen.error and chosen._uncertainty.loss in _NOISES:
+        sentences.append(f"The noise is taken to be {_NOISES[chosen._uncertainty.loss]}.")
+    return sentences
 
 
 def penalized(front: Candidates) -> np.ndarray:
@@ -104,6 +132,7 @@ def validation(front: Candidates) -> np.ndarray:
 
 
 RULES: dict[str, Callable[[Candidates], np.ndarray]] = {
+    "description_length": description_length,
     "penalized": penalized,
     "error": errors,
     "knee": knee,

@@ -13,36 +13,51 @@ from pymoo_trees.models.form import Form
 from pymoo_trees.models.sample import Sample
 from pymoo_trees.statistics import coding
 from pymoo_trees.statistics.coding import COSTS
+from pymoo_trees.statistics.fitting import Observations
 
+_UNDEFINED = 100.0  # ranges of the target; no probe counts as further out
 _POWERS = {1.0: None, 2.0: "square", 0.5: "root"}
 _FUNCTIONS = {"log": "log", "exp": "exp", "tanh": "tanh", "sin": "wave", "cos": "wave"}
 _KINKS = dict.fromkeys(("max", "min", "abs"), "kink")
 
 
 class Description(NamedTuple):
+    """`excursion` is the charge for leaving the targets' range between the rows, as few true formulas do."""
+
     form: float
     constants: float
     residuals: float
     loss: float
+    excursion: float = 0.0
 
     @property
     def length(self) -> float:
-        return self.form + self.constants + self.residuals
+        return self.form + self.constants + self.excursion + self.residuals
 
 
 def description_length(form: Form, sample: Sample) -> float:
     return describe(form, sample).length
 
 
-def describe(form: Form, sample: Sample, n_rows: int | None = None) -> Description:
-    """`n_rows` is the length of the whole table, if the sample stands for a larger one."""
-    evaluator, observations = Evaluator(form, sample.matrix), sample.observations
-    loss = observations.loss(evaluator.values(form.parameters.values))
-    if not loss < math.inf:
-        return Description(form_length(form), 0.0, math.inf, loss)
-    loss, scale = max(loss, coding.least_loss(observations)), (n_rows or len(sample)) / len(sample)
-    constants = _constants_length(form, evaluator, sample, coding.dispersion(observations, loss), scale)
-    return Description(form_length(form), constants, scale * coding.residuals(observations, loss), loss)
+def describe(form: Form, sample: Sample, whole: tuple[Observations, np.ndarray] | None = None) -> Description:
+    """If the sample stands for a larger table, `whole` has all its observations, and the predictions for them."""
+    evaluator = Evaluator(form, sample.matrix)
+    observations, predictions = whole or (sample.observations, evaluator.values(form.parameters.values))
+    with np.errstate(all="ignore"):
+        residuals, loss, dispersion = coding.residuals(observations, predictions)
+        if not residuals < math.inf:
+            return Description(form_length(form), 0.0, math.inf, loss)
+        constants = _constants_length(form, evaluator, sample, dispersion, len(observations.y) / len(sample))
+        return Description(form_length(form), constants, residuals, loss, _excursion(form, sample))
+
+
+def _excursion(form: Form, sample: Sample) -> float:
+    probes = Evaluator(form, sample.probes).values(form.parameters.values).reshape(len(form.expression.roots), -1)
+    y = sample.observations.y.reshape(len(sample), -1)
+    low, high = y.min(axis=0)[:, None], y.max(axis=0)[:, None]
+    beyond = np.maximum(probes - high, low - probes) / np.maximum(high - low, 1e-6 * abs(high) + 1e-300)
+    worst = float(np.nan_to_num(beyond, nan=_UNDEFINED).max())
+    return COSTS.excursion * math.log(min(max(worst, 1.0), _UNDEFINED))
 
 
 def form_length(form: Form) -> float:
@@ -58,25 +73,31 @@ def parts_of(form: Form) -> tuple[dict[str, float], Counter[int]]:
     A part that is shared counts once, and then as a factor wherever it is used again. The entry "pick" is the cost
     of picking single levels of categories.
     """
-    expression, inputs, nodes = form.expression, form.inputs, form.expression.nodes
+    expression, inputs, nodes, outermost = form.expression, form.inputs, form.expression.nodes, _scaled_results(form)
     parts: dict[str, float] = defaultdict(float)
     columns: Counter[int] = Counter()
     seen: set[int] = set()
     pending = [(term, 0, False) for root in expression.roots for term in expression.terms(root)]
     parts["term"] = len(pending)
+    parts["constant"] = sum(constant.column is None for constant in form.parameters.constants)
+
+    def is_named(at: int) -> bool:
+        return nodes[at][0] == "number" or (nodes[at][0] == "input" and nodes[at][2] >= len(inputs))
 
     def is_number(at: int) -> bool:
         kind, _, index = nodes[at]
-        is_named = kind == "input" and index >= len(inputs)
-        return kind == "number" or (is_named and form.parameters.constants[int(index) - len(inputs)].column is None)
+        return kind == "number" or (is_named(at) and form.parameters.constants[int(index) - len(inputs)].column is None)
 
+    for term, _, _ in pending:
+        factors = nodes[term][1] if nodes[term][0] == "mul" else [term]
+        parts["unscaled"] += not any(nodes[at] != ("number", (), -1) and is_named(at) for at in factors)
     while pending:
         at, depth, is_inner = pending.pop()
         kind, children, value = nodes[at]
         if kind == "fill":
             kind, children, value = nodes[children[0]]
         if kind == "number":
-            parts["number"] += value != -1
+            parts["one" if abs(value) == 1 else "number"] += value != -1
         elif kind == "input" and value < len(inputs):
             columns[column := inputs.column_of[int(value)]] += 1
             parts["pick"] += math.log(max(len(inputs.schema[column].categories) - 1, 1))
@@ -99,7 +120,7 @@ def parts_of(form: Form) -> tuple[dict[str, float], Counter[int]]:
             if part := _POWERS.get(abs(exponent), "power"):
                 parts[part] += 1
             pending.append((children[0], depth, True))
-        elif kind == "exp" and at in _scaled_results(form):  # a sum in the logarithm is as plain as a sum
+        elif kind == "exp" and at in outermost:  # a sum in the logarithm is as plain as a sum
             parts["exp"] += 1
             parts["term"] += len(terms := expression.terms(children[0])) - 1
             pending += [(term, depth, len(terms) == 1) for term in terms]
@@ -132,7 +153,7 @@ def _constants_length(form: Form, evaluator: Evaluator, sample: Sample, dispersi
         if constant.column is not None:
             codes = np.resize(sample.matrix[:, constant.column], len(slope)).astype(int) + 1
             precisions = np.bincount(codes, weights * slope**2, len(own) + 1)[1:]
-            if prior := constant.shrinkage * scale / dispersion:
+            if prior := constant.shrinkage / dispersion:
                 nats += coding.digits(precisions / prior) + 0.5 * prior * float(own @ own)
             else:
                 nats += coding.digits(precisions * ((own - own.mean()) ** 2 + own.var())) + 0.5 * len(own)

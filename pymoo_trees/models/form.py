@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import zlib
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
@@ -36,15 +37,35 @@ class Form:
         return cls(expression, inputs, Parameters.of((constant, 1.0) for constant in constants))
 
     @classmethod
-    def of_numbers(
-        cls, expression: Expression, inputs: Inputs, named: Parameters | None = None, are_guesses: bool = False
-    ) -> Form:
+    def of_numbers(cls, expression: Expression, inputs: Inputs, named: Parameters | None = None) -> Form:
         """The form in which an expression's fitted numbers are constants: c1, c2 and so on, as they are printed.
 
-        Those are the numbers that are not whole or half, and the results' coefficients and intercepts. If they
-        `are_guesses`, they are all but signs and round exponents. The expression may hold `named` constants already.
+        Those are the numbers that are not whole or half, and the results' coefficients and intercepts. The expression
+        may hold `named` constants already.
         """
-        return _Naming(expression, inputs, named or Parameters.of([]), are_guesses).form()
+        return _Naming(expression, inputs, named or Parameters.of([])).form()
+
+    @classmethod
+    def of_guesses(cls, tree: Tree, inputs: Inputs, primitives: Sequence[Function] = ()) -> Form:
+        """A formula as a person wrote it, whose numbers are first guesses. Signs and round exponents stay fixed."""
+        guesses: list[float] = []
+
+        def guess(value: float) -> Tree:
+            guesses.append(value)
+            return Tree("input", index=len(inputs) + len(guesses) - 1)
+
+        def freed(node: Tree, is_exponent: bool = False) -> Tree:
+            if node.name == "constant":
+                return node if is_exponent and is_simple(node.offset, True) else guess(node.offset)
+            factor = None if abs(node.weight) == 1 else guess(node.weight)
+            children = [freed(child, node.name == "pow" and at == 1) for at, child in enumerate(node.children)]
+            new = replace(node, children=tuple(children), weight=1.0 if factor else node.weight, offset=0.0)
+            new = Tree("mul", (factor, new)) if factor else new
+            return Tree("add", (new, guess(node.offset))) if node.offset else new
+
+        expression = literal(freed(tree), inputs, primitives)
+        constants = map(Constant, _free_names(inputs.columns))
+        return cls(expression, inputs, Parameters.of(zip(constants, guesses, strict=False)))
 
     @classmethod
     def folded(
@@ -57,6 +78,21 @@ class Form:
 
     def at(self, values: np.ndarray) -> Form:
         return replace(self, parameters=self.parameters.at(values))
+
+    def scaled(self, factor: float) -> Form:
+        """The form times a number, which joins its constants."""
+        writer = LiteralWriter()
+        roots = (writer.operation("mul", [writer.number(factor), at]) for at in writer.copy(self.expression, _keep))
+        return replace(self, expression=Expression(writer, roots)).simplified()
+
+    @cached_property
+    def outline(self) -> str:
+        """Text that is the same for forms that differ only in the values of their constants."""
+        expression, places = self.expression, dict[int, int]()
+        for at in expression.order:
+            kind, children, value = expression.nodes[at]
+            places[at] = zlib.crc32(repr((kind, [places[child] for child in children], float(value))).encode())
+        return repr(([places[root] for root in expression.roots], [each.column for each in self.parameters.constants]))
 
     @cached_property
     def bound(self) -> Expression:
@@ -94,7 +130,7 @@ class Form:
         """The same formula as a sum of trees, one for each term, in numbers."""
         writer = LiteralWriter()
         terms: dict[int, list[int]] = {}
-        roots = writer.copy(self.expression, lambda at: None)
+        roots = writer.copy(self.expression, _keep)
         for result, root in enumerate(roots):
             for term in Expression(writer, roots).terms(root):
                 terms.setdefault(term, []).append(result)
@@ -139,8 +175,8 @@ def named_constant(name: str, column: str | None, inputs: Inputs) -> Constant:
 class _Naming:
     """Gives an expression's fitted numbers their names."""
 
-    def __init__(self, expression: Expression, inputs: Inputs, named: Parameters, are_guesses: bool) -> None:
-        self.expression, self.inputs, self.named, self.are_guesses = expression, inputs, named.items(), are_guesses
+    def __init__(self, expression: Expression, inputs: Inputs, named: Parameters) -> None:
+        self.expression, self.inputs, self.named = expression, inputs, named.items()
         self.writer = LiteralWriter()
         self.found: dict[object, tuple[int, Constant, np.ndarray]] = {}
         tops = {term for root in expression.roots for term in expression.terms(root)}
@@ -154,15 +190,15 @@ class _Naming:
             if kind == "input" and value >= len(self.inputs):
                 made[parent, child] = self._leaf(("named", value), *self.named[int(value) - len(self.inputs)])
             elif kind == "number" and self._is_fitted(parent, child):
-                # Folding copies a shared tree's numbers. Round ones and guesses agree only by chance.
-                key = (parent, child) if self.are_guesses or value % 0.5 == 0 else child
+                # Folding copies a shared tree's numbers. Round ones agree only by chance.
+                key = (parent, child) if value % 0.5 == 0 else child
                 made[parent, child] = self._leaf(key, Constant(""), np.array([value]))
         for at in self.expression.order:
             kind, children, value = nodes[at]
             made[at] = self.writer.node(kind, tuple(made.get((at, child), made[child]) for child in children), value)
         expression = Expression(self.writer, (made.get((-1, root), made[root]) for root in self.expression.roots))
         taken = {*self.inputs.columns, *(constant.name for _, constant, _ in self.found.values() if _is_own(constant))}
-        names = (name for number in count(1) if (name := f"c{number}") not in taken)
+        names = _free_names(taken)
         pairs = [(c if _is_own(c) else replace(c, name=next(names)), values) for _, c, values in self.found.values()]
         return Form(expression, self.inputs, Parameters.of(pairs))
 
@@ -176,7 +212,7 @@ class _Naming:
         if kind == "fill" or (kind == "mul" and value == -1) or not np.isfinite(value):
             return False
         is_exponent = kind == "pow" and children[1] == child
-        return not is_simple(value, is_exponent) or (not is_exponent and (self.are_guesses or parent in self.tops))
+        return not is_simple(value, is_exponent) or (not is_exponent and parent in self.tops)
 
     def _edges_as_printed(self) -> Iterator[tuple[int, int]]:
         nodes, seen = self.expression.nodes, set()
@@ -198,6 +234,14 @@ def is_simple(number: float, is_exponent: bool = False) -> bool:
     """Whether a number is one that a person would write, and not one that was fitted."""
     steps = 12 if is_exponent else 2
     return abs(number) <= 1000 and round(steps * number) / steps == number
+
+
+def _keep(at: int) -> None:
+    return None
+
+
+def _free_names(taken: Collection[str]) -> Iterator[str]:
+    return (name for number in count(1) if (name := f"c{number}") not in taken)
 
 
 def _is_own(constant: Constant) -> bool:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pymoo_trees.errors import InputError
-from pymoo_trees.models.choice import OVERFLOW, Rule, choose
+from pymoo_trees.models.choice import OVERFLOW, Rule, choose, remarks
 from pymoo_trees.models.exports import latex
 from pymoo_trees.models.exports.text import MAX_WRITTEN_SIZE
 from pymoo_trees.models.model import Model
@@ -19,10 +19,11 @@ if TYPE_CHECKING:
     import pandas as pd
 
 REFERENCE_MARGIN = 0.1
+_LENGTH = "description_length"
 
 
 class Front(Sequence[Model]):
-    """Mutually non-dominated models, smallest first.
+    """Mutually non-dominated models, smallest first. A regression's also keeps its best line and start formulas.
 
     `F` has a row for each model and a column for each of `objective_names`. `ref_point` is the MONT paper's reference
     point: in each objective, 0.1 above the worst of the models given, the dominated ones included.
@@ -38,7 +39,10 @@ class Front(Sequence[Model]):
         if not len(usable):
             raise InputError("No model has finite objectives.")
         best = usable[NonDominatedSorting().do(F[usable], only_non_dominated_front=True)]
-        by_size = sorted(best, key=lambda at: (_size(models[at]), *F[at], models[at].size, at))
+        best = np.union1d(best, [at for at in usable if models[at]._is_pinned]).astype(int)
+        by_size = sorted(
+            best, key=lambda at: (_size(models[at]), *F[at], not models[at]._is_pinned, models[at].size, at)
+        )
         first_of_equals: dict[tuple[float, ...], int] = {}
         for at in by_size:
             first_of_equals.setdefault(tuple(F[at]), at)
@@ -55,9 +59,16 @@ class Front(Sequence[Model]):
             raise InputError("from_result needs the result of pymoo's minimize on a TreeProblem.")
         return cls(result.problem.final_models(result))
 
-    def best(self, rule: Rule = "penalized") -> Model:
-        """The choice of "penalized", "error", "knee", "hypervolume", "box", "validation" or a function of the front."""
+    def best(self, rule: Rule = "description_length") -> Model:
+        """The choice of a rule, by its name or as a function of the front.
+
+        The names are "description_length", "penalized", "error", "knee", "hypervolume", "box" and "validation".
+        """
         return choose(self, rule)
+
+    def _remarks(self, chosen: Model) -> list[str]:
+        """What a reader should know before believing the chosen model."""
+        return remarks(list(self), chosen)
 
     def hypervolume(self, ref_point: Any = None) -> float:
         """The volume that the front dominates, up to a reference point. Fronts compare only at one point."""
@@ -78,9 +89,9 @@ class Front(Sequence[Model]):
         frame = pd.DataFrame(self.F, columns=list(self.objective_names))
         counts = (name for name in ("size", "formula_size", "features", "depth") if name in frame)
         frame = frame.astype({name: int for name in counts if (frame[name] % 1 == 0).all()})
-        for name in "error", "train_error", "validation_error", "size", "formula_size":
+        for name in "expected_error", "error", "train_error", "validation_error", "size", "formula_size", _LENGTH:
             if name not in frame and (values := pd.Series([getattr(model, name) for model in self])).notna().any():
-                frame[name] = values
+                frame.insert(0 if name == "expected_error" else frame.shape[1], name, values)
         return frame.assign(formula=[str(model) for model in self])
 
     def to_latex(self, digits: int | None = 4) -> str:
@@ -108,8 +119,10 @@ class Front(Sequence[Model]):
         return len(self._models)
 
     def __repr__(self) -> str:
-        rows = [["", *self.objective_names]]
-        rows += [[str(at), *(f"{value:.4g}" for value in values)] for at, values in enumerate(self.F)]
+        names, F = list(self.objective_names), self.F
+        if not np.isnan(expected := [model.expected_error for model in self]).all():
+            names, F = ["expected_error", *names], np.column_stack([expected, F])
+        rows = [["", *names], *([str(at), *(f"{value:.4g}" for value in values)] for at, values in enumerate(F))]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         formulas = ["formula", *(str(model).replace("\n", "; ") for model in self)]
         return "\n".join(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,8 @@ from pymoo_trees.models.form import Form
 from pymoo_trees.models.inputs import Inputs
 from pymoo_trees.statistics import fitting
 from pymoo_trees.statistics.fitting import Observations
+
+_N_PROBES = 512
 
 
 class Fit(NamedTuple):
@@ -30,6 +33,15 @@ class Sample:
 
     def __len__(self) -> int:
         return len(self.matrix)
+
+    @cached_property
+    def probes(self) -> np.ndarray:
+        """Points within the rows' ranges: each is a row in which some columns have moved part of the way to another."""
+        random, count = np.random.default_rng(0), _N_PROBES
+        start, goal = (self.matrix[random.integers(len(self), size=count)] for _ in range(2))
+        shares = random.random(start.shape) * (random.random(start.shape) < 0.5)
+        shares[:, [bool(column.categories) for column in self.inputs.schema]] = 0.0
+        return np.asfortranarray(start + shares * (goal - start))
 
     def take(self, rows: np.ndarray) -> Sample:
         return Sample(self.inputs, np.asfortranarray(self.matrix[rows]), self.observations.take(rows))

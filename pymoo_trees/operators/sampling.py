@@ -6,9 +6,14 @@ import numpy as np
 from pymoo.core.sampling import Sampling
 from pymoo.util import default_random_state
 
+from pymoo_trees.discovery.search import EFFORTS
+from pymoo_trees.errors import unknown
 from pymoo_trees.kernels.genomes.growth import sample_modular, sample_neural
 from pymoo_trees.operators.base import Generator, engine_of
 from pymoo_trees.operators.population import column, population_of
+from pymoo_trees.problems.finishing.solvers import solvers_of
+from pymoo_trees.problems.regression import RegressionProblem
+from pymoo_trees.trees.genome import Genome
 from pymoo_trees.trees.modular import ModularTrees
 
 NO_GUIDE = np.empty((0, 0))  # every terminal is as likely as any other
@@ -21,11 +26,33 @@ class TreeSampling(Sampling):
         engine = engine_of(problem, self)
         if problem._batch and "algorithm" in kwargs:  # a new run must not start on the rows where the last one ended
             problem._use_batch(0)
-        starts = problem._start_genomes[:n_samples]
+        starts = self._given(problem, n_samples)[:n_samples]
         if isinstance(problem.space, ModularTrees):
             return column(starts + engine.vary(sample_modular, [], n_samples - len(starts), random_state, NO_GUIDE))
         return column(engine.vary(sample_neural, [], n_samples, random_state))
 
+    def _given(self, problem: Any, n_samples: int) -> list[Genome]:
+        return problem._start_genomes
+
     @default_random_state
     def do(self, problem: Any, n_samples: int, *args: Any, random_state: Generator, **kwargs: Any) -> Any:
         return population_of(self._do(problem, n_samples, random_state=random_state, **kwargs)[:, 0])
+
+
+class LawSampling(TreeSampling):
+    """`TreeSampling`, with up to a third of the population solved for: laws, and sparse additive models.
+
+    They are candidates for the front as well, exactly as they were solved. `effort` is "quick" or "thorough", which
+    also decides what kind of noise the rows have. On anything but a regression with fitted constants, it only samples.
+    """
+
+    def __init__(self, effort: str = "quick") -> None:
+        super().__init__()
+        if not isinstance(effort, str) or effort not in EFFORTS:
+            raise unknown("effort", effort, EFFORTS)
+        self.effort = effort
+
+    def _given(self, problem: Any, n_samples: int) -> list[Genome]:
+        seeds = solvers_of(problem._scorer).seeds(self.effort) if isinstance(problem, RegressionProblem) else []
+        places = np.linspace(0, len(seeds), min(len(seeds), n_samples // 3), endpoint=False).astype(int)
+        return [*problem._start_genomes, *(seeds[at] for at in places)]

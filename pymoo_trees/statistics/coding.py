@@ -19,8 +19,11 @@ class FormCosts:
     term: float = 0.5  # of the result's sum
     inner_term: float = 1.0  # of any other sum, after the first
     factor: float = 1.0  # of a product, after the first
-    inner_constant: float = 1.0  # a fitted one inside a function, besides its digits
-    number: float = 1.5  # a fixed one, such as the 1 in 1 - x
+    inner_constant: float = 1.0  # more, if it lies inside a function
+    constant: float = 0.5  # a fitted one, besides its digits
+    one: float = 1.5  # as in 1 - x
+    number: float = 4.0  # any other that is fixed
+    unscaled: float = 3.0  # a term of the result with no coefficient, as if its unit were the target's
     level: float = 0.3  # for each value of a constant that varies by level
     reciprocal: float = 0.5
     square: float = 1.0
@@ -33,6 +36,7 @@ class FormCosts:
     tanh: float = 3.0
     wave: float = 4.0
     nesting: float = 2.0  # for each function that lies within another
+    excursion: float = 3.0  # for each factor of e by which predictions between the rows overshoot the targets
 
 
 COSTS = FormCosts()
@@ -59,24 +63,26 @@ def least_loss(observations: Observations) -> float:
     return EXACT ** (likelihood.degree / 2) * spread if 0 < spread < math.inf else 1e-30 * float(np.mean(y**2)) + 1e-300
 
 
-def dispersion(observations: Observations, loss: float) -> float:
-    """The variance of the noise in a row of mean weight, by which a rise in the total loss is judged."""
-    if observations.is_known:
-        return 1 / float(np.mean(observations.weights))  # type: ignore[arg-type]
-    if observations.likelihood.has_known_scale:
-        return max(loss, 1.0)  # counts often scatter more than Poisson's law says, and then so would chance gains
-    return loss ** (2 / observations.likelihood.degree)
-
-
-def residuals(observations: Observations, loss: float) -> float:
-    """The negative log-likelihood of all rows, from their mean loss."""
+def residuals(observations: Observations, predictions: np.ndarray) -> tuple[float, float, float]:
+    """The negative log-likelihood of all rows; their mean loss; and the noise's variance in a row of mean weight."""
     stacked, likelihood = observations.stacked, observations.likelihood
+    if not 0 <= (loss := observations.loss(predictions)) < math.inf:  # a user's loss may be negative
+        return math.inf, loss, math.inf
+    loss = max(loss, floor := least_loss(observations))
+    variance = loss ** (2 / likelihood.degree)
     if observations.is_known:
-        variance = dispersion(observations, loss)
+        variance = 1 / float(np.mean(stacked.weights))  # type: ignore[arg-type]
         each = 0.5 * (loss / variance + math.log(2 * math.pi * variance))
-    elif likelihood.has_known_scale and loss > 1:
-        each = likelihood.nats(stacked.y, 1.0) + 0.5 * math.log(loss)
+    elif likelihood.has_known_scale:
+        variance = max(loss, 1.0)  # counts often scatter more than Poisson's law says, and then so do chance gains
+        each = likelihood.nats(stacked.y, min(loss, 1.0)) + 0.5 * math.log(variance)
+    elif likelihood.is_robust and getattr(likelihood, "level", 0.5) == 0.5:
+        # Student's t with two degrees of freedom, or outliers would make every term seem small beside the loss.
+        squares = (stacked.y - predictions) ** 2
+        variance = max(1.5 * float(np.median(squares)), floor ** (2 / likelihood.degree))
+        tails = 1.5 * float(np.average(np.log1p(squares / (2 * variance)), weights=stacked.weights))
+        each = 0.5 * math.log(8 * variance) + tails
     else:
         each = likelihood.nats(stacked.y, loss)
     unevenness = -0.5 * float(np.log(stacked.unit_weights).mean())
-    return len(stacked.y) * (each + unevenness)
+    return len(stacked.y) * (each + unevenness), loss, variance

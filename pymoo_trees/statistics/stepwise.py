@@ -20,8 +20,25 @@ class Term(NamedTuple):
     shrinkage: float = 0.0
 
 
+def best_shrinkage(
+    sizes: np.ndarray, pulls: np.ndarray, rss: float, n_rows: int, floor: float, unit: float = 1.0
+) -> tuple[float, float]:
+    """The most nats that independent effects can save, and the shrinkage that does it. One row's size is `unit`.
+
+    `sizes` are the sums of squares of the effects' columns, and `pulls` their products with the residuals.
+    """
+    unexplained = 1 - float(pulls**2 @ (1 / (sizes + 1e-9 * unit))) / rss
+    # Where the levels explain nearly all, next to no shrinkage is right.
+    shrinkages = unit * np.append(_SHRINKAGES, min(max(unexplained, 1e-7), 1.0))
+    left = np.maximum(rss - pulls**2 @ (1 / (sizes[:, None] + shrinkages)), floor)
+    saved = 0.5 * n_rows * np.log(rss / left) - 0.5 * np.log1p(sizes[:, None] / shrinkages).sum(axis=0)
+    return float(saved.max()), float(shrinkages[saved.argmax()])
+
+
 class Stepwise:
     """Terms are added one at a time. `codes` has an array for each category."""
+
+    _along: np.ndarray
 
     def __init__(self, y: np.ndarray, weights: np.ndarray, codes: list[np.ndarray], has_intercept: bool) -> None:
         self.n_rows, self.has_intercept, self._roots = len(y), has_intercept, np.sqrt(weights)
@@ -55,13 +72,13 @@ class Stepwise:
         self._centres, self._spreads = np.r_[self._centres, centres], np.r_[self._spreads, spreads]
         self._along = np.hstack([self._along, self._basis @ values.T])
 
-    def number_gains(self) -> np.ndarray:
+    def number_gains(self, with_digits: bool = True) -> np.ndarray:
         """The nats that each number would save, less its digits."""
         novelty = np.isfinite(self._spreads) - np.einsum("ij,ij->j", self._along, self._along)
         novelty[novelty < _LEAST_NOVELTY] = np.inf
         pulls = self._numbers[: len(novelty)] @ self._residuals
         left = np.maximum(self.rss - pulls**2 / novelty, self._floor)
-        saved = self._saved(left) - 0.5 * np.log1p((pulls / novelty) ** 2 * self.n_rows / left)
+        saved = self._saved(left) - with_digits * 0.5 * np.log1p((pulls / novelty) ** 2 * self.n_rows / left)
         return np.where(np.isfinite(novelty), saved, -np.inf)
 
     def flattery(self, places: np.ndarray) -> np.ndarray:
@@ -111,7 +128,7 @@ class Stepwise:
 
     def coefficients(self) -> tuple[float, list[np.ndarray]]:
         """The intercept, and each term's coefficient or effects, in the units that were offered."""
-        beta = linalg.solve_triangular(self._factor.T, self._basis @ self._y, check_finite=False)
+        beta = np.linalg.solve(self._factor.T, self._basis @ self._y)
         intercept, values = self._level + (beta[0] if self.has_intercept else 0.0), []
         for term, span in zip(self.terms, self._places(), strict=True):
             if term.shrinkage:
@@ -151,13 +168,8 @@ class Stepwise:
         else:
             sizes, axes = np.linalg.eigh(np.diag(counts) - along.T @ along)
             pulls = pulls @ axes
-        sizes = sizes.clip(0)[:, None]
-        unexplained = 1 - float(pulls**2 @ (1 / (sizes[:, 0] + 1e-9))) / rss
-        # Where the levels explain nearly all, next to no shrinkage is right.
-        shrinkages = np.append(_SHRINKAGES, min(max(unexplained, 1e-7), 1.0))
-        left = np.maximum(rss - pulls**2 @ (1 / (sizes + shrinkages)), self._floor)
-        saved = self._saved(left) - 0.5 * np.log1p(sizes / shrinkages).sum(axis=0)
-        return float(saved.max()), Term(at, float(shrinkages[saved.argmax()]))
+        saved, shrinkage = best_shrinkage(sizes.clip(0), pulls, rss, self.n_rows, self._floor)
+        return saved, Term(at, shrinkage)
 
     def _saved(self, left: np.ndarray) -> np.ndarray:
         return 0.5 * self.n_rows * np.log(self.rss / left)
@@ -167,10 +179,8 @@ class Stepwise:
 
     def _places(self) -> list[slice]:
         """Where each term's coefficients are."""
-        is_block = (term.shrinkage and term.place not in self._frozen for term in self.terms)
-        widths = [
-            self._indicators[t.place].shape[0] if block else 1 for t, block in zip(self.terms, is_block, strict=True)
-        ]
+        widths = [self._indicators[term.place].shape[0] if term.shrinkage else 1 for term in self.terms]
+        widths = [width if width <= _MOST_COUPLED else 1 for width in widths]
         ends = np.cumsum([int(self.has_intercept), *widths]).tolist()
         return list(map(slice, ends, ends[1:]))
 

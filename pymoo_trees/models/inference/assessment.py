@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from pymoo_trees.models.derivatives import Evaluator
 from pymoo_trees.models.formula import Formula
 from pymoo_trees.models.sample import Sample
+from pymoo_trees.statistics.covariance import decomposed
+from pymoo_trees.statistics.likelihood import Squared
 from pymoo_trees.statistics.uncertainty import estimate
 
 
@@ -26,3 +30,26 @@ def assess(
         n_rows=n_rows,
         converged=converged,
     )
+
+
+def measure_errors(model: Formula, sample: Sample, is_large: bool = False) -> None:
+    """Set `error` and `train_error` as a search does. Leaving a row out is exact where the constants enter linearly.
+
+    If the table `is_large`, every row is taken to have the mean leverage.
+    """
+    form, observations = model._named_form, sample.observations.stacked
+    evaluator, values = Evaluator(form, sample.matrix), form.parameters.values
+    y, predictions = sample.observations.y.T, evaluator.values(values)
+    with np.errstate(all="ignore"):
+        squares = ((predictions.reshape(y.shape) - y) ** 2).reshape(-1, len(sample)).mean(axis=0)
+        model.train_error = float(np.average(squares, weights=sample.observations.weights))
+        model.n_rows, model.error = len(sample), sample.observations.loss(predictions)
+        if isinstance(observations.likelihood, Squared) and model.error < np.inf:
+            left = np.full(y.size, 1 - len(values) / y.size)
+            if len(values) and not is_large:
+                jacobian = evaluator.jacobian(values, np.sqrt(observations.unit_weights))
+                left = 1 - decomposed(jacobian, form.parameters.each("shrinkage")).leverages
+            # A row that has a constant to itself tells nothing of others, so it counts as not predicted at all.
+            means = np.repeat(y.reshape(-1, len(sample)).mean(axis=1), len(sample))
+            misses = np.where(left > 1e-7, (predictions - observations.y) / left, means - observations.y)
+            model.error = sample.observations.loss(observations.y + misses)

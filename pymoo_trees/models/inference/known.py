@@ -11,21 +11,20 @@ import numpy as np
 
 from pymoo_trees.errors import InputError
 from pymoo_trees.models.columns import Table, meaning_of
-from pymoo_trees.models.derivatives import Evaluator, columns_of
+from pymoo_trees.models.derivatives import columns_of
 from pymoo_trees.models.description import description_length
 from pymoo_trees.models.expression.dag import Expression
 from pymoo_trees.models.expression.literal import LiteralWriter
 from pymoo_trees.models.form import Form
 from pymoo_trees.models.formula import Formula
 from pymoo_trees.models.inference import reading, summary
-from pymoo_trees.models.inference.assessment import assess
+from pymoo_trees.models.inference.assessment import assess, measure_errors
 from pymoo_trees.models.inference.measurements import Measurements, checked_measurements
 from pymoo_trees.models.inference.solving import solve
 from pymoo_trees.models.inputs import Inputs
 from pymoo_trees.models.parameters import Constant, Parameters
 from pymoo_trees.models.sample import Sample
-from pymoo_trees.statistics.covariance import decomposed
-from pymoo_trees.statistics.likelihood import LossChoice, Squared
+from pymoo_trees.statistics.likelihood import LossChoice
 
 
 def fit_text(text: str, X: Any, y: Any, guess: Any, bounds: Any, **noise: Any) -> Formula:
@@ -80,7 +79,7 @@ def _fitted(form: Form, is_guessed: np.ndarray, table: Table, measured: Measurem
         raise InputError(f"{what} for any constants that were tried. Check the formula and the rows, or give a guess.")
     model = Formula._from_form(fit.form, targets)
     assess(model, sample, converged=fit.converged)
-    _measure(model, sample, fit.loss)
+    _measure(model, sample)
     for note in summary.alarms(model):
         warnings.warn(note, RuntimeWarning, stacklevel=4)
     return model
@@ -153,19 +152,8 @@ def _over_levels(constant: Constant, values: np.ndarray, inputs: Inputs) -> tupl
     return replace(constant, levels=levels, low=low, high=high), np.array(start)
 
 
-def _measure(model: Formula, sample: Sample, loss: float) -> None:
-    """The measures that a search gives its models. Leaving one row out is exact where the constants enter linearly."""
-    form, observations = model._named_form, sample.observations.stacked
-    evaluator, values = Evaluator(form, sample.matrix), form.parameters.values
-    y, predictions = sample.observations.y.T, evaluator.values(values)
-    squares = ((predictions.reshape(y.shape) - y) ** 2).reshape(-1, len(sample)).mean(axis=0)
-    model.train_error, model.error = float(np.average(squares, weights=sample.observations.weights)), loss
-    if isinstance(observations.likelihood, Squared):
-        jacobian = evaluator.jacobian(values, np.sqrt(observations.unit_weights))
-        left = 1 - decomposed(jacobian, form.parameters.each("shrinkage")).leverages
-        misses = np.where(
-            left > 1e-8, (predictions - observations.y) / left.clip(1e-8), math.sqrt(model.expected_error)
-        )
-        model.error = sample.observations.loss(observations.y + misses)
-    model.n_rows, model.description_length = len(sample), description_length(form, sample)
+def _measure(model: Formula, sample: Sample) -> None:
+    """The measures that a search gives its models."""
+    measure_errors(model, sample)
+    model.description_length = description_length(model._named_form, sample)
     model.objectives = {"error": model.error, "formula_size": float(model.formula_size)}

@@ -24,6 +24,8 @@ def from_document(document: Any) -> Model | Front:
     formulas, ref_point = json_files.contents_of(document)
     if ref_point is None:
         return Model._of(formulas[0])
+    for formula in formulas:
+        formula._is_pinned = True  # it was on the front that was saved
     front = Front(map(Model._of, formulas))
     front.ref_point = ref_point
     return front

@@ -1,5 +1,183 @@
-"""Finishing steps for regression."""
+"""Finishing steps for regression: more candidates, each made as short as the rows allow, and all of them measured."""
 
-from pymoo_trees.problems.finishing.pipeline import Step, add_finalists, add_start_formulas, round_exact_constants
+from __future__ import annotations
 
-REGRESSION_STEPS: list[Step] = [add_start_formulas, add_finalists, round_exact_constants]
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from pymoo_trees.discovery import laws, levels
+from pymoo_trees.discovery.pruning import Scored, pruned, refitted
+from pymoo_trees.models.description import Description
+from pymoo_trees.models.form import Form
+from pymoo_trees.models.inference.assessment import assess
+from pymoo_trees.models.inference.solving import solve
+from pymoo_trees.models.model import Model
+from pymoo_trees.problems.finishing.judge import Judge
+from pymoo_trees.problems.finishing.pipeline import (
+    Candidate,
+    Candidates,
+    Finishing,
+    Step,
+    add_finalists,
+    add_start_formulas,
+    round_exact_constants,
+)
+from pymoo_trees.problems.finishing.solvers import one_thread
+from pymoo_trees.trees.nodes import PRIMITIVE
+
+_MOST_REFINED = 4  # of the formulas with the shortest descriptions
+_REFINED_WITHIN = 25.0  # nats of the shortest
+_MOST_VARIED = 2  # formulas whose constants are tried by level
+_MOST_ON_ALL_ROWS = 4  # proposals that are fitted to the whole of a large table
+_CHANCE_SHARE = 0.1  # degrees of freedom that the search is taken to have spent, for each nat of the chosen form
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """`values` are the objectives and the constrained quantities."""
+
+    model: Model
+    description: Description
+    values: np.ndarray
+
+    @property
+    def length(self) -> float:
+        return self.description.length
+
+
+def measure_formulas(run: Finishing, candidates: Candidates) -> Candidates:
+    """The models for the front, each with its description length, its uncertainty and its expected error."""
+    found, judge = [candidate.model for candidate in candidates], Judge(run.scorer, _effort(run))
+    with one_thread():
+        searched = [_entry(run, judge, model) for model in found]
+        starts = [_entry(run, judge, model) for model in _fitted_starts(run, judge)]
+        references = [_entry(run, judge, judge.model(form)) for form in judge.solvers.references]
+        entries = starts + references + searched
+        if judge.solvers.can_refine and not run.is_late:
+            entries += [_entry(run, judge, judge.model(form)) for form in _further_forms(run, judge, searched)]
+        entries = _distinct([entry for entry in entries if _is_feasible(run, entry)])
+        if entries:
+            best = min(entries, key=lambda entry: entry.length)
+            entries = _on_front(entries, best, starts, references, run.goals.n_obj, judge.solvers.can_refine)
+            for entry in entries:
+                entry.model.description_length = entry.length if entry.length < math.inf else math.nan
+                assess(entry.model, judge.sample, search_dof=_search_dof(entry, best, judge), n_rows=len(judge.whole))
+    return [Candidate(entry.model.genome, entry.model) for entry in entries]
+
+
+REGRESSION_STEPS: list[Step] = [add_start_formulas, add_finalists, round_exact_constants, measure_formulas]
+
+
+def _effort(run: Finishing) -> str | None:
+    """That of the algorithm's `LawSampling`, if it has one. A search that was resumed has not run its sampling."""
+    algorithm = getattr(run.result, "algorithm", None) or run.result
+    return getattr(getattr(getattr(algorithm, "initialization", None), "sampling", None), "effort", None)
+
+
+def _entry(run: Finishing, judge: Judge, model: Model) -> Entry:
+    return Entry(model, judge.describe(model), np.array(run.goals.exact(model), float))
+
+
+def _is_feasible(run: Finishing, entry: Entry) -> bool:
+    return bool(np.isfinite(entry.values).all() and (entry.values[run.goals.n_obj :] <= run.goals.limits).all())
+
+
+def _fitted_starts(run: Finishing, judge: Judge) -> list[Model]:
+    """Each start formula with its constants fitted, and nothing else changed. One that is exact stays as typed."""
+    forms = [Form.of_guesses(one.genome.trees[0], one.inputs, one.primitives) for one in run.start_models if one.error]
+    return [judge.model(solve(form, judge.sample, np.ones(len(form.parameters.values), bool)).form) for form in forms]
+
+
+def _further_forms(run: Finishing, judge: Judge, searched: list[Entry]) -> list[Form]:
+    """The solvers' proposals, and shorter versions of the best formulas of all."""
+    sample, solvers = judge.sample, judge.solvers
+    proposed = [judge.scored(form) for form in judge.proposals]
+    # Written out as a form, a user's function would no longer be known by its name.
+    plain = (entry.model._named_form for entry in searched if not _uses_primitives(entry.model))
+    found = [judge.scored(form) for form in plain]
+    if judge.has_own_noise:
+        found = [refitted(each.form, sample) for each in sorted(found, key=_length)[: 2 * _MOST_REFINED]]
+    ranked = sorted(proposed + found, key=_length)
+    refined = [each for each in ranked[:_MOST_REFINED] if each.length < ranked[0].length + _REFINED_WITHIN]
+    if judge.effort == "thorough":
+        rewritten = (form for each in refined for form in laws.refine(each.form, sample, solvers.functions)[:1])
+        refined += map(judge.scored, list(rewritten))
+    refined = [pruned(each, sample) for each in refined if not run.is_late]
+    refined += [levels.by_level(each, sample) for each in _worth_varying(refined + ranked, judge) if not run.is_late]
+    own = {id(entry.model._named_form) for entry in searched}
+    new = proposed + [each for each in refined if id(each.form) not in own and solvers.allows(each.form)]
+    new = sorted({id(each.form): each for each in new}.values(), key=_length)
+    return [each.form for each in (new if sample is judge.whole else new[:_MOST_ON_ALL_ROWS])]
+
+
+def _worth_varying(candidates: list[Scored], judge: Judge) -> list[Scored]:
+    """Those foreseen to be the shortest once their constants vary by level, and the laws of a single level."""
+    sample, foreseen = judge.sample, []
+    for each in candidates if any(column.categories for column in sample.inputs.schema) else ():
+        is_small = len(each.form.parameters.values) <= levels.MOST_CONSTANTS
+        if (is_small or each is candidates[0]) and (offers := levels.offers(each.form, sample)):
+            foreseen.append((each.length - offers[0].gain, offers[0].column, each))
+    foreseen.sort(key=lambda entry: entry[0])
+    columns = [column for _, column, _ in foreseen[:1] if judge.effort]
+    hidden = [form for at in columns for form in levels.within_one_level(sample, judge.solvers.functions, at)]
+    return [each for _, _, each in foreseen[:_MOST_VARIED]] + list(map(judge.scored, hidden))
+
+
+def _length(scored: Scored) -> float:
+    return scored.length
+
+
+def _uses_primitives(model: Model) -> bool:
+    return any(record[0] == PRIMITIVE for tree in model._trees.values() for record in tree)
+
+
+def _distinct(entries: list[Entry]) -> list[Entry]:
+    """Each formula once, though it came by several ways and their constants differ in the last digits."""
+    kept: dict[str, list[Entry]] = {}
+    for entry in entries:
+        form = entry.model._named_form
+        same = kept.setdefault(form.outline, [])
+        values = (other.model._named_form.parameters.values for other in same)
+        if not any(np.allclose(form.parameters.values, other, 1e-3, 0) for other in values):
+            same.append(entry)
+    return [entry for same in kept.values() for entry in same]
+
+
+def _on_front(
+    entries: list[Entry], best: Entry, starts: list[Entry], references: list[Entry], n_obj: int, prefers_best: bool
+) -> list[Entry]:
+    """Those that no other beats on every objective, and those that the user must be able to compare with.
+
+    A formula that beats the `best` one only by having fitted more of the noise does not push it off the front.
+    """
+
+    def objectives(entry: Entry) -> np.ndarray:
+        return entry.values[:n_obj] if n_obj > 1 else np.array([entry.values[0], entry.model.size])
+
+    def beats(one: Entry, other: Entry) -> bool:
+        return bool((objectives(one) <= objectives(other)).all() and (objectives(one) < objectives(other)).any())
+
+    def displaces(one: Entry, other: Entry) -> bool:
+        is_closer = beats(one, other) and one.model.train_error <= other.model.train_error
+        is_smaller = one.model.formula_size < other.model.formula_size and one.length < other.length
+        return is_closer and (other not in starts or is_smaller)
+
+    if prefers_best:
+        entries = [one for one in entries if one in starts or one in references or not beats(one, best)]
+    for entry in entries:
+        is_wanted = entry in starts or entry in references
+        is_best = entry is best and prefers_best
+        entry.model._is_pinned = is_best or (is_wanted and not any(displaces(one, entry) for one in entries))
+    return [entry for entry in entries if entry.model._is_pinned or not any(beats(one, entry) for one in entries)]
+
+
+def _search_dof(entry: Entry, best: Entry, judge: Judge) -> float:
+    """What a formula gains over the shortest is put down to chance, as far as its longer form gave chance the room."""
+    own, least = entry.description, best.description
+    n_own, n_least = (len(each.model._named_form.parameters.values) for each in (entry, best))
+    with np.errstate(all="ignore"):
+        gained = (len(judge.whole) - n_least) * (1 - own.loss / np.float64(least.loss))
+    chance = min(np.nan_to_num(gained) - (n_own - n_least), 2 * (own.form - least.form))
+    return _CHANCE_SHARE * min(own.form, least.form) + max(float(chance), 0.0)

@@ -23,6 +23,7 @@ from pymoo_trees.statistics.likelihood import Custom
 from pymoo_trees.trees.genome import Genome, from_bytes, nodes_of
 
 _POLISH_ROWS = 16 * BLOCK
+_SIZE_STEP = 1.25
 _ROUND = 1e-6  # how near to a whole or half number a constant of an exact fit counts as that number
 
 
@@ -123,7 +124,17 @@ def _finalists(run: Finishing) -> list[Genome]:
         F, distinct = np.unique(F, axis=0, return_index=True)
         fronts = NonDominatedSorting().do(F)[: None if is_constrained else 1]
         genomes = [genomes[at] for front in fronts for at in distinct[_spread(front)]]
-    return list(dict.fromkeys([*genomes, *run.result.data.get(FINALISTS, ()), *run.start_genomes]))
+    others = [*_archived(run.result.archive), *run.result.data.get(FINALISTS, ()), *run.start_genomes]
+    return list(dict.fromkeys([*genomes, *others]))
+
+
+def _archived(archive: Any) -> Iterator[Genome]:
+    """Those that beat every smaller one; of the larger ones, only one in each span of sizes."""
+    least, last = FAILED, 0.0
+    for one in sorted([] if archive is None else archive.tolist(), key=lambda one: (one.get("size"), one.get("error"))):
+        if one.get("error") < least and one.get("size") >= _SIZE_STEP * last:
+            least, last = one.get("error"), one.get("size")
+            yield one.X[0]
 
 
 def _spread(front: np.ndarray) -> np.ndarray:

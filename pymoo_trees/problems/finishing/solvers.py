@@ -1,0 +1,162 @@
+"""A regression problem's table as the solvers in `discovery/` see it, and the formulas that they propose for it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from functools import cache, cached_property
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from pymoo_trees.discovery import laws
+from pymoo_trees.discovery.additive import additive_forms, reference_forms
+from pymoo_trees.models.form import Form
+from pymoo_trees.models.sample import Sample
+from pymoo_trees.problems.scorer import Scorer
+from pymoo_trees.statistics.likelihood import Likelihood, Relative, Squared
+from pymoo_trees.trees.algebra import affine, constant, total
+from pymoo_trees.trees.genome import Genome, Tree
+from pymoo_trees.trees.modular import ModularTrees
+
+MOST_ROWS = 8192  # on which forms are proposed, compared and refined
+_LARGEST_SEED = 80  # nodes
+_EXACT = 1e-12  # a relative loss below this is rounding
+_SOLVERS: WeakKeyDictionary[Scorer, Solvers] = WeakKeyDictionary()
+
+
+def solvers_of(scorer: Scorer) -> Solvers:
+    if scorer not in _SOLVERS:
+        _SOLVERS[scorer] = Solvers(scorer)
+    return _SOLVERS[scorer]
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  (it brings a BLAS of its own)
+
+    return ThreadpoolController()
+
+
+def one_thread() -> AbstractContextManager[Any]:
+    """BLAS rounds differently in more threads, and is slower on matrices this small."""
+    return _thread_pools().limit(limits=1, user_api="blas")
+
+
+class Solvers:
+    """`whole` has every row. `sample` is the same or, of a large table, a part that stands for it."""
+
+    def __init__(self, scorer: Scorer) -> None:
+        rows = scorer.rows
+        self.space: ModularTrees = scorer.engine.space  # type: ignore[assignment]
+        self.has_intercept = scorer.targets.has_intercept
+        self.whole = self.sample = Sample(rows.inputs, rows.columns, rows.observations)
+        if len(rows) > MOST_ROWS:
+            chosen, weights = rows.subset(MOST_ROWS)
+            part = self.whole.take(chosen)
+            self.sample = replace(part, observations=replace(part.observations, weights=weights))
+        self.functions = {name for name in self.space.functions if isinstance(name, str)}
+        self.can_refine = self.space.fit_constants and self.space.layer is None and scorer.template is None
+        self.can_solve = self.can_refine and rows.y.ndim == 1
+        self._proposals: dict[str, list[Form]] = {}
+        self._noises: dict[str, Likelihood] = {}
+
+    @cached_property
+    def references(self) -> list[Form]:
+        """The constant and the best straight line."""
+        return self._fitted(reference_forms(self.sample, self.has_intercept)) if self.can_solve else []
+
+    def proposals(self, effort: str) -> list[Form]:
+        """Laws, and sparse additive models, that the space can hold."""
+        if effort not in self._proposals and self.can_solve:
+            with one_thread():
+                found = [form for form in laws.propose(self.sample, self.functions, effort) if self.allows(form)]
+                self._noises[effort] = self._noise(found, effort)
+                self._proposals[effort] = found + self._additive
+        return self._proposals.get(effort, [])
+
+    def noise(self, effort: str) -> Likelihood:
+        """The likelihood by which formulas are judged. It is the problem's, unless a law shows it to be wrong."""
+        self.proposals(effort)
+        return self._noises.get(effort, self.sample.observations.likelihood)
+
+    def seeds(self, effort: str) -> list[Genome]:
+        """The proposals as genomes. Under a log link, trees give a formula's logarithm, so there are none."""
+        forms = self.proposals(effort) if self.sample.observations.likelihood.link == "identity" else []
+        genomes = (self.genome(form) for form in forms if form.bound.size <= _LARGEST_SEED)
+        return list(dict.fromkeys(genome for genome in genomes if genome is not None))
+
+    def genome(self, form: Form) -> Genome | None:
+        """A tree for each term, as far as there are trees."""
+        genome, head = form.as_trees()
+        trees, spare = list(genome.trees), self.space.n_trees - len(genome.gates)
+        if spare < 0 and len(head.outputs) == len(trees) and head.coefficients.shape[1] == 1:
+            last = self.space.n_trees - 1
+            trees[last:] = [total(list(map(affine, trees[last:], head.coefficients[last:, 0])))]
+        elif spare < 0:
+            return None
+        gates = [*genome.gates[: len(trees)], *[False] * spare]
+        return Genome(trees + [constant(0)] * spare, gates if self.space.gates else None)
+
+    def allows(self, form: Form) -> bool:
+        """Whether the space has the functions and the room for a form. Constants by level count as plain ones."""
+        expression, first = form.expression, len(form.inputs)
+        plain = [(replace(each, column=None, levels=()), 1.5) for each in form.parameters.constants]
+        genome, _ = replace(form, parameters=form.parameters.of(plain)).as_trees()
+        tops = [expression.nodes[term] for root in expression.roots for term in expression.terms(root)]
+        has_offset = any(kind == "number" or (kind == "input" and index >= first) for kind, _, index in tops)
+        return (
+            (self.has_intercept or not has_offset)
+            and len(genome.gates) <= self.space.n_trees
+            and all(tree.depth <= self.space.max_depth for tree in genome.trees)
+            and all(self._has(node) for tree in genome.trees for node in tree.walk())
+        )
+
+    def _has(self, node: Tree) -> bool:
+        """A product of one thing with itself is written as a power, and a difference as a sum."""
+        ways = {node.name, *{"square": ["mul", "pow"], "sqrt": ["pow"], "add": ["sub"]}.get(node.name, [])}
+        if node.name == "pow" and node.children[1].name == "constant" and node.children[1].offset % 1 == 0:
+            ways.add("mul" if node.children[1].offset > 0 else "div")
+        return not node.children or not ways.isdisjoint(self.functions)
+
+    @cached_property
+    def _additive(self) -> list[Form]:
+        return [form for form in self._fitted(list(self._additive_forms())) if self.allows(form)]
+
+    def _additive_forms(self) -> Iterator[Form]:
+        sample, observations = self.sample, self.sample.observations
+        is_log = observations.likelihood.link == "log"
+        yield from additive_forms(sample, self.functions, self.space.n_trees, is_log, self.has_intercept)
+        is_skewed = observations.y.min() > 0 and observations.y.mean() > np.median(observations.y)
+        if is_skewed and not is_log and {"exp", "mul"} <= self.functions:
+            for form in additive_forms(sample, self.functions, self.space.n_trees, in_logs=True):
+                yield _rescaled(form, sample)
+
+    def _fitted(self, forms: list[Form]) -> list[Form]:
+        """Least squares has fitted them already, so only another loss has more to do."""
+        is_done = isinstance(self.sample.observations.likelihood, Squared)
+        return forms if is_done else [self.sample.fit(form, 15, 1e-8).form for form in forms]
+
+    def _noise(self, forms: list[Form], effort: str) -> Likelihood:
+        observations = self.sample.observations
+        if effort == "thorough":
+            return laws.choose_noise(self.sample, forms).observations.likelihood
+        # Absolute misses cannot tell an exact law from one that is right only where the target is largest.
+        y, is_open = abs(observations.y), isinstance(observations.likelihood, Squared) and not observations.is_known
+        if forms and is_open and y.all() and y.max() > 10 * np.median(y):
+            loss = replace(observations, likelihood=Relative()).loss(self.sample.predictions(forms[0]))
+            return Relative() if loss < _EXACT else observations.likelihood
+        return observations.likelihood
+
+
+def _rescaled(form: Form, sample: Sample) -> Form:
+    """A fit in logarithms gives the median. This gives the mean."""
+    predictions, weights = sample.predictions(form), sample.observations.weights
+    ratio = float(np.average(sample.observations.y, weights=weights) / np.average(predictions, weights=weights))
+    if not 0 < ratio < math.inf:
+        return form
+    return form.scaled(ratio)

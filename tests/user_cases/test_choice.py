@@ -1,0 +1,145 @@
+"""The default returns the formula that a careful statistician would, and is right about its error."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import sympy
+from pymoo.algorithms.moo.nsga2 import NSGA2
+from pymoo.optimize import minimize
+from scipy.optimize import curve_fit
+
+import pymoo_trees as pt
+
+# R's datasets::attitude (Chatterjee and Price 1977) and the treated rows of datasets::Puromycin (Treloar 1974).
+RATING = "43 63 71 61 81 43 58 71 72 67 64 67 69 68 77 81 74 65 65 50 50 64 53 40 63 66 78 48 85 82"
+COMPLAINTS = "51 64 70 63 78 55 67 75 82 61 53 60 62 83 77 90 85 60 70 58 40 61 66 37 54 77 75 57 85 82"
+CONC = pd.DataFrame({"conc": np.repeat([0.02, 0.06, 0.11, 0.22, 0.56, 1.1], 2)})
+RATE = np.array([76, 47, 97, 107, 123, 139, 159, 152, 191, 201, 207, 200.0])
+
+
+def quick(n_gen=10, **settings):
+    return pt.ModularTreeRegressor(pop_size=40, n_gen=n_gen, random_state=0, **settings)
+
+
+def columns(n_rows, names, low=1, high=5, seed=0):
+    random = np.random.default_rng(seed)
+    return pd.DataFrame(random.uniform(low, high, (n_rows, len(names))), columns=list(names)), random
+
+
+def holds(front, X, expected):
+    return [model for model in front if np.allclose(model.predict(X), expected, rtol=1e-5)]
+
+
+def test_the_best_line_is_on_the_front_among_idle_columns():
+    X, y = (
+        columns(30, "abcde")[0].assign(complaints=np.array(COMPLAINTS.split(), float)),
+        np.array(RATING.split(), float),
+    )
+    line = np.polyval(np.polyfit(X.complaints, y, 1), X.complaints)
+    regressor = quick().fit(X, y)
+    assert holds(regressor.front_, X, line) == [regressor.model_]
+
+
+def test_noise_alone_gives_a_constant_and_a_sentence_and_keeps_the_line(tmp_path):
+    X, random = columns(40, "ab")
+    regressor = quick().fit(X, y := random.normal(3, 1, 40))
+    assert regressor.model_.features == [] and regressor.model_.expected_error == pytest.approx(y.var(ddof=1), rel=0.1)
+    assert "nothing but a constant" in regressor.front_._remarks(regressor.model_)[0]
+    regressor.front_.save(tmp_path / "front.json")
+    assert [model.formula_size for model in pt.load(tmp_path / "front.json")].count(5) >= 1
+    assert min(model.expected_error for model in regressor.front_) > 0.8 * y.var()  # however closely they fit
+
+
+def test_a_start_formula_comes_back_as_written_with_its_constants_fitted():
+    found = [m for m in quick(start="200*conc/(0.1 + conc)").fit(CONC, RATE).front_ if "/(conc + " in m.to_text()]
+    assert found[0].constants.value.tolist() == pytest.approx([212.68, 0.06412], rel=1e-4)
+    assert found[0].constants.stderr.tolist() == pytest.approx([6.947, 0.008281], rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("start", "law", "guess"),
+    [
+        ("0.9*u/(v + 1) + w/2.2", lambda X, a, b, c: a * X.u / (X.v + b) + c * X.w, [1.3, 0.7, 0.4]),
+        ("2.2*sqrt(u)", lambda X, a: a * np.sqrt(X.u), [2.0]),
+    ],
+)
+def test_a_start_formula_gains_nothing_under_weights(start, law, guess):
+    X, random = columns(60, "uvw")
+    y, weights = law(X, *guess) + random.normal(0, 0.05, 60), random.uniform(0.5, 2, 60)
+    constants = curve_fit(lambda _, *values: law(X, *values), X.u, y, guess, sigma=weights**-0.5)[0]
+    (model,) = holds(quick(start=start).fit(X, y, weights).front_, X, law(X, *constants))
+    assert model.constants.value.tolist() == pytest.approx(constants, rel=1e-4)
+
+
+def test_a_third_objective_shows_each_formula_once():
+    X, random = columns(80, "ab")
+    y = 2 * X.a + 3 * np.sin(X.b) + random.normal(0, 0.3, 80)
+    front = (
+        quick(objectives=["error", "formula_size", lambda model: abs(model.train_predictions - y).max()])
+        .fit(X, y)
+        .front_
+    )
+    texts = [model.to_text(3) for model in front]
+    assert len(set(texts)) == len(texts) > 3
+
+
+def test_constants_vary_by_level_where_the_rows_earn_it():
+    t, run = np.tile(np.linspace(0, 5, 30), 4), np.repeat(list("wxyz"), 30)
+    sizes, rates = np.repeat([5, 9, 2, 12], 30), np.repeat([0.3, 0.8, 1.4, 0.55], 30)
+    y = sizes * np.exp(-rates * t) + np.random.default_rng(0).normal(0, 0.05, 120)
+    model = quick().fit(pd.DataFrame({"t": t, "run": run}), y).model_
+    assert model.summary().splitlines()[0] == "y = c1[run]*exp(t*c2[run])"
+    assert model.constants.value.tolist() == pytest.approx([5, 9, 2, 12, -0.3, -0.8, -1.4, -0.55], rel=0.05)
+
+
+def test_a_category_is_one_term_whose_rare_levels_are_shrunk():
+    X, random = columns(400, "a")
+    effects, codes = random.normal(0, 1, 12), np.r_[0, random.integers(1, 12, 399)]
+    y = 5 + 2 * X.a + effects[codes] + random.normal(0, 1, 400) + 3 * (codes == 0)
+    model = quick().fit(X := X.assign(kind=[f"k{code:02}" for code in codes]), y).model_
+    (name,) = {label.split("[")[0] for label in model.constants.index if "[" in label}
+    assert len(model.constants) == 14
+    lone = model.constants.value[f"{name}[k00]"]
+    assert 0.2 < lone / (lone + y[0] - model.predict(X)[0]) < 0.85
+    with pytest.warns(UserWarning, match="not seen"):
+        assert model.predict(X.assign(kind="new")).mean() == pytest.approx(y.mean(), abs=0.5)
+
+
+def test_a_column_of_a_thousand_levels_is_one_term():
+    X, random = columns(20_000, "a")
+    effects, codes = random.normal(0, 2, 1000), random.integers(1000, size=20_000)
+    X["kind"] = pd.Categorical(codes)
+    regressor = quick(2).fit(X, y := 2 * X.a + effects[codes] + random.normal(0, 0.5, 20_000))
+    assert np.mean((regressor.predict(X) - y) ** 2) < 0.27
+
+
+def test_a_skewed_target_gets_a_product():
+    X, random = columns(300, "abcd")
+    y = X.a**1.5 * np.exp(0.5 * X.b - 0.3 * X.c + random.normal(0, 0.05, 300))
+    formula = quick().fit(X, y).model_.to_sympy()
+    assert formula.is_Mul and formula.has(sympy.exp) and set(map(str, formula.free_symbols)) == set("abc")
+
+
+def test_no_target_of_an_exact_system_has_debris():
+    X, _ = columns(100, "SIR", 100, 9000)
+    infections = 3e-5 * X.S * X.I
+    y = pd.DataFrame({"dS": -infections, "dI": infections - 0.12 * X.I, "dR": 0.12 * X.I})
+    lines = quick(25).fit(X, y).model_.to_text(6).splitlines()
+    assert (lines[0], lines[2]) == ("dS = -3e-05*S*I", "dR = 0.12*I")
+
+
+def test_solved_formulas_keep_to_the_users_functions():
+    X, random = columns(60, "ab")
+    front = quick(3, space={"functions": ["add", "mul"]}).fit(X, np.log(X.a) * 5 + random.normal(0, 0.05, 60)).front_
+    assert all(model.to_sympy().is_polynomial() for model in front) and len(front) > 2
+
+
+def test_the_sampling_and_the_archive_work_under_a_stock_algorithm():
+    X, _ = columns(80, "abc")
+    problem = pt.RegressionProblem(X, 3 * X.a * X.b**1.5 / X.c**2)
+    algorithm = NSGA2(pop_size=20, archive=pt.FrontArchive(), **pt.tree_operators(sampling=pt.LawSampling()))
+    seen = []
+    result = minimize(problem, algorithm, ("n_gen", 4), seed=0, callback=lambda run: seen.extend(run.off))
+    assert pt.Front.from_result(result).best().to_text(4) == "3*a*b**1.5/c**2"
+    least = pd.DataFrame([one.get("size", "error") for one in seen if one.F[0] < 1e30]).groupby(0)[1].min()
+    assert dict(zip(*result.archive.get("size", "error"), strict=True)) == least.to_dict()
