@@ -145,9 +145,11 @@ def check_exports(model, X, c_folder=None):
         np.testing.assert_allclose(values, expected, rtol=1e-7, atol=1e-9)
 
     symbols = {}
-    for name, at, category in zip(model.inputs.names, model.inputs.column_of, model.inputs.category_of, strict=True):
-        cells = table[model.inputs.columns[at]]
-        symbols[name] = (cells if category is None else cells == category).to_numpy(float)
+    for index, (name, at) in enumerate(zip(model.inputs.names, model.inputs.column_of, strict=True)):
+        is_number = model.inputs.category_of[index] is None  # SymPy's user supplies the indicators
+        symbols[name] = (
+            table[model.inputs.columns[at]].to_numpy(float) if is_number else model.inputs.encode(X)[:, index]
+        )
     formulas = model.to_sympy()
     formulas = list(formulas.values()) if isinstance(formulas, dict) else [formulas]
     check(sympy_values(formula, symbols) for formula in formulas)

@@ -1,17 +1,28 @@
 """`pymoo-trees export`: a saved model in another language."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
 from pymoo_trees.cli import options
 from pymoo_trees.cli.saved import load_saved
+from pymoo_trees.cli.terminal import tell
 from pymoo_trees.errors import InputError
-from pymoo_trees.files import write_text
+from pymoo_trees.files import write_atomically, write_text
 
-Format = Literal["text", "latex", "python", "c", "sympy", "steps", "dot", "svg"]
-_APPLIES_TO = {"--digits": ("text", "latex"), "--name": ("python", "c"), "--simplify": ("sympy",)}
-_BY_SUFFIX: dict[str, Format] = {".tex": "latex", ".py": "python", ".c": "c", ".dot": "dot", ".svg": "svg"}
+Format = Literal["text", "latex", "python", "c", "sympy", "steps", "dot", "svg", "excel", "sql", "onnx", "xlsx"]
+_APPLIES_TO = {"--digits": ("text", "latex"), "--name": ("python", "c"), "--simplify": ("sympy",), "--cell": ("excel",)}
+_BY_SUFFIX: dict[str, Format] = {
+    ".tex": "latex",
+    ".py": "python",
+    ".c": "c",
+    ".dot": "dot",
+    ".svg": "svg",
+    ".sql": "sql",
+    ".onnx": "onnx",
+    ".xlsx": "xlsx",
+}
 
 
 def export(
@@ -25,24 +36,42 @@ def export(
     ] = None,
     name: Annotated[str | None, typer.Option(metavar="WORD", help="The name of the Python or C function.")] = None,
     simplify: Annotated[bool, typer.Option("--simplify", help="Let SymPy shorten the formula.")] = False,
+    cell: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN=CELL", help="Where excel finds a column: mass=C2. Repeatable.")
+    ] = None,
     select: options.Select = None,
     index: options.Index = None,
 ) -> None:
-    """Write a saved model as a formula, a program or a drawing. A whole front becomes a LaTeX table."""
+    """Write a saved model as a formula, a program, a workbook or a drawing. A whole front becomes a LaTeX table."""
     format = format or _BY_SUFFIX.get(out.suffix.lower() if out else "", "text")
-    for option, value in ("--digits", digits), ("--name", name), ("--simplify", simplify):
+    for option, value in ("--digits", digits), ("--name", name), ("--simplify", simplify), ("--cell", cell):
         if value and format not in _APPLIES_TO[option]:
             raise InputError(f"{option} applies to --format {' and '.join(_APPLIES_TO[option])}, not to {format}.")
     options.check_out(out, model)
     saved = load_saved(model, select, index, whole_front=format == "latex")
-    text = _written(saved, format, digits, name or "predict", simplify).rstrip("\n") + "\n"
+    if format in ("onnx", "xlsx"):
+        return _write_binary(saved, format, out)
+    cells = options.assignments("--cell", cell, "mass=C2") if cell else None
+    text = _written(saved, format, digits, name or "predict", simplify, cells).rstrip("\n") + "\n"
     if out:
         write_text(out, text)
     else:
         print(text, end="")
 
 
-def _written(model: Any, format: Format, digits: int | None, name: str, simplify: bool) -> str:
+def _write_binary(model: Any, format: Format, out: Path | None) -> None:
+    if out is None:
+        raise InputError(f"--format {format} is not text, so it needs a file: --out model.{format}.")
+    if format == "onnx":
+        write_atomically(out, model.to_onnx().SerializeToString())
+    else:
+        from pymoo_trees.reports.workbook import write_workbook
+
+        write_workbook(out, model)
+
+
+def _written(model: Any, format: Format, digits: int | None, name: str, simplify: bool, cells: dict | None) -> str:
+    from pymoo_trees.models.exports.sql import quoted
     from pymoo_trees.models.exports.text import one_line
 
     match format:
@@ -62,6 +91,17 @@ def _written(model: Any, format: Format, digits: int | None, name: str, simplify
             return drawing_svg(model)
         case "steps":
             return "\n".join(one_line(f"{symbol} = {value}") for symbol, value in model.to_steps())
+        case "sql":
+            if isinstance(sql := model.to_sql(), str):
+                return sql
+            return ",\n".join(f"{text} AS {quoted(f'predicted_{target}')}" for target, text in sql.items())
+        case "excel":
+            formulas = model.to_excel(cells)
+            if cells is None and model.features:
+                tell(f"From A2 rightwards, it reads {', '.join(map(repr, model.features))}. --cell names other cells.")
+            if not isinstance(formulas, str):
+                tell(f"The lines predict {', '.join(map(repr, formulas))}.")
+            return formulas if isinstance(formulas, str) else "\n".join(formulas.values())
     formula = model.to_sympy(simplify)
     lines = [f"{key}: {value}" for key, value in formula.items()] if isinstance(formula, dict) else [formula]
     return "\n".join(map(one_line, lines))

@@ -17,6 +17,19 @@ def check_out(out: Path | None, *sources: Path) -> None:
         raise InputError(f"--out would replace {out}, which this command reads. Choose another name.")
 
 
+def assignments(option: str, given: list[str] | None, example: str) -> dict[str, str]:
+    """Each NAME=VALUE of a repeatable option. A name may hold = too."""
+    pairs: dict[str, str] = {}
+    for text in given or []:
+        name, _, value = map(str.strip, text.rpartition("="))
+        if not (name and value):
+            raise InputError(f"{option} takes a name and a value, as in {option} {example}, not {text!r}.")
+        if name in pairs:
+            raise InputError(f"{option} is given twice for {name!r}.")
+        pairs[name] = value
+    return pairs
+
+
 Saved = Annotated[Path, typer.Argument(help="model.json, front.json, or the folder of a fit.", show_default=False)]
 OutFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Write here, not to standard output.")]
 

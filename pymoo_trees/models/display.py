@@ -10,6 +10,8 @@ import numpy as np
 from pymoo_trees.errors import InputError
 from pymoo_trees.models.choice import OVERFLOW, Candidates
 from pymoo_trees.models.exports import html
+from pymoo_trees.models.exports.rounding import FEWEST_DIGITS
+from pymoo_trees.models.exports.text import MAX_WRITTEN_SIZE
 from pymoo_trees.models.formula import Formula
 from pymoo_trees.plots import fronts
 from pymoo_trees.plots.graph import draw_graph
@@ -68,7 +70,9 @@ def position(front: Candidates, model: Formula) -> int:
 
 
 def formula_html(model: Formula) -> str:
-    return html.formula(model._expression, model.inputs, model._result_names)
+    names = list(map(str, model.classes.tolist())) if model._has_two_classes else model._result_names
+    digits = model._digits() if model.formula_size <= MAX_WRITTEN_SIZE else FEWEST_DIGITS
+    return html.formula(model._shown, model.inputs, names, digits)
 
 
 def drawing_svg(model: Formula) -> str:
@@ -97,7 +101,9 @@ def front_html(front: Candidates) -> str:
 
 def summary(model: Formula) -> str:
     """One line for a table: the formula or, where there are several, the columns that they use."""
-    return inputs_used(model) if "\n" in (text := str(model)) else text
+    if len(model._shown.roots) > 1:
+        return inputs_used(model)
+    return str(model).split("]) = ", 1)[-1] if model._has_two_classes else str(model)
 
 
 def inputs_used(model: Formula) -> str:

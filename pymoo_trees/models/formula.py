@@ -9,7 +9,7 @@ from typing import Any
 
 from pymoo_trees.errors import InputError, check_integer
 from pymoo_trees.models.columns import distinct
-from pymoo_trees.models.exports import drawing, text
+from pymoo_trees.models.exports import drawing, rounding, text
 from pymoo_trees.models.expression.dag import Expression
 from pymoo_trees.models.expression.folding import Record, depth_of, fold, trees_in_use
 from pymoo_trees.models.form import Form
@@ -21,6 +21,8 @@ from pymoo_trees.trees.genome import Genome
 from pymoo_trees.trees.nodes import LINEAR_NEURON, PRIMITIVE
 from pymoo_trees.trees.parser import one_line
 from pymoo_trees.trees.primitive import Primitive
+
+_SCORE_NOISE = 0.4  # a tenth of this moves a probability by 0.01 at most
 
 
 class Formula:
@@ -92,15 +94,35 @@ class Formula:
         return [self.inputs.columns[at] for at in sorted(used)]
 
     def to_text(self, digits: int | None = None) -> str:
-        """The formula as plain text, at full precision or rounded to `digits`. Several results take a line each."""
+        """The formula as plain text, at full precision or rounded to `digits`. Several results take a line each.
+
+        Two classes have one formula: the log odds of the second.
+        """
         if self.formula_size > text.MAX_WRITTEN_SIZE:
             raise InputError(text.TOO_LONG)
-        results = text.formula_texts(self._expression, self.inputs, checked_digits(digits))
+        results = text.formula_texts(self._shown, self.inputs, checked_digits(digits))
+        if self._has_two_classes:
+            first, second = map(one_line, self.classes.tolist())
+            return f"log(P[{second}]/P[{first}]) = {results[0]}"
         lines = (f"{one_line(name)} = {result}" for name, result in zip(self._result_names, results, strict=True))
         return results[0] if len(results) == 1 else "\n".join(lines)
 
     def __str__(self) -> str:
-        return f"<{text.TOO_LONG}>" if self.formula_size > text.MAX_WRITTEN_SIZE else self.to_text(digits=4)
+        return f"<{text.TOO_LONG}>" if self.formula_size > text.MAX_WRITTEN_SIZE else self.to_text(self._digits())
+
+    def _digits(self) -> int:
+        """As many as the predictions need. Terms that cancel need more."""
+        fit, power = self._uncertainty, 0.0
+        noise: Any = math.nan
+        if self.classes is not None:
+            noise = _SCORE_NOISE
+        elif fit is not None and fit.loss == "relative":
+            noise, power = fit.noise**0.5, 1.0
+        elif fit is not None:
+            noise = fit.rmse
+        elif len(self._head.results) == 1 and self.train_error >= 0:
+            noise = math.sqrt(self.train_error)
+        return rounding.needed_digits(self._shown, self.inputs, noise, power)
 
     def _graph(self) -> Graph:
         names = self._result_names if self._labels is None else map(str, self._labels)
@@ -114,6 +136,19 @@ class Formula:
     @cached_property
     def _expression(self) -> Expression:
         return self._form.bound if self._form else fold(self._trees, self._head.results, self.inputs, self.primitives)
+
+    @cached_property
+    def _shown(self) -> Expression:
+        """What people read. Of two classes' scores, only the difference means anything."""
+        if not self._has_two_classes:
+            return self._expression
+        (first, first_offset), (second, second_offset) = self._head.results
+        terms = [*second, *((-weight, tree) for weight, tree in first)]
+        return fold(self._trees, [(terms, second_offset - first_offset)], self.inputs, self.primitives)
+
+    @property
+    def _has_two_classes(self) -> bool:
+        return self.classes is not None and len(self.classes) == 2
 
     @cached_property
     def _named_form(self) -> Form:

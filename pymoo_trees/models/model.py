@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -14,7 +14,7 @@ import numpy as np
 from pymoo_trees import legacy
 from pymoo_trees.errors import InputError
 from pymoo_trees.models.columns import distinct
-from pymoo_trees.models.exports import drawing, latex, source, text
+from pymoo_trees.models.exports import drawing, excel, latex, source, sql, text
 from pymoo_trees.models.expression.dag import Expression
 from pymoo_trees.models.expression.folding import fold
 from pymoo_trees.models.expression.programs import ColumnProgram, float_function
@@ -187,7 +187,7 @@ class Model(Formula):
             formulas = symbolic.formulas(self._expression, self.inputs)
         if self.classes is not None:
             return dict(zip(self.classes.tolist(), formulas, strict=True))
-        return formulas[0] if len(formulas) == 1 else dict(zip(self._result_names, formulas, strict=True))
+        return self._by_target(formulas)
 
     def to_steps(self) -> list[tuple[Any, Any]]:
         """The formula as (Symbol, Expr) assignments, each shared part once. The last ones are the results."""
@@ -196,8 +196,9 @@ class Model(Formula):
         return symbolic.steps(self._expression, self.inputs, self._result_names)
 
     def to_latex(self, digits: int | None = None) -> str:
-        """The formula for LaTeX's math mode, at full precision or rounded to `digits`."""
-        return latex.formula(self._expression, self.inputs, self._result_names, checked_digits(digits))
+        """The formula for LaTeX's math mode, at full precision or rounded to `digits`; of two classes, the log odds."""
+        formula = latex.formula(self._shown, self.inputs, self._result_names, checked_digits(digits))
+        return f"{latex.log_odds(self.classes.tolist())} = {formula}" if self._has_two_classes else formula
 
     def to_python(self, name: str = "predict") -> str:
         """A Python module that needs only NumPy. Its function takes the columns in `features`."""
@@ -206,6 +207,23 @@ class Model(Formula):
     def to_c(self, name: str = "predict") -> str:
         """A C99 file that needs only the standard library. Its function takes the columns in `features`."""
         return source.c(self._expression, self.inputs, name, self._result_names, self._labels)
+
+    def to_excel(self, cells: Mapping[str, str] | None = None) -> Any:
+        """A spreadsheet's formula for the value or the class, or a dict of them by target.
+
+        `cells` is like ``{"mass": "A2"}``. By default, the columns in `features` are in A2, B2 and so on.
+        """
+        return self._by_target(excel.formulas(self._expression, self.inputs, cells, self._labels))
+
+    def to_sql(self) -> Any:
+        """A SQL expression over the quoted columns for the value or the class, or a dict of them by target."""
+        return self._by_target(sql.expressions(self._expression, self.inputs, self._labels))
+
+    def to_onnx(self) -> Any:
+        """An `onnx.ModelProto` with an input for each of `features`. It gives `predict`, then any `predict_proba`."""
+        from pymoo_trees.models.exports import onnx_graph
+
+        return onnx_graph.model_proto(self._expression, self.inputs, self._labels)
 
     def to_dot(self) -> str:
         """The trees as Graphviz source."""
@@ -232,7 +250,9 @@ class Model(Formula):
         return model_html(self)
 
     def _repr_latex_(self) -> str | None:
-        return None if self.formula_size > text.MAX_WRITTEN_SIZE else rf"$\displaystyle {self.to_latex(digits=4)}$"
+        return (
+            None if self.formula_size > text.MAX_WRITTEN_SIZE else rf"$\displaystyle {self.to_latex(self._digits())}$"
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         """Neither what is cached nor the link to the training data travels."""
@@ -241,6 +261,9 @@ class Model(Formula):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(legacy.model_state(state))
+
+    def _by_target(self, results: Sequence[Any]) -> Any:
+        return results[0] if len(results) == 1 else dict(zip(self._result_names, results, strict=True))
 
     @cached_property
     def _output_trees(self) -> Expression:

@@ -52,14 +52,17 @@ class _HtmlPrinter(TextPrinter):
 
 
 def formula(expression: Expression, inputs: Inputs, result_names: Sequence[str], digits: int = 4) -> str:
-    """An equation for each result."""
+    """An equation for each result. One result with two names is the log odds of the second."""
     if expression.size > MAX_WRITTEN_SIZE:
         return f"<p>{TOO_LONG}</p>"
     results = _HtmlPrinter(expression, inputs, digits).lines(expression)[1]
     # A line may break before a sign, never after it.
     spaced = (result.replace("-", "−").replace(" − ", " −&nbsp;").replace(" + ", " +&nbsp;") for result in results)
-    equations = zip(result_names, spaced, strict=True)
-    return "".join(f'<div class="pt-formula">{_symbol(name)} = {result}</div>' for name, result in equations)
+    sides = [_symbol(name) for name in result_names]
+    if (len(results), len(sides)) == (1, 2):
+        sides = [f"log(P[{sides[1]}]/P[{sides[0]}])"]
+    equations = zip(sides, spaced, strict=True)
+    return "".join(f'<div class="pt-formula">{side} = {result}</div>' for side, result in equations)
 
 
 def _symbol(name: str) -> str:

@@ -77,6 +77,11 @@ def formula(expression: Expression, inputs: Inputs, result_names: Sequence[str],
     return "\\begin{aligned}\n" + " \\\\\n".join(rows) + "\n\\end{aligned}"
 
 
+def log_odds(classes: Sequence[object]) -> str:
+    first, second = (rf"P\left({symbol(str(label))}\right)" for label in classes)
+    return rf"\log\frac{{{second}}}{{{first}}}"
+
+
 def table(headings: Sequence[str], rows: Iterable[tuple[Sequence[float], str]], digits: int | None) -> str:
     """A tabular with a row of numbers and a formula for each model."""
     lines = [rf"\begin{{tabular}}{{{'r' * len(headings)}l}}", r"\hline"]

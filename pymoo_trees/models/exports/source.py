@@ -11,13 +11,14 @@ from functools import reduce
 
 from pymoo_trees.errors import InputError
 from pymoo_trees.models.columns import distinct
+from pymoo_trees.models.exports.levels import Level, levels_of
 from pymoo_trees.models.expression.dag import Expression
 from pymoo_trees.models.expression.printing import ATOM, Printer, Text
 from pymoo_trees.models.inputs import Inputs
 
 LARGEST_LINE = 40
 
-_PARTS = ("scores", "proba", "columns", "targets", "classes", "max", "min")  # each follows the function's name and _
+_PARTS = ("scores", "proba", "columns", "targets", "classes", "max", "min", "is", "meaning")  # follow name_
 _PYTHON_NAMES = re.compile(
     "|".join([*keyword.kwlist, "np|float|object|str|isinstance|COLUMNS|TARGETS|CLASSES|_is|__.*"])
 )
@@ -35,14 +36,76 @@ _C_NAMES = re.compile(
     "|(size|float|double|locale)_t|_[_A-Z].*"
 )
 
-_PYTHON_INDICATOR = """
-def _is(cells, category):
+_PYTHON_INDICATOR = r'''
+def _is(cells, category, exactly=False):
+    """1 where a cell names the category, even as 2.0 for 2, TRUE for True or with stray spaces, and otherwise 0."""
+    import decimal
+    import functools
+    import numbers
+    import re
+    import unicodedata
+
+    @functools.lru_cache(None)
+    def meaning(label):
+        text = " ".join(unicodedata.normalize("NFC", label).split()).removesuffix(" 00:00:00")
+        if re.fullmatch(r"[+-]?[0-9]+(\.[0-9]*|,[0-9]{1,2})?([eE][+-][0-9]{1,3})?", text):
+            return decimal.Decimal(text.replace(",", "."))
+        return text.lower() if text.lower() in ("true", "false") else text
+
     def matches(cell):
-        if isinstance(cell, str):
-            return cell == category
-        return str(cell) not in ("None", "nan", "<NA>") and str(cell).removesuffix(".0") == category
+        if not isinstance(cell, str) and str(cell) in ("None", "nan", "<NA>", "NaT"):
+            return False
+        label = str(cell).removesuffix(".0") if isinstance(cell, numbers.Real) else str(cell)
+        return label == category or (not exactly and meaning(label) == meaning(category))
 
     return np.vectorize(matches, otypes=[float])(np.asarray(cells, object))
+'''
+_C_INDICATOR = r"""/* What a label means, whether it says 2 or 2.0, True or TRUE, and whatever its spaces. */
+static long NAME_meaning(const char *label, char out[SIZE]) {
+    size_t n = 0, start, end, whole, places = 0, kept = 1;
+    long power = 0;
+    for (; *label && n < SIZE - 4; label++) {
+        const int is_wide_space = strncmp(label, "\302\240", 2) == 0;
+        label += is_wide_space;
+        if (!is_wide_space && !strchr(" \t\n\v\f\r", *label)) out[++n] = *label;
+        else if (n && out[n] != ' ') out[++n] = ' ';
+    }
+    if (n && out[n] == ' ') n--;
+    if (n > 9 && memcmp(out + n - 8, " 00:00:00", 9) == 0) n -= 9;
+    out[0] = '"'; /* the mark of text. A number is its sign, its digits, and the power of ten that is returned */
+    out[n + 1] = 0;
+    for (int k = 0; k < 2; k++) {
+        const char *word = k ? "true" : "false";
+        for (end = 0; word[end] && (out[end + 1] | 32) == word[end];) end++;
+        if (!word[end] && end == n) memcpy(out + 1, word, n);
+    }
+    start = 1 + (out[1] == '+' || out[1] == '-');
+    if (!(whole = strspn(out + start, "0123456789"))) return 0;
+    end = start + whole;
+    if (out[end] == '.' || out[end] == ',') {
+        places = strspn(out + end + 1, "0123456789");
+        if (out[end] == ',' && (places < 1 || places > 2)) return 0;
+        end += 1 + places;
+    }
+    if (out[end]) {
+        if (!strchr("eE", out[end]) || n < end + 2 || n > end + 4 || !strchr("+-", out[end + 1])) return 0;
+        if (strspn(out + end + 2, "0123456789") < n - end - 1) return 0;
+        for (size_t k = end + 2; k <= n; k++) power = 10 * power + (out[k] - '0');
+        if (out[end + 1] == '-') power = -power;
+    }
+    out[0] = out[1] == '-' ? '-' : '+';
+    for (size_t k = start; k < end; k++)
+        if (k != start + whole && (kept > 1 || out[k] != '0')) out[kept++] = out[k];
+    for (; kept > 1 && out[kept - 1] == '0'; kept--) power++;
+    out[kept] = 0;
+    if (kept == 1) out[0] = '0';
+    return kept == 1 ? 0 : power - (long)places;
+}
+
+static int NAME_is(const char *cell, const char *category) {
+    char a[SIZE], b[SIZE];
+    return cell && NAME_meaning(cell, a) == NAME_meaning(category, b) && strcmp(a, b) == 0;
+}
 """
 _PYTHON_CLASSIFIER = """
 def {name}({arguments}):
@@ -107,7 +170,7 @@ class _Signature:
         if reserved.fullmatch(name):
             raise InputError(f"The function cannot be called {name!r}, a name that the language or the program uses.")
         columns = sorted({inputs.column_of[index] for index in expression.inputs})
-        indicators = [index for index in expression.inputs if inputs.category_of[index] is not None]
+        indicators = levels_of(inputs, expression.inputs)
         self.columns = [inputs.schema[at] for at in columns]
         texts = [*(column.name for column in self.columns), *(inputs.names[index] for index in indicators)]
         own = [name, *(f"{name}_{part}" for part in _PARTS)]
@@ -116,7 +179,7 @@ class _Signature:
         argument_of = dict(zip(columns, self.arguments, strict=True))
         self.variables = {index: argument_of[inputs.column_of[index]] for index in expression.inputs}
         self.indicators = [
-            (variable, self.variables[index], str(inputs.category_of[index]))
+            (variable, self.variables[index], indicators[index])
             for index, variable in zip(indicators, identifiers[len(columns) :], strict=True)
         ]
         self.variables.update(zip(indicators, identifiers[len(columns) :], strict=True))
@@ -137,7 +200,10 @@ def python(expression: Expression, inputs: Inputs, name: str, targets: Sequence[
         for argument, column in zip(signature.arguments, signature.columns, strict=True)
         if not column.categories
     ]
-    body += [f"{variable} = _is({argument}, {category!r})" for variable, argument, category in signature.indicators]
+    body += [
+        f"{variable} = _is({argument}, {level.label!r}{', exactly=True' * level.is_exact})"
+        for variable, argument, level in signature.indicators
+    ]
     body += map(" = ".join, assignments)
     if len(results) == 1 and classes is None:
         body.append(f"return {results[0]}")
@@ -170,9 +236,11 @@ def c(expression: Expression, inputs: Inputs, name: str, targets: Sequence[str],
     ]
     extremes = [(kind, sign) for kind, sign in (("max", ">"), ("min", "<")) if kind in kinds]
     parts += [_C_EXTREME.format(name=name, kind=kind, sign=sign) for kind, sign in extremes]
+    if labels := [level.label for _, _, level in signature.indicators if not level.is_exact]:
+        room = 64 + 3 * max(len(label.encode(errors="replace")) for label in labels)
+        parts.append(_C_INDICATOR.replace("SIZE", str(room)).replace("NAME", name))
     body = [
-        f"const double {variable} = {argument} && strcmp({argument}, {_c_string(category)}) == 0;"
-        for variable, argument, category in signature.indicators
+        f"const double {variable} = {_c_test(name, cell, level)};" for variable, cell, level in signature.indicators
     ]
     body += [f"const double {step} = {text};" for step, text in assignments]
     if len(results) == 1 and classes is None:
@@ -198,6 +266,14 @@ def _identifier(text: str) -> str:
 def _literal(label: object) -> object:
     is_plain = type(label) in (str, int, bool) or (type(label) is float and math.isfinite(label))
     return label if is_plain else str(label)
+
+
+def _c_test(name: str, cell: str, level: Level) -> str:
+    if level.is_exact:
+        return f"{cell} && strcmp({cell}, {_c_string(level.label)}) == 0"
+    # C knows nothing of Unicode, so it is told both ways to write an accent.
+    tidied = (unicodedata.normalize(form, " ".join(level.label.split())) for form in ("NFC", "NFD"))
+    return " || ".join(f"{name}_is({cell}, {_c_string(text)})" for text in dict.fromkeys([level.label, *tidied]))
 
 
 def _c_string(text: object) -> str:

@@ -19,7 +19,7 @@ TOO_LONG = f"The formula has more than {MAX_WRITTEN_SIZE:,} nodes when written o
 class TextPrinter(Printer):
     def __init__(self, expression: Expression, inputs: Inputs, digits: int | None) -> None:
         super().__init__({index: self.name(inputs, index) for index in expression.inputs})
-        self.digits = None if digits is None else digits + _cancelled_digits(inputs, expression.inputs)
+        self.digits = None if digits is None else digits + cancelled_digits(inputs, expression.inputs)
 
     def name(self, inputs: Inputs, index: int) -> str:
         name = inputs.names[index]
@@ -52,7 +52,7 @@ def rounded(value: float, digits: int | None) -> str:
     return f"{value:.0f}" if 10**digits <= abs(value) < 1e10 and digits > 1 else f"{value:.{digits}g}"
 
 
-def _cancelled_digits(inputs: Inputs, used: Sequence[int]) -> int:
+def cancelled_digits(inputs: Inputs, used: Sequence[int]) -> int:
     """The leading digits that all values of some input share, as years do. Rounding must keep that many more."""
     if inputs.ranges is None:
         return 0

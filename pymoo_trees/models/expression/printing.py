@@ -21,10 +21,12 @@ class Printer:
     def __init__(self, inputs: Mapping[int, str]) -> None:
         self.inputs = inputs
 
-    def lines(self, expression: Expression, steps: Sequence[int] = ()) -> tuple[list[tuple[str, str]], list[str]]:
-        """An assignment (name, text) for each step, and the text of each result."""
+    def lines(
+        self, expression: Expression, steps: Sequence[int] = (), step_names: Sequence[str] = ()
+    ) -> tuple[list[tuple[str, str]], list[str]]:
+        """An assignment (name, text) for each step, by default to t1, t2 and so on, and the text of each result."""
         nodes = expression.nodes
-        names = {at: f"t{number}" for number, at in enumerate(steps, 1)}
+        names = {at: step_names[number] if step_names else f"t{number + 1}" for number, at in enumerate(steps)}
         texts: dict[int, Text] = {}
         divisors: dict[int, Text] = {}  # for a negative power, the text to divide by
         assignments = []
@@ -35,7 +37,7 @@ class Printer:
             elif kind == "input":
                 text = self.inputs[int(value)], ATOM
             elif kind == "add":
-                text = self._sum([texts[child] for child in children])
+                text = self.sum([texts[child] for child in children])
             elif kind == "mul":
                 has_number = nodes[children[0]][0] == "number"
                 factors = children[has_number:]
@@ -94,7 +96,7 @@ class Printer:
     def fill(self, value: str, default: str) -> str:
         return f"{self.prefix}where({self.prefix}isnan({value}), {default}, {value})"
 
-    def _sum(self, terms: Sequence[Text]) -> Text:
+    def sum(self, terms: Sequence[Text]) -> Text:
         rest = (
             f" - {term[0][1:]}" if term[1] == NEGATIVE else f" + {self.bracketed(term, PRODUCT)}" for term in terms[1:]
         )

@@ -5,15 +5,15 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 
-from pymoo_trees.models.columns import Table, label_of
+from pymoo_trees.models.columns import Table, label_of, meaning_of
 from pymoo_trees.models.expression.dag import Expression
 from pymoo_trees.models.expression.printing import ATOM, Printer, Text
-from pymoo_trees.models.inputs import Inputs
+from pymoo_trees.models.inputs import Inputs, _find
 
 BLOCK_ROWS = 65_536
 LARGEST_STEP = 60  # numexpr takes 63 operands
@@ -93,7 +93,9 @@ def float_function(expression: Expression, inputs: Inputs) -> Callable[..., Any]
     in_steps = expression.in_steps(LARGEST_LINE) if expression.size > LARGEST_LINE else (expression, [])
     assignments, results = _FloatPrinter({index: f"x{index}" for index in expression.inputs}).lines(*in_steps)
     arguments = ", ".join(f"c{at}" for at in range(len(inputs.columns)))
-    body = [*(_conversion(inputs, index) for index in expression.inputs), *map(" = ".join, assignments)]
+    texts = sorted({inputs.column_of[index] for index in expression.inputs if inputs.category_of[index] is not None})
+    body = [f"k{at} = input_of({at}, label_of(c{at}))" for at in texts]
+    body += [*(_conversion(inputs, index) for index in expression.inputs), *map(" = ".join, assignments)]
     source = (
         f"def function({arguments}, /):\n"
         f" try: {'; '.join([*body, 'return ' + ', '.join(results)])}\n"
@@ -101,8 +103,13 @@ def float_function(expression: Expression, inputs: Inputs) -> Callable[..., Any]
     )
     code = compile(source, "<model>", "exec")
 
+    @lru_cache(maxsize=4096)
+    def input_of(column: int, label: str | None) -> int | None:
+        found = _find([label], inputs.schema[column].categories, meaning_of)
+        return inputs.column_of.index(column) + found[0] if found else None
+
     def define(names: dict[str, Any], fall_back: Callable[..., Any]) -> Callable[..., Any]:
-        scope = {**names, "categories": inputs.category_of, "label_of": label_of, "fall_back": fall_back}
+        scope = {**names, "input_of": input_of, "label_of": label_of, "fall_back": fall_back}
         exec(code, scope)
         return scope["function"]
 
@@ -121,7 +128,7 @@ def float_function(expression: Expression, inputs: Inputs) -> Callable[..., Any]
 def _conversion(inputs: Inputs, index: int) -> str:
     cell = f"c{inputs.column_of[index]}"
     if inputs.category_of[index] is not None:
-        cell = f"label_of({cell}) == categories[{index}]"
+        cell = f"k{inputs.column_of[index]} == {index}"
     elif inputs.fill_of(index) is not None:
         cell = f"nan if {cell} is None else {cell}"
     return f"x{index} = number({cell})"

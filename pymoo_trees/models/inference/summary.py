@@ -7,6 +7,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from pymoo_trees.models.exports import text
@@ -16,12 +17,13 @@ from pymoo_trees.models.inputs import Column, Inputs
 from pymoo_trees.statistics.uncertainty import LEAST_DOF, Uncertainty
 from pymoo_trees.trees.parser import one_line
 
-_MOST_ROWS = 60
+MOST_ROWS = 60
+HEADINGS = {"stderr": "std. error", "low": "95% low", "high": "95% high"}
 _SURPRISE = 0.05  # a χ² in either tail of this size gets a sentence
 
 
 def summary(model: Formula) -> str:
-    facts = [] if model._uncertainty is None else list(_facts(model, model._uncertainty))
+    facts = [] if model._uncertainty is None else list(fit_facts(model, model._uncertainty))
     width = max((len(name) for name, _ in facts), default=0)
     parts = [
         named_formula(model),
@@ -80,17 +82,37 @@ def notes(model: Formula) -> Iterator[str]:
         yield "The errors take the form as given."
 
 
-def _table(model: Formula) -> str:
+def constant_rows(model: Formula) -> list[list[str]]:
+    """The headings, and a row of text for each of the first `MOST_ROWS` constants."""
     constants = tables.constants(model)
-    has_errors = constants.stderr.notna().any()
-    rows = [["constant", "value", *(["std. error", "95% low", "95% high"] if has_errors else [])]]
-    for label, *numbers in constants.head(_MOST_ROWS).itertuples(name=None):
-        rows.append([one_line(label), *_cells(*numbers)][: len(rows[0])])
+    has_errors, has_units = constants.stderr.notna().any(), "units" in constants
+    rows = [["constant", "value", *(HEADINGS.values() if has_errors else []), *["units"] * has_units]]
+    for label, row in constants.head(MOST_ROWS).iterrows():
+        cells = _cells(row.value, row.stderr, row.low, row.high)[: 4 if has_errors else 1]
+        rows.append([one_line(label), *cells, *([one_line(row.units)] if has_units else [])])
+    return rows
+
+
+def training_ranges(model: Formula) -> pd.DataFrame:
+    """A row for each column in use."""
+    inputs, rows = model.inputs, []
+    assert inputs.ranges is not None
+    for at in map(inputs.columns.index, model.features):
+        column = inputs.schema[at]
+        ends = (math.nan, math.nan) if column.categories else inputs.ranges[inputs.column_of.index(at)].tolist()
+        fill = math.nan if column.fill is None else column.fill
+        rows.append([column.name, *ends, fill, _listed(column.categories) or None])
+    table = pd.DataFrame(rows, columns=["column", "lowest", "highest", "a gap counts as", "categories"])
+    return table.dropna(axis=1, how="all")
+
+
+def _table(model: Formula) -> str:
+    rows, count = constant_rows(model), len(model._named_form.parameters.values)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in rows]
-    if len(constants) > _MOST_ROWS:
-        lines.append(f"and {len(constants) - _MOST_ROWS:,} more, in the model's constants")
-    return "\n".join(lines) if len(constants) else ""
+    if count > MOST_ROWS:
+        lines.append(f"and {count - MOST_ROWS:,} more, in the model's constants")
+    return "\n".join(lines) if count else ""
 
 
 def _cells(value: float, stderr: float, low: float, high: float) -> list[str]:
@@ -106,7 +128,7 @@ def _cells(value: float, stderr: float, low: float, high: float) -> list[str]:
     return [f"{number / 10.0**first:z.{first - last}f}e{first:+03}" for number in (value, stderr, low, high)]
 
 
-def _facts(model: Formula, fit: Uncertainty) -> Iterator[tuple[str, str]]:
+def fit_facts(model: Formula, fit: Uncertainty) -> Iterator[tuple[str, str]]:
     def each(values: np.ndarray, style: str = ".4g") -> str:
         return ", ".join(f"{value:{style}}" for value in values)
 

@@ -112,6 +112,8 @@ def _from_trees(data: dict[str, Any], inputs: Inputs, targets: tuple[str, ...]) 
 
 def _label(label: Any) -> Any:
     label = label.item() if isinstance(label, np.generic) else label
+    if type(label).__name__ == "Interval":  # pandas' bins, as from qcut
+        return str(label)
     if not isinstance(label, str | int) and not (isinstance(label, float) and np.isfinite(label)):
         raise InputError(f"A model file holds class labels that are text or numbers, not {label!r}.")
     return label

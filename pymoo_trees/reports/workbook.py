@@ -1,0 +1,127 @@
+"""A model as a workbook of live formulas, with its constants and its training ranges."""
+
+from __future__ import annotations
+
+import io
+import math
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from openpyxl import Workbook
+from openpyxl.styles import Font, PatternFill
+from openpyxl.utils import get_column_letter
+
+from pymoo_trees.errors import InputError
+from pymoo_trees.files import write_atomically
+from pymoo_trees.models.exports import excel
+from pymoo_trees.models.expression.dag import Expression, NodeStore
+from pymoo_trees.models.form import Form
+from pymoo_trees.models.inference import summary
+from pymoo_trees.models.model import Model
+from pymoo_trees.trees.parser import one_line
+
+_LARGEST_STEP = 40  # nodes, which keeps a cell readable and far within the limits
+_MOST_COLUMNS, _LONGEST_CELL = 16_384, 32_767
+_EXAMPLES = (0.25, 0.5, 0.75)  # how far along the training ranges the first rows lie
+_INPUT_FILL = PatternFill("solid", fgColor="FFF9DB")
+
+
+class _Live(str):
+    """A formula of ours. Any other text stays text, even if it starts with =."""
+
+
+def write_workbook(path: str | os.PathLike[str], model: Model) -> None:
+    book = Workbook()
+    book.remove(book.worksheets[0])
+    sheet = _add_sheet(book, "Predict", _prediction_rows(model))
+    for at in range(len(model.features)):
+        for row in range(len(_EXAMPLES)):
+            sheet.cell(row + 2, at + 1).fill = _INPUT_FILL
+    constants = model.constants.dropna(axis=1, how="all").rename(columns=summary.HEADINGS)
+    _add_sheet(book, "Constants", [["constant", *constants], *constants.itertuples(name=None)])
+    if model.inputs.ranges is not None:
+        ranges = summary.training_ranges(model)
+        _add_sheet(book, "Ranges", [list(ranges), *ranges.itertuples(index=False, name=None)])
+    if model.classes is not None:
+        _add_sheet(book, "Classes", [["class"], *([label] for label in model.classes.tolist())])
+    use = "On the sheet Predict, type or paste rows into the shaded columns, and fill the other columns down."
+    _add_sheet(book, "About", [[line] for line in (use, *summary.named_formula(model).splitlines())])
+    book.save(stream := io.BytesIO())
+    write_atomically(path, stream.getvalue())
+
+
+def _prediction_rows(model: Model) -> list[list[Any]]:
+    """The columns are the inputs, a classifier's class and probabilities, the results, and the shared parts."""
+    inputs, (expression, steps) = model.inputs, excel.capped(_over_values(model._named_form)).in_steps(_LARGEST_STEP)
+    columns, labels = [inputs.columns.index(name) for name in model.features], model._labels or []
+    lead = [*model.features, *(["class", *(f"p[{label}]" for label in labels)] if labels else [])]
+    headings = [*lead, *model._result_names, *(f"part {number}" for number in range(1, len(steps) + 1))]
+    if len(headings) > _MOST_COLUMNS:
+        raise InputError(f"A sheet has {_MOST_COLUMNS:,} columns, and this model needs {len(headings):,}.")
+    used = [index for index in expression.inputs if index < len(inputs)]
+    constants = {index: f"Constants!$B${index - len(inputs) + 2}" for index in expression.inputs[len(used) :]}
+    rows: list[list[Any]] = [list(headings)]
+    for row, share in enumerate(_EXAMPLES, 2):
+        cells = [f"{get_column_letter(at + 1)}{row}" for at in range(len(headings))]
+        places, scores = dict(zip(columns, cells, strict=False)), cells[len(lead) : len(lead) + len(expression.roots)]
+        printer = excel.ExcelPrinter(excel.input_texts(inputs, used, places) | constants)
+        assignments, results = printer.lines(expression, steps, cells[len(lead) + len(scores) :])
+        for at, root in enumerate(expression.roots):
+            own = [index for index in excel.inputs_under(expression, root) if index < len(inputs)]
+            results[at] = excel.without_gaps(results[at], inputs, own, places)
+        texts = [*(_classification(scores) if labels else []), *results, *(text for _, text in assignments)]
+        rows.append([*(_example(model, at, share) for at in columns), *(_Live(excel.checked(text)) for text in texts)])
+    return rows
+
+
+def _classification(scores: Sequence[str]) -> list[str]:
+    span = f"{scores[0]}:{scores[-1]}"
+    best = f"INDEX(Classes!$A$2:$A${len(scores) + 1},MATCH(MAX({span}),{span},0))"
+    return [best, *(f"EXP({score}-MAX({span}))/SUMPRODUCT(EXP({span}-MAX({span})))" for score in scores)]
+
+
+def _over_values(form: Form) -> Expression:
+    """The formula in which the inputs from ``len(form.inputs)`` on are the rows of the table of constants."""
+    store, first = NodeStore(), len(form.inputs)
+    made: dict[int, int] = {}
+    for at in form.expression.order:
+        kind, children, value = form.expression.nodes[at]
+        if kind != "input" or value < first:
+            made[at] = store.node(kind, tuple(made[child] for child in children), value)
+            continue
+        span, column = form.parameters.spans[int(value) - first], form.parameters.constants[int(value) - first].column
+        terms = [store.node("input", (), first + row) for row in range(span.start, span.stop)]
+        if column is not None:
+            levels = enumerate(terms, form.inputs.column_of.index(column))
+            terms = [store.node("mul", (term, store.node("input", (), index))) for index, term in levels]
+        made[at] = terms[0] if len(terms) == 1 else store.node("add", tuple(terms))
+    return Expression(store, (made[root] for root in form.expression.roots))
+
+
+def _example(model: Model, column: int, share: float) -> object:
+    if categories := model.inputs.schema[column].categories:
+        return categories[int(share * len(categories))]
+    low, high = (0.0, 4.0) if model.inputs.ranges is None else model.inputs.ranges[model.inputs.column_of.index(column)]
+    return float(low + share * (high - low))
+
+
+def _add_sheet(book: Workbook, title: str, rows: Iterable[Sequence[Any]]) -> Any:
+    sheet = book.create_sheet(title)
+    for number, row in enumerate(rows, 1):
+        for at, value in enumerate(row, 1):
+            _fill(cell := sheet.cell(number, at), value)
+            if number == 1:
+                cell.font = Font(bold=True)
+                sheet.column_dimensions[cell.column_letter].width = min(max(len(str(value)) + 3, 16), 40)
+    sheet.freeze_panes = "A2"
+    return sheet
+
+
+def _fill(cell: Any, value: Any) -> None:
+    if isinstance(value, _Live):
+        cell.value = str(value)
+    elif isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
+        cell.value = value
+    elif value is not None and value == value:
+        cell.value, cell.data_type = one_line(value)[:_LONGEST_CELL], "s"
