@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -30,7 +31,7 @@ class Offer(NamedTuple):
     place: int
     column: int
     shrinkage: float
-    is_separate: bool
+    most_for_separate: float  # the shrinkage below which each level may stand alone
 
 
 def by_level(best: Scored, sample: Sample) -> Scored:
@@ -38,7 +39,7 @@ def by_level(best: Scored, sample: Sample) -> Scored:
     for _ in range(_MOST_ROUNDS):
         if len(best.form.parameters.values) > start + _MOST_NEW_VALUES:
             break
-        trials = [refitted(_varied(best.form, offer), sample) for offer in offers(best.form, sample)[:2]]
+        trials = [_tried(best.form, offer, sample) for offer in offers(best.form, sample)[:2]]
         found = min(trials, key=lambda trial: trial.length, default=best)
         if not found.length < best.length:
             break
@@ -67,24 +68,40 @@ def offers(form: Form, sample: Sample) -> list[Offer]:
         for column, count in categories.items():
             codes = sample.matrix[:, column].astype(int) + 1
             gaps, *rows = np.bincount(codes, minlength=count + 1)
-            for place in plain:
+            varied = [slopes[at] for at, each in enumerate(form.parameters.constants) if each.column == column]
+            for place in (at for at in plain if not any(np.array_equal(slopes[at], other) for other in varied)):
                 sizes = np.bincount(codes, slopes[place] ** 2, count + 1)[1:]
                 pulls = np.bincount(codes, slopes[place] * near.residuals, count + 1)[1:]
                 unit = sizes.sum() / len(codes)
                 saved, shrinkage = best_shrinkage(sizes, pulls, rss, len(codes), 1e-15 * rss, unit)
-                is_separate = not gaps and min(rows) >= _LEAST_ROWS and shrinkage < _SLIGHT * sizes.min()
+                slight = _SLIGHT * sizes.min() if not gaps and min(rows) >= _LEAST_ROWS else 0.0
                 if (gain := saved - COSTS.term - COSTS.level * count) > 1:
-                    found.append(Offer(gain, place, column, shrinkage, bool(is_separate)))
+                    found.append(Offer(gain, place, column, shrinkage, slight))
     return sorted(found, reverse=True)
 
 
-def _varied(form: Form, offer: Offer) -> Form:
-    """A value for each level or, where some level has too little to go on, a common one and shrunken differences."""
+def _tried(form: Form, offer: Offer, sample: Sample) -> Scored:
+    """A common value and shrunken differences or, where every level has plenty to go on, a value for each.
+
+    The offer's shrinkage is a first guess. The spread of the differences that it leads to gives a better one.
+    """
+    first = refitted(_varied(form, offer, offer.shrinkage), sample)
+    for constant, values in first.form.parameters.items():
+        if (constant.column, constant.shrinkage) == (offer.column, offer.shrinkage) and first.length < math.inf:
+            shrinkage = tangent(first.form, sample).variance / max(np.mean(values**2), 1e-300)
+            if shrinkage < offer.most_for_separate:
+                return refitted(_varied(form, offer, 0.0), sample)
+            if shrinkage < offer.shrinkage / 3:
+                return refitted(_varied(form, offer, shrinkage), sample)
+    return first
+
+
+def _varied(form: Form, offer: Offer, shrinkage: float) -> Form:
     value, levels = form.parameters.items()[offer.place][1][0], form.inputs.schema[offer.column].categories
-    constant = Constant("", offer.column, levels, shrinkage=0.0 if offer.is_separate else offer.shrinkage)
+    constant = Constant("", offer.column, levels, shrinkage=shrinkage)
 
     def write(writer: LiteralWriter) -> int:
         leaf = writer.node("input", (), len(form.inputs) + len(form.parameters.constants))
-        return leaf if offer.is_separate else writer.operation("add", [writer.number(value), leaf])
+        return writer.operation("add", [writer.number(value), leaf]) if shrinkage else leaf
 
-    return form.simplified({offer.place: write}, [(constant, np.full(len(levels), value * offer.is_separate))])
+    return form.simplified({offer.place: write}, [(constant, np.full(len(levels), 0.0 if shrinkage else value))])
