@@ -138,7 +138,7 @@ class _Search:
         used = self._columns(self.steps.terms)
         new, again = self._pick_costs(len(used))
         picks = (sum(again if at in used else new for at in each.columns) + each.cost for each in self.features)
-        costs = np.fromiter(picks, float) + COSTS.term + COSTS.constant
+        costs = np.fromiter(picks, float) + COSTS.term
         gains = np.nan_to_num(self.steps.number_gains() - costs, nan=-np.inf, neginf=-np.inf)
         best = np.argsort(-gains, kind="stable")[:_N_CHECKED]
         best = best[gains[best] > -np.inf]
@@ -163,7 +163,7 @@ class _Search:
     def _own_cost(self, term: Term) -> float:
         if term.shrinkage:
             return COSTS.term + COSTS.level * len(self.inputs.schema[self.categories[term.place]].categories)
-        return COSTS.term + COSTS.constant + self.features[term.place].cost
+        return COSTS.term + self.features[term.place].cost
 
     def _costs(self) -> list[float]:
         """What each present term adds to the form that the others make."""

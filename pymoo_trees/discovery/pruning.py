@@ -17,7 +17,7 @@ from pymoo_trees.statistics import coding
 
 _MOST_ROUNDS = 12
 _TRIES = 3  # changes that are refitted in each round, of those that promise most
-_MOST_LOST = 12.0  # nats of fit that a change may be foreseen to lose, and still be tried
+_MOST_LOST = 9.0  # nats of fit that a change may be foreseen to lose, and still be tried
 _NEAR_ONE = 0.01  # a coefficient has a unit, so one that is only roughly 1 is so by chance
 _STEPS, _TOLERANCE = 15, 1e-7
 
@@ -39,17 +39,21 @@ class Tangent(NamedTuple):
 def tangent(form: Form, sample: Sample) -> Tangent:
     evaluator, stacked = Evaluator(form, sample.matrix), sample.observations.stacked
     predictions = evaluator.values(form.parameters.values)
-    variance, misses = coding.residuals(sample.observations, predictions)[2], stacked.y - predictions
-    if stacked.likelihood.is_robust:
+    rest, misses = coding.residuals(sample.observations, predictions), stacked.y - predictions
+    variance = rest.variance
+    if rest.likelihood.is_robust:
         weights = 1 / (1 + misses**2 / (2 * variance))
     else:
-        weights = 1 / np.maximum(stacked.likelihood.variances(predictions), 1e-300)
+        weights = 1 / np.maximum(rest.likelihood.variances(predictions), 1e-300)
     roots = np.sqrt(stacked.unit_weights * weights)
     return Tangent(evaluator, roots, roots * misses, variance)
 
 
 def refitted(form: Form, sample: Sample) -> Scored:
-    found = sample.fit(form, _STEPS, _TOLERANCE).form
+    """Under the kind of noise that its residuals show."""
+    with np.errstate(all="ignore"):
+        noise = coding.residuals(sample.observations, sample.predictions(form)).likelihood
+    found = sample.under(noise).fit(form, _STEPS, _TOLERANCE).form
     return Scored(found, describe(found, sample).length)
 
 

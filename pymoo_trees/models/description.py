@@ -14,6 +14,7 @@ from pymoo_trees.models.sample import Sample
 from pymoo_trees.statistics import coding
 from pymoo_trees.statistics.coding import COSTS
 from pymoo_trees.statistics.fitting import Observations
+from pymoo_trees.statistics.likelihood import Likelihood
 
 _UNDEFINED = 100.0  # ranges of the target; no probe counts as further out
 _POWERS = {1.0: None, 2.0: "square", 0.5: "root"}
@@ -28,6 +29,7 @@ class Description(NamedTuple):
     constants: float
     residuals: float
     loss: float
+    noise: Likelihood
     excursion: float = 0.0
 
     @property
@@ -43,12 +45,14 @@ def describe(form: Form, sample: Sample, whole: tuple[Observations, np.ndarray] 
     """If the sample stands for a larger table, `whole` has all its observations, and the predictions for them."""
     evaluator = Evaluator(form, sample.matrix)
     observations, predictions = whole or (sample.observations, evaluator.values(form.parameters.values))
+    n_rows, n_values = len(observations.y), len(form.parameters.values) / len(form.expression.roots)
+    outline = form_length(form) * coding.scarcity(n_rows, n_values)
     with np.errstate(all="ignore"):
-        residuals, loss, dispersion = coding.residuals(observations, predictions)
-        if not residuals < math.inf:
-            return Description(form_length(form), 0.0, math.inf, loss)
-        constants = _constants_length(form, evaluator, sample, dispersion, len(observations.y) / len(sample))
-        return Description(form_length(form), constants, residuals, loss, _excursion(form, sample))
+        rest = coding.residuals(observations, predictions)
+        if not rest.nats < math.inf:
+            return Description(outline, 0.0, math.inf, rest.loss, rest.likelihood)
+        constants = _constants_length(form, evaluator, sample, rest, n_rows / len(sample))
+        return Description(outline, constants, rest.nats, rest.loss, rest.likelihood, _excursion(form, sample))
 
 
 def _excursion(form: Form, sample: Sample) -> float:
@@ -79,7 +83,6 @@ def parts_of(form: Form) -> tuple[dict[str, float], Counter[int]]:
     seen: set[int] = set()
     pending = [(term, 0, False) for root in expression.roots for term in expression.terms(root)]
     parts["term"] = len(pending)
-    parts["constant"] = sum(constant.column is None for constant in form.parameters.constants)
 
     def is_named(at: int) -> bool:
         return nodes[at][0] == "number" or (nodes[at][0] == "input" and nodes[at][2] >= len(inputs))
@@ -138,14 +141,13 @@ def _scaled_results(form: Form) -> list[int]:
     return [at for root in form.expression.roots for at in (nodes[root][1] if nodes[root][0] == "mul" else [root])]
 
 
-def _constants_length(form: Form, evaluator: Evaluator, sample: Sample, dispersion: float, scale: float) -> float:
+def _constants_length(form: Form, evaluator: Evaluator, sample: Sample, rest: coding.Residuals, scale: float) -> float:
     """Each constant is sent as if the others were known, but for the one that sets the overall level or size."""
     values, observations = form.parameters.values, sample.observations.stacked
     if not len(values):
         return 0.0
-    weights, predictions = observations.unit_weights * scale / dispersion, evaluator.values(values)
-    if not observations.likelihood.is_robust:
-        weights = weights / np.maximum(observations.likelihood.variances(predictions), 1e-300)
+    weights, predictions = observations.unit_weights * scale / rest.variance, evaluator.values(values)
+    weights = weights / np.maximum(rest.likelihood.variances(predictions), 1e-300)
     slopes, nats = evaluator.slopes(values), 0.0
     anchor = _anchor(form, slopes, predictions)
     for at, (constant, own) in enumerate(form.parameters.items()):
@@ -153,7 +155,7 @@ def _constants_length(form: Form, evaluator: Evaluator, sample: Sample, dispersi
         if constant.column is not None:
             codes = np.resize(sample.matrix[:, constant.column], len(slope)).astype(int) + 1
             precisions = np.bincount(codes, weights * slope**2, len(own) + 1)[1:]
-            if prior := constant.shrinkage / dispersion:
+            if prior := constant.shrinkage / rest.variance:
                 nats += coding.digits(precisions / prior) + 0.5 * prior * float(own @ own)
             else:
                 nats += coding.digits(precisions * ((own - own.mean()) ** 2 + own.var())) + 0.5 * len(own)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from pymoo_trees.models.form import Form
 from pymoo_trees.models.inputs import Inputs
 from pymoo_trees.statistics import fitting
 from pymoo_trees.statistics.fitting import Observations
+from pymoo_trees.statistics.likelihood import Likelihood
 
 _N_PROBES = 512
 
@@ -45,6 +46,11 @@ class Sample:
 
     def take(self, rows: np.ndarray) -> Sample:
         return Sample(self.inputs, np.asfortranarray(self.matrix[rows]), self.observations.take(rows))
+
+    def under(self, likelihood: Likelihood) -> Sample:
+        if likelihood is self.observations.likelihood:
+            return self
+        return replace(self, observations=replace(self.observations, likelihood=likelihood))
 
     def predictions(self, form: Form) -> np.ndarray:
         """With several targets, those of one follow those of the other."""

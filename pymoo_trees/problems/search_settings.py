@@ -33,7 +33,7 @@ class SearchSettings:
     """The defaults are regression's. `docs/methods.md` describes the search that they steer."""
 
     pop_size: int = 100
-    n_gen: int = 60
+    n_gen: int = 50
     generations_a_batch: int = 10
     crossover_share: float = 0.2  # a screened mutation gains more than a crossover
 

@@ -4,37 +4,41 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from pymoo_trees.statistics.fitting import Observations
+from pymoo_trees.statistics.likelihood import Likelihood, Relative, Squared
 
 EXACT = 1e-15  # a loss below this share of a constant's is rounding
+_HEAVY_TAILS, _RELATIVE = 2.0, 5.0  # what it costs to say that the noise is of that kind
+_FLOORS: WeakKeyDictionary[Observations, float] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
 class FormCosts:
     """The rarer a part is in the formulas that people publish, and the more it can be made to fit, the dearer."""
 
-    term: float = 0.5  # of the result's sum
+    term: float = 0.75  # of the result's sum
     inner_term: float = 1.0  # of any other sum, after the first
     factor: float = 1.0  # of a product, after the first
-    inner_constant: float = 1.0  # more, if it lies inside a function
-    constant: float = 0.5  # a fitted one, besides its digits
+    inner_constant: float = 0.5  # a fitted one inside a function, besides its digits
     one: float = 1.5  # as in 1 - x
     number: float = 4.0  # any other that is fixed
     unscaled: float = 3.0  # a term of the result with no coefficient, as if its unit were the target's
     level: float = 0.3  # for each value of a constant that varies by level
-    reciprocal: float = 0.5
+    reciprocal: float = 2.0
     square: float = 1.0
     root: float = 1.5
     power: float = 2.5  # any other fixed exponent
-    free_power: float = 1.0
+    free_power: float = 1.5
     log: float = 1.0
-    exp: float = 1.0
-    kink: float = 2.0  # max, min and abs
+    exp: float = 0.5
+    kink: float = 3.0  # max, min and abs
     tanh: float = 3.0
-    wave: float = 4.0
+    wave: float = 3.5
     nesting: float = 2.0  # for each function that lies within another
     excursion: float = 3.0  # for each factor of e by which predictions between the rows overshoot the targets
 
@@ -53,36 +57,69 @@ def digits(squared_ratios: np.ndarray) -> float:
     return 0.5 * float(np.log1p(squared_ratios).sum())
 
 
-def least_loss(observations: Observations) -> float:
-    """The loss below which a fit counts as exact."""
-    y, likelihood = observations.stacked.y, observations.stacked.likelihood
-    if likelihood.name == "relative":
-        return EXACT
-    centres = np.broadcast_to(np.median(observations.y, axis=0), observations.y.shape).T.ravel()
-    spread = observations.loss(np.where(centres == 0, y.mean(), centres))
-    return EXACT ** (likelihood.degree / 2) * spread if 0 < spread < math.inf else 1e-30 * float(np.mean(y**2)) + 1e-300
+def scarcity(n_rows: int, n_constants: float) -> float:
+    """What multiplies a form's cost. With few rows to spare, the noise is poorly known, and chance gains are larger."""
+    return 1 + 5 / n_rows + 0.5 * min(n_constants, n_rows - 2) / max(n_rows - n_constants - 1, 1)
 
 
-def residuals(observations: Observations, predictions: np.ndarray) -> tuple[float, float, float]:
-    """The negative log-likelihood of all rows; their mean loss; and the noise's variance in a row of mean weight."""
+class Residuals(NamedTuple):
+    """Their length; their mean loss; and the likelihood that gave that length, with its variance in a mean row."""
+
+    nats: float
+    loss: float
+    likelihood: Likelihood
+    variance: float
+
+
+def residuals(observations: Observations, predictions: np.ndarray) -> Residuals:
+    """The negative log-likelihood of all rows.
+
+    Under the squared loss with unknown noise, they may instead be sent as having heavy tails or as relative, at a
+    price. Otherwise the few largest values of a skewed target would decide every comparison.
+    """
     stacked, likelihood = observations.stacked, observations.likelihood
     if not 0 <= (loss := observations.loss(predictions)) < math.inf:  # a user's loss may be negative
-        return math.inf, loss, math.inf
-    loss = max(loss, floor := least_loss(observations))
+        return Residuals(math.inf, loss, likelihood, math.inf)
+    loss, count = max(loss, floor := _least_loss(observations)), len(stacked.y)
     variance = loss ** (2 / likelihood.degree)
     if observations.is_known:
         variance = 1 / float(np.mean(stacked.weights))  # type: ignore[arg-type]
-        each = 0.5 * (loss / variance + math.log(2 * math.pi * variance))
+        nats = 0.5 * count * (loss / variance + math.log(2 * math.pi * variance))
     elif likelihood.has_known_scale:
         variance = max(loss, 1.0)  # counts often scatter more than Poisson's law says, and then so do chance gains
-        each = likelihood.nats(stacked.y, min(loss, 1.0)) + 0.5 * math.log(variance)
+        nats = count * (likelihood.nats(stacked.y, min(loss, 1.0)) + 0.5 * math.log(variance))
     elif likelihood.is_robust and getattr(likelihood, "level", 0.5) == 0.5:
-        # Student's t with two degrees of freedom, or outliers would make every term seem small beside the loss.
-        squares = (stacked.y - predictions) ** 2
-        variance = max(1.5 * float(np.median(squares)), floor ** (2 / likelihood.degree))
-        tails = 1.5 * float(np.average(np.log1p(squares / (2 * variance)), weights=stacked.weights))
-        each = 0.5 * math.log(8 * variance) + tails
+        nats, variance = _heavy_tailed(stacked, predictions, 2, floor ** (2 / likelihood.degree))
     else:
-        each = likelihood.nats(stacked.y, loss)
-    unevenness = -0.5 * float(np.log(stacked.unit_weights).mean())
-    return len(stacked.y) * (each + unevenness), loss, variance
+        nats = count * likelihood.nats(stacked.y, loss)
+    if isinstance(likelihood, Squared) and not observations.is_known and observations.y.ndim == 1:
+        tailed, spread = _heavy_tailed(stacked, predictions, 5, floor)
+        if tailed + _HEAVY_TAILS < nats:
+            nats, variance = tailed + _HEAVY_TAILS, spread
+        misses = max(Relative().mean(stacked.y, predictions, stacked.weights), EXACT) if stacked.y.all() else 1.0
+        if misses < 1 and (relative := count * Relative().nats(stacked.y, misses) + _RELATIVE) < nats:
+            nats, likelihood, variance = relative, Relative(), misses
+    return Residuals(nats - 0.5 * float(np.log(stacked.unit_weights).sum()), loss, likelihood, variance)
+
+
+def _heavy_tailed(observations: Observations, predictions: np.ndarray, dof: int, floor: float) -> tuple[float, float]:
+    """The length under Student's t, and the variance of the normal noise that would fix constants as well."""
+    squares = observations.unit_weights * (observations.y - predictions) ** 2
+    scale = max(1.8 * float(np.median(squares[:: len(squares) // 4096 + 1])), floor)
+    for _ in range(3):
+        scale = max(float(np.mean((dof + 1) * squares / (dof + squares / scale))), floor)
+    level = 0.5 * math.log(dof * math.pi * scale) + math.lgamma(dof / 2) - math.lgamma((dof + 1) / 2)
+    tails = (dof + 1) / 2 * float(np.log1p(squares / (dof * scale)).sum())
+    return len(squares) * level + tails, scale * (dof + 3) / (dof + 1)
+
+
+def _least_loss(observations: Observations) -> float:
+    """The loss below which a fit counts as exact."""
+    if observations not in _FLOORS:
+        y, likelihood = observations.stacked.y, observations.stacked.likelihood
+        centres = np.broadcast_to(np.median(observations.y, axis=0), observations.y.shape).T.ravel()
+        spread = 1.0 if likelihood.name == "relative" else observations.loss(np.where(centres == 0, y.mean(), centres))
+        is_usable = 0 < spread < math.inf
+        floor = EXACT ** (likelihood.degree / 2) * spread if is_usable else 1e-30 * float(np.mean(y**2))
+        _FLOORS[observations] = floor + 1e-300
+    return _FLOORS[observations]

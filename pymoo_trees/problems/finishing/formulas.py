@@ -27,8 +27,8 @@ from pymoo_trees.problems.finishing.pipeline import (
 from pymoo_trees.problems.finishing.solvers import one_thread
 from pymoo_trees.trees.nodes import PRIMITIVE
 
-_MOST_REFINED = 4  # of the formulas with the shortest descriptions
-_REFINED_WITHIN = 25.0  # nats of the shortest
+_MOST_REFINED = 3  # of the formulas with the shortest descriptions
+_REFINED_WITHIN = 15.0  # nats of the shortest
 _MOST_VARIED = 2  # formulas whose constants are tried by level
 _MOST_ON_ALL_ROWS = 4  # proposals that are fitted to the whole of a large table
 _CHANCE_SHARE = 0.1  # degrees of freedom that the search is taken to have spent, for each nat of the chosen form
@@ -63,7 +63,9 @@ def measure_formulas(run: Finishing, candidates: Candidates) -> Candidates:
             entries = _on_front(entries, best, starts, references, run.goals.n_obj, judge.solvers.can_refine)
             for entry in entries:
                 entry.model.description_length = entry.length if entry.length < math.inf else math.nan
-                assess(entry.model, judge.sample, search_dof=_search_dof(entry, best, judge), n_rows=len(judge.whole))
+                noise = entry.description.noise if judge.solvers.can_refine and entry.model.error else None
+                sample = judge.sample.under(noise) if noise else judge.sample
+                assess(entry.model, sample, search_dof=_search_dof(entry, best, judge), n_rows=len(judge.whole))
     return [Candidate(entry.model.genome, entry.model) for entry in entries]
 
 
@@ -104,6 +106,7 @@ def _further_forms(run: Finishing, judge: Judge, searched: list[Entry]) -> list[
     if judge.effort == "thorough":
         rewritten = (form for each in refined for form in laws.refine(each.form, sample, solvers.functions)[:1])
         refined += map(judge.scored, list(rewritten))
+    refined = [each if judge.is_fitted(each.form) else refitted(each.form, sample) for each in refined]
     refined = [pruned(each, sample) for each in refined if not run.is_late]
     refined += [levels.by_level(each, sample) for each in _worth_varying(refined + ranked, judge) if not run.is_late]
     own = {id(entry.model._named_form) for entry in searched}

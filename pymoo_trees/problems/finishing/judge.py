@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -36,8 +35,8 @@ class Judge:
         noise = self.solvers.noise(effort) if effort else self.sample.observations.likelihood
         self.has_own_noise = noise is not self.sample.observations.likelihood and noise.name != "squared"
         if self.has_own_noise:
-            is_whole, self.whole = self.sample is self.whole, _under(self.whole, noise)
-            self.sample = self.whole if is_whole else _under(self.sample, noise)
+            is_whole, self.whole = self.sample is self.whole, self.whole.under(noise)
+            self.sample = self.whole if is_whole else self.sample.under(noise)
         self._described: dict[Form, Description] = {}
 
     def scored(self, form: Form) -> Scored:
@@ -45,6 +44,10 @@ class Judge:
         if form not in self._described:
             self._described[form] = describe(form, self.sample)
         return Scored(form, self._described[form].length)
+
+    def is_fitted(self, form: Form) -> bool:
+        """Whether a form's residuals show the kind of noise that the search fitted it under."""
+        return self._described[self.scored(form).form].noise is self.sample.observations.likelihood
 
     def describe(self, model: Model) -> Description:
         """On all rows."""
@@ -57,7 +60,7 @@ class Judge:
         """With its errors, under the problem's own loss."""
         whole, scorer = self.solvers.whole, self.scorer
         if self.sample is not self.whole:
-            form = self.whole.fit(form, 4, 1e-8).form
+            form = self.whole.under(self._described[self.scored(form).form].noise).fit(form, 4, 1e-8).form
         if is_exact := whole.observations.loss(whole.predictions(form)) < scorer.targets.negligible_error:
             form = self._in_few_digits(form)
         model = Model._of_form(form, scorer.targets.fields["targets"])
@@ -75,10 +78,6 @@ class Judge:
         rounded = form.at(np.array([float(f"{value:.{_EXACT_DIGITS}g}") for value in form.parameters.values]))
         before, after = (describe(each, self.sample).residuals for each in (form, rounded))
         return rounded if after <= before + 1e-6 and math.isfinite(after) else form
-
-
-def _under(sample: Sample, likelihood: object) -> Sample:
-    return replace(sample, observations=replace(sample.observations, likelihood=likelihood))  # type: ignore[arg-type]
 
 
 def _predictions(form: Form, whole: Sample) -> np.ndarray:

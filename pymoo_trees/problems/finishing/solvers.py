@@ -18,14 +18,13 @@ from pymoo_trees.discovery.additive import additive_forms, reference_forms
 from pymoo_trees.models.form import Form
 from pymoo_trees.models.sample import Sample
 from pymoo_trees.problems.scorer import Scorer
-from pymoo_trees.statistics.likelihood import Likelihood, Relative, Squared
+from pymoo_trees.statistics.likelihood import Likelihood, Squared
 from pymoo_trees.trees.algebra import affine, constant, total
 from pymoo_trees.trees.genome import Genome, Tree
 from pymoo_trees.trees.modular import ModularTrees
 
 MOST_ROWS = 8192  # on which forms are proposed, compared and refined
 _LARGEST_SEED = 80  # nodes
-_EXACT = 1e-12  # a relative loss below this is rounding
 _SOLVERS: WeakKeyDictionary[Scorer, Solvers] = WeakKeyDictionary()
 
 
@@ -75,7 +74,8 @@ class Solvers:
         if effort not in self._proposals and self.can_solve:
             with one_thread():
                 found = [form for form in laws.propose(self.sample, self.functions, effort) if self.allows(form)]
-                self._noises[effort] = self._noise(found, effort)
+                if effort == "thorough":
+                    self._noises[effort] = laws.choose_noise(self.sample, found).observations.likelihood
                 self._proposals[effort] = found + self._additive
         return self._proposals.get(effort, [])
 
@@ -109,10 +109,11 @@ class Solvers:
         genome, _ = replace(form, parameters=form.parameters.of(plain)).as_trees()
         tops = [expression.nodes[term] for root in expression.roots for term in expression.terms(root)]
         has_offset = any(kind == "number" or (kind == "input" and index >= first) for kind, _, index in tops)
+        is_deep = self.space.max_depth >= ModularTrees.max_depth  # only a long sum, two at a time, would be deeper
         return (
             (self.has_intercept or not has_offset)
             and len(genome.gates) <= self.space.n_trees
-            and all(tree.depth <= self.space.max_depth for tree in genome.trees)
+            and (is_deep or all(tree.depth <= self.space.max_depth for tree in genome.trees))
             and all(self._has(node) for tree in genome.trees for node in tree.walk())
         )
 
@@ -140,17 +141,6 @@ class Solvers:
         """Least squares has fitted them already, so only another loss has more to do."""
         is_done = isinstance(self.sample.observations.likelihood, Squared)
         return forms if is_done else [self.sample.fit(form, 15, 1e-8).form for form in forms]
-
-    def _noise(self, forms: list[Form], effort: str) -> Likelihood:
-        observations = self.sample.observations
-        if effort == "thorough":
-            return laws.choose_noise(self.sample, forms).observations.likelihood
-        # Absolute misses cannot tell an exact law from one that is right only where the target is largest.
-        y, is_open = abs(observations.y), isinstance(observations.likelihood, Squared) and not observations.is_known
-        if forms and is_open and y.all() and y.max() > 10 * np.median(y):
-            loss = replace(observations, likelihood=Relative()).loss(self.sample.predictions(forms[0]))
-            return Relative() if loss < _EXACT else observations.likelihood
-        return observations.likelihood
 
 
 def _rescaled(form: Form, sample: Sample) -> Form:
