@@ -61,11 +61,16 @@ class Fit:
     def variance(self) -> float:
         return self.rows.variance(self.residuals, self.knee)
 
+    @property
+    def kink_cost(self) -> float:
+        """It grows with the rows, since a kink at 0 improves any formula that is not quite right."""
+        return KINK_COST + len(self.rows) / 10
+
     @cached_property
     def cost(self) -> float:
         """Of the structure. A power that needs an absolute value, to make sense of a negative base, costs extra."""
         factors = (f for _, _, terms in sums_in(self.terms) for term in terms for f in term.factors if not f.is_natural)
-        return cost_of(self.terms) + KINK_COST * sum(sign_of(self.rows.base(f.base)) == 0 for f in factors)
+        return cost_of(self.terms) + self.kink_cost * sum(sign_of(self.rows.base(f.base)) == 0 for f in factors)
 
     @cached_property
     def digits(self) -> np.ndarray:

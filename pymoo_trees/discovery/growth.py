@@ -8,7 +8,7 @@ import numpy as np
 
 from pymoo_trees.discovery.fits import Fit
 from pymoo_trees.discovery.products import Products
-from pymoo_trees.discovery.pursuit import Pursuit, Remainder, regress
+from pymoo_trees.discovery.pursuit import Pursuit, Remainder, regress, unit
 from pymoo_trees.discovery.rewriting import freed
 from pymoo_trees.discovery.rows import logarithm
 from pymoo_trees.discovery.terms import (
@@ -56,9 +56,36 @@ class Growth:
             for monomial in dict.fromkeys(addends):
                 new = Term(self._step(pull * rows.product(monomial)), monomial)
                 yield self._loosened(with_sum(formula, path, (*terms, new)))
+            for new in self._resolved(terms, pull):
+                yield with_sum(formula, path, new)
             for at, term in enumerate(terms):
                 for changed in self._multiples(term, pull * rows.total((term,)), wide) if term.factors else ():
                     yield self._loosened(with_sum(formula, path, spliced(terms, at, changed)))
+
+    def _resolved(self, terms: Sum, pull: np.ndarray) -> Iterator[Sum]:
+        """Where a sum depends on one column in a contrived way, that part is solved for afresh.
+
+        It becomes a constant plus a multiple of one small factor, or a ratio of two straight lines.
+        """
+        rows = self.rows
+        for column in dict.fromkeys(at for term in terms for f in term.factors if (at := _contrived_in(f)) is not None):
+            struck = [term for term in terms if any(_contrived_in(factor) == column for factor in term.factors)]
+            kept = tuple(term for term in terms if term not in struck)
+            largest = max(struck, key=lambda term: float(abs(pull * rows.total((term,))).sum()))
+            rest = tuple(factor for factor in largest.factors if _columns_in(factor) != {column})
+            wanted, carrier = self.fit.residuals + pull * rows.total(tuple(struck)), pull * rows.product(rest)
+            others = [pull * rows.product(term.factors) for term in kept]
+            steps = [at for at, step in enumerate(self.pursuit.steps) if step and _columns_in(step[0]) == {column}]
+            if not steps:
+                continue
+            remainder = Remainder.of(wanted, np.array([carrier, *others]))
+            gains = remainder.gains(unit(carrier)[None], self.pursuit.values[steps], self.pursuit.squares[steps])
+            step = self.pursuit.steps[steps[gains.argmax()]]
+            a, b = regress(np.array([carrier, carrier * rows.product(step)]), wanted).tolist()
+            yield (*kept, plain(*rest, applied("sum", Term(a), Term(b, step))))
+            x, values = (raised(column),), rows.columns[column]
+            a, b, c = regress(np.array([carrier, carrier * values, -wanted * values]), wanted).tolist()
+            yield (*kept, plain(*rest, applied("sum", Term(a), Term(b, x)), applied("sum", ONE, Term(c, x), power=-1)))
 
     def _multiples(self, term: Term, share: np.ndarray, remainder: Remainder) -> Iterator[Term]:
         """A term times a new factor. `share` is the derivative by the term's logarithm."""
@@ -88,3 +115,15 @@ class Growth:
 
     def _loosened(self, formula: Sum) -> Sum:
         return freed(formula, self.rows.nonzero, is_deep=False) if self.is_loose else formula
+
+
+def _columns_in(factor: Factor) -> set[int]:
+    if isinstance(factor.base, int):
+        return {factor.base}
+    return {column for term in factor.terms for inner in term.factors for column in _columns_in(inner)}
+
+
+def _contrived_in(factor: Factor) -> int | None:
+    """The column of a factor that depends on just one, and not by a whole power."""
+    columns = _columns_in(factor)
+    return columns.pop() if len(columns) == 1 and (factor.function or not factor.is_natural) else None

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pymoo_trees.discovery.pursuit import Pursuit, Remainder, regress, unit
+from pymoo_trees.discovery.pursuit import Pursuit, Remainder, eliminations, regress, unit
 from pymoo_trees.discovery.rows import TINY, Rows, logarithm
 from pymoo_trees.discovery.terms import (
     ONE,
@@ -125,7 +125,7 @@ class _Library:
         for at in np.argsort(costs - gains * min(1, 100 / (gains.max() + 1)), kind="stable")[:200].tolist():
             bend, size, monomial = self.entries[at]
             if len(found) < count and sum(other is bend for other, _ in found) < 2 + (bend is _BINOMIAL):
-                found.setdefault((bend, monomial), bend.write(Term(float(size), monomial)))
+                found.setdefault((bend, monomial), bend.write(Term(float(size), monomial, bool(abs(size) != 1))))
         return list(found.values())
 
 
@@ -175,6 +175,29 @@ class Products:
         for base in found.best(remainder, weights, 6) + (self.library.best(remainder, weights, 6) if is_wide else []):
             yield (power_law(rows, rows.y, weights, [*bases, base]),)
 
+    def joint_proposals(self, knee: float) -> Iterator[Sum]:
+        """Power laws with several factors at once, where each would hide the others from a scan for one."""
+        rows, weights = self.rows, log_weights(self.rows, knee)
+        target, columns = logarithm(rows.y) * weights, np.vstack([rows.ones, rows.logs]) * weights
+        left = Remainder.of(target, columns)
+
+        def vectors(bases: Sequence[Group]) -> np.ndarray:
+            logs = np.reshape([logarithm(rows.base(base)) * weights for base in bases], (-1, len(rows)))
+            return unit(logs - logs @ left.axes.T @ left.axes)
+
+        simple = list(dict.fromkeys(f.base for step in self.pursuit.steps for f in step if isinstance(f.base, Group)))
+        gathered = [simple[at] for at in np.argsort(-abs(vectors(simple) @ left.residual), kind="stable")[:20]]
+        subsets: dict[int, list[Group]] = {}
+        for size in (0, 1, 2, 3, -1) if len(rows) > 100 else ():
+            given = gathered[:30] if size < 0 else subsets.get(size, [])
+            new = self.library.best(Remainder.of(target, np.vstack([columns, vectors(given)])), weights, 8)
+            if gathered := list(dict.fromkeys([*new, *gathered])):
+                costs = np.array([factor_cost(raised(base)) for base in gathered])
+                for chosen, _ in eliminations(vectors(gathered), left.residual, costs, 4):
+                    subsets[len(chosen)] = [gathered[at] for at in chosen]
+        for bases in subsets.values():
+            yield (power_law(rows, rows.y, weights, bases),)
+
     def summed_series(self, knee: float, corrections: Sequence[Term]) -> Iterator[Sum]:
         """A small correction may begin the series of a bend, which is too slight for a scan in single precision."""
         rows, weights = self.rows, log_weights(self.rows, knee)
@@ -185,7 +208,9 @@ class Products:
                 arguments.append(Term(abs(size) ** 0.5, root))
             for bend, argument in product(_BENDS, arguments):
                 for sign in bend.signs if bend.needs in ("sum", *self.functions) else ():
-                    yield (power_law(rows, rows.y, weights, [bend.write(argument.scaled(2 * sign))]),)
+                    for power in (1, -1):
+                        factor = raised(bend.write(argument.scaled(2 * sign)), power)
+                        yield (power_law(rows, rows.y / rows.factor(factor), weights).times(factor),)
 
     def _directions(self, known: np.ndarray, target: np.ndarray, weights: np.ndarray) -> Iterator[Monomial]:
         """A function of one monomial curves the logarithm along that monomial's powers, and in no other direction."""

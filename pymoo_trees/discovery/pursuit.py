@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Iterator, Sequence
 from itertools import combinations, product
 from typing import NamedTuple
@@ -11,6 +12,7 @@ import numpy as np
 from pymoo_trees.discovery.rows import TINY, Rows
 from pymoo_trees.discovery.terms import ONE, Factor, Monomial, applied, factor_cost, merged, plain, raised
 
+EVIDENCE = 20.0  # nats for each factor of e in the squared error: that of few rows, since approximations gain on many
 _STRONGEST = 60.0  # nats; larger gains are scaled down to this, or else they would pay for any contrivance
 _LARGEST_ANGLE = 40.0
 
@@ -94,6 +96,25 @@ class Pursuit:
                 break
             beam, costs = longer, [found[monomial][1] for monomial in longer]
         return sorted(found, key=worth, reverse=True)[:count]
+
+
+def eliminations(
+    vectors: np.ndarray, target: np.ndarray, costs: np.ndarray, most: int
+) -> Iterator[tuple[np.ndarray, float]]:
+    """Drops the vector that is least worth its cost, until none is left. Yields the last subsets and their losses."""
+    inverse = np.linalg.inv(vectors @ vectors.T + 1e-11 * np.eye(len(vectors)))
+    coefficients, is_out = inverse @ (vectors @ target), np.zeros(len(vectors), bool)
+    for n_left in range(len(vectors), 0, -1):
+        misses = target - coefficients @ vectors
+        if not (loss := float(misses @ misses) + 1e-14) < math.inf:
+            return
+        if n_left <= most:
+            yield np.flatnonzero(~is_out), loss
+        worth = EVIDENCE * np.log1p(coefficients**2 / (abs(inverse.diagonal()) * loss)) - costs
+        worth[is_out] = np.inf
+        is_out[at := worth.argmin()] = True
+        lever = inverse[at] / inverse[at, at]
+        coefficients, inverse = coefficients - lever * coefficients[at], inverse - lever[:, None] * inverse[at]
 
 
 def _cost(monomial: Monomial) -> float:

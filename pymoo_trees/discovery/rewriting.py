@@ -13,7 +13,6 @@ from pymoo_trees.discovery.rows import TINY, Rows
 from pymoo_trees.discovery.terms import (
     COLUMN_COST,
     FREE_POWER_COST,
-    KINK_COST,
     POWER_COSTS,
     Factor,
     Group,
@@ -65,7 +64,7 @@ def with_round_powers(fit: Fit, doubt: float = 1.0, is_forced: bool = False) -> 
     choices = {}
     for at, slot in enumerate(fit.slots):
         if slot.factor is not None:
-            kinks = KINK_COST * slot.changes_sign
+            kinks = fit.kink_cost * slot.changes_sign
             costs = _POWER_COSTS + kinks * (slot.factor.is_odd != _POWERS % 2)
             costs[0] += 1e6 * (slot.changes_sign and slot.factor.is_odd)
             staying = 1e5 if is_forced else COLUMN_COST + FREE_POWER_COST + kinks + fit.digits[at]

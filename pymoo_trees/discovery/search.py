@@ -18,7 +18,7 @@ from pymoo_trees.discovery.products import Products, log_weights, power_law
 from pymoo_trees.discovery.pursuit import Pursuit, regress, small_factors
 from pymoo_trees.discovery.rewriting import freed, rewritings, with_round_coefficients, with_round_powers
 from pymoo_trees.discovery.rows import Rows, logarithm
-from pymoo_trees.discovery.sums import exponential_views, sparse_sums, views
+from pymoo_trees.discovery.sums import View, exponential_views, sparse_sums, views
 from pymoo_trees.discovery.terms import (
     FREE_POWER_COST,
     Group,
@@ -98,7 +98,8 @@ class Pool:
         weight = min(1, 30 / (np.median(misfits) - misfits.min() + 1e-9))
         was_exact = self.is_exact
         for fit in sorted(fits, key=lambda fit: weight * fit.misfit + _cost_if_rounded(fit)):
-            if keep and (mark := round(fit.misfit, 2)) not in self._polished and self.is_exact == was_exact:
+            mark = round(fit.misfit, 2)  # equal misfits are one formula in two guises, unless both are exact
+            if keep and (was_exact or not (self.is_exact or mark in self._polished)):
                 self._polished.add(mark)
                 self.polish(fit)
                 keep -= 1
@@ -164,7 +165,7 @@ class Search:
     def __init__(self, pool: Pool, functions: Collection[str], effort: Effort) -> None:
         self.pool, self.functions, self.effort = pool, functions, effort
         self.rows, self.scanned = pool.rows, pool.scanned
-        self._factors = small_factors(self.rows, functions)
+        self._factors = small_factors(self.scanned, functions)
         self.pursuit = Pursuit(self.scanned, self._factors)
         self.products = Products(self.pursuit, functions)
         self._views = views(self.scanned, functions)
@@ -203,20 +204,26 @@ class Search:
         pool, rows, effort = self.pool, self.scanned, self.effort
         for view in exponential_views(rows, self.functions):
             self._try([view.undo((power_law(rows, view.values, rows.roots),))], rows.knees[-1], 1)
+        waiting, idle = self._views[not effort.is_wary :], 0
+        self._sum_up(waiting, 3)
+        self._try(self.products.joint_proposals(pool.best.knee), pool.best.knee, 2)
         for knee in self._extremes:
             self._try(self.products.proposals(knee), knee, 4)
         if rows.width == 1 and not self.is_over:
             self._mix_curves()
-        waiting, idle = self._views[not effort.is_wary :], 0
         for n_rows in cycle(_PRETENDED_ROWS):
             before = pool.best.length
-            for view in waiting[:4]:
-                self._try(sparse_sums(view, self.pursuit, self._calm_knee), self._calm_knee, 3)
-            del waiting[:4]
+            self._sum_up(waiting, 2)
             self._grow(n_rows)
             idle = 0 if pool.best.length < before - 1 - effort.least_gain * len(self.rows) else idle + 1
             if self.is_over or idle >= effort.patience:
                 return
+
+    def _sum_up(self, waiting: list[View], count: int) -> None:
+        """Takes the next views of the target off the list, and solves them."""
+        for view in waiting[:count]:
+            self._try(sparse_sums(view, self.pursuit, self._calm_knee), self._calm_knee, 2)
+        del waiting[:count]
 
     def _try(self, proposals: Iterable[Sum], knee: float, keep: int, rows: Rows | None = None) -> None:
         if not self.is_over:

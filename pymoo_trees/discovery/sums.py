@@ -9,12 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from pymoo_trees.discovery.products import log_weights, power_law
-from pymoo_trees.discovery.pursuit import Pursuit, Remainder, regress, unit
+from pymoo_trees.discovery.pursuit import EVIDENCE, Pursuit, Remainder, eliminations, regress, unit
 from pymoo_trees.discovery.rows import Rows, logarithm
 from pymoo_trees.discovery.terms import Factor, Group, Monomial, Sum, Term, applied, cost_of, plain, raised, spliced
 
 _MOST_GATHERED = 50
-_EVIDENCE = 20.0  # nats for each factor of e in the squared error: that of few rows, since approximations gain on many
 
 
 class View(NamedTuple):
@@ -90,8 +89,8 @@ def sparse_sums(view: View, pursuit: Pursuit, knee: float, most_terms: int = 7) 
         gathered = gathered[: min(_MOST_GATHERED, len(rows) // 2)]
         costs = np.array([cost_of([Term(1.0, candidate.monomial)]) + 1 for candidate in gathered])
         is_exact = False
-        for chosen, loss in _eliminations(unit(system.vectors(gathered)), system.target, costs, most_terms + 1):
-            score = _EVIDENCE * math.log(loss) + costs[chosen].sum()
+        for chosen, loss in eliminations(unit(system.vectors(gathered)), system.target, costs, most_terms + 1):
+            score = EVIDENCE * math.log(loss) + costs[chosen].sum()
             if len(chosen) not in best or score < best[len(chosen)][0]:
                 best[len(chosen)] = score, [gathered[at] for at in chosen]
             is_exact |= loss < 1e-12
@@ -134,22 +133,3 @@ class _System:
 
     def _mean(self, monomial: Monomial) -> float:
         return float(self.rows.product(monomial) @ self.target**2)
-
-
-def _eliminations(
-    vectors: np.ndarray, target: np.ndarray, costs: np.ndarray, most: int
-) -> Iterator[tuple[np.ndarray, float]]:
-    """Drops the vector that is least worth its cost, until none is left. Yields the last subsets and their losses."""
-    inverse = np.linalg.inv(vectors @ vectors.T + 1e-11 * np.eye(len(vectors)))
-    coefficients, is_out = inverse @ (vectors @ target), np.zeros(len(vectors), bool)
-    for n_left in range(len(vectors), 0, -1):
-        misses = target - coefficients @ vectors
-        if not (loss := float(misses @ misses) + 1e-14) < math.inf:
-            return
-        if n_left <= most:
-            yield np.flatnonzero(~is_out), loss
-        worth = _EVIDENCE * np.log1p(coefficients**2 / (abs(inverse.diagonal()) * loss)) - costs
-        worth[is_out] = np.inf
-        is_out[at := worth.argmin()] = True
-        lever = inverse[at] / inverse[at, at]
-        coefficients, inverse = coefficients - lever * coefficients[at], inverse - lever[:, None] * inverse[at]
