@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
@@ -103,7 +103,7 @@ class Growth:
         values = self.rows.product(monomial)
         slope = self._step(share * values)
         if "exp" in self.functions:
-            yield term.times(applied("exp", Term(slope, monomial)))
+            yield term.times(applied("exp", *self._loosened((Term(slope, monomial),), ())))
         for power in (1, -1, -0.5):
             lowest = float((slope / power * values).min())
             size = slope / power * (0.9 / -lowest if power < 0 and lowest < -0.9 else 1)  # short of a pole
@@ -113,8 +113,12 @@ class Growth:
     def _step(self, vector: np.ndarray) -> float:
         return float(regress(np.vstack([self.fit.jacobian, vector]), self.fit.residuals)[-1]) or 1e-12
 
-    def _loosened(self, formula: Sum) -> Sum:
-        return freed(formula, self.rows.nonzero, is_deep=False) if self.is_loose else formula
+    def _loosened(self, formula: Sum, columns: Sequence[int] | None = None) -> Sum:
+        return (
+            freed(formula, self.rows.nonzero if columns is None else columns, is_deep=False)
+            if self.is_loose
+            else formula
+        )
 
 
 def _columns_in(factor: Factor) -> set[int]:

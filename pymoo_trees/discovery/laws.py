@@ -12,7 +12,7 @@ from pymoo_trees.discovery.fits import Fit
 from pymoo_trees.discovery.growth import Growth
 from pymoo_trees.discovery.pursuit import Pursuit, small_factors
 from pymoo_trees.discovery.rows import ABSOLUTE, Rows, knees_for, telling_columns
-from pymoo_trees.discovery.search import EFFORTS, Pool, Search
+from pymoo_trees.discovery.search import EFFORTS, FEW_ROWS, Pool, Search
 from pymoo_trees.discovery.terms import Sum, normal
 from pymoo_trees.discovery.translation import Reading, Writing, can_write, column_form, values_of
 from pymoo_trees.errors import unknown
@@ -37,7 +37,8 @@ def propose(sample: Sample, functions: Collection[str], effort: str = "quick") -
         raise unknown("effort", effort, EFFORTS)
     with np.errstate(all="ignore"):
         sample = _shuffled(sample, MOST_ROWS)
-        table = _Table(sample, _columns(sample, EFFORTS[effort].most_columns), functions, is_noise_open=True)
+        is_noise_open = effort == "thorough" or len(sample) > FEW_ROWS
+        table = _Table(sample, _columns(sample, EFFORTS[effort].most_columns), functions, is_noise_open)
         if not table.is_usable:
             return []
         pool = table.pool()

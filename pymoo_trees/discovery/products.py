@@ -114,8 +114,8 @@ class _Library:
         logs, self.blocks = np.vstack(self.blocks), []
         return logs, logs * logs, np.array(self.costs)
 
-    def best(self, remainder: Remainder, pull: np.ndarray, count: int) -> list[Group]:
-        """At most two of one bend, so that one lucky kind cannot crowd out the others."""
+    def best(self, remainder: Remainder, pull: np.ndarray, count: int, most_alike: int = 2) -> list[Group]:
+        """Few are of one bend, so that a lucky kind cannot crowd out the others."""
         if not self.entries:
             return []
         logs, squares, costs = self._matrices
@@ -124,7 +124,7 @@ class _Library:
         found: dict[tuple[Bend, Monomial], Group] = {}
         for at in np.argsort(costs - gains * min(1, 100 / (gains.max() + 1)), kind="stable")[:200].tolist():
             bend, size, monomial = self.entries[at]
-            if len(found) < count and sum(other is bend for other, _ in found) < 2 + (bend is _BINOMIAL):
+            if len(found) < count and sum(other is bend for other, _ in found) < most_alike + (bend is _BINOMIAL):
                 found.setdefault((bend, monomial), bend.write(Term(float(size), monomial, bool(abs(size) != 1))))
         return list(found.values())
 
@@ -172,7 +172,9 @@ class Products:
         leads = [*self._directions(known, target, weights), *exponents[:2], *hints]
         leads = list(dict.fromkeys(power_of(lead, sign) for lead in leads if lead for sign in (1, -1)))
         found = _Library(rows, self.functions).add(_BENDS, leads, (1.0,), np.geomspace(0.01, 30, 10).tolist())
-        for base in found.best(remainder, weights, 6) + (self.library.best(remainder, weights, 6) if is_wide else []):
+        for base in found.best(remainder, weights, 7, 1) + (
+            self.library.best(remainder, weights, 6) if is_wide else []
+        ):
             yield (power_law(rows, rows.y, weights, [*bases, base]),)
 
     def joint_proposals(self, knee: float) -> Iterator[Sum]:
@@ -187,15 +189,20 @@ class Products:
 
         simple = list(dict.fromkeys(f.base for step in self.pursuit.steps for f in step if isinstance(f.base, Group)))
         gathered = [simple[at] for at in np.argsort(-abs(vectors(simple) @ left.residual), kind="stable")[:20]]
-        subsets: dict[int, list[Group]] = {}
-        for size in (0, 1, 2, 3, -1) if len(rows) > 100 else ():
-            given = gathered[:30] if size < 0 else subsets.get(size, [])
+        if not gathered or len(rows) <= 100:
+            return
+
+        def subsets_of(bases: list[Group]) -> dict[int, tuple[Group, ...]]:
+            costs = np.array([factor_cost(raised(base)) for base in bases])
+            steps = eliminations(vectors(bases), left.residual, costs, 3)
+            return {len(chosen): tuple(bases[at] for at in chosen) for chosen, _ in steps}
+
+        plainest = subsets = subsets_of(gathered)
+        for size in (0, 1, 2, 3, -1):
+            given = gathered[:30] if size < 0 else subsets.get(size, ())
             new = self.library.best(Remainder.of(target, np.vstack([columns, vectors(given)])), weights, 8)
-            if gathered := list(dict.fromkeys([*new, *gathered])):
-                costs = np.array([factor_cost(raised(base)) for base in gathered])
-                for chosen, _ in eliminations(vectors(gathered), left.residual, costs, 4):
-                    subsets[len(chosen)] = [gathered[at] for at in chosen]
-        for bases in subsets.values():
+            subsets = subsets_of(gathered := list(dict.fromkeys([*new, *gathered])))
+        for bases in dict.fromkeys([*plainest.values(), *subsets.values()]):
             yield (power_law(rows, rows.y, weights, bases),)
 
     def summed_series(self, knee: float, corrections: Sequence[Term]) -> Iterator[Sum]:

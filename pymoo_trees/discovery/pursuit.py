@@ -89,13 +89,19 @@ class Pursuit:
             longer: list[Monomial] = []
             for at in leaders[np.argsort(losses[leaders], kind="stable")].tolist():
                 old, step = divmod(at, len(self.steps))
-                if len(longer) < width and (monomial := merged(beam[old] + self.steps[step])) not in found:
+                if len(longer) < width and (monomial := self._product(beam[old] + self.steps[step])) not in found:
                     found[monomial] = float(gains[old, step]), _cost(monomial)
                     longer.append(monomial)
             if max(found, key=worth) not in longer:
                 break
             beam, costs = longer, [found[monomial][1] for monomial in longer]
         return sorted(found, key=worth, reverse=True)[:count]
+
+    def _product(self, factors: Monomial) -> Monomial:
+        """A column that is never negative has no sign to keep, so equal products are written alike."""
+        return tuple(
+            f if f.function or f.base in self.rows.signed else raised(f.base, f.power) for f in merged(factors)
+        )
 
 
 def eliminations(

@@ -27,6 +27,7 @@ from pymoo_trees.discovery.terms import (
     cost_of,
     merged,
     normal,
+    plain,
     power_of,
     shape_of,
     sums_in,
@@ -34,7 +35,7 @@ from pymoo_trees.discovery.terms import (
 
 _SCANNED_ROWS = 250
 _MOST_KEPT = 8
-_FEW_ROWS = 100
+FEW_ROWS = 100
 _SETTLING = 1e4  # work
 DEAREST = 70.0  # nats of structure; a wrong formula always gains by growing, so dearer ones are not grown
 _PRETENDED_ROWS = (12, math.inf, 6, 30)  # parents are chosen in turn as if there were only so many rows
@@ -48,7 +49,7 @@ class Effort(NamedTuple):
     is_wary: bool  # whether to stop early where nothing looks like a law
 
 
-EFFORTS = {"quick": Effort(5e4, 2, 0.15, 9, True), "thorough": Effort(4e5, 8, 0.0, 12, False)}
+EFFORTS = {"quick": Effort(5e4, 2, 0.15, 9, True), "thorough": Effort(3.2e5, 6, 0.0, 12, False)}
 
 
 class Pool:
@@ -56,9 +57,9 @@ class Pool:
 
     def __init__(self, rows: Rows, is_allowed: Callable[[Sum], bool]) -> None:
         self.rows, self.scanned, self.is_allowed = rows, rows.head(_SCANNED_ROWS), is_allowed
-        self.fits: dict[str, Fit] = {}
         self.best = Fit((Term(float(np.mean(rows.y))),), rows, rows.knees[-1])
         self._familiar: list[Fit] = []
+        self.fits = {shape_of(self.best.terms): self.best} if self.best.length < math.inf else {}
         self.is_exact = False
         self._visits: Counter[str] = Counter()
         self._polished: set[float] = set()
@@ -97,7 +98,10 @@ class Pool:
         misfits = np.array([fit.misfit for fit in fits])
         weight = min(1, 30 / (np.median(misfits) - misfits.min() + 1e-9))
         was_exact = self.is_exact
-        for fit in sorted(fits, key=lambda fit: weight * fit.misfit + _cost_if_rounded(fit)):
+        fits.sort(key=lambda fit: weight * fit.misfit + _cost_if_rounded(fit))
+        if fits[0].misfit > misfits.min() + 2 * len(fits[0].rows):  # so far ahead that it is worth any cost
+            fits.insert(0, min(fits, key=lambda fit: fit.misfit))
+        for fit in fits:
             mark = round(fit.misfit, 2)  # equal misfits are one formula in two guises, unless both are exact
             if keep and (was_exact or not (self.is_exact or mark in self._polished)):
                 self._polished.add(mark)
@@ -146,6 +150,9 @@ class Pool:
             if is_new and fit.cost <= self.best.cost + 1 and sum(other.cost <= fit.cost + 1 for other in found) < depth:
                 found.append(fit)
         close = [fit for fit in self._familiar if fit.length < self.best.length + 10 and fit not in found]
+        close = [
+            fit for fit in close if not any(o.cost < fit.cost and o.misfit < fit.misfit + 3 for o in found + close)
+        ]
         return found[:_MOST_KEPT] + sorted(close, key=lambda fit: fit.length)[:4]
 
     def _mimics_exact(self, fit: Fit) -> bool:
@@ -165,7 +172,7 @@ class Search:
     def __init__(self, pool: Pool, functions: Collection[str], effort: Effort) -> None:
         self.pool, self.functions, self.effort = pool, functions, effort
         self.rows, self.scanned = pool.rows, pool.scanned
-        self._factors = small_factors(self.scanned, functions)
+        self._factors = [f for f in small_factors(self.scanned, functions) if pool.is_allowed((plain(f),))]
         self.pursuit = Pursuit(self.scanned, self._factors)
         self.products = Products(self.pursuit, functions)
         self._views = views(self.scanned, functions)
@@ -192,12 +199,12 @@ class Search:
         rows, is_wary = self.scanned, self.effort.is_wary
         for knee in self._extremes:
             self._try([(power_law(rows, rows.y, log_weights(rows, knee)),)], knee, 1)
-        if is_wary and rows.width > 2 and len(rows) > _FEW_ROWS and self._unexplained > 0.9 and not self._scales:
+        if is_wary and rows.width > 2 and len(rows) > FEW_ROWS and self._unexplained > 0.9 and not self._scales:
             return
         self._try(sparse_sums(self._views[0], self.pursuit, self._calm_knee, 3 if is_wary else 7), self._calm_knee, 2)
-        if len(rows) > _FEW_ROWS or not is_wary:
+        if len(rows) > FEW_ROWS or not is_wary:
             self._try(self.products.proposals(self.pool.best.knee, is_wide=False), self.pool.best.knee, 2)
-        if not self.is_over and (len(rows) <= _FEW_ROWS or rows.width <= 2 or not is_wary):
+        if not self.is_over and (len(rows) <= FEW_ROWS or rows.width <= 2 or not is_wary):
             self._trace_curves()
 
     def _solve(self) -> None:
@@ -206,7 +213,8 @@ class Search:
             self._try([view.undo((power_law(rows, view.values, rows.roots),))], rows.knees[-1], 1)
         waiting, idle = self._views[not effort.is_wary :], 0
         self._sum_up(waiting, 3)
-        self._try(self.products.joint_proposals(pool.best.knee), pool.best.knee, 2)
+        for knee in dict.fromkeys((pool.best.knee, rows.knees[0])):
+            self._try(self.products.joint_proposals(knee), knee, 2)
         for knee in self._extremes:
             self._try(self.products.proposals(knee), knee, 4)
         if rows.width == 1 and not self.is_over:
@@ -242,7 +250,7 @@ class Search:
         return float(best.variance / np.var(self.rows.targets[best.knee])) if best.is_sound else 1.0
 
     def _looks_lawful(self) -> bool:
-        return self._unexplained < 0.002 or (len(self.rows) > _FEW_ROWS and (self._unexplained < 0.04 or self._scales))
+        return self._unexplained < 0.002 or (len(self.rows) > FEW_ROWS and (self._unexplained < 0.04 or self._scales))
 
     @cached_property
     def _scales(self) -> bool:

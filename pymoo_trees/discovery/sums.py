@@ -11,7 +11,19 @@ import numpy as np
 from pymoo_trees.discovery.products import log_weights, power_law
 from pymoo_trees.discovery.pursuit import EVIDENCE, Pursuit, Remainder, eliminations, regress, unit
 from pymoo_trees.discovery.rows import Rows, logarithm
-from pymoo_trees.discovery.terms import Factor, Group, Monomial, Sum, Term, applied, cost_of, plain, raised, spliced
+from pymoo_trees.discovery.terms import (
+    Factor,
+    Group,
+    Monomial,
+    Sum,
+    Term,
+    applied,
+    cost_of,
+    factor_cost,
+    plain,
+    raised,
+    spliced,
+)
 
 _MOST_GATHERED = 50
 
@@ -79,7 +91,9 @@ def sparse_sums(view: View, pursuit: Pursuit, knee: float, most_terms: int = 7) 
     for size in range(1, min(most_terms, len(rows) // 3) + 1):
         parts = [_Candidate(spliced(m, at), is_below) for m, is_below in kept for at in range(len(m))]
         starts, new = [candidate.monomial for candidate in kept + parts], []
-        for given in [[_Candidate(()), *kept], gathered[:30]][: 2 - size % 2]:  # among many, the last one stands out
+        # Among many terms, the last that is missing stands out. And a dear factor may be hiding a better one.
+        others = [gathered[:30]] if size % 2 == 0 else [_stripped(kept)] if size > 1 else []
+        for given in [[_Candidate(()), *kept], *others]:
             remainder = Remainder.of(system.target, system.vectors(given))
             new += [_Candidate(monomial) for monomial in pursuit.best(remainder, system.weights, 6, starts)]
             if view.is_ratio and kept:
@@ -100,6 +114,13 @@ def sparse_sums(view: View, pursuit: Pursuit, knee: float, most_terms: int = 7) 
     for size in dict.fromkeys([*sorted(best, key=lambda n: best[n][0])[:2], 1, 2, 3]):
         if size in best and (terms := system.solved(best[size][1])):
             yield view.undo(terms)
+
+
+def _stripped(candidates: list[_Candidate]) -> list[_Candidate]:
+    """The candidates and a constant, without the base of the dearest factor."""
+    bases = [factor.base for factor in sorted((f for c in candidates for f in c.monomial), key=factor_cost)][-1:]
+    shorter = (c._replace(monomial=tuple(f for f in c.monomial if f.base not in bases)) for c in candidates)
+    return [_Candidate(()), *shorter]
 
 
 class _System:

@@ -1,0 +1,304 @@
+"""The solvers, on laws made up here. SymPy's evaluation on new rows is the judge."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+import sympy
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import optimize, stats
+
+from pymoo_trees import InputError
+from pymoo_trees.discovery.fits import Fit
+from pymoo_trees.discovery.laws import choose_noise, extend, propose, refine
+from pymoo_trees.discovery.rewriting import freed
+from pymoo_trees.discovery.rows import Rows
+from pymoo_trees.discovery.search import EFFORTS
+from pymoo_trees.discovery.terms import ONE, Term, applied, normal, plain, raised
+from pymoo_trees.models.form import Form, literal
+from pymoo_trees.models.inputs import Inputs
+from pymoo_trees.models.model import Model
+from pymoo_trees.models.sample import Sample
+from pymoo_trees.statistics.fitting import Observations
+from pymoo_trees.statistics.likelihood import Absolute, Mixed, Poisson, Relative, Squared
+from pymoo_trees.trees.modular import ModularTrees
+from pymoo_trees.trees.parser import parse_formula
+
+SCIENCE = frozenset(ModularTrees().functions)
+SQUARED = Squared()
+
+
+@pytest.fixture
+def brief(monkeypatch):
+    """On noisy rows, a thorough search goes on long after it has found these laws."""
+    monkeypatch.setitem(EFFORTS, "thorough", EFFORTS["thorough"]._replace(patience=1, work=8e4))
+
+
+def table(n_rows=300, seed=0, **ranges):
+    random = np.random.default_rng(seed)
+    return pd.DataFrame({name: random.uniform(low, high, n_rows) for name, (low, high) in ranges.items()})
+
+
+def values(law, X):
+    return np.asarray(sympy.lambdify(list(X), sympy.sympify(law))(*X.to_numpy(float).T), float)
+
+
+def sample_of(X, y, likelihood=SQUARED, weights=None, is_known=False):
+    inputs = Inputs.fit(X)
+    return Sample(inputs, inputs.compact(X), Observations(np.asarray(y, float), likelihood, weights, is_known))
+
+
+def model_of(form):
+    return Model._of_form(form, ["y"])
+
+
+def form_of(text, sample):
+    expression = literal(parse_formula(text, sample.inputs.names), sample.inputs)
+    return Form.of_numbers(expression, sample.inputs)
+
+
+def noise(n_rows, seed=1):
+    return np.random.default_rng(seed).normal(size=n_rows)
+
+
+def assert_is_law(form, law, X):
+    """It is about as short as the law, and equals it halfway between rows."""
+    model, between = model_of(form), (X + X.iloc[::-1].to_numpy()) / 2
+    np.testing.assert_allclose(values(model.to_sympy(), between), values(law, between), rtol=1e-7)
+    assert model.formula_size <= len(list(sympy.preorder_traversal(sympy.sympify(law)))) + 4, model.to_text()
+
+
+@pytest.mark.parametrize(
+    "law",
+    [
+        "3.7*a**1.5*b/c**2",
+        "1.9*a*exp(-0.7*b/c)",
+        "a**2*tanh(0.6*b*c)",
+        "a/sqrt(1 + 0.3*b**2*c)",
+        "2.1*a*b - 0.8*c**2 + 1.3*log(a)",
+        "sqrt(1.7*a**2 + 0.6*b*c)",
+        "(a + 1.4*b)/(1 + 0.7*b*c)",
+        "log(2.2*a + 0.9*b*c)",
+        "a*cos(b)/sin(0.5*c)",
+    ],
+)
+def test_a_clean_law_is_solved(law):
+    X = table(a=(1, 4), b=(1, 4), c=(1, 4))
+    assert_is_law(propose(sample_of(X, values(law, X)), SCIENCE, "thorough")[0], law, X)
+
+
+def test_whole_bases_are_shown():
+    X = pd.DataFrame(np.random.default_rng(0).integers(1, 9, (200, 4)), columns=list("abcd")).astype(float)
+    form = propose(sample_of(X, values("2**a*3**b*5**c*7**d", X)), SCIENCE)[0]
+    assert sympy.sympify(model_of(form).to_text()) == sympy.sympify("2**a*3**b*5**c*7**d")
+
+
+@pytest.mark.parametrize("law", ["a/(b*c)", "a*b/c**2"])
+def test_columns_may_span_four_decades(law):
+    X = 10 ** table(200, a=(-2, 2), b=(-2, 2), c=(-2, 2))
+    assert model_of(propose(sample_of(X, values(law, X)), SCIENCE)[0]).to_text() == law
+
+
+def test_rows_may_lie_on_both_sides_of_a_pole():
+    X, law = table(m=(1, 5), z=(-10, 10), v=(1, 5)), "9.81*m*z**2/(z + 1) + m*v**2"
+    assert_is_law(propose(sample_of(X, values(law, X)), SCIENCE, "thorough")[0], law, X)
+
+
+@pytest.mark.parametrize("n_rows", [80, 81])  # the second has a row at 0
+def test_a_cube_root_is_real(n_rows):
+    x = np.linspace(-8, 8, n_rows)
+    model = model_of(propose(sample_of(x[:, None], np.cbrt(x)), SCIENCE)[0])
+    np.testing.assert_allclose(model.predict([[-27.0], [64.0]]), [-3, 4])
+
+
+@pytest.mark.parametrize("span", [1e3, 1e7])
+def test_timestamps_give_their_difference(span):
+    X = table(start=(1.7e9, 1.7e9 + span), end=(10, 600)).round()
+    X["end"] += X.start
+    assert model_of(propose(sample_of(X, X.end - X.start), SCIENCE)[0]).to_text() == "end - start"
+
+
+@pytest.mark.parametrize(
+    ("law", "constants"),
+    [
+        ("6.1*x/(1.3 + x)", [6.1, 1.3]),
+        ("4.2*exp(-0.6*x)", [4.2, 0.6]),
+        ("1.4*x**1.83", [1.4, 1.83]),
+        ("2.2*sin(1.7*x)", [2.2, 1.7]),
+        ("3.3*exp(-((x - 2.4)/0.7)**2)", [3.3, 2.4, 0.7]),
+    ],
+)
+def test_a_noisy_curve_has_the_textbooks_constants(law, constants):
+    X = table(40, x=(0.5, 5), idle=(0.5, 5))
+    y = values(law, X)
+    form = propose(sample_of(X, y + 0.02 * y.std() * noise(40)), SCIENCE)[0]
+    np.testing.assert_allclose(form.parameters.values, constants, rtol=0.04)
+
+
+def test_a_mixture_is_taken_apart(brief):
+    X, law = table(120, x=(0, 10)), "5.2*exp(-0.31*x) + 2.3*exp(-((x - 6.1)/0.8)**2)"
+    form = propose(sample_of(X, values(law, X) + 0.01 * noise(120)), SCIENCE, "thorough")[0]
+    np.testing.assert_allclose(sorted(form.parameters.values), [0.31, 0.8, 2.3, 5.2, 6.1], rtol=0.02)
+
+
+def test_noise_alone_gives_a_constant():
+    assert not model_of(propose(sample_of(table(30, a=(1, 5), b=(1, 5)), 3 + noise(30)), SCIENCE)[0]).features
+
+
+def test_a_wide_and_long_table_with_categories_is_screened():
+    X = table(5000, **{f"x{at}": (1, 5) for at in range(40)})
+    X.insert(0, "kind", np.resize(["p", "q", "r"], 5000))
+    sample = sample_of(X, X.x7 * X.x31 / X.x18)
+    first, second = (model_of(propose(sample, SCIENCE)[0]).to_text() for _ in range(2))
+    assert first == second == "x7*x31/x18"
+
+
+def test_rows_count_by_their_weights():
+    X = table(60, a=(1, 5), b=(1, 5))
+    is_spoilt = np.arange(60) < 20
+    sample = sample_of(X, np.where(is_spoilt, 100, X.a / X.b), weights=1.0 - is_spoilt)
+    assert model_of(propose(sample, SCIENCE)[0]).to_text() == "a/b"
+
+
+def test_only_the_allowed_functions_are_offered():
+    X = table(50, a=(1, 5), b=(1, 5))
+    forms = propose(sample_of(X, np.exp(-X.a) / np.sqrt(X.b)), {"add", "mul"})
+    assert forms
+    for form in forms:
+        assert sympy.sympify(model_of(form).to_text()).is_polynomial()
+
+
+def test_an_unknown_effort_is_refused():
+    with pytest.raises(InputError, match="effort"):
+        propose(sample_of([[1.0], [2.0], [3.0]], [1, 2, 3]), SCIENCE, "endless")
+
+
+@pytest.mark.parametrize(("absolute", "relative", "kind"), [(1, 0, Squared), (0, 0.02, Relative), (0.05, 0.02, Mixed)])
+def test_the_kind_of_noise_is_found(absolute, relative, kind):
+    X = 10 ** table(400, a=(-1, 1), b=(-1, 1))
+    y = values("2.7*a**2/b", X)
+    sample = sample_of(X, y + np.hypot(absolute, relative * y) * noise(400))
+    forms = [form_of("2.6*a**2/b", sample)]
+    assert type(choose_noise(sample, forms).observations.likelihood) is kind
+    known = sample_of(X, y, weights=np.ones(400), is_known=True)
+    assert choose_noise(known, forms) is known
+
+
+def test_a_law_is_found_under_relative_noise(brief):
+    X = 10 ** table(200, a=(-2, 2), b=(-2, 2))
+    y = values("2.7*a**2/(1 + 0.4*b)", X) * (1 + 0.01 * noise(200))
+    form = propose(sample_of(X, y), SCIENCE, "thorough")[0]
+    np.testing.assert_allclose(model_of(form).predict(X), values("2.7*a**2/(1 + 0.4*b)", X), rtol=0.005)
+    assert len(form.parameters.values) == 2
+
+
+def test_mixed_noise_is_a_normal_density_on_the_scale_of_asinh():
+    likelihood, predictions = Mixed(2.0), np.linspace(-30, 50, 40)
+    y = predictions + noise(40)
+    loss = likelihood.mean(y, predictions, None)
+    densities = stats.johnsonsu.logpdf(y, -np.arcsinh(predictions / 2) / loss**0.5, loss**-0.5, scale=2)
+    assert likelihood.nats(y, loss) == pytest.approx(-densities.mean())
+    steps = (likelihood.losses(y, predictions + 1e-6) - likelihood.losses(y, predictions - 1e-6)) / 2e-6
+    np.testing.assert_allclose(likelihood.gradients(y, predictions), steps, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("rough", "law"),
+    [
+        ("1.1*a**1.43*b**0.02 + 0.3", "1.3*a**1.5"),
+        ("5.9 - 7.1/(a + 1.2)", "6.1*a/(1.3 + a)"),
+        ("2.2*Max(a, b)**1.9", "2.4*Max(a, b)**2"),
+    ],
+)
+def test_a_rough_formula_is_refined(rough, law):
+    X = table(80, a=(1, 5), b=(1, 5))
+    sample = sample_of(X, values(law, X))
+    assert_is_law(refine(form_of(rough.replace("Max", "max"), sample), sample)[0], law, X)
+
+
+def test_a_power_is_not_rounded_against_its_error():
+    X = table(80, a=(1, 5))
+    sample = sample_of(X, 1.3 * X.a**1.93 + 0.01 * noise(80))
+    assert refine(form_of("1.2*a**2", sample), sample)[0].parameters.values[1] == pytest.approx(1.93, abs=0.002)
+
+
+@pytest.mark.parametrize("law", ["1.7*a*b + 0.6*c/a", "1.7*a*b*exp(-0.2*c)"])
+def test_the_residuals_show_how_to_extend_a_formula(law):
+    X = table(a=(1, 5), b=(1, 5), c=(1, 5))
+    sample = sample_of(X, values(law, X))
+    assert_is_law(extend(form_of("1.7*a*b", sample), sample, SCIENCE)[0], law, X)
+
+
+def test_the_quick_fit_agrees_with_scipy():
+    x = np.linspace(0.5, 4, 50)
+    y = 2 * x**1.3 / (1 + 0.5 * np.exp(0.8 * x)) + 0.01 * noise(50)
+    below = applied("sum", ONE, Term(0.7, (applied("exp", Term(0.6, (raised(0),))),)), power=-1)
+    terms = (Term(1.5, (raised(0)._replace(is_free=True), below)),)
+    rows = Rows(x[None], y, np.ones(50), (np.inf,))
+
+    def curve(x, a, p, b, k):
+        return a * x**p / (1 + b * np.exp(k * x))
+
+    best = curve(x, *optimize.curve_fit(curve, x, y, [2, 1.3, 0.5, 0.8])[0])
+    np.testing.assert_allclose(rows.total(Fit(terms, rows, np.inf, 100).terms), best, atol=1e-3)
+
+
+_powers = st.sampled_from([1, -1, 2, -2, 3])
+_factors = st.recursive(
+    st.builds(raised, st.integers(0, 2), _powers),
+    lambda factors: st.builds(
+        lambda name, terms, power: applied(name, *terms, power=power),
+        st.sampled_from(["sum", "sum", "sin", "cos", "tanh"]),
+        st.lists(st.builds(Term, st.floats(0.3, 3), st.tuples(factors), st.booleans()), min_size=1, max_size=3),
+        _powers,
+    ),
+    max_leaves=6,
+)
+
+
+@settings(max_examples=100, derandomize=True, deadline=None)
+@given(st.lists(st.lists(_factors, max_size=3), min_size=1, max_size=3))
+def test_the_normal_form_and_freed_powers_keep_the_values(products):
+    terms = tuple(plain(*factors) for factors in products)
+    rows = Rows(table(20, a=(1, 2), b=(-2, -1), c=(-2, 2)).to_numpy().T, np.ones(20), np.ones(20), (np.inf,))
+    with np.errstate(all="ignore"):
+        for other in normal(terms, rows.signed), freed(terms, [0, 1, 2]):
+            assert np.isclose(rows.total(other), rows.total(terms), rtol=1e-6).mean() >= 0.8  # but for lost digits
+
+
+_COLUMNS = [
+    lambda random, n: random.uniform(1, 5, n),
+    lambda random, n: random.normal(size=n),
+    lambda random, n: np.zeros(n),
+    lambda random, n: np.full(n, 7.0),
+    lambda random, n: random.integers(0, 2, n) * 1.0,
+    lambda random, n: np.arange(n) * 1.0,
+    lambda random, n: 1.7e9 + random.uniform(0, 1, n),
+    lambda random, n: random.choice([-1, 1], n) * 10 ** random.uniform(-300, 300, n),
+    lambda random, n: random.normal(size=n) * 1e-200,
+    lambda random, n: random.normal(size=n) * 1e150,
+]
+
+
+@settings(max_examples=40, derandomize=True, deadline=None)
+@given(
+    st.sampled_from([1, 2, 3, 4, 6, 15, 120]),
+    st.lists(st.integers(0, len(_COLUMNS) - 1), min_size=2, max_size=4),
+    st.sampled_from([SQUARED, SQUARED, Absolute(), Poisson(), Mixed(1.0)]),
+    st.sampled_from(["quick", "quick", "thorough"]),
+    st.integers(0, 99),
+)
+def test_no_table_makes_a_solver_raise_or_warn(n_rows, kinds, likelihood, effort, seed):
+    random = np.random.default_rng(seed)
+    y, *columns = (_COLUMNS[kind](random, n_rows) for kind in kinds)
+    sample = sample_of(np.column_stack(columns), abs(y) if isinstance(likelihood, Poisson) else y, likelihood)
+    with warnings.catch_warnings(action="error"):
+        forms = propose(sample, SCIENCE, effort if n_rows < 10 else "quick")
+        choose_noise(sample, forms)
+        for start in [*forms[:1], form_of("1.3*log(x0) + 0.4", sample)]:
+            forms += refine(start, sample) + extend(start, sample, SCIENCE)
+        for form in forms:
+            assert np.isfinite(sample.predictions(form)).all()
+            assert model_of(form).to_text()
