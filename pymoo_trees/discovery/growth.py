@@ -56,8 +56,8 @@ class Growth:
             for monomial in dict.fromkeys(addends):
                 new = Term(self._step(pull * rows.product(monomial)), monomial)
                 yield self._loosened(with_sum(formula, path, (*terms, new)))
-            for new in self._resolved(terms, pull):
-                yield with_sum(formula, path, new)
+            for solved in self._resolved(terms, pull):
+                yield with_sum(formula, path, solved)
             for at, term in enumerate(terms):
                 for changed in self._multiples(term, pull * rows.total((term,)), wide) if term.factors else ():
                     yield self._loosened(with_sum(formula, path, spliced(terms, at, changed)))
@@ -90,7 +90,10 @@ class Growth:
     def _multiples(self, term: Term, share: np.ndarray, remainder: Remainder) -> Iterator[Term]:
         """A term times a new factor. `share` is the derivative by the term's logarithm."""
         rows = self.rows
-        for monomial in filter(None, self.pursuit.best(remainder, share, 2)):
+        found = self.pursuit.best(remainder, share, 2)
+        columns = sorted({column for factor in found[0] for column in _columns_in(factor)})
+        found += [(raised(columns[0]),)] if len(columns) == 1 else []  # a large residual distorts the factor's shape
+        for monomial in filter(None, dict.fromkeys(found)):
             yield from self._corrections(term.scaled(1, True), monomial, share)
         for base in self.products.library.best(remainder, share, 2) if self.products else ():
             logs = logarithm(rows.base(base))

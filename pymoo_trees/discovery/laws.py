@@ -115,7 +115,8 @@ class _Table:
         self.sample, self.leaves, self.functions = sample, leaves, functions
         observations, columns = sample.observations, values_of(leaves, sample.matrix)
         y, likelihood = observations.y, observations.likelihood
-        self.is_usable = bool(y.ndim == 1 and len(y) > 2 and leaves and np.isfinite(columns).all() and np.ptp(y) > 0)
+        self.is_usable = bool(y.ndim == 1 and len(y) > 2 and leaves and np.isfinite(columns).all())
+        self.is_usable &= bool(np.ptp(y) > 1e-140 and abs(y).max() < 1e140)  # or else its squares are out of range
         if not self.is_usable:
             return
         weights = observations.unit_weights / (y + 0.5 if isinstance(likelihood, Poisson) else 1)

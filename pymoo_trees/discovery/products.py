@@ -114,7 +114,7 @@ class _Library:
         logs, self.blocks = np.vstack(self.blocks), []
         return logs, logs * logs, np.array(self.costs)
 
-    def best(self, remainder: Remainder, pull: np.ndarray, count: int, most_alike: int = 2) -> list[Group]:
+    def best(self, remainder: Remainder, pull: np.ndarray, count: int) -> list[Group]:
         """Few are of one bend, so that a lucky kind cannot crowd out the others."""
         if not self.entries:
             return []
@@ -122,10 +122,13 @@ class _Library:
         self.rows.meter.spend(logs.size / 5e3)
         gains = np.nan_to_num(remainder.gains(unit(pull)[None], logs, squares)[0])
         found: dict[tuple[Bend, Monomial], Group] = {}
-        for at in np.argsort(costs - gains * min(1, 100 / (gains.max() + 1)), kind="stable")[:200].tolist():
+        for at in np.argsort(costs - gains * min(1, 100 / (gains.max() + 1)), kind="stable")[:400].tolist():
             bend, size, monomial = self.entries[at]
-            if len(found) < count and sum(other is bend for other, _ in found) < most_alike + (bend is _BINOMIAL):
-                found.setdefault((bend, monomial), bend.write(Term(float(size), monomial, bool(abs(size) != 1))))
+            if len(found) < count and sum(other is bend for other, _ in found) < 2 + (bend is _BINOMIAL):
+                found.setdefault(
+                    (bend, monomial),
+                    bend.write(Term(float(size), monomial, bool(abs(size) != 1 or bend not in (_BINOMIAL, *_WAVES)))),
+                )
         return list(found.values())
 
 
@@ -172,9 +175,7 @@ class Products:
         leads = [*self._directions(known, target, weights), *exponents[:2], *hints]
         leads = list(dict.fromkeys(power_of(lead, sign) for lead in leads if lead for sign in (1, -1)))
         found = _Library(rows, self.functions).add(_BENDS, leads, (1.0,), np.geomspace(0.01, 30, 10).tolist())
-        for base in found.best(remainder, weights, 7, 1) + (
-            self.library.best(remainder, weights, 6) if is_wide else []
-        ):
+        for base in found.best(remainder, weights, 12) + (self.library.best(remainder, weights, 6) if is_wide else []):
             yield (power_law(rows, rows.y, weights, [*bases, base]),)
 
     def joint_proposals(self, knee: float) -> Iterator[Sum]:

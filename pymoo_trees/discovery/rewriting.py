@@ -35,7 +35,7 @@ _NUMBERS = np.array([1.0, 2.0, 0.5, 3.0, 4.0, 0.25])
 _NUMBER_COSTS = np.array([0.0, 2.0, 2.0, 3.5, 3.5, 3.5])
 _RATES = np.log([2.0, 3.0, 5.0, 7.0, 10.0])  # of exponentials with a whole base
 _MOST_TERMS = 12
-_SHARP = 0.03  # a coefficient known less well than this share of itself is round only by chance
+_SHARP = 0.03  # a coefficient known less well than this share of itself is 1 only by chance; other numbers need a tenth
 
 
 def freed(terms: Sum, columns: Sequence[int] = (), is_deep: bool = True, is_bracket: bool = False) -> Sum:
@@ -80,6 +80,7 @@ def with_round_coefficients(fit: Fit) -> Sum:
     for at, (slot, value) in enumerate(zip(fit.slots, fit.values, strict=True)):
         if slot.role == "coefficient" and errors[at] < _SHARP * abs(value):
             numbers, costs = _round_numbers(slot)
+            costs = np.where((numbers == 1) | (errors[at] < _SHARP / 10 * abs(value)), costs, 1e6)
             choices[at] = numbers * np.sign(value), costs, min(math.log(abs(value) / (errors[at] + TINY)), 9.0)
     return _rounded(fit, choices, 1.0, 1e-11) if choices else fit.terms
 
@@ -127,7 +128,7 @@ def _rounded(fit: Fit, choices: dict[int, tuple[np.ndarray, np.ndarray, float]],
 def rewritings(formula: Sum, rows: Rows) -> Iterator[Sum]:
     """Formulas that are one step away and may be shorter. Each still has to be fitted and judged."""
     for path, function, terms in sums_in(formula):
-        for new in (*_ties(terms), *_squares(terms, function), *_gatherings(terms), *_expansions(terms)):
+        for new in (*_ties(terms), *_squares(terms, function), *_gatherings(terms), *_expansions(terms, function)):
             yield with_sum(formula, path, new)
         for at, term in enumerate(terms):
             if len(terms) > 1:
@@ -191,10 +192,10 @@ def _gatherings(terms: Sum) -> Iterator[Sum]:
             yield (*(term for term in terms if term not in some), plain(applied("sum", *some)))
 
 
-def _expansions(terms: Sum) -> Iterator[Sum]:
+def _expansions(terms: Sum, function: str) -> Iterator[Sum]:
     """The sum multiplied out, as it is and over each of its denominators, so that what can cancel does."""
     brackets = dict.fromkeys(f for term in terms for f in term.factors if f.function == "sum" and not f.is_free)
-    if brackets and len(expanded := _multiplied_out(terms)) <= _MOST_TERMS:
+    if brackets and function != "exp" and len(expanded := _multiplied_out(terms)) <= _MOST_TERMS:
         yield expanded
     for below in brackets if len(terms) > 1 else ():
         if below.power < 0:

@@ -68,7 +68,7 @@ def views(rows: Rows, functions: Collection[str]) -> list[View]:
             logs = tuple((applied("log", plain(Factor(column, 1, False))),) for column in rows.nonzero)
             found.append(View(logarithm(size), 1 / y, lambda terms: (sign.times(applied("exp", *terms)),), seeds=logs))
         found += [of_power(-2), of_power(2, True), of_power(0.5)]
-    return found + exponential_views(rows, functions)
+    return found[:4] + exponential_views(rows, functions) + found[4:]
 
 
 def exponential_views(rows: Rows, functions: Collection[str]) -> list[View]:

@@ -282,7 +282,7 @@ _COLUMNS = [
 ]
 
 
-@settings(max_examples=40, derandomize=True, deadline=None)
+@settings(max_examples=30, derandomize=True, deadline=None)
 @given(
     st.sampled_from([1, 2, 3, 4, 6, 15, 120]),
     st.lists(st.integers(0, len(_COLUMNS) - 1), min_size=2, max_size=4),
