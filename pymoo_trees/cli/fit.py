@@ -11,13 +11,21 @@ from pymoo_trees.cli.terminal import tell
 from pymoo_trees.errors import InputError
 
 DATA, SEARCH, BUDGET, KNOWN, RESULTS = "Data", "Search", "Budget", "What you already know", "Results"
+FORMULA = "A formula whose form is known"
 INTERRUPTED = 130  # the shell's status for Ctrl-C
+
+_SEARCH_ONLY = (
+    "space preset algorithm objectives n_gen pop_size max_time patience jobs checkpoint functions primitive start"
+    " compare max_size max_inputs no_nesting increasing decreasing select template no_intercept"
+)
+_REGRESSION_ONLY = "start compare quantile sigma template no_intercept"
 
 Text = str | None
 Texts = list[str] | None
 
 
 def fit(
+    context: typer.Context,
     data: Annotated[Path | None, typer.Argument(help="A CSV, TSV, Excel or Parquet file.", show_default=False)] = None,
     target: Annotated[Texts, in_panel(DATA, "COLUMN", "The column to predict. Repeat it for several.")] = None,
     example: Annotated[Text, in_panel(DATA, "NAME", "A built-in table in place of DATA: diabetes, iris, ...")] = None,
@@ -28,7 +36,11 @@ def fit(
     ignore: Annotated[Texts, in_panel(DATA, "COLUMN", "A column to leave out. Repeatable.")] = None,
     text: Annotated[Texts, in_panel(DATA, "COLUMN", "A column of categories that look like numbers.")] = None,
     weights: Annotated[Text, in_panel(DATA, "COLUMN", "The column that gives each row's weight.")] = None,
+    sigma: Annotated[Text, in_panel(DATA, "COLUMN", "The column that gives the target's standard deviation.")] = None,
     test_size: Annotated[float, in_panel(DATA, "SHARE", "Set this share of rows aside to test on.")] = 0.0,
+    formula: Annotated[Text, in_panel(FORMULA, "TEXT", "Fit its constants, with no search: 'a*x/(b + x)'.")] = None,
+    guess: Annotated[Texts, in_panel(FORMULA, "NAME=VALUE", "A constant's starting value. Repeatable.")] = None,
+    bounds: Annotated[Texts, in_panel(FORMULA, "NAME=LOW:HIGH", "Leave out an end for no bound. Repeatable.")] = None,
     space: Annotated[
         Literal["modular", "neural"] | None,
         in_panel(SEARCH, "KIND", "modular or neural. Classification is neural by default."),
@@ -37,7 +49,7 @@ def fit(
     algorithm: Annotated[Text, in_panel(SEARCH, "NAME", "A stock pymoo algorithm: nsga2, nsga3, ...")] = None,
     objectives: Annotated[Text, in_panel(SEARCH, "LIST", "Of error, size, formula_size, features, depth.")] = None,
     loss: Annotated[
-        Text, in_panel(SEARCH, "NAME", "squared, absolute, huber or quantile; for classes, error_rate or log_loss.")
+        Text, in_panel(SEARCH, "NAME", "squared, relative, poisson, absolute, huber; or error_rate, log_loss.")
     ] = None,
     quantile: Annotated[float | None, in_panel(SEARCH, "Q", "Fit this quantile, such as 0.9.")] = None,
     seed: Annotated[int, in_panel(SEARCH, "N", "One seed gives one result. 0 by default.", min=0)] = 0,
@@ -45,10 +57,12 @@ def fit(
     pop_size: Annotated[int | None, in_panel(BUDGET, "N", "Individuals in the population.", min=2)] = None,
     max_time: Annotated[float | None, in_panel(BUDGET, "SECONDS", "Stop after this long.")] = None,
     patience: Annotated[int | None, in_panel(BUDGET, "N", "Stop after N generations without gain.", min=1)] = None,
-    jobs: Annotated[int, in_panel(BUDGET, "N", "Threads, or -1 for one a core. The result is the same.")] = 1,
+    jobs: Annotated[int, in_panel(BUDGET, "N", "Threads; by default, one a core. The result is the same.")] = -1,
     checkpoint: Annotated[Path | None, in_panel(BUDGET, "FILE", "Save the search here, and go on from it.")] = None,
     functions: Annotated[Text, in_panel(KNOWN, "LIST", "The functions to use, such as add,mul,div,exp.")] = None,
     primitive: Annotated[Texts, in_panel(KNOWN, "TEXT", "A function of your own: 'hill(a,b)=a/(a+b)'.")] = None,
+    template: Annotated[Text, in_panel(KNOWN, "TEXT", "The outer form, such as 'f(T)*g(P) + c'.")] = None,
+    no_intercept: Annotated[bool, in_panel(KNOWN, None, "Add no constant to the formula.", "--no-intercept")] = False,
     start: Annotated[Texts, in_panel(KNOWN, "FORMULA", "A formula to start from. Repeatable.")] = None,
     compare: Annotated[Texts, in_panel(KNOWN, "FORMULA", "A formula to score beside the front. Repeatable.")] = None,
     max_size: Annotated[int | None, in_panel(KNOWN, "N", "The most nodes in a formula or neural tree.", min=1)] = None,
@@ -69,19 +83,30 @@ def fit(
     encoding: options.Encoding = "utf-8-sig",
     missing: options.Missing = None,
 ) -> None:
-    """Search a table for formulas. Writes model.json, front.json, front.csv and report.html."""
+    """Search a table for formulas, or fit one that you know. Writes model.json, the front and report.html."""
     if (data is None) == (example is None):
         raise InputError(
             "Give either a file, as in `fit data.csv --target y`, or an example: `fit --example diabetes`."
         )
 
-    from pymoo_trees.cli import fit_data, fit_estimator, fit_results
+    if formula is None:
+        _refuse(context, "guess bounds", "{} would apply to the constants of a --formula, and there is none.")
+    else:
+        _refuse(context, _SEARCH_ONLY, "--formula fits constants and runs no search, so it cannot go with {}.")
+        if task == "classification" or len(target or []) > 1 or not formula.strip():
+            raise InputError("--formula takes a formula for one numeric target.")
+    if quantile is not None:
+        if loss not in (None, "quantile"):
+            raise InputError(f"--quantile means the quantile loss, so it cannot go with --loss {loss}.")
+        loss = "quantile"
+
+    from pymoo_trees.cli import fit_data, fit_files
     from pymoo_trees.tables import read_table
     from pymoo_trees.tables.names import matching
 
     if needed := next((name for name in target or [] if matching(ignore or [], name)), None):
         raise InputError(f"The column {needed!r} is given to both --target and --ignore.")
-    fit_results.check_folder(out)
+    fit_files.check_folder(out)
     if data is None:
         table, target = fit_data.example_table(str(example), seed, target, ignore or [], text or [])
     else:
@@ -96,7 +121,24 @@ def fit(
             ignore=ignore or [],
             text=text or [],
         )
-    job = fit_data.prepare(table, target or [], task, weights, text or [], test_size, seed)
+    job = fit_data.prepare(table, target or [], task, weights, text or [], test_size, seed, sigma, formula)
+    facts = {"data": data.name if data else example}
+    if formula is not None:
+        from pymoo_trees.cli import fit_known
+
+        absent, settings = (
+            [*(ignore or []), *table.columns.difference(job.train.X.columns)],
+            fit_known.settings(guess, bounds),
+        )
+        model = fit_known.fitted(formula, job, absent, loss=loss, quantile=quantile, **settings)
+        fit_files.save_models(model, None, out, overwrite)
+        fit_known.present(model, job, facts, out, report=not no_report)
+        return fit_files.suggest_predict(out, missing or [])
+
+    from pymoo_trees.cli import fit_estimator, fit_results
+
+    if job.is_classification:
+        _refuse(context, _REGRESSION_ONLY, "{} would apply to regression, not to classification.")
     known = fit_estimator.Knowledge(
         functions=functions,
         primitives=primitive or [],
@@ -109,24 +151,32 @@ def fit(
         decreasing=decreasing or [],
     )
     search = {"preset": preset, "algorithm": algorithm, "objectives": fit_estimator.listed(objectives), "loss": loss}
+    search |= {"quantile": quantile, "template": template, "fit_intercept": False if no_intercept else None}
     budget = {"n_gen": n_gen, "pop_size": pop_size, "max_time": max_time, "patience": patience, "n_jobs": jobs}
     estimator = fit_estimator.build(
-        job, known, space, quantile, **search, **budget, select=select, checkpoint=checkpoint, random_state=seed
+        job, known, space, **search, **budget, select=select, checkpoint=checkpoint, random_state=seed
     )
     rivals = fit_estimator.rivals(job, known)
     if checkpoint and checkpoint.parent == out:
         out.mkdir(parents=True, exist_ok=True)
 
     try:
-        estimator.fit(job.train.X, job.train.y, sample_weight=job.train.weights)
+        estimator.fit(job.train.X, job.train.y, job.train.weights, **({"sigma": job.train.sigma} if sigma else {}))
     except KeyboardInterrupt:
         if not hasattr(estimator, "front_"):
             tell("Stopped before there was a model to keep.")
             raise
 
-    fit_results.save_models(estimator, out, overwrite)
-    facts = {"data": data.name if data else example, **{name: value for name, value in search.items() if value}}
-    fit_results.present(estimator, job, rivals, facts | {"seed": seed}, out, report=not no_report)
-    fit_results.suggest_predict(out, missing or [])
+    fit_files.save_models(estimator.model_, estimator.front_, out, overwrite)
+    chosen = {name: value for name, value in search.items() if value is not None}
+    fit_results.present(estimator, job, rivals, {**facts, **chosen, "seed": seed}, out, report=not no_report)
+    fit_files.suggest_predict(out, missing or [])
     if estimator.stop_reason_ == "interrupt":
         raise typer.Exit(INTERRUPTED)
+
+
+def _refuse(context: typer.Context, names: str, message: str) -> None:
+    """Raise if any of these options was typed, even with its default value."""
+    typed = [name for name in names.split() if getattr(context.get_parameter_source(name), "name", "") == "COMMANDLINE"]
+    if typed:
+        raise InputError(message.format(" or ".join(f"--{name.replace('_', '-')}" for name in typed)))

@@ -20,6 +20,10 @@ class Job:
     train: TrainingTable
     test: TrainingTable | None
 
+    @property
+    def rows(self) -> str:
+        return f"{len(self.train.X):,}" + (f", and {len(self.test.X):,} for testing" if self.test else "")
+
 
 def example_table(
     name: str, seed: int, targets: list[str] | None, ignore: Sequence[str], text: Sequence[str]
@@ -41,19 +45,27 @@ def prepare(
     text: Sequence[str],
     test_size: float,
     seed: int,
+    sigma: str | None = None,
+    formula: str | None = None,
 ) -> Job:
+    """A `formula` reads only the columns that it names, whatever they look like."""
     if not targets:
         raise InputError(f"Name the column to predict with --target. The columns are: {', '.join(table.columns[:40])}.")
     if not 0 <= test_size < 1:
         raise InputError(f"--test-size is a share of the rows, from 0 up to 1, not {test_size:g}.")
-    rows = split_table(table, targets, weights, keep=text)
-    is_classification = _choose_task(pd.DataFrame(rows.y), task)
+    if sigma and weights:
+        raise InputError("Give --sigma or --weights, not both: sigma already weights each row, by 1/sigma².")
+    named = [name for name in table if formula and name in formula]
+    rows = split_table(table, targets, weights, keep=[*text, *named], sigma=sigma)
+    is_classification = _choose_task(pd.DataFrame(rows.y), "regression" if formula else task)
     job = Job(is_classification, rows, None)
     if test_size:
         job = Job(is_classification, *_held_out(rows, test_size, seed, is_classification))
     tested = "" if job.test is None else f", and testing on {len(job.test.X):,} more"
-    tell(f"Fitting {counted(len(job.train.X), 'row')} of {counted(rows.X.shape[1], 'input')}{tested}.")
-    _describe_inputs(job.train.X)
+    inputs = "" if formula else f" of {counted(rows.X.shape[1], 'input')}"
+    tell(f"Fitting {counted(len(job.train.X), 'row')}{inputs}{tested}.")
+    if not formula:
+        _describe_inputs(job.train.X)
     return job
 
 
@@ -93,7 +105,7 @@ def _held_out(rows: TrainingTable, share: float, seed: int, by_class: bool) -> t
     too_few = InputError(f"--test-size {share:g} of {len(rows.X)} rows leaves fewer than two rows on one side.")
     if not 2 <= round(share * len(strata)) <= len(strata) - 2:
         raise too_few
-    train, test = set_aside(Rows(rows.X, rows.y, rows.weights), share, strata, seed)
+    train, test = set_aside(Rows(rows.X, np.arange(len(strata)), None), share, strata, seed)
     if len(test.X) < 2:
         raise too_few
-    return TrainingTable(*train), TrainingTable(*test)
+    return rows.take(train.y), rows.take(test.y)

@@ -27,17 +27,11 @@ class Knowledge:
     decreasing: Sequence[str]
 
 
-def build(job: Job, known: Knowledge, space: str | None, quantile: float | None, **params: Any) -> Any:
+def build(job: Job, known: Knowledge, space: str | None, **params: Any) -> Any:
     """The estimator for this job. A parameter that is None keeps the estimator's default."""
     is_neural = space == "neural" or (space is None and job.is_classification)
     if is_neural and not job.is_classification:
         raise InputError("Neural trees only classify. Leave out --space neural, or pass --task classification.")
-    if job.is_classification and (known.start or known.compare or quantile is not None):
-        raise InputError("--start, --compare and --quantile apply to regression, not to classification.")
-    if quantile is not None:
-        if params["loss"] not in (None, "quantile"):
-            raise InputError(f"--quantile means the quantile loss, so it cannot go with --loss {params['loss']}.")
-        params |= {"loss": "quantile", "quantile": quantile}
     params |= {
         "space": _neural_space(known) if is_neural else _modular_space(known, params["preset"]),
         "constraints": _constraints(job, known, is_neural) or None,

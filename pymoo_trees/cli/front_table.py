@@ -18,7 +18,11 @@ _NARROWEST_FORMULA = 30
 def front_lines(front: Front, table: pd.DataFrame, chosen: int) -> list[str]:
     """`table` holds the numbers to show. Of a long front, rows are shown at even steps."""
     shown = np.union1d(np.linspace(0, len(front) - 1, min(len(front), _MOST_ROWS)).round().astype(int), [chosen])
-    rows = table.iloc[shown].assign(formula=[summary(front[at]) for at in shown])
+    rows = (
+        table.drop(columns="description_length", errors="ignore")
+        .iloc[shown]
+        .assign(formula=[summary(front[at]) for at in shown])
+    )
     rows.insert(0, "model", [f"> {at}" if at == chosen else str(at) for at in shown], allow_duplicates=True)
     part = f", of which {len(shown)} are shown; front.csv has all" if len(shown) < len(front) else ""
     return [f"The front has {counted(len(front), 'model')}{part}:", *table_lines(rows)]

@@ -42,6 +42,6 @@ Sheet = Annotated[str | None, in_panel(_FILE, "NAME", "A workbook's sheet, by na
 Encoding = Annotated[str, in_panel(_FILE, "NAME", "The encoding, if not UTF-8: cp1252, utf-16, ...")]
 Missing = Annotated[list[str] | None, in_panel(_FILE, "WORD", "A word or number that means no value. Repeatable.")]
 
-RULES = "penalized, error, knee, hypervolume, box or validation"
+RULES = "description_length, penalized, error, knee, hypervolume, box or validation"
 Select = Annotated[str | None, in_panel(_MEMBER, "RULE", f"Choose by a rule: {RULES}.")]
 Index = Annotated[int | None, in_panel(_MEMBER, "N", "Choose by the number in the front's table.", min=0)]

@@ -10,6 +10,7 @@ import typer
 
 from pymoo_trees.cli import options
 from pymoo_trees.cli.saved import load_saved
+from pymoo_trees.cli.terminal import counted, tell
 from pymoo_trees.errors import InputError
 
 
@@ -21,6 +22,9 @@ def predict(
         list[str] | None, typer.Option(metavar="COLUMN", help="Copy this column to the output. Repeatable.")
     ] = None,
     probabilities: Annotated[bool, typer.Option("--probabilities", help="Add each class's probability.")] = False,
+    interval: Annotated[
+        float | None, typer.Option(metavar="LEVEL", help="Add the limits that hold this share of new rows: 0.95.")
+    ] = None,
     select: options.Select = None,
     index: options.Index = None,
     sep: options.Separator = None,
@@ -49,7 +53,15 @@ def predict(
         parts.insert(0, read(columns=keep, text=keep))
     if probabilities:
         parts.append(pd.DataFrame(chosen.predict_proba(X), X.index, [f"p_{label}" for label in chosen.classes]))
+    if interval is not None:
+        limits = chosen.predict_interval(X, interval)
+        parts.append(limits.set_axis([f"{end}_{target}" for end in ("low", "high") for target in targets], axis=1))
     write_csv(pd.concat(parts, axis=1), out or sys.stdout)
+    if chosen.inputs.ranges is not None and (is_outside := chosen.outside(X)).any():
+        tell(
+            f"Outside the training ranges: {is_outside.sum():,} of {counted(len(X), 'row')}, the first being row"
+            f" {X.index[is_outside.argmax()]}. No training row vouches for the formula there."
+        )
 
 
 def _read_inputs(model: Any, read: Callable[..., Any]) -> Any:

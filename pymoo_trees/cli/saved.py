@@ -27,6 +27,6 @@ def load_saved(path: Path, select: str | None, index: int | None, whole_front: b
         if index >= len(saved):
             raise InputError(f"There is no model {index}: the front's models are numbered 0 to {len(saved) - 1}.")
         return saved[index]
-    model = saved.best(select := select or "penalized")
+    model = saved.best(select := select or "description_length")
     tell(f"Using model {saved.index(model)} of the front, by the rule {select!r}.")
     return model

@@ -38,6 +38,18 @@ def draw_front(
     return _finish(ax, F[:, 1], names)
 
 
+def add_errors(ax: Axes, F: np.ndarray, errors: Sequence[float], label: str, marker: str, colour: str) -> Axes:
+    """Beside a front in the plane, another error of each member. One far above the rest is marked at the top."""
+    values, top = np.asarray(errors, float), 3 * F[:, 0].max()
+    is_shown = (values <= top) | (top <= 0)
+    ax.plot(F[is_shown, 1], values[is_shown], marker, color=colour, markersize=7, mew=1.4, label=label)
+    if not is_shown.all():
+        place: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "clip_on": False}
+        ax.plot(F[~is_shown, 1], np.ones((~is_shown).sum()), "^", color=colour, label="off the scale", **place)
+    _add_legend(ax)
+    return ax
+
+
 def draw_hypervolume(
     ax: Axes,
     F: np.ndarray,
@@ -92,9 +104,13 @@ def _finish(ax: Axes, x: np.ndarray, names: Sequence[str], *more_x: float) -> Ax
         ax.xaxis.set_minor_formatter(NullFormatter())
     elif _is_whole(x):
         ax.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
+    _add_legend(ax)
+    return ax
+
+
+def _add_legend(ax: Axes) -> None:
     if ax.get_legend_handles_labels()[0]:
         ax.legend(loc="best", fontsize="small", framealpha=0.9, facecolor="#f7fafc", labelspacing=0.8, borderpad=0.7)
-    return ax
 
 
 def _is_whole(values: np.ndarray) -> bool:

@@ -1,6 +1,7 @@
 """How well a model fits: predictions against the truth, and which inputs matter."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
@@ -8,7 +9,7 @@ from matplotlib.axes import Axes
 
 from pymoo_trees.plots.style import BLUE, GREY, INK, label_axes, plain
 
-_MOST_NAMED_CURVES = 10
+MOST_NAMED_CLASSES = 10
 _MOST_NUMBERED_CLASSES = 15
 
 
@@ -43,7 +44,7 @@ def draw_confusion(ax: Axes, counts: np.ndarray, classes: Sequence[object]) -> A
 def draw_roc(ax: Axes, curves: Mapping[object, tuple[np.ndarray, np.ndarray, float]]) -> Axes:
     """Each class against the rest: its false positive rates, its true positive rates and the area under them."""
     ax.plot([0, 1], [0, 1], color=GREY, linewidth=1, linestyle=":")
-    named = len(curves) <= _MOST_NAMED_CURVES
+    named = len(curves) <= MOST_NAMED_CLASSES
     lines = [
         ax.plot(false, true, color=colormaps["tab10"](at) if named else BLUE, alpha=0.9 if named else 0.3)[0]
         for at, (false, true, _) in enumerate(curves.values())
@@ -57,11 +58,47 @@ def draw_roc(ax: Axes, curves: Mapping[object, tuple[np.ndarray, np.ndarray, flo
     return ax
 
 
+def draw_calibration(ax: Axes, stated: np.ndarray, shares: np.ndarray, limits: np.ndarray, event: str) -> Axes:
+    """For each bin of rows, the mean probability of the event and how often it happened."""
+    ax.plot([0, 1], [0, 1], color=GREY, linewidth=1, linestyle=":")
+    ax.errorbar(stated, shares, abs(limits - shares), fmt="o", color=BLUE, elinewidth=1, markersize=5)
+    label_axes(ax, f"probability of {event}", "share of rows in that class")
+    return ax
+
+
+def draw_border(
+    ax: Axes,
+    x: np.ndarray,
+    y: np.ndarray,
+    scores: np.ndarray,
+    points: np.ndarray,
+    actual: np.ndarray,
+    classes: Sequence[object],
+    names: Sequence[str],
+) -> Axes:
+    """`scores[k]` is class k's score on the grid of x and y. `actual` has each point's place in `classes`."""
+    for at, label in enumerate(classes):
+        colour = colormaps["tab10"](at)
+        if at < len(scores):
+            with np.errstate(all="ignore"):
+                lead = np.ma.masked_invalid(scores[at] - np.delete(scores, at, axis=0).max(axis=0))
+            if lead.max() > 0:
+                ax.contourf(x, y, lead, [0, np.inf], colors=[colour], alpha=0.16)
+            if lead.max() > 0 > lead.min():
+                ax.contour(x, y, lead, [0], colors=INK, linewidths=0.8)
+        style: dict[str, Any] = {"markersize": 4.5 if len(points) < 400 else 2.5, "rasterized": len(points) >= 400}
+        ax.plot(*points[actual == at].T, "os^Dv<>pPX"[at], color=colour, mew=0, label=f" {plain(label, 22)}", **style)
+    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=min(len(classes), 4), frameon=False, fontsize="small")
+    label_axes(ax, *names)
+    ax.grid(False)
+    return ax
+
+
 def draw_importances(ax: Axes, importances: Mapping[str, float], measure: str) -> Axes:
     """Bars, the first at the top."""
     ax.barh(range(len(importances)), list(importances.values()), color=BLUE, height=0.65)
     ax.set_yticks(range(len(importances)), [plain(name, 28) for name in importances])
-    ax.set_ylim(max(len(importances), 4) - 0.5, -0.5)
+    ax.set_ylim(len(importances) - 0.5, -0.5)
     label_axes(ax, measure, "")
     ax.grid(False, axis="y")
     return ax

@@ -1,34 +1,41 @@
 """The report of one fit: the front, each model's formula and drawing, and how well the chosen one does."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
-import numpy as np
 import pandas as pd
 from markupsafe import Markup
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from pymoo_trees.models import display
 from pymoo_trees.models.exports.html import STYLE
+from pymoo_trees.models.exports.text import cancelled_digits
 from pymoo_trees.models.front import Front
 from pymoo_trees.models.history import History
+from pymoo_trees.models.inference import summary
+from pymoo_trees.models.inference.tables import why_no_uncertainty
 from pymoo_trees.models.model import Model
-from pymoo_trees.plots import quality
-from pymoo_trees.plots.style import new_axes
-from pymoo_trees.reports import scores
+from pymoo_trees.plots import fronts, quality
+from pymoo_trees.plots.style import GREEN, PURPLE, new_axes
+from pymoo_trees.reports import classes, scores
 from pymoo_trees.reports.page import inline_svg, write_page
 from pymoo_trees.tables import TrainingTable
 
 _MOST_ROWS = 5000  # for the pictures of the chosen model
-_MOST_TARGETS = 12
+_MOST_TARGETS, _MOST_FITS = 12, 4
 _MOST_BARS = 20
 _SIZE = (5.4, 3.9)
 
 
 @dataclass(frozen=True)
 class Fit:
-    """`table` is `scores.scored_front`. `rivals` has a row for each formula that the user asked to compare."""
+    """`table` is `scores.scored_front`. `rivals` has a row for each formula that the user asked to compare.
+
+    `test_errors` has each member's error on the test rows. A formula that `is_given` is alone on its front.
+    """
 
     front: Front
     chosen: Model
@@ -38,28 +45,72 @@ class Fit:
     history: History | None = None
     rivals: pd.DataFrame = field(default_factory=pd.DataFrame)
     facts: Mapping[str, object] = field(default_factory=dict)
+    remarks: Sequence[str] = ()
+    test_errors: Sequence[float] | None = None
+    is_given: bool = False
 
 
 def write_fit_report(path: str | os.PathLike[str], fit: Fit) -> None:
-    rows = _sample(fit.test or fit.train)
+    model, rows = fit.chosen, (fit.test or fit.train).sample(_MOST_ROWS)
     on_rows = f"{'the' if rows is (fit.test or fit.train) else 'a sample of'} {len(rows.X):,} "
     on_rows += "test rows" if fit.test else "training rows"
-    pictures = _regression_pictures if fit.chosen.classes is None else _classification_pictures
+    if model.classes is None:
+        # With one input, the picture of the fit says all that these would.
+        pictures = list(_predictions(model, rows)) if fit.test or len(model.features) > 1 else []
+    else:
+        pictures = list(classes.pictures(model, rows, _SIZE))
     has_history = fit.history is not None and len(fit.history) > 1
+    columns = model.features if fit.is_given else list(fit.train.X)
     write_page(
         path,
         "fit.html",
-        title=f"Models of {', '.join(map(str, pd.DataFrame(fit.train.y)))}",
+        title=f"{'A fit' if fit.is_given else 'Models'} of {', '.join(map(str, pd.DataFrame(fit.train.y)))}",
         fit=fit,
-        chosen=fit.front.index(fit.chosen),
+        chosen=fit.front.index(model),
         formula_style=Markup(STYLE),
-        members=[_member(model) for model in fit.front],
-        front_picture=inline_svg(fit.front.plot(new_axes(_SIZE), chosen=fit.chosen)),
+        members=[_member(member) for member in fit.front],
+        constants=None if why_no_uncertainty(model) else _constants(model),
+        fits=list(_fits(model, fit.train)) if model.classes is None else [],
+        linear=scores.beside_a_line(model, fit.train, fit.test, columns),
+        ranges=summary.training_ranges(model) if model.features and model.inputs.ranges is not None else None,
+        range_digits=5 + cancelled_digits(model.inputs, model._expression.inputs),
+        has_indicators=any(model.inputs.category_of[index] is not None for index in model._expression.inputs),
+        front_picture=None if fit.is_given else _front_picture(fit),
         convergence=inline_svg(fit.history.plot(ax=new_axes(_SIZE))) if fit.history and has_history else None,
-        quality=[(inline_svg(ax), f"{caption}, on {on_rows}.") for ax, caption in pictures(fit.chosen, rows)],
-        importances=_importances_picture(fit.chosen, rows),
+        quality=[(inline_svg(ax), f"{caption}, on {on_rows}.") for ax, caption in pictures],
+        importances=_importances_picture(model, rows) if len(model.features) > 1 else None,
         on_rows=on_rows,
     )
+
+
+def _constants(model: Model) -> dict[str, Any]:
+    assert model._uncertainty is not None
+    headings, *rows = summary.constant_rows(model)
+    return {
+        "formula": summary.named_formula(model),
+        "headings": headings,
+        "rows": rows,
+        "left_out": len(model.constants) - len(rows),
+        "facts": list(summary.fit_facts(model, model._uncertainty)),
+        "notes": list(summary.notes(model)),
+    }
+
+
+def _fits(model: Model, rows: TrainingTable) -> Iterator[Markup]:
+    for target in model._result_names[:_MOST_FITS] if model.features else []:
+        yield inline_svg(model.plot_fit(rows.X, rows.y, rows.sigma, target=target, figure=Figure()))
+
+
+def _front_picture(fit: Fit) -> Markup:
+    ax, names = fit.front.plot(new_axes(_SIZE), chosen=fit.chosen), fit.front.objective_names
+    if names[0] == "error" and len(names) in (2, 3):
+        if all(model._uncertainty and model._uncertainty.loss == "squared" for model in fit.front):
+            fronts.add_errors(
+                ax, fit.front.F, fit.table["expected_error"].tolist(), "expected on new rows", "_", PURPLE
+            )
+        if fit.test_errors is not None:
+            fronts.add_errors(ax, fit.front.F, fit.test_errors, "on the test rows", "x", GREEN)
+    return inline_svg(ax)
 
 
 def _member(model: Model) -> dict[str, str]:
@@ -70,14 +121,7 @@ def _member(model: Model) -> dict[str, str]:
     }
 
 
-def _sample(rows: TrainingTable) -> TrainingTable:
-    if len(rows.X) <= _MOST_ROWS:
-        return rows
-    at = np.random.default_rng(0).choice(len(rows.X), _MOST_ROWS, replace=False)
-    return TrainingTable(rows.X.iloc[at], rows.y.iloc[at], None if rows.weights is None else rows.weights.iloc[at])
-
-
-def _regression_pictures(model: Model, rows: TrainingTable) -> Iterator[tuple[Axes, str]]:
+def _predictions(model: Model, rows: TrainingTable) -> Iterator[tuple[Axes, str]]:
     actual = pd.DataFrame(rows.y)
     predicted = model.predict(rows.X).reshape(actual.shape)
     for at, name in enumerate(actual.columns[:_MOST_TARGETS]):
@@ -85,25 +129,8 @@ def _regression_pictures(model: Model, rows: TrainingTable) -> Iterator[tuple[Ax
         yield ax, "Predicted against actual"
 
 
-def _classification_pictures(model: Model, rows: TrainingTable) -> Iterator[tuple[Axes, str]]:
-    from sklearn.metrics import auc, roc_curve
-
-    assert model.classes is not None
-    classes = list(dict.fromkeys([*model.classes.tolist(), *rows.y.tolist()]))
-    actual, probabilities = pd.Index(classes).get_indexer(rows.y), model.predict_proba(rows.X)
-    counts = np.zeros((len(classes), len(classes)), int)
-    np.add.at(counts, (actual, pd.Index(classes).get_indexer(model.predict(rows.X))), 1)
-    yield quality.draw_confusion(new_axes(_SIZE), counts, classes), "The confusion matrix"
-    curves = {}
-    for at in range(len(model.classes) == 2, len(model.classes)):  # two classes' curves mirror each other
-        if 0 < np.mean(actual == at) < 1:
-            false, true, _ = roc_curve(actual == at, np.nan_to_num(probabilities[:, at]))
-            curves[classes[at]] = false, true, auc(false, true)
-    if curves:
-        yield quality.draw_roc(new_axes(_SIZE), curves), "ROC curves of a class against the rest"
-
-
 def _importances_picture(model: Model, rows: TrainingTable) -> Markup | None:
     falls = dict(list(scores.importances(model, rows).items())[:_MOST_BARS])
     measure = f"fall in {scores.score_name(model)} when shuffled"
-    return inline_svg(quality.draw_importances(new_axes(_SIZE), falls, measure)) if falls else None
+    size = _SIZE[0], min(_SIZE[1], 1.2 + 0.35 * len(falls))
+    return inline_svg(quality.draw_importances(new_axes(size), falls, measure))

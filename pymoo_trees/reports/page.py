@@ -39,7 +39,8 @@ def number(value: Any, digits: int = 4) -> str:
     if value is None or (isinstance(value, Real) and math.isnan(value)):
         return "–"
     if isinstance(value, Real) and not isinstance(value, Integral):
-        return f"{float(value):.{digits}g}"
+        text = f"{float(value):.{digits}g}"
+        return f"{float(text):.0f}" if "e+" in text and abs(float(value)) < 1e7 else text
     return str(value)
 
 

@@ -4,6 +4,7 @@ import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -25,10 +26,27 @@ class TrainingTable:
     X: pd.DataFrame
     y: pd.Series | pd.DataFrame  # a frame for several targets
     weights: pd.Series | None = None
+    sigma: pd.Series | None = None
+
+    @property
+    def precisions(self) -> pd.Series | None:
+        """How much each row counts."""
+        return self.weights if self.sigma is None else self.sigma**-2.0
+
+    def take(self, positions: np.ndarray) -> Self:
+        return type(self)(*(None if part is None else part.iloc[positions] for part in vars(self).values()))
+
+    def sample(self, most: int) -> Self:
+        count = len(self.X)
+        return self if count <= most else self.take(np.random.default_rng(0).choice(count, most, replace=False))
 
 
 def split_table(
-    table: pd.DataFrame, targets: str | Sequence[str], weights: str | None = None, keep: Sequence[str] = ()
+    table: pd.DataFrame,
+    targets: str | Sequence[str],
+    weights: str | None = None,
+    keep: Sequence[str] = (),
+    sigma: str | None = None,
 ) -> TrainingTable:
     """Split a table from `read_table`. Each row or column that is left out or suspect gets a warning.
 
@@ -38,8 +56,10 @@ def split_table(
     wanted = [targets] if isinstance(targets, str) else targets
     targets = list(dict.fromkeys(find_column(names, name) for name in wanted))
     weights = None if weights is None else find_column(names, weights)
-    if weights in targets:
-        raise InputError(f"The column {weights!r} cannot be both a target and the weights.")
+    sigma = None if sigma is None else find_column(names, sigma)
+    for name, role in (weights, "the weights"), (sigma, "its sigma"):
+        if name in targets:
+            raise InputError(f"The column {name!r} cannot be both a target and {role}.")
 
     known = table[targets].notna().all(axis=1)
     if not known.any():
@@ -49,7 +69,9 @@ def split_table(
         table = table[known]
 
     kept = {find_column(names, name) for name in keep}
-    inputs = [name for name in names if name not in (*targets, weights) and (name in kept or _is_usable(table[name]))]
+    inputs = [
+        name for name in names if name not in (*targets, weights, sigma) and (name in kept or _is_usable(table[name]))
+    ]
     if not inputs:
         raise InputError("The table has no input columns besides the target. If it should, check --sep.")
     for name in (*inputs, *targets):
@@ -58,7 +80,10 @@ def split_table(
     # Declared, so that labels such as "01" are not taken for numbers later.
     X = table[inputs].astype({name: "category" for name in inputs if _is_text(table[name])})
     return TrainingTable(
-        X, y if len(targets) > 1 else y[targets[0]], None if weights is None else _weights(table[weights])
+        X,
+        y if len(targets) > 1 else y[targets[0]],
+        None if weights is None else _weights(table[weights]),
+        None if sigma is None else _sigma(table[sigma]),
     )
 
 
@@ -122,6 +147,14 @@ def _weights(column: pd.Series) -> pd.Series:
     if (bad := ~(column >= 0)).any():
         raise InputError(f"The weight in column {column.name!r}, row {bad.idxmax()}, is missing or negative.")
     return column
+
+
+def _sigma(column: pd.Series) -> pd.Series:
+    if column.dtype.kind not in "if":
+        raise InputError(f"The standard deviations in column {column.name!r} must be numbers.")
+    if (bad := ~(column > 0)).any():
+        raise InputError(f"The sigma in column {column.name!r}, row {bad.idxmax()}, is missing or not above 0.")
+    return column.astype(float)
 
 
 def _warn(message: str) -> None:

@@ -1,6 +1,9 @@
 import runpy
 
+import duckdb
 import numpy as np
+import onnx
+import openpyxl
 import pytest
 import sympy
 from cli_helpers import run
@@ -24,6 +27,8 @@ def files(tmp_path, monkeypatch):
         ("", MODEL.to_text()),
         ("--format latex --digits 2", MODEL.to_latex(2)),
         ("--format c --name force", MODEL.to_c("force")),
+        ("--format sql", MODEL.to_sql()),
+        ("--format excel --cell x=C5 --cell y=A1 --cell z=F9", MODEL.to_excel({"x": "C5", "y": "A1", "z": "F9"})),
         ("--format dot", MODEL.to_dot()),
         ("--format svg", drawing_svg(MODEL)),
     ],
@@ -37,6 +42,20 @@ def test_the_name_of_the_file_sets_the_format():
     assert run("export", "model.json", "--out", "law.py").status == 0
     X = np.random.default_rng(0).uniform(1, 2, (9, 3))
     np.testing.assert_allclose(runpy.run_path("law.py")["predict"](*X.T), MODEL.predict(X))
+
+
+def test_a_graph_and_a_workbook_go_to_files():
+    assert "--out model.onnx" in run("export", "model.json", "--format", "onnx").err
+    assert run("export", "model.json", "--out", "law.onnx").status == 0
+    assert onnx.load("law.onnx") == MODEL.to_onnx()
+    assert run("export", "model.json", "--out", "law.xlsx").status == 0
+    assert openpyxl.load_workbook("law.xlsx")["Predict"]["D2"].data_type == "f"
+
+
+def test_several_targets_are_one_select_list():
+    model_of("x + y", "x*y", outputs=[0, 1], targets=["sum", 'a"b']).save("two.json")
+    query = f"SELECT {run('export', 'two.json', '--format', 'sql').out} FROM (SELECT 2 AS x, 5 AS y)"
+    assert duckdb.connect().execute(query).df().to_dict("records") == [{"predicted_sum": 7, 'predicted_a"b': 10}]
 
 
 def test_sympy_and_steps():

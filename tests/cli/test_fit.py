@@ -124,6 +124,40 @@ def test_rows_of_no_weight_count_for_nothing():
     assert formulas() == formulas("clean")
 
 
+def test_the_front_leads_with_the_expected_error_and_the_constants_follow():
+    out = fitted("--test-size 0.2", report="").out
+    model, front, table = pt.load("results/model.json"), pt.load("results/front.json"), pd.read_csv("results/front.csv")
+    assert re.search(r"^model +expected_error ", out, re.MULTILINE) and model.summary() in out
+    assert table.iloc[:, 1].tolist() == pytest.approx([each.expected_error for each in front])
+    page = Page(Path("results/report.html").read_text("utf-8")).text
+    assert all(part in page for part in ("std. error", "linear regression on", "on the test rows", "clay, peat, sand"))
+
+
+def test_rows_of_noise_get_a_sentence():
+    pd.DataFrame(np.random.default_rng(1).normal(size=(30, 2)), columns=["x", "y"]).to_csv("noise.csv", index=False)
+    sentence = "nothing but a constant"
+    assert sentence in fitted(data="noise.csv --target y", report="").out
+    assert sentence in Path("results/report.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("flags", "parameters"),
+    [
+        ("--sigma sd --no-intercept", {"fit_intercept": False}),
+        ("--loss relative", {"loss": "relative"}),
+        ("--template f(light)*g(water)", {"template": "f(light)*g(water)"}),
+    ],
+)
+def test_the_noise_and_the_form_reach_the_estimator(flags, parameters):
+    table = PLANTS.dropna().rename(columns={"water (l)": "water"}).drop(columns=["plot", "soil"])
+    sigma = (table.height / 10).round(2) if "--sigma" in flags else None
+    (table if sigma is None else table.assign(sd=sigma)).to_csv("plants.csv", index=False)
+    fitted(flags, data="plants.csv --target height")
+    estimator = pt.ModularTreeRegressor(n_gen=3, pop_size=20, random_state=0, **parameters)
+    estimator.fit(table[["water", "light"]], table.height, sigma=sigma)
+    assert formulas() == [model.to_text() for model in estimator.front_]
+
+
 def test_a_primitive_a_start_and_a_rival():
     table = PLANTS.dropna().assign(height=lambda rows: 20 * rows["water (l)"] / (rows["water (l)"] + 1.5 * rows.light))
     table.to_csv("plants.csv", index=False)
@@ -191,7 +225,20 @@ def test_earlier_results_are_kept_unless_told_otherwise():
         ("plants.csv --target height --ignore plot,soil", "Repeat the option"),
         ("plants.csv --target soil --task regression", "holds labels"),
         ("plants.csv --target height --task classification", "continuous"),
-        ("plants.csv --target soil --start light", "apply to regression"),
+        ("plants.csv --target soil --start light", "--start would apply to regression"),
+        ("plants.csv --target soil --sigma height --no-intercept", "--sigma or --no-intercept would apply"),
+        ("plants.csv --target height --sigma light", "column 'light', row 6, is missing"),
+        ("plants.csv --target height --sigma height", "both a target"),
+        ("plants.csv --target height --sigma light --weights plot", "not both"),
+        ("plants.csv --target height --guess a=1", "--formula"),
+        ("plants.csv --target height --formula a*plot --n-gen 5 --preset default", "with --preset or --n-gen"),
+        ("plants.csv --target height --target light --formula a*plot", "one numeric target"),
+        ("plants.csv --target soil --formula a*plot", "holds labels"),
+        ("plants.csv --target height --formula a*plot --guess a", "--guess K=0.1"),
+        ("plants.csv --target height --formula a*plot --guess a=x", "a number for a"),
+        ("plants.csv --target height --formula a*plot --bounds a=0,1", "LOW:HIGH"),
+        ("plants.csv --target height --formula a*light", "has a gap in row 6"),
+        ("plants.csv --target height --formula b[soil]+plot --ignore plot", "not an input"),
         ("--example irs", "Did you mean 'iris'"),
         ("--example diabetes --preset papr", "Did you mean 'paper'"),
         ("--example diabetes --objectives error,sise", "Did you mean 'size'"),
@@ -213,7 +260,7 @@ def test_the_manuals_commands_run():
     lines = re.findall(r"^pymoo-trees (.*)$", MANUAL, re.MULTILINE)
     assert len(lines) > 5
     for line in lines:
-        status, _, err = run(*shlex.split(line), *(SHORT if line.startswith("fit") else ()))
+        status, _, err = run(*shlex.split(line), *(SHORT if line.startswith("fit") and "--formula" not in line else ()))
         assert status == 0, f"{line}\n{err}"
 
 

@@ -1,16 +1,20 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from browser import Page, open_page
 from fit_helpers import LABELS, MARKUP, classification_front, regression_front, rows_of_classes, rows_of_numbers
 from model_helpers import model_of
 from sklearn.metrics import accuracy_score, roc_auc_score
+from statsmodels.stats.proportion import proportion_confint
 
+import pymoo_trees as pt
 from pymoo_trees import Front
 from pymoo_trees.models.inputs import Inputs
-from pymoo_trees.reports import scores
+from pymoo_trees.reports import classes, scores
 from pymoo_trees.reports.fit_report import Fit, write_fit_report
+from pymoo_trees.reports.linear import LinearModel
 from pymoo_trees.tables import TrainingTable
 
 CLICKS = """<script>
@@ -65,6 +69,31 @@ def test_the_mean_scores_zero_and_not_a_rounding_error():
     nearly_the_mean = model_of(repr(float(rows.y.mean() + 1e-7 * rows.y.std())), inputs=Inputs.fit(rows.X))
     assert scores.score(nearly_the_mean, rows) < 0
     assert scores.scores([nearly_the_mean], rows, None)["train R²"][0] == 0
+
+
+def test_the_linear_model_is_least_squares_with_an_effect_for_each_level():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": 1e6 + rng.normal(size=40), "kind": rng.choice(list("abc"), 40)})
+    rows = TrainingTable(X, pd.Series(rng.normal(size=40)) + (X.kind == "b"), sigma=pd.Series(rng.uniform(1, 3, 40)))
+    line, peer = LinearModel(rows, list(X), False), pt.fit_formula("a*(x - 1e6) + b[kind]", X, rows.y, sigma=rows.sigma)
+    np.testing.assert_allclose(line.predict(X).ravel(), peer.predict(X), atol=1e-6)
+    assert line.expected_error == pytest.approx(peer.expected_error, rel=0.02)
+
+
+def test_calibration_has_wilsons_limits():
+    stated, is_true = np.repeat([0.1, 0.8], [20, 25]), np.r_[np.arange(20) < 3, np.arange(25) < 25]
+    means, shares, limits = classes.calibration(stated, is_true)
+    np.testing.assert_allclose([means, shares], [[0.1, 0.8], [0.15, 1]])
+    np.testing.assert_allclose(limits, proportion_confint([3, 25], [20, 25], method="wilson"), atol=1e-4)
+
+
+def test_two_classes_in_a_plane_show_their_border():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 2)), columns=["x", "y"])
+    model = model_of("x^2 + y^2", "1", inputs=Inputs.fit(X), outputs=[0, 1], classes=["out", "in"])
+    (ax, caption), *others = classes.pictures(model, TrainingTable(X, pd.Series(model.predict(X))), (5, 4))
+    border = next(each for each in ax.collections if not each.filled).get_paths()[0].vertices
+    np.testing.assert_allclose(np.hypot(*border.T), 1, atol=1e-3)
+    assert ("border" in caption, len(others)) == (True, 3)
 
 
 def test_a_constant_model_has_a_report(tmp_path):

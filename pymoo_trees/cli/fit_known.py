@@ -1,0 +1,68 @@
+"""`fit --formula`: the constants of a formula whose form is known. Nothing here needs the search."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pymoo_trees.cli import fit_files, options
+from pymoo_trees.cli.fit_data import Job
+from pymoo_trees.cli.front_table import table_lines
+from pymoo_trees.cli.terminal import printable
+from pymoo_trees.errors import InputError
+from pymoo_trees.models.fit_formula import fit_formula
+from pymoo_trees.models.front import Front
+from pymoo_trees.models.model import Model
+from pymoo_trees.reports import scores
+
+
+def settings(guess: list[str] | None, bounds: list[str] | None) -> dict[str, Any]:
+    """The arguments of `fit_formula`, from NAME=VALUE and NAME=LOW:HIGH."""
+    guesses = options.assignments("--guess", guess, "K=0.1")
+    limits = options.assignments("--bounds", bounds, "K=0:10")
+    return {
+        "guess": {name: _number("--guess", name, text) for name, text in guesses.items()},
+        "bounds": {name: _limits(name, text) for name, text in limits.items()},
+    }
+
+
+def fitted(formula: str, job: Job, absent: Sequence[str], **given: Any) -> Model:
+    """`absent` names the table's columns that are not inputs, which must not be taken for constants."""
+    rows, given = job.train, {name: value for name, value in given.items() if value is not None}
+    model = fit_formula(formula, rows.X, rows.y, sigma=rows.sigma, sample_weight=rows.weights, **given)
+    for constant in model._named_form.parameters.constants:
+        if constant.name in absent and constant.name not in (*given["guess"], *given["bounds"]):
+            raise InputError(
+                f"The formula names the column {constant.name!r}, which is not an input. If you mean a constant,"
+                " call it something else, or give it a --guess."
+            )
+    return model
+
+
+def present(model: Model, job: Job, facts: Mapping[str, object], folder: Path, report: bool) -> None:
+    lines = ["", model.summary(), ""]
+    if job.test is not None:
+        compared = scores.beside_a_line(model, job.train, job.test, model.features)
+        lines += [*table_lines(compared[[*compared.columns[1:], "model"]]), ""]
+    print(printable("\n".join(lines)), flush=True)
+    if report:
+        from pymoo_trees.reports.fit_report import Fit, write_fit_report
+
+        front, facts = Front([model]), {**facts, "rows": job.rows}
+        table = scores.scored_front(front, job.train, job.test)
+        write_fit_report(
+            folder / "report.html", Fit(front, model, table, job.train, job.test, facts=facts, is_given=True)
+        )
+    fit_files.finish(folder)
+
+
+def _number(option: str, name: str, text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise InputError(f"{option} needs a number for {name}, not {text!r}. Repeat it for each constant.") from None
+
+
+def _limits(name: str, text: str) -> tuple[float | None, ...]:
+    if text.count(":") != 1:
+        raise InputError(f"--bounds takes LOW:HIGH, as in {name}=0:10, or {name}=0: for no upper bound, not {text!r}.")
+    return tuple(_number("--bounds", name, end) if end.strip() else None for end in text.split(":"))
