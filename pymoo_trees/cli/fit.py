@@ -150,7 +150,12 @@ def fit(
         increasing=increasing or [],
         decreasing=decreasing or [],
     )
-    search = {"preset": preset, "algorithm": algorithm, "objectives": fit_estimator.listed(objectives), "loss": loss}
+    search: dict[str, object] = {
+        "preset": preset,
+        "algorithm": algorithm,
+        "objectives": fit_estimator.listed(objectives),
+        "loss": loss,
+    }
     search |= {"quantile": quantile, "template": template, "fit_intercept": False if no_intercept else None}
     budget = {"n_gen": n_gen, "pop_size": pop_size, "max_time": max_time, "patience": patience, "n_jobs": jobs}
     estimator = fit_estimator.build(
