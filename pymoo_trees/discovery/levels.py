@@ -19,7 +19,7 @@ from pymoo_trees.statistics.stepwise import best_shrinkage
 
 MOST_CONSTANTS = 5  # of a formula that is small enough to be worth trying by level
 _MOST_ROUNDS = 4
-_MOST_NEW_VALUES = 60  # in all; a column with more levels can still come in alone
+_MOST_NODES = 100  # a formula past it gets no more; a column with any number of levels can still come in alone
 _SLIGHT = 0.02  # shrinkage of less than this share, in every level, is as good as none
 _LEAST_ROWS = 8  # in each level, for a constant with no common part, which a new level could not fall back on
 
@@ -37,7 +37,7 @@ class Offer(NamedTuple):
 def by_level(best: Scored, sample: Sample) -> Scored:
     start = len(best.form.parameters.values)
     for _ in range(_MOST_ROUNDS):
-        if len(best.form.parameters.values) > start + _MOST_NEW_VALUES:
+        if best.form.bound.size > _MOST_NODES:
             break
         trials = [_tried(best.form, offer, sample) for offer in offers(best.form, sample)[:2]]
         found = min(trials, key=lambda trial: trial.length, default=best)
@@ -75,7 +75,8 @@ def offers(form: Form, sample: Sample) -> list[Offer]:
                 unit = sizes.sum() / len(codes)
                 saved, shrinkage = best_shrinkage(sizes, pulls, rss, len(codes), 1e-15 * rss, unit)
                 slight = _SLIGHT * sizes.min() if not gaps and min(rows) >= _LEAST_ROWS else 0.0
-                if (gain := saved - COSTS.term - COSTS.level * count) > 1:
+                # Two shrunken values would only restate one indicator.
+                if (gain := saved - COSTS.term - COSTS.level * count) > 1 and (count > 2 or shrinkage < 3 * slight):
                     found.append(Offer(gain, place, column, shrinkage, slight))
     return sorted(found, reverse=True)
 
@@ -89,7 +90,7 @@ def _tried(form: Form, offer: Offer, sample: Sample) -> Scored:
     for constant, values in first.form.parameters.items():
         if (constant.column, constant.shrinkage) == (offer.column, offer.shrinkage) and first.length < math.inf:
             shrinkage = tangent(first.form, sample).variance / max(np.mean(values**2), 1e-300)
-            if shrinkage < offer.most_for_separate:
+            if shrinkage < offer.most_for_separate or len(values) == 2:
                 return refitted(_varied(form, offer, 0.0), sample)
             if shrinkage < offer.shrinkage / 3:
                 return refitted(_varied(form, offer, shrinkage), sample)

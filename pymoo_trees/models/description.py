@@ -91,9 +91,10 @@ def parts_of(form: Form) -> tuple[dict[str, float], Counter[int]]:
         kind, _, index = nodes[at]
         return kind == "number" or (is_named(at) and form.parameters.constants[int(index) - len(inputs)].column is None)
 
-    for term, _, _ in pending:
-        factors = nodes[term][1] if nodes[term][0] == "mul" else [term]
-        parts["unscaled"] += not any(nodes[at] != ("number", (), -1) and is_named(at) for at in factors)
+    products = [nodes[term][1] if nodes[term][0] == "mul" else [term] for term, _, _ in pending]
+    parts["unscaled"] = sum(not any(nodes[at] != ("number", (), -1) and is_named(at) for at in p) for p in products)
+    rests = [[nodes[at][0] for at in factors if not is_number(at)] for factors in products]
+    parts["through_origin"] = all(rest in (["input"], ["fill"]) for rest in rests)
     while pending:
         at, depth, is_inner = pending.pop()
         kind, children, value = nodes[at]
@@ -103,6 +104,7 @@ def parts_of(form: Form) -> tuple[dict[str, float], Counter[int]]:
             parts["one" if abs(value) == 1 else "number"] += value != -1
         elif kind == "input" and value < len(inputs):
             columns[column := inputs.column_of[int(value)]] += 1
+            parts["bent_indicator"] += depth > 0 and inputs.category_of[int(value)] is not None
             parts["pick"] += math.log(max(len(inputs.schema[column].categories) - 1, 1))
         elif kind == "input":
             if (constant := form.parameters.constants[int(value) - len(inputs)]).column is not None:
@@ -120,13 +122,15 @@ def parts_of(form: Form) -> tuple[dict[str, float], Counter[int]]:
         elif kind == "pow" and nodes[children[1]][0] == "number":
             exponent = nodes[children[1]][2]
             parts["reciprocal"] += exponent < 0
+            parts["high_power"] += min(max(abs(exponent) - 3, 0), 6)
             if part := _POWERS.get(abs(exponent), "power"):
                 parts[part] += 1
             pending.append((children[0], depth, True))
         elif kind == "exp" and at in outermost:  # a sum in the logarithm is as plain as a sum
             parts["exp"] += 1
             parts["term"] += len(terms := expression.terms(children[0])) - 1
-            pending += [(term, depth, len(terms) == 1) for term in terms]
+            is_bare = nodes[children[0]][0] == "input"
+            pending += [(term, depth + is_bare, len(terms) == 1) for term in terms]
         else:
             parts["free_power" if kind == "pow" else (_FUNCTIONS | _KINKS)[kind]] += 1
             parts["nesting"] += depth

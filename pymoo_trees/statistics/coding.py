@@ -13,7 +13,7 @@ from pymoo_trees.statistics.fitting import Observations
 from pymoo_trees.statistics.likelihood import Likelihood, Relative, Squared
 
 EXACT = 1e-15  # a loss below this share of a constant's is rounding
-_HEAVY_TAILS, _RELATIVE = 2.0, 5.0  # what it costs to say that the noise is of that kind
+_HEAVY_TAILS, _RELATIVE = 2.0, 12.0  # what it costs to say that the noise is of that kind
 _FLOORS: WeakKeyDictionary[Observations, float] = WeakKeyDictionary()
 
 
@@ -28,11 +28,14 @@ class FormCosts:
     one: float = 1.5  # as in 1 - x
     number: float = 4.0  # any other that is fixed
     unscaled: float = 3.0  # a term of the result with no coefficient, as if its unit were the target's
+    through_origin: float = 0.7  # a sum of plain columns with no intercept, which it takes a theory to justify
+    bent_indicator: float = 3.0  # an indicator inside a function, where a plain multiple of it would do
     level: float = 0.3  # for each value of a constant that varies by level
     reciprocal: float = 2.0
     square: float = 1.0
-    root: float = 1.5
+    root: float = 2.0
     power: float = 2.5  # any other fixed exponent
+    high_power: float = 1.0  # for each unit by which a fixed exponent is past 3
     free_power: float = 1.5
     log: float = 1.0
     exp: float = 0.5
@@ -59,7 +62,7 @@ def digits(squared_ratios: np.ndarray) -> float:
 
 def scarcity(n_rows: int, n_constants: float) -> float:
     """What multiplies a form's cost. With few rows to spare, the noise is poorly known, and chance gains are larger."""
-    return 1 + 5 / n_rows + 0.5 * min(n_constants, n_rows - 2) / max(n_rows - n_constants - 1, 1)
+    return 1 + 8 / n_rows + 0.5 * min(n_constants, n_rows - 2) / max(n_rows - n_constants - 1, 1)
 
 
 class Residuals(NamedTuple):

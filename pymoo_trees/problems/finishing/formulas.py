@@ -31,7 +31,7 @@ _MOST_REFINED = 3  # of the formulas with the shortest descriptions
 _REFINED_WITHIN = 15.0  # nats of the shortest
 _MOST_VARIED = 2  # formulas whose constants are tried by level
 _MOST_ON_ALL_ROWS = 4  # proposals that are fitted to the whole of a large table
-_CHANCE_SHARE = 0.1  # degrees of freedom that the search is taken to have spent, for each nat of the chosen form
+_CHANCE_SHARE = 0.13  # degrees of freedom that the search is taken to have spent, for each nat of the chosen form
 
 
 @dataclass(frozen=True, eq=False)
