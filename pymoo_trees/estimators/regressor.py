@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import RegressorMixin
+from sklearn.utils.validation import check_is_fitted
 
 from pymoo_trees.algorithms.presets import MODULAR_PRESETS, Preset
 from pymoo_trees.errors import InputError
@@ -18,11 +19,13 @@ from pymoo_trees.estimators.targets import check_numbers
 from pymoo_trees.models.choice import EXACT_FIT, Rule, regression_cost
 from pymoo_trees.models.derivatives import columns_of
 from pymoo_trees.models.description import description_length
+from pymoo_trees.models.form import Form
 from pymoo_trees.models.front import Front
 from pymoo_trees.models.knowledge import formula_model
 from pymoo_trees.models.model import Model
 from pymoo_trees.models.sample import Sample
 from pymoo_trees.problems.regression import RegressionProblem
+from pymoo_trees.problems.scoring.template import TemplateForm
 from pymoo_trees.statistics.fitting import Observations
 from pymoo_trees.trees.modular import ModularTrees
 
@@ -144,6 +147,15 @@ class ModularTreeRegressor(RegressorMixin, TreeEstimator):
             "formula": list(map(str, models)),
         }
         return pd.DataFrame(table).sort_values(["formula_size", "error"])
+
+    @property
+    def functions_(self) -> dict[str, Model]:
+        """Under a `template`, each unknown function of `model_` as a model of its own."""
+        check_is_fitted(self)
+        if not isinstance(form := self.model_._named_form, TemplateForm):
+            raise AttributeError("Only a fit with a template has functions_.")
+        parts = {name: Form(part, form.inputs, form.parameters).bound for name, part in form.functions.items()}
+        return {name: Model._of_form(Form.of_numbers(part, form.inputs), [name]) for name, part in parts.items()}
 
     def _description_length(self, model: Model, rows: Rows) -> float:
         form, y = model._named_form, np.asarray(rows.y, float).ravel()

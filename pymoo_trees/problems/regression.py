@@ -14,12 +14,14 @@ from pymoo_trees.models.inference.measurements import Measurements, checked_meas
 from pymoo_trees.models.model import Model
 from pymoo_trees.problems.finishing.formulas import REGRESSION_STEPS
 from pymoo_trees.problems.goals import Measure
+from pymoo_trees.problems.scoring.guard_warnings import warn_of_barred_primitives
+from pymoo_trees.problems.scoring.template import Template
 from pymoo_trees.problems.starts import start_genome, start_model
 from pymoo_trees.problems.tabular import TabularProblem
 from pymoo_trees.problems.targets import NumberTargets
 from pymoo_trees.problems.training_rows import TrainingRows
 from pymoo_trees.statistics.likelihood import Likelihood, LossChoice
-from pymoo_trees.trees.genome import nodes_of
+from pymoo_trees.trees.genome import Genome, Tree, nodes_of
 from pymoo_trees.trees.modular import ModularTrees
 
 
@@ -72,12 +74,17 @@ class RegressionProblem(TabularProblem):
             raise InputError(f"The space of a regression must be a ModularTrees, not {space!r}.")
         if not isinstance(fit_intercept, bool | np.bool_):
             raise InputError(f"fit_intercept must be True or False, not {fit_intercept!r}.")
-        if template is not None or not fit_intercept:
-            raise InputError("The search does not take a template or fit_intercept=False yet.")
         observations, names, is_kept = _measurements(y, Table(X).n_rows, sample_weight, sigma, loss, quantile)
         rows = TrainingRows(X, observations, is_kept)
-        super().__init__(rows, space or ModularTrees(), 1, objectives, constraints, n_jobs)
-        self._lay_out(NumberTargets(rows, names, bool(fit_intercept)))
+        space, outer = space or ModularTrees(), None
+        if not space.fit_constants and (template is not None or not fit_intercept):
+            raise InputError("template and fit_intercept=False need a space with fit_constants, as the default has.")
+        if template is not None:
+            if start is not None or len(names) > 1:
+                raise InputError("A template is for one target, and cannot be combined with start.")
+            outer = Template(template, rows.inputs, space, observations.likelihood.link)
+        super().__init__(rows, outer.space if outer else space, 1, objectives, constraints, n_jobs)
+        self._lay_out(NumberTargets(rows, names, bool(fit_intercept), outer is not None), outer)
         self._finishing_steps = REGRESSION_STEPS
         self._starts: list[Any] = [] if start is None else list(start) if isinstance(start, list | tuple) else [start]
         if self._starts and len(names) > 1:
@@ -85,6 +92,14 @@ class RegressionProblem(TabularProblem):
         formulas = [model.genome.trees[0] for model in self._start_models()]
         self._start_genomes = [start_genome(formula, self.space, self._scorer) for formula in formulas]
         self._engine.allow({op for genome in self._start_genomes for op in nodes_of(genome)["op"].tolist()})
+        if space.fit_constants and outer is None:
+            warn_of_barred_primitives(self._scorer)
+
+    def _validate(self, genome: Genome) -> None:
+        if template := self._scorer.template:
+            template.validate(genome)
+            genome = genome.replace(genome.positions(-1).start, Tree("constant"))  # no limit binds the outer tree
+        super()._validate(genome)
 
     def _start_models(self) -> list[Model]:
         return [start_model(text, self._scorer) for text in self._starts]

@@ -11,25 +11,36 @@ import numpy as np
 
 from pymoo_trees.kernels.runtime.engine import Engine
 from pymoo_trees.kernels.runtime.table import Table, padded
-from pymoo_trees.kernels.runtime.workspace import ERROR, N_MEASURES
+from pymoo_trees.kernels.runtime.workspace import BLOCK, ERROR, N_MEASURES
 from pymoo_trees.kernels.solve.scoring import write_outputs
 from pymoo_trees.models.model import Model
 from pymoo_trees.problems.base import Scores
+from pymoo_trees.problems.scoring.template import Template
 from pymoo_trees.problems.search_settings import SearchSettings
 from pymoo_trees.problems.space_kinds import SpaceKind, kind_of
 from pymoo_trees.problems.targets import Targets
-from pymoo_trees.problems.training_rows import TrainingRows
+from pymoo_trees.problems.training_rows import TrainingRows, input_groups
 from pymoo_trees.statistics.likelihood import Custom
-from pymoo_trees.trees.genome import Genome, from_bytes, nodes_of
+from pymoo_trees.trees.algebra import affine, balanced
+from pymoo_trees.trees.genome import Genome, Tree, from_bytes, nodes_of
 from pymoo_trees.trees.nodes import INPUT
+
+_LARGEST_SAMPLE = 16 * BLOCK
 
 
 class Scorer:
     """It gives the `engine` its table. Kernels see the batch that was last asked for, of `n_batches`."""
 
-    def __init__(self, engine: Engine, rows: TrainingRows, targets: Targets, settings: SearchSettings) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        rows: TrainingRows,
+        targets: Targets,
+        settings: SearchSettings,
+        template: Template | None = None,
+    ) -> None:
         self.engine, self.rows, self.targets, self.settings = engine, rows, targets, settings
-        self.template = None
+        self.template = template
         kind, n_rows = self.kind, len(rows)
         self._batch_size = min(n_rows, kind.batch_rows)
         self.n_batches = n_rows // padded(self._batch_size) or 1
@@ -40,14 +51,19 @@ class Scorer:
         ).T
         scales[1, scales[1] <= 1e-14 * abs(scales[0])] = 1.0
         weights = None if rows.weights is None else rows.weights / rows.weights.mean()
-        engine.table = self.table = Table(rows.columns, rows.sources, targets.columns, weights, order, scales)
+        self._has_rare_rows = kind.minds_levels and rows.sampling(self._batch_size) is not None
+        n_spare = min(n_rows, _LARGEST_SAMPLE) * self._has_rare_rows
+        engine.table = self.table = Table(rows.columns, rows.sources, targets.columns, weights, order, scales, n_spare)
+        if kind.minds_levels:
+            engine.draw_from(input_groups(rows.inputs))
+        if template:
+            engine.fix_outer_tree(Genome([template.outer]), template.arguments)
         engine.configure(
             alphas=kind.alphas(n_rows, settings),
             rescaled=kind.scaling is not None,
             guarded=kind.is_guarded,
-            target_range=max(np.ptp(targets.columns, axis=0).max(), 1.0),
-            **settings.for_kernels(),
-            **targets.settings,
+            **targets.guards(self.table.domain.decades.sum(), settings),
+            **settings.for_kernels() | targets.settings,
         )
         self.use_batch(0)
 
@@ -57,18 +73,36 @@ class Scorer:
 
     def use_batch(self, batch: int) -> None:
         start = batch % self.n_batches * padded(self._batch_size)
-        self.engine.use_rows(range(start, start + self._batch_size))
+        self._batch = batch % self.n_batches
+        self._use_rows(range(start, start + self._batch_size), self._batch)
+
+    def _use_rows(self, rows: range, draw: int) -> None:
+        """These rows or, if that might lose rare ones, a weighted sample of as many."""
+        if self._has_rare_rows and len(rows) <= _LARGEST_SAMPLE and self.rows.sampling(len(rows)):
+            chosen, weights = self.rows.subset(len(rows), draw)
+            rows = self.table.hold(chosen, weights / weights.mean())
+        self.engine.use_rows(rows)
 
     @contextmanager
-    def first_rows(self, count: int, reweightings: int | None = None) -> Iterator[None]:
-        """Step outside the search's batch, with time for a reweighted loss to converge."""
-        rows, usual = self.engine.rows, self.engine.settings["reweightings"]
-        self.engine.use_rows(range(min(count, len(self.rows))))
+    def first_rows(self, count: int, reweightings: int | None = None, in_order: bool = False) -> Iterator[None]:
+        """Step outside the search's batch, with time for a reweighted loss to converge.
+
+        Unless the rows must come `in_order`, they include the rare ones.
+        """
+        before, usual = self.engine.rows, self.engine.settings["reweightings"]
+        rows = range(min(count, len(self.rows)))
+        if in_order:
+            self.engine.use_rows(rows)
+        else:
+            self._use_rows(rows, 0)
+        was_overwritten = self.engine.rows.start == before.start == self.table.spare_row
         self.engine.configure(reweightings=reweightings or self.settings.final_reweightings)
         try:
             yield
         finally:
-            self.engine.use_rows(rows)
+            if was_overwritten:
+                self._use_rows(before, self._batch)
+            self.engine.use_rows(before)
             self.engine.configure(reweightings=usual)
 
     def tune(self, genomes: Sequence[Genome], turns: int, tolerance: float, random_state: Any) -> list[Genome]:
@@ -111,7 +145,17 @@ class Scorer:
         if coefficients is not None:
             fields |= {"coefficients": coefficients[outputs], "intercepts": coefficients[-1]}
         readable = self._in_user_units(genome) if self.engine.settings["rescaled"] else genome
-        model = Model(readable, self.rows.inputs, outputs=outputs, primitives=self.engine.space.primitives, **fields)
+        if self.template:
+            model = Model._of_form(self.template.form(genome), fields["targets"])
+            model.error, model.train_error, model.n_rows = error, train_error, len(self.rows)
+            model.primitives = self.engine.space.primitives
+        else:
+            if self.targets.loss.link == "log" and coefficients is not None:
+                readable, outputs = _exponential(readable, coefficients[:, 0]), np.array([self.engine.n_trees])
+                fields |= {"coefficients": np.ones((1, 1)), "intercepts": np.zeros(1)}
+            model = Model(
+                readable, self.rows.inputs, outputs=outputs, primitives=self.engine.space.primitives, **fields
+            )
         model.predictions = partial(self._predictions, genome, coefficients)
         return model
 
@@ -121,13 +165,13 @@ class Scorer:
         if coefficients is not None:
             values = values @ coefficients[np.flatnonzero(genome.gates)] + coefficients[-1]
         results = np.empty(values.shape)
-        results[self.table.order] = values
+        results[self.table.order] = np.exp(values) if self.targets.loss.link == "log" else values
         return results
 
     def outputs(self, genome: Genome, n_rows: int) -> np.ndarray:
         """A column for each open tree, with its values on the table's first rows."""
         values = np.zeros((sum(genome.gates), padded(n_rows)))
-        with self.first_rows(n_rows):
+        with self.first_rows(n_rows, in_order=True):
             self.engine.run(write_outputs, [genome], 1, values)
         return values[:, :n_rows].T
 
@@ -140,3 +184,10 @@ class Scorer:
         nodes["weight"][leaves] /= self.table.spreads[nodes["index"][leaves]]
         nodes["offset"][leaves] -= nodes["weight"][leaves] * self.table.centres[nodes["index"][leaves]]
         return from_bytes(nodes.tobytes())
+
+
+def _exponential(genome: Genome, coefficients: np.ndarray) -> Genome:
+    """The genome with one more tree, the only open one: the exponential of its linear model."""
+    terms = [Tree("module", index=at, weight=coefficients[at]) for at in np.flatnonzero(genome.gates).tolist()]
+    total = affine(balanced("add", terms) if terms else Tree("constant"), 1.0, coefficients[-1])
+    return Genome([*genome.trees, Tree("exp", (total,))], [False] * len(genome.gates) + [True])

@@ -58,6 +58,7 @@ class SpaceKind:
     batch_rows: int = _PAPER_BATCH
     most_cases: int = _PAPER_BATCH  # rows whose errors each individual keeps
     always_shuffles: bool = False
+    minds_levels: bool = False  # whether batches keep rare rows, and a category's levels are drawn as one column
     is_guarded: bool = False  # whether interval arithmetic rules out poles
     finishes_dominated: bool = False  # whether the whole population is worth finishing, if the table is not large
     classifier_settings: SearchSettings = search_settings.DEFAULT
@@ -68,6 +69,7 @@ _TUNED: dict[str, Any] = {
     "batch_rows": BLOCK,
     "most_cases": 256,
     "always_shuffles": True,
+    "minds_levels": True,
 }
 _PAPER_MODULAR = SpaceKind(_score_sums, _standard)
 _PAPER_NEURAL = SpaceKind(_score_networks, _unit_range, finishes_dominated=True)

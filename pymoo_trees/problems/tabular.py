@@ -17,6 +17,7 @@ from pymoo_trees.problems.base import Scores, TreeProblem, require_any
 from pymoo_trees.problems.finishing.pipeline import Candidates, Finishing, Step
 from pymoo_trees.problems.goals import Goals
 from pymoo_trees.problems.scorer import Scorer
+from pymoo_trees.problems.scoring.template import Template
 from pymoo_trees.problems.targets import Targets
 from pymoo_trees.problems.training_rows import EncodedRows, TrainingRows
 from pymoo_trees.trees.genome import Genome
@@ -59,9 +60,9 @@ class TabularProblem(TreeProblem):
                 feasible.append(model)
         return require_any(feasible, self.n_ieq_constr > 0)
 
-    def _lay_out(self, targets: Targets) -> None:
+    def _lay_out(self, targets: Targets, template: Template | None = None) -> None:
         self._engine = Engine(self.space, self._rows.n_inputs, self._engine.n_trees, self._n_threads)
-        self._scorer = Scorer(self._engine, self._rows, targets, self._settings)
+        self._scorer = Scorer(self._engine, self._rows, targets, self._settings, template)
         self.loss, self._n_batches, self._baseline = targets.loss, self._scorer.n_batches, targets.error_unit
 
     def _use_batch(self, batch: int) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -69,6 +70,12 @@ class TrainingRows:
                 masses.append(weights * (scores**2).sum(axis=1))
             self._samplings[count] = sampling_for(count, levels, masses)
         return self._samplings.get(count)
+
+
+def input_groups(inputs: Inputs) -> list[range]:
+    """The inputs that each of the user's columns gives: itself, or an indicator for each level."""
+    ends = accumulate(len(column.categories) or 1 for column in inputs.schema)
+    return [range(start, end) for start, end in pairwise([0, *ends])]
 
 
 class EncodedRows:

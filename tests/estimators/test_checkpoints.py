@@ -132,7 +132,7 @@ def edited(text):
     [
         (lambda text: text[:-50], "cut short"),
         (lambda text: text[:60], "cut short"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "newer version"),
+        (lambda text: text.replace('"version": 2', '"version": 3'), "newer version"),
         (lambda text: "a,b\n1,2\n", "not a checkpoint"),
         (edited, "below 3, not 77"),
     ],
@@ -164,6 +164,23 @@ def test_the_sample_of_version_1_resumes(path):
     shutil.copy(Path(__file__).with_name("version1.checkpoint"), path)
     assert sample_fit(path, 0).n_gen_ == 2  # only the file can have supplied those generations
     assert sample_fit(path, 4).history_.generations == [1, 2, 3, 4, 5]
+
+
+@pytest.mark.parametrize(
+    ("version", "constraints", "goes_on"), [(1, None, True), (2, None, False), (1, size_within(500), False)]
+)
+def test_only_version_1_is_scored_afresh_and_not_with_a_user_s_function(path, version, constraints, goes_on):
+    estimator = tiny(checkpoint=path, n_gen=2, constraints=constraints).fit(X, y)
+    header, content = map(json.loads, path.read_text().splitlines())
+    content["state"]["scores"]["$array"][0] += 1
+    body = json.dumps(content)
+    header |= {"version": version, "sha256": hashlib.sha256(body.encode()).hexdigest()}
+    path.write_text(f"{json.dumps(header)}\n{body}")
+    if goes_on:
+        assert estimator.set_params(n_gen=0).fit(X, y).n_gen_ == 2
+    else:
+        with pytest.raises(pt.InputError, match="score differently"):
+            estimator.fit(X, y)
 
 
 class Later(pt.ModularTreeRegressor):

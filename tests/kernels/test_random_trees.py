@@ -75,8 +75,8 @@ def test_intervals_contain_the_values(seed):
         far=problem._scorer.table.near.ctypes.data
     )  # so the bounds left behind are those of one box
     assume(evaluated(problem, [member])[0].F[0] < FAILED)
-    low, high = problem._scorer.table.near.T
-    corners = list(itertools.product(*problem._scorer.table.near))
+    low, high = problem._scorer.table.near[:, :2].T
+    corners = list(itertools.product(*problem._scorer.table.near[:, :2]))
     values = numpy_outputs(member, np.vstack([X, corners, np.random.default_rng(seed).uniform(low, high, (500, 3))]))
     tape, slack = workspace(problem)["tape"], 1e-9 * (1 + abs(values))
     roots = tape["steps"][tape["root_steps"][: SPACE.n_trees]]

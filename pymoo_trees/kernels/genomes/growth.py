@@ -3,6 +3,7 @@
 from typing import Any
 
 from pymoo_trees.kernels.genomes.buffer import append, finish
+from pymoo_trees.kernels.genomes.outer_form import free_scales, restore_outer_form
 from pymoo_trees.kernels.runtime.chance import below, normal, uniform
 from pymoo_trees.kernels.runtime.jit import inner, kernel
 from pymoo_trees.kernels.runtime.simd import pointer
@@ -14,18 +15,42 @@ _LEAF_SHARE = 0.5  # of a neuron's children
 
 
 @inner
-def drawable_input(space: Any, at: int) -> int:
-    return int(pointer(space.drawable, 0)[at])
+def drawable_input(space: Any, rng: Any, group: int) -> int:
+    entry = pointer(space.drawable, 2 * group)
+    return int(entry[0]) + (below(rng, int(entry[1])) if entry[1] > 1 else 0)
 
 
 @inner
 def draw_input(space: Any, rng: Any) -> int:
-    return drawable_input(space, below(rng, space.n_drawable))
+    return drawable_input(space, rng, below(rng, space.n_drawable))
+
+
+@inner
+def _n_groups(space: Any, tree: int) -> int:
+    return space.end_drawable[tree] - space.first_drawable[tree]
+
+
+@inner
+def draw_own_input(space: Any, rng: Any, tree: int) -> int:
+    return drawable_input(space, rng, space.first_drawable[tree] + below(rng, _n_groups(space, tree)))
+
+
+@inner
+def may_read(space: Any, tree: int, index: int) -> bool:
+    """A template's function reads only its arguments."""
+    if tree >= space.n_unknowns:
+        return 0 <= index < space.n_inputs
+    for group in range(space.first_drawable[tree], space.end_drawable[tree]):
+        entry = pointer(space.drawable, 2 * group)
+        if entry[0] <= index < entry[0] + entry[1]:
+            return True
+    return False
 
 
 @inner
 def n_terminals(space: Any, tree: int) -> int:
-    return space.end_module[tree] - space.first_module[tree] + (space.n_drawable + 1) * (tree < space.first_layer)
+    n_modules = space.end_module[tree] - space.first_module[tree]
+    return n_modules + (_n_groups(space, tree) + 1) * (tree < space.first_layer)
 
 
 @inner
@@ -44,7 +69,9 @@ def draw_terminal(space: Any, rng: Any, tree: int) -> int:
     choice = below(rng, n_terminals(space, tree)) - (space.end_module[tree] - space.first_module[tree])
     if choice < 0:
         return space.n_inputs + 1 + space.end_module[tree] + choice
-    return drawable_input(space, choice) if choice < space.n_drawable else space.n_inputs
+    if choice == _n_groups(space, tree):
+        return space.n_inputs
+    return drawable_input(space, rng, space.first_drawable[tree] + choice)
 
 
 @inner
@@ -129,12 +156,16 @@ def sample_modular(works: Any, nodes: Any, starts: Any, first: int, last: int, s
         for tree in range(space.n_trees):
             root, is_open = child.length, below(rng, space.n_trees - tree) < n_open
             n_open -= is_open
-            if is_open or not space.fitted:
+            if is_open or not space.fitted or space.n_unknowns:
                 depth = space.init_low + below(rng, space.init_high - space.init_low + 1)
                 grow(work, child, tree, depth, uniform(rng) < 0.5, no_guide)
                 child.nodes[root].closed = not is_open
             else:
                 append_blank(space, child, tree)
+            child.roots[tree + 1], child.n_trees = child.length, tree + 1
+        if space.n_unknowns:
+            restore_outer_form(work)
+            free_scales(work)
         finish(work.output, child)
 
 

@@ -13,7 +13,8 @@ from pymoo_trees.kernels.genomes.buffer import (
     splice,
     subtree_end,
 )
-from pymoo_trees.kernels.genomes.growth import append_neural_leaf, append_terminal, draw_terminal
+from pymoo_trees.kernels.genomes.growth import append_neural_leaf, append_terminal, draw_terminal, may_read
+from pymoo_trees.kernels.genomes.outer_form import n_searched, restore_outer_form
 from pymoo_trees.kernels.runtime.chance import below
 from pymoo_trees.kernels.runtime.jit import inner, kernel
 from pymoo_trees.trees import nodes as op
@@ -25,7 +26,7 @@ def is_legal(space: Any, node: Any, tree: int) -> bool:
     if node.op == op.MODULE:
         return space.first_module[tree] <= node.index < space.end_module[tree]
     if node.op <= op.INPUT:
-        return tree < space.first_layer and 0 <= node.index < space.n_inputs
+        return tree < space.first_layer and (node.op == op.CONSTANT or may_read(space, tree, int(node.index)))
     if node.op == op.PRIMITIVE:
         return 0 <= node.index < MAX_FUNCTIONS and space.body_arities[node.index] == node.arity
     return space.allowed[node.op] > 0
@@ -35,8 +36,8 @@ def is_legal(space: Any, node: Any, tree: int) -> bool:
 def limit_modular(work: Any) -> bool:
     """Put a leaf in place of whatever is too deep or not allowed: one of its own leaves if it can. True if it did."""
     space, editing = work.space, work.editing
-    child, subtree, has_changed = work.child, work.subtree, False
-    for tree in range(child.n_trees):
+    child, subtree, has_changed = work.child, work.subtree, space.n_unknowns > 0 and restore_outer_form(work)
+    for tree in range(n_searched(space)):
         at = child.roots[tree]
         if child.nodes[at].closed and not space.gates:
             child.nodes[at].closed, has_changed = 0, True

@@ -5,6 +5,7 @@ from typing import Any
 
 from pymoo_trees.kernels.genomes.buffer import graft, mark_live, splice, subtree_end
 from pymoo_trees.kernels.genomes.growth import append_blank
+from pymoo_trees.kernels.genomes.outer_form import n_searched
 from pymoo_trees.kernels.runtime.jit import inner
 from pymoo_trees.kernels.tape.functions import interval
 from pymoo_trees.trees import nodes as op
@@ -123,7 +124,7 @@ def tidy(work: Any) -> None:
     tape = work.tape
     child = work.child
     mark_live(work.child, tape)
-    for tree in range(child.n_trees):
+    for tree in range(n_searched(work.space)):
         root = child.roots[tree]
         if tape.live[tree] and tree < work.space.first_layer:
             for at in range(child.roots[tree + 1] - 1, root - 1, -1):
@@ -137,7 +138,7 @@ def tidy(work: Any) -> None:
                     _lift_constants(work.space, node, child.nodes[at + 1], child.nodes[second])
                 if node.weight == 0:
                     _make_constant(child, at, node.offset)
-        if not tape.is_read[tree]:
+        if not tape.is_read[tree] and not work.space.n_unknowns:
             child.nodes[root].weight, child.nodes[root].offset = 1.0, 0.0
             if not tape.live[tree] or child.nodes[root].op == op.CONSTANT:
                 blank_tree(work, tree)

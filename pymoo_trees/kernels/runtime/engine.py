@@ -35,7 +35,9 @@ class Engine:
         self.table: Table | None = None
         self.rows = range(0)
         self._extra_ops: list[int] = []
-        self._drawable = np.arange(float(n_inputs))
+        self._groups = [range(index, index + 1) for index in range(n_inputs)]
+        self._outer: Genome | None = None
+        self._arguments: Sequence[Sequence[range]] = ()
         self._works: list[np.ndarray] = []
         self._pool: ThreadPoolExecutor | None = None
 
@@ -48,9 +50,13 @@ class Engine:
         """Let genomes keep these functions, though no operator draws them. Call it before any kernel runs."""
         self._extra_ops = list(ops)
 
-    def draw_from(self, inputs: Iterable[int]) -> None:
-        """Make every random draw of an input one of these, each as likely as it is often listed."""
-        self._drawable, self._works = np.fromiter(inputs, float), []
+    def draw_from(self, inputs: Iterable[int | range]) -> None:
+        """Make every random draw of an input one of these. A range, such as a category's levels, counts as one."""
+        self._groups, self._works = [each if isinstance(each, range) else range(each, each + 1) for each in inputs], []
+
+    def fix_outer_tree(self, outer: Genome, arguments: Sequence[Sequence[range]]) -> None:
+        """Make this the last tree of every genome. The first trees are searched, each over its own `arguments`."""
+        self._outer, self._arguments, self._works = outer, arguments, []
 
     def use_rows(self, rows: range) -> None:
         self.rows = rows
@@ -113,10 +119,24 @@ class Engine:
         space = works[0]["space"]
         (_describe_modular if isinstance(self.space, ModularTrees) else _describe_neural)(space, self.space)
         space["allowed"][self._extra_ops] = 1
-        space["drawable"], space["n_drawable"] = self._drawable.ctypes.data, len(self._drawable)
+        self._describe_draws(works[0])
         probe = np.random.default_rng(0).uniform(1, 2, WORK["table"]["probe"].shape)
         _assign(works, {"ones": 1.0, "probe": probe, **(self.table.settings() if self.table else {}), **self.settings})
         return works
+
+    def _describe_draws(self, work: Any) -> None:
+        space, groups = work["space"], list(self._groups)
+        space["n_drawable"] = space["end_drawable"] = len(groups)
+        for tree, own in enumerate(self._arguments):
+            space["first_drawable"][tree], space["end_drawable"][tree] = len(groups), len(groups) + len(own)
+            space["end_module"][tree] = 0
+            groups += own
+        if not self._works:  # all threads share it
+            self._drawable = np.array([(group.start, len(group)) for group in groups], float)
+        space["drawable"], space["n_unknowns"] = self._drawable.ctypes.data, len(self._arguments)
+        if self._outer is not None:
+            nodes = nodes_of(self._outer)
+            work["outer"]["nodes"][: len(nodes)], work["outer"]["length"] = nodes, len(nodes)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_works": [], "_pool": None}  # they hold addresses and threads

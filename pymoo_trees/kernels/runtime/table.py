@@ -26,8 +26,8 @@ class Table:
 
     Row r of the table is the user's row ``order[r]``. `inputs` has a row for each input: its column of `X`, the code
     of which it is the indicator or else -1, and the feature that it counts as. Its value is ``(x - centre) / spread``.
-    `near` and `far` have the bounds of two boxes around the rows. A formula must be finite and tame in the first,
-    and is the less trusted the wider it ranges in the second.
+    `near` and `far` are two boxes around the rows. A formula must be finite and tame in the first, and is the less
+    trusted the wider it ranges in the second. From `spare_row` on, there is room for a sample of `n_spare` rows.
     """
 
     def __init__(
@@ -38,6 +38,7 @@ class Table:
         weights: np.ndarray | None,
         order: np.ndarray,
         scales: np.ndarray,
+        n_spare: int = 0,
     ) -> None:
         self.n_rows, self.first_target = X.shape
         self.order, (self.centres, self.spreads) = order, scales
@@ -46,7 +47,8 @@ class Table:
         self.sources, is_number = np.column_stack([column_of, level_of, off, on, feature_of]), level_of < 0
         centres, spreads = np.zeros(X.shape[1]), np.ones(X.shape[1])
         centres[column_of[is_number]], spreads[column_of[is_number]] = scales[:, is_number]
-        shape = X.shape[1] + targets.shape[1] + 1, padded(self.n_rows) + 8  # the 8 keeps columns off one cache set
+        self.spare_row = padded(self.n_rows)
+        shape = X.shape[1] + targets.shape[1] + 1, self.spare_row + padded(n_spare) + 8  # 8 avoids one cache set
         self.columns = aligned_zeros(8 * shape[0] * shape[1]).view(np.float64).reshape(shape)
         for start in range(0, self.n_rows, _COPY_ROWS):
             rows = order[start : start + _COPY_ROWS]
@@ -62,7 +64,19 @@ class Table:
             shares = np.bincount(held[column].astype(int) + 1, minlength=len(at) + 1)[level_of[at] + 1] / self.n_rows
             low[at], high[at] = np.where(shares < 1, off[at], on[at]), np.where(shares > 0, on[at], off[at])
             means[at] = off[at] + shares * (on[at] - off[at])
-        self.near, self.far = Domain(low, high).near().bounds, Domain(low, high).far(means).bounds
+        gaps = np.array([abs(column).min() for column in held])[column_of]
+        medians = np.where(is_number, np.median(abs(held[:, :_COPY_ROWS]), axis=1)[column_of], np.inf)
+        self.domain = Domain(low, high, gaps, medians)
+        self.near, self.far = self.domain.near().box, self.domain.far(means).box
+        self._place = np.argsort(order) if n_spare else None
+
+    def hold(self, rows: np.ndarray, weights: np.ndarray) -> range:
+        """Copy some of the user's rows to the spare ones, with other weights, and say where they are."""
+        assert self._place is not None
+        spare = self.columns[:, self.spare_row :]
+        spare[:-1, : len(rows)] = self.columns[:-1, self._place[rows]]
+        spare[-1] = np.pad(np.sqrt(weights), (0, spare.shape[1] - len(rows)))
+        return range(self.spare_row, self.spare_row + len(rows))
 
     def settings(self) -> dict[str, int]:
         """The workspace's fields, which hold for as long as this object lives."""

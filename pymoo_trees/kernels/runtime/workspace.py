@@ -18,6 +18,7 @@ FAILED = 1e30
 ERROR, TRAIN_ERROR, SIZE, FORMULA_SIZE, FEATURES, DEPTH, EXTRAPOLATION, N_MEASURES = range(8)
 # An input's source: its column of the table and, for an indicator, the code that it marks and its two values.
 COLUMN, LEVEL, OFF, ON, FEATURE, SOURCE_WIDTH = range(6)
+LOW, HIGH, GAP, BOX_WIDTH = range(4)  # an input's bounds, and how near it comes to zero
 
 _INT, _REAL, _COLUMN, _CACHE_LINE = np.int64, np.float64, BLOCK + 8, 64
 
@@ -44,7 +45,9 @@ STEP = _record(
     _each(_INT, "code a b slot"),  # a and b are earlier steps; for an input, a is its index
     _each(_INT, "weight_node offset_node weight_param offset_param"),  # -1 for none
     _each(_INT, "out wanted reached shape"),  # out is the address of the values
-    _each(_REAL, "weight offset unit low high size"),  # a node's constant is the step's times `unit`
+    _each(_REAL, "weight offset unit size"),  # a node's constant is the step's times `unit`
+    _each(_REAL, "low high least"),  # bounds on the values, and on how near they come to zero
+    _each(_INT, "is_linear"),
 )
 """One instruction: ``out = weight * code(a, b) + offset``."""
 
@@ -54,7 +57,10 @@ WORK = _in_cache_lines(
     # Settings, which kernels only read.
     space=_record(
         _each(_INT, "n_inputs n_trees max_depth min_arity max_arity first_layer n_functions init_low init_high"),
-        _each(_INT, "gates fitted neural bias n_drawable drawable"),  # the last is the address of a list of inputs
+        _each(_INT, "gates fitted neural bias"),
+        _each(_INT, "n_drawable drawable"),  # the address of groups of inputs, each as its first and its length
+        _each(_INT, "first_drawable end_drawable", MAX_TREES),  # the groups that each modular tree draws from
+        _each(_INT, "n_unknowns"),  # the functions of a template, if there is one
         _each(_INT, "function_ops function_indices function_arities body_sizes body_arities", MAX_FUNCTIONS),
         _each(_INT, "first_module end_module", MAX_TREES),
         _each(_INT, "allowed", len(NAMES)),
@@ -64,10 +70,13 @@ WORK = _in_cache_lines(
         _each(_REAL, "zeros ones probe", _COLUMN),
         _each(_INT, "columns sources near far"),  # addresses of a `Table`'s arrays
         _each(_INT, "column_stride first_target weight_column n_targets n_classes first_row n_rows guarded rescaled"),
-        _each(_REAL, "target_range"),
+        _each(_REAL, "target_range ceiling"),  # under a log link, the most that the linear model may reach
         _each(_REAL, "target_variances", MAX_TREES),
     ),
-    loss=_record(_each(_INT, "kind is_reweighted judges_classes reweightings"), _each(_REAL, "parameter")),
+    loss=_record(
+        _each(_INT, "kind is_reweighted is_smooth judges_classes reweightings has_log_link lacks_intercept unshifted"),
+        _each(_REAL, "parameter outer_coefficient"),  # the last is 1, in the units of the scaled target
+    ),
     search=_record(  # `SearchSettings` explains these
         _each(_REAL, "further_edit term_nesting subtree_nesting widest_span calm_span calm_argument weight_decay"),
         _each(_REAL, "growth_share most_growth most_pruning bend_share neuron_share"),
@@ -75,6 +84,7 @@ WORK = _in_cache_lines(
         _each(_REAL, "preferences", len(NAMES)),
         _each(_REAL, "alphas", N_ALPHAS),
     ),
+    outer=BUFFER,  # a template's outer tree
     # Editing genomes.
     rng=_record(_each(np.uint64, "seed")),
     child=BUFFER,
@@ -114,6 +124,7 @@ WORK = _in_cache_lines(
         _each(_REAL, "beta", MAX_TREES, SIDE),  # for each target: the intercept, then a coefficient for each output
         _each(_REAL, "shifts variances gradient change inverse dots floors", SIDE),
         _each(_REAL, "left_out_squares training_squares class_losses", N_ALPHAS),
+        _each(_REAL, "total_weight"),  # of the rows, after a reweighted fit
         _each(_INT, "stride"),
     ),
     classes=_record(
@@ -126,7 +137,7 @@ WORK = _in_cache_lines(
         _each(_REAL, "explained overlap", SIDE),
         _each(_INT, "twins saved_steps", MAX_STEPS),
         _each(_INT, "arguments", MAX_BODY_SIZE),
-        _each(_INT, "best_position"),
+        _each(_INT, "best_position n_columns"),
         _each(_REAL, "best_score"),
     ),
 )

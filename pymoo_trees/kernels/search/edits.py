@@ -90,10 +90,15 @@ def _match(work: Any, step: int, old: int, with_offset: bool) -> int:
 
 
 @inner
+def _output_above(work: Any, tree: int) -> int:
+    return work.space.n_trees - 1 if work.space.n_unknowns else tree
+
+
+@inner
 def rewrite_term(work: Any, tree: int, n_trials: int, thrift: float, shrinks: bool, at_root: bool) -> None:
-    """Replace a subtree of a term that `prepare` left out."""
+    """Replace a subtree of a term that `prepare` left out, or of a function in a template that it left out."""
     rng, subtree, tape = work.rng, work.subtree, work.tape
-    child, base, root = work.child, tape.n_steps, tape.root_steps[tree]
+    child, base, root = work.child, tape.n_steps, tape.root_steps[_output_above(work, tree)]
     old_gain, old_size = gain_as_term(work, root), tape.steps[root].size
     for _ in range(n_trials):
         tape.n_steps, position, choice = base, draw_position(rng, child, tree), uniform(rng)
@@ -111,7 +116,9 @@ def rewrite_term(work: Any, tree: int, n_trials: int, thrift: float, shrinks: bo
             step = _new_subtree(work, work.search.subtree_nesting, tree, base)
         is_scaled = abs(node.weight) != 1 or node.offset != 0
         is_inner = old != root and node.op != op.CONSTANT and subtree.nodes[0].op != op.CONSTANT
-        if is_inner and uniform(rng) < (0.7 if is_scaled else 0.3):
+        if is_inner and position == child.roots[tree]:  # no coefficient will scale a template's function
+            step = _match(work, step, old, uniform(rng) < 0.5)
+        elif is_inner and uniform(rng) < (0.7 if is_scaled else 0.3):
             step = _match(work, step, old, node.offset != 0 or uniform(rng) < 0.3)
         step = _propagate(work, old, step, root) if step >= 0 else step
         if step >= 0:
@@ -121,6 +128,24 @@ def rewrite_term(work: Any, tree: int, n_trials: int, thrift: float, shrinks: bo
                 nodes = -growth if shrinks else (2 + max(growth, 0)) ** math.copysign(thrift, benefit)
                 if is_best(work, benefit / nodes, position):
                     extend(work.best, subtree, 0)
+
+
+@inner
+def replace_function(work: Any, tree: int, n_trials: int, thrift: float) -> None:
+    """Start one of a template's functions afresh. Trials are judged by the residuals that they leave."""
+    tape, position, whole = work.tape, work.child.roots[tree], work.solver.factor[1, 1]
+    base, old, root = tape.n_steps, tape.root_steps[tree], tape.root_steps[_output_above(work, tree)]
+    for _ in range(n_trials):
+        tape.n_steps = base
+        step = _new_subtree(work, work.search.term_nesting, tree, base)
+        if step >= 0:
+            estimate_sizes(work, base)
+            size = tape.steps[step].size
+            step = _match(work, step, old, True)
+            step = _propagate(work, old, step, root) if step >= 0 else step
+            left = max(whole - gain_as_term(work, step), 1e-14 * whole) if step >= 0 else math.inf
+            if is_best(work, -math.log(left) - 2 * thrift * math.log(size + 2), position):
+                extend(work.best, work.subtree, 0)
 
 
 @inner
@@ -152,16 +177,20 @@ def insert_subtree(work: Any, base: int, n_trials: int, thrift: float) -> None:
     table, rng, child, best, tape = work.table, work.rng, work.child, work.best, work.tape
     output = below(rng, tape.n_outputs)
     tree, tape.n_steps = tape.outputs[output], base
+    root = tape.root_steps[tree]
+    tree = below(rng, work.space.n_unknowns) if work.space.n_unknowns else tree
     position = draw_position(rng, child, tree)
+    if not tape.live[tree]:
+        return
     at, carrier = tape.step_of[position], pointer(work.screening.carrier, 0)
     for step in range(base):
         tape.steps[step].wanted = step == at
     spread_wanted(tape)
-    backward(table, tape, table.n_rows, tape.root_steps[tree], design_column(work.solver, 0))
+    backward(table, tape, table.n_rows, root, design_column(work.solver, 0))
     if not tape.steps[at].reached:  # an argument that a primitive ignores
         return
     _loosen(work, output, position, thrift)
-    code = op.MUL if at == tape.root_steps[tree] or uniform(rng) < 0.35 else op.ADD
+    code = op.MUL if at == root or uniform(rng) < 0.35 else op.ADD
     multiplier = values_of(tape, at) if code == op.MUL else pointer(table.ones, 0)
     linear.shifted(table.n_rows, carrier, adjoint_of(tape, at), multiplier, 0.0)
     for _ in range(n_trials * work.space.allowed[code]):

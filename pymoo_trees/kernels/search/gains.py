@@ -9,7 +9,25 @@ from pymoo_trees.kernels.runtime.workspace import SIDE
 from pymoo_trees.kernels.solve import linear, ridge
 from pymoo_trees.kernels.solve.linear import design_column
 from pymoo_trees.kernels.tape.sizes import estimate_sizes
-from pymoo_trees.kernels.tape.steps import bound, values_of
+from pymoo_trees.kernels.tape.slopes import find_params, list_slopes, set_pivots
+from pymoo_trees.kernels.tape.steps import bound, forward, values_of
+
+
+@inner
+def _project_out_slopes(work: Any) -> int:
+    """A template has no linear model, so an edit is worth what it adds to the constants. Returns the columns used."""
+    tape, constants, solver = work.tape, work.constants, work.solver
+    find_params(work, 0, tape.n_steps)
+    list_slopes(tape, constants)
+    forward(work.table, tape, 0)
+    set_pivots(tape, constants, True)
+    k = 1 + tape.n_outputs + constants.n_slopes
+    ridge.gather(work, constants.n_slopes, ridge.SOFTNESS)
+    ridge.factorise(work, solver.factor, k, k + 1, k + 1, 0.0)
+    y, change = design_column(solver, k), pointer(solver.change, 0)
+    linear.solution(solver.factor, k, k, change)
+    linear.subtract_columns(work.table.n_rows, y, y, design_column(solver, 0), solver.stride, change, 1, k)
+    return k
 
 
 @inner
@@ -19,7 +37,8 @@ def prepare(work: Any) -> bool:
     if not bound(tape, table.near, 0, tape.n_steps) or not ridge.fit(work) < math.inf:
         return False
     k, rows = 1 + tape.n_outputs, table.n_rows
-    for target in range(table.n_targets):
+    work.screening.n_columns = _project_out_slopes(work) if ridge.is_fixed(work) else k
+    for target in range(0 if ridge.is_fixed(work) else table.n_targets):
         y, beta = design_column(solver, k + target), pointer(solver.beta, target * SIDE)
         linear.subtract_columns(rows, y, y, design_column(solver, 0), solver.stride, beta, 1, k)
     estimate_sizes(work, 0)
@@ -31,7 +50,7 @@ def prepare(work: Any) -> bool:
 def _novelty(work: Any, carrier: Any, values: Any, shift: float) -> float:
     """The sum of squares that a column adds to the outputs. Its products with the residuals are left in `dots`."""
     table, solver = work.table, work.solver
-    k, column = 1 + work.tape.n_outputs, pointer(work.screening.candidate, 0)
+    k, column = work.screening.n_columns, pointer(work.screening.candidate, 0)
     linear.shifted(table.n_rows, column, carrier, values, shift)
     linear.products_of(solver, table.n_rows, column, 0, k + table.n_targets)
     linear.solve_lower(solver.factor, k, solver.dots)
@@ -44,9 +63,9 @@ def _novelty(work: Any, carrier: Any, values: Any, shift: float) -> float:
 @inner
 def gain_as_term(work: Any, step: int) -> float:
     values, gain = values_of(work.tape, step), 0.0
-    novelty = _novelty(work, design_column(work.solver, 0), values, values[0])
+    novelty = _novelty(work, design_column(work.solver, 0), values, 0.0 if work.loss.unshifted else values[0])
     for target in range(work.table.n_targets):
-        gain += work.solver.dots[1 + work.tape.n_outputs + target] ** 2 / novelty
+        gain += work.solver.dots[work.screening.n_columns + target] ** 2 / novelty
     return gain
 
 
@@ -55,7 +74,7 @@ def gain_within(work: Any, output: int, carrier: Any, values: Any, shift: float)
     """The first-order gain from adding a multiple of ``carrier * (values - shift)`` to an output, and the multiple."""
     novelty, pull, weight = _novelty(work, carrier, values, shift), 0.0, 1e-300
     for target in range(work.table.n_targets):
-        pull += work.solver.beta[target, 1 + output] * work.solver.dots[1 + work.tape.n_outputs + target]
+        pull += work.solver.beta[target, 1 + output] * work.solver.dots[work.screening.n_columns + target]
         weight += work.solver.beta[target, 1 + output] ** 2
     return pull * pull / (novelty * weight), pull / (novelty * weight)
 

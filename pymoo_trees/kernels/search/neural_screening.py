@@ -115,7 +115,7 @@ def _add_child(work: Any, label: int, n_trials: int, is_leaf: bool) -> None:
         subtree.length, tape.n_steps, tape.height, total = 0, base, 0, tape.step_of[position] - 1
         if is_leaf:
             index = (
-                drawable_input(space, (start + trial) % space.n_drawable)
+                drawable_input(space, work.rng, (start + trial) % space.n_drawable)
                 if space.n_drawable <= n_trials
                 else _favoured_input(work)
             )

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from pymoo_trees.kernels.genomes.outer_form import n_searched
 from pymoo_trees.kernels.runtime.chance import below, log_uniform
 from pymoo_trees.kernels.runtime.jit import inner
 from pymoo_trees.kernels.solve import ridge
@@ -66,7 +67,9 @@ def round_constant(work: Any) -> bool:
         elif tape.steps[constants.params[at].step].code == op.CONSTANT:
             goal = math.floor(2 * value + 0.5) / 2
         cost = jitter(work.rng) * (value - goal) ** 2 / variance if variance else 0.0
-        if cost < least:
+        is_named = tape.steps[constants.params[at].step].weight_node >= work.child.roots[n_searched(work.space)]
+        if cost < least and not is_named:
             weakest, least, best_value = at, cost, goal
-    force(work, weakest, best_value)
-    return True
+    if least < math.inf:
+        force(work, weakest, best_value)
+    return least < math.inf

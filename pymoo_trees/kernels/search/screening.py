@@ -3,9 +3,10 @@
 from typing import Any
 
 from pymoo_trees.kernels.genomes.buffer import finish, graft, load
+from pymoo_trees.kernels.genomes.limits import limit_modular
 from pymoo_trees.kernels.runtime.chance import below, uniform
 from pymoo_trees.kernels.runtime.jit import inner, kernel
-from pymoo_trees.kernels.search.edits import add_term, insert_subtree, rewrite_term
+from pymoo_trees.kernels.search.edits import add_term, insert_subtree, replace_function, rewrite_term
 from pymoo_trees.kernels.search.gains import prepare
 from pymoo_trees.kernels.search.pruning import drop_term, round_constant
 from pymoo_trees.kernels.search.terms import free_tree, merge_terms
@@ -46,6 +47,28 @@ def _change_term(work: Any, n_trials: int, thrift: float, shrinks: bool, merges:
 
 
 @inner
+def _change_function(work: Any, n_trials: int, thrift: float, choice: float) -> None:
+    """Trials are judged as if the template had a coefficient and an intercept, for what tuning will make up."""
+    tree, work.tape.n_outputs = below(work.rng, work.space.n_unknowns), 0
+    if work.tape.live[tree] and prepare(work):
+        totals = work.search.edit_totals
+        if choice < totals[_SWAP]:
+            replace_function(work, tree, 2 * n_trials, thrift)
+        else:
+            rewrite_term(work, tree, n_trials, thrift, choice >= totals[_REWRITE], choice < totals[_MERGE])
+        _apply_best(work)
+
+
+@inner
+def _insert(work: Any, n_trials: int, thrift: float) -> None:
+    if prepare(work):
+        base = work.tape.n_steps
+        for _ in range(1 + n_trials // 8):
+            insert_subtree(work, base, 5, thrift)
+        _apply_best(work)
+
+
+@inner
 def _apply_best(work: Any) -> bool:
     return work.screening.best_position >= 0 and graft(work.child, work.screening.best_position, work.best, 0)
 
@@ -56,16 +79,17 @@ def _edit(work: Any, n_trials: int) -> None:
         return
     choice, thrift = uniform(work.rng), uniform(work.rng)  # thrift is how much this edit minds its size
     totals = work.search.edit_totals
-    if not work.tape.n_outputs or choice < totals[_SWAP]:
+    if work.space.n_unknowns:  # a template has no terms to add or to drop
+        if totals[_ADD] / 2 <= choice < totals[_SHRINK]:
+            _change_function(work, n_trials, thrift, choice)
+        elif choice < totals[_INSERT] or not round_constant(work):
+            _insert(work, n_trials, thrift)
+    elif not work.tape.n_outputs or choice < totals[_SWAP]:
         _new_term(work, n_trials, thrift, choice >= totals[_ADD])
     elif choice < totals[_SHRINK]:
         _change_term(work, n_trials, thrift, choice >= totals[_REWRITE], choice < totals[_MERGE])
     elif choice < totals[_INSERT]:
-        if prepare(work):
-            base = work.tape.n_steps
-            for _ in range(1 + n_trials // 8):
-                insert_subtree(work, base, 5, thrift)
-            _apply_best(work)
+        _insert(work, n_trials, thrift)
     elif choice < totals[_DROP] or not round_constant(work):
         drop_term(work)
 
@@ -76,6 +100,8 @@ def mutate_screened(works: Any, nodes: Any, starts: Any, first: int, last: int, 
     for job in range(first, last):
         work.rng.seed = seeds[job]
         load(work, work.child, nodes, starts, job)
+        if work.space.n_unknowns:
+            limit_modular(work)
         work.subtree.nodes[0].op = INPUT  # a failed trial looks at it, and must not see the thread's last job
         _edit(work, n_trials)
         while uniform(work.rng) < work.search.further_edit:

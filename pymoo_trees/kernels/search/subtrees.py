@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from pymoo_trees.kernels.genomes.buffer import append, extend, move, splice, subtree_end, tree_at
-from pymoo_trees.kernels.genomes.growth import draw_input
+from pymoo_trees.kernels.genomes.growth import draw_own_input, may_read
 from pymoo_trees.kernels.genomes.limits import is_legal
 from pymoo_trees.kernels.genomes.tidy import rescale
 from pymoo_trees.kernels.runtime.chance import below, log_uniform, sign, uniform
@@ -80,7 +80,7 @@ def start_copy(work: Any, buffer: Any, position: int, tree: int) -> int:
 def start_atom(work: Any, buffer: Any, tree: int, n_base_steps: int) -> int:
     """Start from an input, a module or a subtree of the child. Inputs that the child reads already are favoured."""
     space, rng, child, tape = work.space, work.rng, work.child, work.tape
-    index, choice = draw_input(space, rng), uniform(rng)
+    index, choice = draw_own_input(space, rng, tree), uniform(rng)
     position = tape.steps[below(rng, n_base_steps)].weight_node if n_base_steps else -1
     if position >= 0 and (choice < 0.55 or tree >= space.first_layer):
         source = tree_at(child, position)
@@ -95,7 +95,7 @@ def start_atom(work: Any, buffer: Any, tree: int, n_base_steps: int) -> int:
         while child.nodes[position].arity:
             takes_first = child.nodes[position].arity < 2 or below(rng, 2) > 0
             position = position + 1 if takes_first else subtree_end(child, position + 1)
-        if child.nodes[position].op == op.INPUT:
+        if child.nodes[position].op == op.INPUT and may_read(space, tree, int(child.nodes[position].index)):
             index = int(child.nodes[position].index)
     if tree >= space.first_layer:
         return -1

@@ -1,8 +1,8 @@
 """Each loss as kernels compute it. `statistics/likelihood.py` has the exact twins, under the same names.
 
 A loss is minimised by least squares, with each row weighted by the loss's curvature and aiming at its working response.
-In the formulas, y is a scaled target, p the loss's parameter and w a row's weight. The residual r is `link(y)` less the
-linear model's value, so that value is ``link(y) - r``.
+In the formulas, y is a scaled target, p the loss's parameter and w a row's weight. The residual r is `link(y, p)` less
+the linear model's value, so that value is ``link(y, p) - r``.
 """
 
 import math
@@ -23,12 +23,16 @@ class Loss(NamedTuple):
     """The defaults are those of the squared loss, which one round of least squares fits exactly."""
 
     row_loss: Formula = lambda w, y, r, p: w * (r * r)
-    curvature: Formula | None = None  # of y, r, p and a softness that rounds off corners; None needs no reweighting
+    curvature: Formula = lambda y, r, p, softness: y * 0.0 + 1.0  # the softness rounds off corners
     response: Formula = lambda y, r, p: y
-    link: Formula = lambda y: y  # also the first round's response
+    link: Formula = lambda y, p: y  # also the first round's response
+    first_root: Formula = lambda y, p: y * 0.0 + 1.0  # of the first round's curvature
+    miss: Formula = lambda y, r, p: r  # the target less the prediction
+    rounds: int | None = 0  # reweightings that a search needs; None for a loss with corners, which settles slowly
     parameter: Callable[[Any, float], float] = lambda likelihood, spread: 0.0
     error_unit: Callable[[np.ndarray], float] = lambda spreads: (spreads**2).mean()  # from the kernels' to the user's
-    is_standardised: bool = True  # whether the targets may be shifted and scaled
+    is_centred: bool = True  # whether the targets may be shifted
+    is_scaled: bool = True
     # For class labels: a sum over the classes, and then the row's loss from it. None needs only the leading class.
     add_class: Formula | None = lambda total, chance, is_own: total + (chance - is_own) * (chance - is_own)
     class_loss: Formula = lambda w, total, class_share: w * total * class_share
@@ -39,7 +43,57 @@ def _huber(w: Lanes, y: Lanes, r: Lanes, delta: Lanes) -> Lanes:
     return w * (abs(r) > delta).pick(delta * (2.0 * abs(r) - delta), r * r)
 
 
+def _larger(a: Lanes, b: Lanes | float) -> Lanes:
+    return (a > b).pick(a, b)
+
+
+def _relative(w: Lanes, y: Lanes, r: Lanes, least_ratio: Lanes) -> Lanes:
+    miss = -r / y
+    gap = _larger(miss, least_ratio - 1.0)
+    series = gap * gap * (1.0 - gap * (4 / 3 - 1.5 * gap))  # where the closed form would cancel
+    deviance = (abs(gap) < 1e-4).pick(series, 2.0 * (elementary.log(1.0 + gap) - gap / (1.0 + gap)))
+    return w * (deviance + (miss - gap) * (miss + gap) / (least_ratio * least_ratio))
+
+
+def _relative_curvature(y: Lanes, r: Lanes, least_ratio: Lanes, softness: Lanes) -> Lanes:
+    size = y * _larger(1.0 - r / y, least_ratio)
+    return 1.0 / (size * size)
+
+
+def _asinh(x: Lanes) -> Lanes:
+    size = elementary.log(abs(x) + elementary.sqrt(1.0 + x * x))
+    return (x < 0.0).pick(-size, size)
+
+
+def _mixed_miss(y: Lanes, r: Lanes, knee: Lanes) -> Lanes:
+    return _asinh(y / knee) - _asinh((y - r) / knee)
+
+
+def _mixed_variance(value: Lanes, knee: Lanes) -> Lanes:
+    return knee * knee + value * value
+
+
+def _count_mean(y: Lanes, r: Lanes, zero: Lanes) -> Lanes:
+    """`zero` stands in for a count of 0 in the link."""
+    return _larger(y, zero) * elementary.exp(-r)
+
+
+def _poisson(w: Lanes, y: Lanes, r: Lanes, zero: Lanes) -> Lanes:
+    mean = _count_mean(y, r, zero)
+    series = y * r * r * (1.0 - r * (1 / 3 - r * (1 / 12)))
+    return w * (y > 0.0).pick((abs(r) < 1e-4).pick(series, 2.0 * (y * r - y + mean)), 2.0 * mean)
+
+
+def _poisson_curvature(y: Lanes, r: Lanes, zero: Lanes, softness: Lanes | None = None) -> Lanes:
+    return _larger(_count_mean(y, r, zero), 0.1 * y + 1e-100)  # a mean far too low would make a step overshoot
+
+
+def _poisson_response(y: Lanes, r: Lanes, zero: Lanes) -> Lanes:
+    return elementary.log(_larger(y, zero)) - r + (y - _count_mean(y, r, zero)) / _poisson_curvature(y, r, zero)
+
+
 _PINBALL = Loss(
+    rounds=None,
     row_loss=lambda w, y, r, level: w * r * (r > 0.0).pick(level, level - 1.0),
     curvature=lambda y, r, level, softness: (r > 0.0).pick(level, 1.0 - level) / (abs(r) + softness),
     parameter=lambda likelihood, spread: likelihood.level,
@@ -49,11 +103,42 @@ _LOSSES = {
     "squared": Loss(),
     "absolute": _PINBALL._replace(error_unit=lambda spreads: 2 * spreads[0]),
     "huber": Loss(
+        rounds=None,
         row_loss=_huber,
         curvature=lambda y, r, delta, softness: (abs(r) > delta).pick(delta / abs(r), 1.0),
         parameter=lambda likelihood, spread: round(likelihood.delta / spread, 12),
     ),
     "quantile": _PINBALL,
+    "relative": Loss(
+        rounds=2,
+        row_loss=_relative,
+        curvature=_relative_curvature,
+        first_root=lambda y, p: 1.0 / abs(y),
+        parameter=lambda likelihood, spread: 0.05,
+        error_unit=lambda spreads: 1.0,
+        is_centred=False,
+    ),
+    "mixed": Loss(
+        rounds=2,
+        row_loss=lambda w, y, r, knee: w * _mixed_miss(y, r, knee) * _mixed_miss(y, r, knee),
+        curvature=lambda y, r, knee, softness: 1.0 / _mixed_variance(y - r, knee),
+        response=lambda y, r, knee: y - r + _mixed_miss(y, r, knee) * elementary.sqrt(_mixed_variance(y - r, knee)),
+        first_root=lambda y, knee: 1.0 / elementary.sqrt(_mixed_variance(y, knee)),
+        parameter=lambda likelihood, spread: likelihood.knee / spread,
+        error_unit=lambda spreads: 1.0,
+        is_centred=False,
+    ),
+    "poisson": Loss(
+        rounds=3,
+        row_loss=_poisson,
+        curvature=_poisson_curvature,
+        response=_poisson_response,
+        link=lambda y, zero: elementary.log(_larger(y, zero)),
+        first_root=lambda y, zero: elementary.sqrt(_larger(y, zero)),
+        miss=lambda y, r, zero: y - _count_mean(y, r, zero),
+        is_centred=False,
+        is_scaled=False,
+    ),
     "error_rate": Loss(add_class=None, judges_classes=True),
     "log_loss": Loss(
         add_class=lambda total, chance, is_own: total + chance * is_own,
@@ -74,7 +159,8 @@ def loss_settings(likelihood: Any, spread: float = 1.0) -> dict[str, Any]:
     """The workspace's `loss`, for targets that were divided by this spread."""
     loss = compiled_loss(likelihood)
     settings = {"kind": _KINDS[_name(likelihood)], "parameter": loss.parameter(likelihood, spread)}
-    return settings | {"is_reweighted": loss.curvature is not None, "judges_classes": loss.judges_classes}
+    settings |= {"is_reweighted": loss.rounds != 0, "is_smooth": bool(loss.rounds)}
+    return settings | {"judges_classes": loss.judges_classes, "has_log_link": likelihood.link == "log"}
 
 
 def _name(likelihood: Any) -> str:
@@ -96,10 +182,12 @@ def is_label(labels: Lanes, label: Lanes) -> Lanes:
 
 
 # s is the root of a row's weight.
-linked_targets = _by_kind(lambda loss, s, y: s * loss.link(y))
-row_losses = _by_kind(lambda loss, s, y, r, p: loss.row_loss(s * s, y, r, p), "curvature")
-root_curvatures = _by_kind(lambda loss, s, *row: s * elementary.sqrt(loss.curvature(*row)), "curvature")
-working_responses = _by_kind(lambda loss, s, y, r, p: s * loss.response(y, r, p), "curvature")
+linked_targets = _by_kind(lambda loss, s, y, p: s * loss.link(y, p))
+first_roots = _by_kind(lambda loss, s, y, p: s * loss.first_root(y, p))
+row_losses = _by_kind(lambda loss, s, y, r, p: loss.row_loss(s * s, y, r, p))
+misses = _by_kind(lambda loss, s, y, r, p: s * loss.miss(y, r, p))
+root_curvatures = _by_kind(lambda loss, s, *row: s * elementary.sqrt(loss.curvature(*row)))
+working_responses = _by_kind(lambda loss, s, y, r, p: s * loss.response(y, r, p))
 add_class = _by_kind(lambda loss, total, p, labels, k: loss.add_class(total, p, is_label(labels, k)), "add_class")
 class_losses = _by_kind(lambda loss, s, total, class_share: loss.class_loss(s * s, total, class_share), "add_class")
 

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from pymoo_trees.kernels.genomes.buffer import load
+from pymoo_trees.kernels.genomes.limits import limit_modular
 from pymoo_trees.kernels.runtime.jit import inner, kernel
 from pymoo_trees.kernels.runtime.simd import pointer
 from pymoo_trees.kernels.runtime.workspace import BLOCK, ERROR, EXTRAPOLATION, FAILED, TRAIN_ERROR
@@ -38,7 +39,8 @@ def score_modular(works: Any, nodes: Any, starts: Any, first: int, last: int, *r
             list_slopes(tape, constants)
             forward(table, tape, 0)
             set_pivots(tape, constants, True)
-        if constants.n_slopes or lower(work, False):
+        is_misshapen = space.n_unknowns > 0 and limit_modular(work)
+        if not is_misshapen and (constants.n_slopes or lower(work, False)):
             error, train_error, case_row = ridge.cross_validate(work)
             measure(work, measures[job])
         if not _report(solver, error, train_error, case_row, measures[job], cases[job]):

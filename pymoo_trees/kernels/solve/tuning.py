@@ -12,8 +12,6 @@ from pymoo_trees.kernels.solve.descent import descent
 from pymoo_trees.kernels.tape.slopes import list_slopes, set_pivots
 from pymoo_trees.kernels.tape.steps import bound, forward, lower
 
-_SOFTNESS = 0.02  # residuals below it, in standard deviations, count as equal for the quantile loss
-
 
 @inner
 def linearise_about(work: Any, pivoted: bool) -> float:
@@ -24,7 +22,7 @@ def linearise_about(work: Any, pivoted: bool) -> float:
     size = k + n_slopes + table.n_targets
     forward(table, tape, 0)
     set_pivots(tape, constants, pivoted)
-    ridge.gather(work, n_slopes, _SOFTNESS * work.loss.is_reweighted)
+    ridge.gather(work, n_slopes, ridge.SOFTNESS * work.loss.is_reweighted)
     ridge.factorise(work, solver.factor, k, k + n_slopes, size, 0.0)
     linear.clear(solver.hessian, constants.n_params)
     for at in range(constants.n_params):
@@ -40,7 +38,7 @@ def linearise_about(work: Any, pivoted: bool) -> float:
                 second = constants.slope_params[j]
                 product = beta * solver.beta[target, 1 + constants.slope_outputs[j]] * solver.factor[k + i, k + j]
                 solver.hessian[min(first, second), max(first, second)] += product * (1 + (i != j and first == second))
-    return solver.gram[0, 0] * table.n_targets
+    return solver.total_weight if work.loss.is_smooth else solver.gram[0, 0] * table.n_targets
 
 
 @inner

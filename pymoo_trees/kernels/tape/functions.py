@@ -82,7 +82,7 @@ pull_back = rowwise_choice(
 )
 
 _WIDEST_ANGLE = 1e4  # past it, a sine is a source of noise
-_CLEARANCE = 1e-6  # how near to zero a divisor may come, as a share of its largest value
+_CLEARANCE = 1e-6  # how near to zero a divisor may come, as a share of the offset that brings it there
 
 
 @inner
@@ -94,7 +94,7 @@ def _product(a: float, b: float, c: float, d: float) -> tuple[float, float]:
 def interval(code: int, first: Any, second: Any) -> tuple[float, float]:
     """Bounds on an operation, from its arguments' `low` and `high`. NaN if a pole or an undefined value is possible."""
     a, b, c, d = first.low, first.high, second.low, second.high
-    near, far = max(max(a, -b), 0.0), max(-a, b)
+    near, far = max(max(a, -b), first.least), max(-a, b)
     if code == COPY:
         return a, b
     if code == op.ADD:
@@ -103,8 +103,10 @@ def interval(code: int, first: Any, second: Any) -> tuple[float, float]:
         return a - d, b - c
     if code == op.MUL:
         return _product(a, b, c, d)
-    if code == op.DIV and (c > _CLEARANCE * d > 0 or d < _CLEARANCE * c < 0):
+    if code == op.DIV and max(c, -d) > _CLEARANCE * abs(second.offset):
         return _product(a, b, 1 / d, 1 / c)
+    if code == op.DIV and c < 0 < d and second.least > 0:
+        return _product(a, b, -1 / second.least, 1 / second.least)
     if code == op.AQ:
         least, most = max(max(c, -d), 0.0), max(-c, d)
         return _product(a, b, 1 / math.sqrt(1 + most * most), 1 / math.sqrt(1 + least * least))
@@ -118,6 +120,8 @@ def interval(code: int, first: Any, second: Any) -> tuple[float, float]:
     if code == op.POW and c == d == math.floor(c) and (c >= 0 or b < 0):
         low, high = (a**c, b**c) if c % 2 else (near**c, far**c)
         return min(low, high), max(low, high)
+    if code == op.POW and c == d == math.floor(c) and near > 0:
+        return -(near**c) if c % 2 else far**c, near**c
     if code == op.NEG:
         return -b, -a
     if code == op.ABS:
@@ -141,6 +145,20 @@ def interval(code: int, first: Any, second: Any) -> tuple[float, float]:
     if code == BELL:
         return 0.0, 1.0
     return math.nan, math.nan
+
+
+@inner
+def least_size(code: int, first: Any, second: Any) -> float:
+    """How near to zero an operation's value comes, where that follows from how near its arguments do."""
+    if code == COPY or code == op.NEG:
+        return first.least
+    if code == op.MUL:
+        return first.least * second.least
+    if code == op.DIV:
+        return first.least / max(-second.low, second.high)
+    if code == op.POW and second.low == second.high and first.low < 0:
+        return (first.least if second.low > 0 else max(-first.low, first.high)) ** second.low
+    return 0.0
 
 
 @inner

@@ -70,10 +70,13 @@ def _formula_size(work: Any) -> float:
     size = 0.0
     for output in range(work.tape.n_outputs):
         root = work.tape.steps[work.tape.root_steps[work.tape.outputs[output]]]
-        size += root.size if work.space.neural else _scaled(root.shape, root.size)
+        size += root.size if work.space.neural or work.space.n_unknowns else _scaled(root.shape, root.size)
     if work.space.neural:
         return size
-    return work.table.n_targets * (size + 2 if size else 1.0) + (work.table.n_classes == 2)
+    if work.space.n_unknowns:
+        return size - work.loss.has_log_link
+    rest = 1 * (work.tape.n_outputs > 1) if work.loss.lacks_intercept else 2
+    return work.table.n_targets * (size + rest + work.loss.has_log_link if size else 1.0) + (work.table.n_classes == 2)
 
 
 @inner

@@ -15,6 +15,12 @@ _slope = rowwise(lambda adjoint, value, centre, factor: adjoint * (value - centr
 
 
 @inner
+def is_round(value: float) -> bool:
+    """A whole or half number, and not one so large that it is bound to be."""
+    return abs(value) < 1e12 and 2 * value == math.floor(2 * value)
+
+
+@inner
 def is_free(step: Any, is_weight: int) -> bool:
     """The one rule for whether tuning may move a step's weight, or its offset.
 
@@ -23,8 +29,7 @@ def is_free(step: Any, is_weight: int) -> bool:
     """
     if is_weight:
         return step.weight_node >= 0 and step.code != op.CONSTANT and abs(step.weight) != 1 and step.weight != 0
-    is_round = step.code == op.CONSTANT and 2 * step.offset == math.floor(2 * step.offset)
-    return step.offset_node >= 0 and step.offset != 0 and not is_round
+    return step.offset_node >= 0 and step.offset != 0 and not (step.code == op.CONSTANT and is_round(step.offset))
 
 
 @inner

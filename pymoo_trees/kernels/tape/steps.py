@@ -7,8 +7,8 @@ from pymoo_trees.kernels.genomes.buffer import mark_live
 from pymoo_trees.kernels.runtime.jit import inner
 from pymoo_trees.kernels.runtime.simd import address, pointer
 from pymoo_trees.kernels.runtime.table import input_column, rows_in
-from pymoo_trees.kernels.runtime.workspace import MAX_STEPS, SLOTS
-from pymoo_trees.kernels.tape.functions import BELL, COPY, apply, interval, pull_back
+from pymoo_trees.kernels.runtime.workspace import BOX_WIDTH, GAP, HIGH, LOW, MAX_STEPS, SLOTS
+from pymoo_trees.kernels.tape.functions import BELL, COPY, apply, interval, least_size, pull_back
 from pymoo_trees.trees import nodes as op
 from pymoo_trees.trees.nodes import MAX_BODY_SIZE, MAX_FUNCTIONS
 
@@ -114,6 +114,10 @@ def lower(work: Any, keeps_values: bool) -> bool:
             if not lower_range(work.space, tape, child, child.roots[tree], child.roots[tree + 1], tree):
                 return False
             tape.root_steps[tree] = tape.n_steps - 1
+    if work.space.n_unknowns:  # the outer tree's numbers are fixed
+        for at in range(tape.n_steps):
+            if max(tape.steps[at].weight_node, tape.steps[at].offset_node) >= child.roots[child.n_trees - 1]:
+                tape.steps[at].weight_node = tape.steps[at].offset_node = -1
     return True
 
 
@@ -193,15 +197,19 @@ def bound(tape: Any, box: int, first_step: int, end_step: int) -> bool:
     """Give the steps their `low` and `high` over a box of inputs. False if one may be infinite or undefined."""
     for at in range(first_step, end_step):
         step = tape.steps[at]
+        step.is_linear = step.code <= op.INPUT
         if step.code == op.CONSTANT:
-            low = high = 0.0
+            low = high = least = 0.0
         elif step.code == op.INPUT:
-            ranges = pointer(box, 2 * step.a)
-            low, high = ranges[0], ranges[1]
+            ranges = pointer(box, BOX_WIDTH * step.a)
+            low, high, least = ranges[LOW], ranges[HIGH], ranges[GAP]
         else:
-            low, high = interval(step.code, tape.steps[step.a], tape.steps[step.b])
+            a, b = tape.steps[step.a], tape.steps[step.b]
+            (low, high), least = interval(step.code, a, b), least_size(step.code, a, b)
+            step.is_linear = step.code <= op.SUB and a.is_linear > 0 and b.is_linear > 0
         low, high = step.weight * low + step.offset, step.weight * high + step.offset
         if not (abs(low) < 1e150 and abs(high) < 1e150):
             return False
         step.low, step.high = min(low, high), max(low, high)
+        step.least = max(max(step.low, -step.high), 0.0 if step.offset else abs(step.weight) * least)
     return True
