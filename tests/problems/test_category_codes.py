@@ -52,6 +52,6 @@ def test_many_categories_are_never_written_out():
 def test_a_search_draws_only_drawable_inputs():
     problem = pt.RegressionProblem(X, Y)
     problem._engine.draw_from([0, 2])
-    result = minimize(problem, pt.MMTGP(pop_size=30), ("n_gen", 5), seed=0)
+    result = minimize(problem, pt.MMTGP(pop_size=30, sampling=pt.TreeSampling()), ("n_gen", 5), seed=0)
     nodes = np.concatenate([nodes_of(genome) for genome in result.pop.get("X")[:, 0]])
     assert set(nodes["index"][nodes["op"] == INPUT]) == {0, 2}

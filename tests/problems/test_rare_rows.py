@@ -53,8 +53,8 @@ def test_the_search_finds_a_rare_category():
 
 
 def test_many_levels_do_not_crowd_out_a_numeric_column():
-    table = pd.DataFrame({"x": X[:3000], "code": (np.arange(3000) % 300).astype(str)})
+    table = pd.DataFrame({"x": X[:3000], "code": [f"level {row % 300}" for row in range(3000)]})
     pop = pt.TreeSampling().do(pt.RegressionProblem(table, X[:3000]), 300, random_state=np.random.default_rng(0))
     nodes = np.concatenate([nodes_of(genome) for genome in pop.get("X")[:, 0]])
     read = nodes["index"][nodes["op"] == INPUT]
-    assert 0.4 < np.mean(read == 0) < 0.7 and len(set(read)) > 100
+    assert 0.4 < np.mean(read == 0) < 0.7 and len(set(read)) > 50

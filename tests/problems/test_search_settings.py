@@ -20,7 +20,7 @@ def test_a_search_that_only_drops_terms_cannot_build_a_formula(monkeypatch):
 
     def least_error():
         problem = pt.RegressionProblem(X, y, pt.ModularTrees(init_depth=(0, 0)))
-        return minimize(problem, pt.MMTGP(pop_size=30), ("n_gen", 15), seed=0).F[:, 0].min()
+        return minimize(problem, pt.MMTGP(pop_size=30, sampling=pt.TreeSampling()), ("n_gen", 15), seed=0).F[:, 0].min()
 
     usual = least_error()
     only_drops = EditShares(**dict.fromkeys(EditShares._fields, 0.0) | {"drop": 1.0})

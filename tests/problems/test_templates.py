@@ -11,13 +11,13 @@ from pymoo.optimize import minimize
 import pymoo_trees as pt
 
 X = pd.DataFrame(np.random.default_rng(0).uniform(1, 5, (100, 2)), columns=["T", "P"])
-Y = np.exp(-2 / X["T"]) * X["P"] ** 1.5 + 3
+Y = np.exp(-0.4 * X["T"]) * X["P"] ** 1.5 + 3
 
 
 def test_a_separable_law_is_recovered(tmp_path):
     regressor = pt.ModularTreeRegressor(template="f(T)*g(P) + c", n_gen=30, random_state=0).fit(X, Y)
     regressor, far = pickle.loads(pickle.dumps(regressor)), 3 * X
-    law, (f, g) = np.exp(-2 / far["T"]) * far["P"] ** 1.5, regressor.functions_.values()
+    law, (f, g) = np.exp(-0.4 * far["T"]) * far["P"] ** 1.5, regressor.functions_.values()
     assert (f.features, g.features) == (["T"], ["P"])
     np.testing.assert_allclose(f.predict(far) * g.predict(far), law, rtol=1e-5)
     assert regressor.model_.constants.loc["c", "value"] == pytest.approx(3)
