@@ -16,7 +16,7 @@ from pymoo_trees.errors import InputError
 from pymoo_trees.estimators.base import TreeEstimator
 from pymoo_trees.estimators.rows import Rows
 from pymoo_trees.estimators.targets import check_numbers
-from pymoo_trees.models.choice import EXACT_FIT, Rule, regression_cost
+from pymoo_trees.models.choice import Rule
 from pymoo_trees.models.derivatives import columns_of
 from pymoo_trees.models.description import description_length
 from pymoo_trees.models.form import Form
@@ -30,8 +30,6 @@ from pymoo_trees.statistics.fitting import Observations
 from pymoo_trees.trees.modular import ModularTrees
 
 Formulas = str | Model | Sequence[str | Model]
-
-_OUTLIER_DISTANCE = 6  # median residuals, which is four standard deviations of Gaussian noise
 
 
 class ModularTreeRegressor(RegressorMixin, TreeEstimator):
@@ -191,8 +189,6 @@ class ModularTreeRegressor(RegressorMixin, TreeEstimator):
             bar = min(self._errors(self._as_models(self.start, front[0]), rows))
             as_good = [model for model, error in zip(front, self._errors(front, rows), strict=True) if error <= bar]
             front = Front(as_good) if as_good else front
-        if rule == "penalized" and self.loss in ("absolute", "huber"):
-            return _penalized_without_outliers(front, rows)
         return front.best(rule)
 
     def _as_models(self, formulas: Formulas, like: Model) -> list[Model]:
@@ -208,16 +204,3 @@ class ModularTreeRegressor(RegressorMixin, TreeEstimator):
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
-
-
-def _penalized_without_outliers(front: Front, rows: Rows) -> Model:
-    """Outliers add so much to every model's loss that no term would seem worth its nodes. So residuals are capped."""
-
-    def squares(model: Model) -> np.ndarray:
-        return (np.ravel(rows.y) - model.predict(rows.X)) ** 2
-
-    medians = [np.median(squares(model)) for model in front]
-    rounding = EXACT_FIT * max(medians) + np.finfo(float).tiny
-    cap = _OUTLIER_DISTANCE**2 * max(min(medians), rounding)
-    errors = (np.average(squares(model).clip(rounding, cap), weights=rows.weights) for model in front)
-    return front[np.argmin(list(map(regression_cost, front, errors)))]
