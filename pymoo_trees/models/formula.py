@@ -116,7 +116,7 @@ class Formula:
         noise: Any = math.nan
         if self.classes is not None:
             noise = _SCORE_NOISE
-        elif fit is not None and fit.loss == "relative":
+        elif fit is not None and fit.loss in ("relative", "mixed"):
             noise, power = fit.noise**0.5, 1.0
         elif fit is not None:
             noise = fit.rmse

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -43,13 +44,16 @@ def limits(
             low, high = _as_residuals(fit, predictions, multiple**2 * variances, inflation, level)
         else:
             total = variances + inflation * noise * shape
-            low, high = _SHAPES.get(fit.loss, _normal)(predictions, total, multiple)
+            shaped = partial(_between, fit.knee) if fit.loss == "mixed" else _SHAPES.get(fit.loss, _normal)
+            low, high = shaped(predictions, total, multiple)
     is_open = ~np.isfinite(variances) & np.isfinite(predictions)
     return np.where(is_open, 0.0 if fit.loss == "poisson" else -np.inf, low), np.where(is_open, np.inf, high)
 
 
 def noise_shape(fit: Uncertainty, predictions: np.ndarray) -> np.ndarray:
     """How the noise's variance depends on the prediction."""
+    if fit.loss == "mixed":
+        return np.hypot(fit.knee, predictions) ** 2
     return abs(predictions) ** {"poisson": 1, "relative": 2}.get(fit.loss, 0)
 
 
@@ -68,6 +72,12 @@ def _of_mean(fit: Uncertainty, predictions: np.ndarray, margins: np.ndarray) -> 
 
 def _normal(means: np.ndarray, variances: np.ndarray, multiple: float) -> Limits:
     return means - multiple * np.sqrt(variances), means + multiple * np.sqrt(variances)
+
+
+def _between(knee: float, means: np.ndarray, variances: np.ndarray, multiple: float) -> Limits:
+    """Mixed noise is normal on the scale of asinh."""
+    low, high = _normal(np.arcsinh(means / knee), variances / np.hypot(knee, means) ** 2, multiple)
+    return knee * np.sinh(low), knee * np.sinh(high)
 
 
 def _gamma(means: np.ndarray, variances: np.ndarray, multiple: float) -> Limits:

@@ -23,7 +23,8 @@ class Uncertainty:
     `noise` is the variance of a typical row, over the likelihood's `variances`. With weights, that row has the
     `mean_weight`. `dof` is what the constants leave of `n_rows`. Only where the noise's size is known beforehand is
     there a `chi_squared`. Only a robust loss has `tails`: the residuals' median, then the standard deviation of the
-    normal curve that matches them at each of `TAIL_SCORES`. Only the quantile loss has a `quantile`.
+    normal curve that matches them at each of `TAIL_SCORES`. Only the quantile loss has a `quantile`, and only mixed
+    noise a `knee`. `is_noise_chosen` says that the rows decided the kind of noise, and not the user.
     """
 
     loss: str
@@ -39,6 +40,8 @@ class Uncertainty:
     chi_squared: float
     quantile: float
     converged: bool
+    knee: float = math.nan
+    is_noise_chosen: bool = False
 
     @property
     def has_known_scale(self) -> bool:
@@ -110,6 +113,7 @@ def estimate(
             chi_squared=float(pearson.sum() * mean_weight) if is_known else math.nan,
             quantile=getattr(likelihood, "level", math.nan) if likelihood.name == "quantile" else math.nan,
             converged=bool(converged),
+            knee=getattr(likelihood, "knee", math.nan),
         )
     return uncertainty, math.inf if math.isnan(expected) else expected
 

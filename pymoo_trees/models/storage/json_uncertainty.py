@@ -33,6 +33,8 @@ def uncertainty_to_json(fit: Uncertainty) -> dict[str, Any]:
         **{name: _listed(getattr(fit, name)) for name in (*_BY_TARGET, "tails")},
         "stderr": _listed(covariance.stderr),
     }
+    data |= {"knee": number_to_json(fit.knee)} if fit.loss == "mixed" else {}
+    data |= {"noise_chosen": True} if fit.is_noise_chosen else {}
     if covariance.root is not None and covariance.blind is not None:
         data["root"] = [_listed(column[at:]) for at, column in enumerate(covariance.root.T)]
         data["blind"] = [_listed(column) for column in covariance.blind.T]
@@ -41,12 +43,18 @@ def uncertainty_to_json(fit: Uncertainty) -> dict[str, Any]:
 
 def uncertainty_from_json(data: dict[str, Any], form: Form) -> Uncertainty:
     loss, n_targets = expect(data.get("loss"), str, "the loss"), len(form.expression.roots)
-    if loss not in (losses := [*REGRESSION_LOSSES, "custom"]):
+    if loss not in (losses := [*REGRESSION_LOSSES, "mixed", "custom"]):
         raise unknown("loss", loss, losses)
-    n_tails = 1 + len(TAIL_SCORES) if loss != "custom" and REGRESSION_LOSSES[loss].is_robust else 0
+    n_tails = 1 + len(TAIL_SCORES) if loss in REGRESSION_LOSSES and REGRESSION_LOSSES[loss].is_robust else 0
     fields: dict[str, Any] = {name: number_from_json(data.get(name), f"the fit's {name}") for name in _NUMBERS}
     for name, count in (dict.fromkeys(_BY_TARGET, n_targets) | {"tails": n_tails}).items():
         fields[name] = np.array(numbers_from_json(data.get(name), count, f"the fit's {name}"))
+    if loss == "mixed":
+        fields["knee"] = number_from_json(data.get("knee"), "the noise's knee")
+        if not 0 < fields["knee"] < np.inf:
+            raise InputError("the noise's knee should be above 0.")
+    is_chosen = expect(data.get("noise_chosen", False), bool, "noise_chosen")
+    fields["is_noise_chosen"] = is_chosen and loss in ("squared", "relative", "mixed")
     covariance = _covariance(data, len(form.parameters.values))
     sizes = [fields[name] for name in ("n_rows", "search_dof", "mean_weight", "chi_squared", "noise", "dof")]
     if (np.hstack([*sizes, covariance.stderr]) < 0).any():
