@@ -13,6 +13,7 @@ from pymoo_trees.operators.repair import ConstantTuning
 from pymoo_trees.operators.sampling import LawSampling
 from pymoo_trees.operators.selection import UniformSelection
 from pymoo_trees.operators.survival import FittestSurvival, FrontSurvival
+from pymoo_trees.operators.units import UnitRepair
 from pymoo_trees.problems.regression import RegressionProblem
 
 EFFORTS = {"default": "quick", "laws": "thorough"}
@@ -20,7 +21,7 @@ EFFORTS = {"default": "quick", "laws": "thorough"}
 
 def stock_operators(effort: str) -> dict[str, Any]:
     """What a stock algorithm gets in the default search's place."""
-    return tree_operators(sampling=LawSampling(effort))
+    return tree_operators(sampling=LawSampling(effort), repair=UnitRepair())
 
 
 def generations(problem: Any) -> int:
@@ -36,4 +37,6 @@ def default_parts(problem: Any, effort: str = "quick") -> tuple[dict[str, Any], 
         parts["mutation"] = ScreenedMutation(problem._settings.n_trials)
     if is_tunable(problem) and isinstance(problem, RegressionProblem):
         parts |= {"sampling": LawSampling(effort), "archive": FrontArchive()}
+    if problem.inputs.units is not None:
+        parts["repair"] = UnitRepair(parts["repair"])
     return parts, partial(EitherMating, crossover_share=crossover_share(problem)), problem._settings.pop_size

@@ -19,6 +19,7 @@ from pymoo_trees.tables import TrainingTable, write_csv
 
 _STOPS = {
     "patience": "it had stopped improving",
+    "solved": "a law fits the rows exactly",
     "max_time": "the time was up",
     "interrupt": "Ctrl-C",
     "exhausted": "no new models could be made",

@@ -86,6 +86,7 @@ class Fit:
         n_rows = len(self.rows)
         length = self.misfit + min(1, 0.4 + n_rows / 60) * self.cost + float(self.digits.sum())
         length += len(self.values) ** 2 / (n_rows - len(self.values))
+        length += self.rows.surcharge(self.terms)
         return length if length < math.inf else math.inf
 
     def add_slot(self, slot: Slot, value: float) -> int:

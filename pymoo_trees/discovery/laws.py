@@ -5,24 +5,29 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from pymoo_trees.discovery.fits import Fit
+from pymoo_trees.discovery.groups import find_groups
 from pymoo_trees.discovery.growth import Growth
 from pymoo_trees.discovery.pursuit import Pursuit, small_factors
 from pymoo_trees.discovery.rows import ABSOLUTE, Rows, knees_for, telling_columns
-from pymoo_trees.discovery.search import EFFORTS, FEW_ROWS, Pool, Search
-from pymoo_trees.discovery.terms import Sum, normal
+from pymoo_trees.discovery.search import DEAREST, EFFORTS, FEW_ROWS, Effort, Pool, Search
+from pymoo_trees.discovery.terms import Sum, Term, normal, plain, shape_of
 from pymoo_trees.discovery.translation import Reading, Writing, can_write, column_form, values_of
 from pymoo_trees.errors import unknown
+from pymoo_trees.models.derivatives import columns_of
 from pymoo_trees.models.description import description_length
 from pymoo_trees.models.form import Form
 from pymoo_trees.models.sample import Sample
+from pymoo_trees.models.units.balance import made_sound, unit_length
 from pymoo_trees.statistics.likelihood import Likelihood, Mixed, Poisson, Relative, Squared
 from pymoo_trees.trees.nodes import FUNCTION_ARITIES
 
 MOST_ROWS = 1000
+_GROUPS_SHARE = 0.5  # of the work, at most
 _LARGEST_FORM = 120  # nodes; a larger formula is no law
 _ALL_FUNCTIONS = frozenset(FUNCTION_ARITIES) - {"abs"}
 
@@ -42,8 +47,9 @@ def propose(sample: Sample, functions: Collection[str], effort: str = "quick") -
         if not table.is_usable:
             return []
         pool = table.pool()
-        Search(pool, functions, EFFORTS[effort]).run()
-        forms = table.forms(fit.terms for fit in pool.front())
+        grouped: list[Form] = []
+        Search(pool, functions, EFFORTS[effort], partial(table.search_groups, pool, EFFORTS[effort], grouped)).run()
+        forms = table.forms(fit.terms for fit in pool.front()) + grouped
         return _ranked(forms, choose_noise(sample, forms[:1]) if effort == "thorough" or pool.is_exact else sample)
 
 
@@ -53,7 +59,7 @@ def choose_noise(sample: Sample, forms: Sequence[Form]) -> Sample:
     That is `Squared` for absolute noise, `Relative`, or `Mixed` for noise in between. A sample keeps any likelihood
     but `Squared`, and keeps noise that is known.
     """
-    if not (_is_noise_unknown(sample) and forms):
+    if not (is_noise_unknown(sample) and forms):
         return sample
     with np.errstate(all="ignore"):
         few = _shuffled(sample, MOST_ROWS)
@@ -123,14 +129,50 @@ class _Table:
         if isinstance(likelihood, Mixed | Relative):
             knees = (likelihood.knee,) if isinstance(likelihood, Mixed) else knees_for(y)[:1]
         else:
-            knees = knees_for(y) if is_noise_open and _is_noise_unknown(sample) else (ABSOLUTE,)
+            knees = knees_for(y) if is_noise_open and is_noise_unknown(sample) else (ABSOLUTE,)
         self.rows = Rows(columns, y, np.sqrt(weights), knees)
+        self._surcharges: dict[str, float] = {}
+        if sample.inputs.units is not None:
+            self.rows.surcharge = self._surcharge
 
     def pool(self) -> Pool:
         return Pool(self.rows, lambda terms: can_write(terms, self.functions))
 
     def forms(self, formulas: Iterable[Sum]) -> list[Form]:
-        return [Writing(self.sample.inputs, self.leaves, self.rows, self.functions).form(terms) for terms in formulas]
+        return [made_sound(self._written(terms)) for terms in formulas]
+
+    def search_groups(self, pool: Pool, effort: Effort, grouped: list[Form], knee: float) -> None:
+        """Gives the pool the laws that are found among the dimensionless groups. The leaves must be columns.
+
+        Written out in columns, a group's fitted power would be several, so such a law joins `grouped` instead.
+        """
+        if (units := self.sample.inputs.units) is None:
+            return
+        found = find_groups(self.rows, units, [units.columns[min(columns_of(leaf))] for leaf in self.leaves])
+        if found is None:
+            return
+        pool.record(found.restored((Term(1.0),)), knee)
+        if not found.groups or pool.is_exact:
+            return
+        inner = Pool(found.reduced(self.rows, knee), pool.is_allowed)
+        Search(inner, self.functions, effort._replace(work=effort.work * _GROUPS_SHARE)).run()
+        self.rows.meter.spend(inner.rows.meter.spent)
+        for fit in inner.front():
+            pool.record(found.restored(fit.terms), knee)
+        pool.settle()
+        if any(slot.role == "power" for slot in inner.best.slots):
+            leaves = [self._written((plain(*term.factors),)) for term in (*found.groups, found.scale)]
+            table = _Table(self.sample, leaves, self.functions)
+            if table.is_usable:
+                grouped += table.forms([normal(found.as_columns().restored(inner.best.terms), table.rows.signed)])
+
+    def _written(self, terms: Sum) -> Form:
+        return Writing(self.sample.inputs, self.leaves, self.rows, self.functions).form(terms)
+
+    def _surcharge(self, terms: Sum) -> float:
+        if (shape := shape_of(terms)) not in self._surcharges:
+            self._surcharges[shape] = min(unit_length(self.forms([terms])[0]), DEAREST)
+        return self._surcharges[shape]
 
 
 def _shuffled(sample: Sample, most: int) -> Sample:
@@ -153,7 +195,7 @@ def _is_readable(form: Form) -> bool:
     return len(form.expression.roots) == 1 and form.expression.size <= _LARGEST_FORM
 
 
-def _is_noise_unknown(sample: Sample) -> bool:
+def is_noise_unknown(sample: Sample) -> bool:
     observations = sample.observations
     return isinstance(observations.likelihood, Squared) and not observations.is_known and observations.y.ndim == 1
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -41,6 +42,7 @@ class Rows:
         self._floors = {knee: _ROUNDING**2 * np.mean((y * self.slopes(y, knee)) ** 2) + TINY for knee in knees}
         self._stretches = {knee: -float(np.log(self.slopes(y, knee)).sum()) for knee in knees}
         self.meter = Meter()
+        self.surcharge: Callable[[Sum], float] = lambda terms: 0.0  # what the columns' units add to a formula's cost
         self._known: dict[Factor, np.ndarray] = {}
 
     def __len__(self) -> int:
@@ -63,7 +65,7 @@ class Rows:
         if len(self) <= n_rows:
             return self
         head = Rows(self.columns[:, :n_rows], self.y[:n_rows], self.roots[:n_rows], self.knees)
-        head.meter = self.meter
+        head.meter, head.surcharge = self.meter, self.surcharge
         return head
 
     def evened(self, values: np.ndarray, knee: float) -> np.ndarray:

@@ -167,10 +167,15 @@ def _cost_if_rounded(fit: Fit) -> float:
 
 
 class Search:
-    """Fills a pool. The cheapest and likeliest solvers come first, and none runs once the search `is_over`."""
+    """Fills a pool. The cheapest and likeliest solvers come first, and none runs once the search `is_over`.
 
-    def __init__(self, pool: Pool, functions: Collection[str], effort: Effort) -> None:
-        self.pool, self.functions, self.effort = pool, functions, effort
+    `lead` adds to the pool early on, by a search of its own under the noise of the knee that it is given.
+    """
+
+    def __init__(
+        self, pool: Pool, functions: Collection[str], effort: Effort, lead: Callable[[float], object] | None = None
+    ) -> None:
+        self.pool, self.functions, self.effort, self._lead = pool, functions, effort, lead
         self.rows, self.scanned = pool.rows, pool.scanned
         self._factors = [f for f in small_factors(self.scanned, functions) if pool.is_allowed((plain(f),))]
         self.pursuit = Pursuit(self.scanned, self._factors)
@@ -186,6 +191,8 @@ class Search:
     def run(self) -> None:
         pool = self.pool
         self._glance()
+        if self._lead and not pool.is_exact:
+            self._lead(self._calm_knee)
         if self.effort.is_wary and not self._looks_lawful():
             return
         self._solve()

@@ -124,7 +124,7 @@ class TreeEstimator(TransformerMixin, BaseEstimator):
     def _check_settings(self) -> None:
         """Refuse what `fit` would refuse on any table, by setting a search up on a stand-in."""
         probe = copy.copy(self)
-        for name in "constraints", "start", "template":  # these name the real table's columns
+        for name in "constraints", "start", "template", "units", "target_units":  # these name the real table's columns
             setattr(probe, name, None)
         preset = settings.resolve_preset(probe, self._presets)
         problem = probe._problem(check_rows(np.eye(8), np.arange(8) % 2 + 1, None), preset)

@@ -24,7 +24,7 @@ from pymoo_trees.models.front import Front
 from pymoo_trees.models.knowledge import formula_model
 from pymoo_trees.models.model import Model
 from pymoo_trees.models.sample import Sample
-from pymoo_trees.problems.regression import RegressionProblem
+from pymoo_trees.problems.regression import RegressionProblem, UnitsGiven
 from pymoo_trees.problems.scoring.template import TemplateForm
 from pymoo_trees.statistics.fitting import Observations
 from pymoo_trees.trees.modular import ModularTrees
@@ -52,6 +52,8 @@ class ModularTreeRegressor(RegressorMixin, TreeEstimator):
         Whether the formula has an added constant.
     template
         An outer form, such as ``"f(T)*g(P) + c"``. Unknown functions are searched for, and unknown names fitted.
+    units, target_units
+        Such as ``{"mass": "kg", "speed": "m/s"}`` and ``"J"``. A column that is left out may have any unit.
     start
         A formula, or several, to start from. By default the chosen model is no worse on the training rows.
     algorithm, algorithm_params
@@ -90,6 +92,8 @@ class ModularTreeRegressor(RegressorMixin, TreeEstimator):
         quantile: float = 0.5,
         fit_intercept: bool = True,
         template: str | None = None,
+        units: UnitsGiven = None,
+        target_units: str | UnitsGiven = None,
         start: str | Sequence[str] | None = None,
         algorithm: str | Callable[..., Any] | None = None,
         algorithm_params: Mapping[str, Any] | None = None,
@@ -108,6 +112,7 @@ class ModularTreeRegressor(RegressorMixin, TreeEstimator):
         self.preset, self.space, self.objectives, self.constraints = preset, space, objectives, constraints
         self.loss, self.quantile, self.start = loss, quantile, start
         self.fit_intercept, self.template = fit_intercept, template
+        self.units, self.target_units = units, target_units
         self.algorithm, self.algorithm_params, self.pop_size = algorithm, algorithm_params, pop_size
         self.n_gen, self.max_time, self.patience = n_gen, max_time, patience
         self.select, self.validation_fraction = select, validation_fraction
@@ -178,6 +183,8 @@ class ModularTreeRegressor(RegressorMixin, TreeEstimator):
             quantile=self.quantile,
             fit_intercept=self.fit_intercept,
             template=self.template,
+            units=self.units,
+            target_units=self.target_units,
             start=self.start,
             n_jobs=self.n_jobs,
         )

@@ -13,19 +13,26 @@ from pymoo.termination.max_gen import MaximumGenerationTermination
 from pymoo_trees.errors import InputError
 from pymoo_trees.estimators.filters import filters_restored
 from pymoo_trees.models.model import Model
+from pymoo_trees.operators.sampling import LawSampling
+from pymoo_trees.problems.finishing.solvers import solvers_of
+from pymoo_trees.problems.regression import RegressionProblem
 
 _SEARCH_SHARE = 0.75  # of max_time; the rest is for the final polish
 _LEAST_GAIN = 1e-3  # the fall in error that counts as progress
+_SOLVED_GENERATIONS = 3  # which give the front its smaller formulas
 _SAVE_INTERVAL = 1.0  # seconds
 _GRACE = 0.7  # seconds for finishing the front after Ctrl-C
 
 
 class Budget(MaximumGenerationTermination):
-    """Ends after `n_gen` generations beyond the first population, or `patience` of them with no fall in error."""
+    """Ends after `n_gen` generations beyond the first population, or `patience` of them with no fall in error.
 
-    def __init__(self, n_gen: int, patience: int | None) -> None:
+    If it `may_be_solved`, it also ends soon after the solvers have found an exact law.
+    """
+
+    def __init__(self, n_gen: int, patience: int | None, may_be_solved: bool = False) -> None:
         super().__init__(n_gen + 1)
-        self.patience = patience
+        self.patience, self.may_be_solved = patience, may_be_solved
         self.violation, self.error, self.improved_at = inf, inf, 1
         self.started_at = 1
         self.reason = "exhausted"  # pymoo ends a run by itself when mating finds nothing new
@@ -36,6 +43,9 @@ class Budget(MaximumGenerationTermination):
         self.started_at += n_done
 
     def _update(self, algorithm: Algorithm) -> float:
+        if self.may_be_solved and algorithm.n_gen - self.started_at >= _SOLVED_GENERATIONS and _is_solved(algorithm):
+            self.reason = "solved"
+            return 1.0
         if self.patience is not None:
             violation, error = best_member(algorithm)
             if violation < self.violation or (violation == self.violation and error < (1 - _LEAST_GAIN) * self.error):
@@ -52,6 +62,13 @@ class Budget(MaximumGenerationTermination):
 
     def set_state(self, state: dict[str, Any]) -> None:
         self.violation, self.error, self.improved_at = state["violation"], state["error"], state["improved_at"]
+
+
+def _is_solved(algorithm: Any) -> bool:
+    """Under constraints, the law may not be allowed."""
+    problem, sampling = algorithm.problem, algorithm.initialization.sampling
+    is_solving = isinstance(sampling, LawSampling) and isinstance(problem, RegressionProblem)
+    return is_solving and not problem.has_constraints() and solvers_of(problem._scorer).has_exact_law(sampling.effort)
 
 
 def best_member(algorithm: Algorithm) -> tuple[float, float]:

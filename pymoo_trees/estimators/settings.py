@@ -46,7 +46,8 @@ def build_algorithm(estimator: Any, preset: Preset, problem: Any, seed: int) -> 
         raise InputError(f"Checkpoints cover the presets, NSGA-II and NSGA-III, but not {name}. Set checkpoint=None.")
     if isinstance(algorithm, MOEAD) and problem.has_constraints():
         raise InputError("MOEA/D takes no constraints. Try algorithm='nsga2'.")
-    budget = Budget(preset.generations(problem) if estimator.n_gen is None else estimator.n_gen, estimator.patience)
+    n_gen = preset.generations(problem) if estimator.n_gen is None else estimator.n_gen
+    budget = Budget(n_gen, estimator.patience, may_be_solved=estimator.n_gen is None)
     return algorithm.setup(problem, termination=budget, seed=seed, callback=History())
 
 

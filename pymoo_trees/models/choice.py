@@ -17,7 +17,7 @@ OVERFLOW = 1e30  # the objectives of a candidate that overflowed
 # Errors below this share of the front's largest are rounding noise, so they tie and the smallest formula wins.
 EXACT_FIT = 1e-16
 _TOO_CLOSE = 2.0  # nats, which is odds of about 7 to 1
-_NOISES = {
+NOISES = {
     "relative": "relative: in proportion to the value",
     "mixed": "between absolute and relative: constant for small values, and in proportion to large ones",
 }
@@ -77,8 +77,8 @@ def remarks(models: Sequence[Formula], chosen: Formula) -> list[str]:
     elif len(rivals) > 1:
         listed = f"{', '.join(map(str, rivals[:-1]))} and {rivals[-1]}"
         sentences.append(f"These rows cannot tell models {listed} apart. More rows, or a wider range, would.")
-    if chosen._uncertainty is not None and chosen.error and chosen._uncertainty.loss in _NOISES:
-        sentences.append(f"The noise is taken to be {_NOISES[chosen._uncertainty.loss]}.")
+    if chosen._uncertainty is not None and chosen.error and chosen._uncertainty.loss in NOISES:
+        sentences.append(f"The noise is taken to be {NOISES[chosen._uncertainty.loss]}.")
     return sentences
 
 

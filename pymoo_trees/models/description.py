@@ -11,6 +11,7 @@ import numpy as np
 from pymoo_trees.models.derivatives import Evaluator
 from pymoo_trees.models.form import Form
 from pymoo_trees.models.sample import Sample
+from pymoo_trees.models.units.balance import unit_length
 from pymoo_trees.statistics import coding
 from pymoo_trees.statistics.coding import COSTS
 from pymoo_trees.statistics.fitting import Observations
@@ -68,6 +69,7 @@ def form_length(form: Form) -> float:
     parts, columns = parts_of(form)
     n_uses, n_columns = sum(columns.values()), len(form.inputs.columns)
     picks = coding.choosing(len(columns), n_columns) + (n_uses - len(columns)) * math.log(max(len(columns), 1))
+    picks += unit_length(form)
     return picks + parts.pop("pick", 0.0) + sum(getattr(COSTS, part) * count for part, count in parts.items())
 
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from pymoo_trees.errors import InputError
 from pymoo_trees.models.columns import Table, distinct, meaning_of
+from pymoo_trees.models.units.table_units import TableUnits
 from pymoo_trees.statistics.domain import Domain
 
 MAX_CATEGORIES = 1000
@@ -34,10 +35,19 @@ class Inputs:
     `category_of` its category or None, and `ranges` the lowest and highest value seen in training.
     """
 
-    def __init__(self, schema: Sequence[Column], ranges: np.ndarray | None = None, by_name: bool = True) -> None:
+    units: TableUnits | None = None
+
+    def __init__(
+        self,
+        schema: Sequence[Column],
+        ranges: np.ndarray | None = None,
+        by_name: bool = True,
+        units: TableUnits | None = None,
+    ) -> None:
         self.schema = tuple(schema)
         self.ranges = ranges
         self.by_name = by_name
+        self.units = units
         self.columns = tuple(column.name for column in schema)
         self.column_of = tuple(at for at, column in enumerate(schema) for _ in column.categories or [None])
         self.category_of = tuple(category for column in schema for category in column.categories or (None,))
@@ -91,7 +101,7 @@ class Inputs:
 
     def renamed(self, names: Iterable[str]) -> Inputs:
         schema = [replace(column, name=name) for column, name in zip(self.schema, distinct(names), strict=True)]
-        return Inputs(schema, self.ranges)
+        return Inputs(schema, self.ranges, units=self.units)
 
     def check_gaps(self, X: Any, columns: Iterable[str]) -> None:
         """Refuse a gap in any of these columns that has no value to fill it with."""

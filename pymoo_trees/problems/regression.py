@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,8 +11,11 @@ import numpy as np
 from pymoo_trees.errors import InputError
 from pymoo_trees.models.columns import Table
 from pymoo_trees.models.inference.measurements import Measurements, checked_measurements
+from pymoo_trees.models.inputs import Inputs
 from pymoo_trees.models.model import Model
+from pymoo_trees.models.units.table_units import TableUnits
 from pymoo_trees.problems.finishing.formulas import REGRESSION_STEPS
+from pymoo_trees.problems.finishing.laws import law_steps
 from pymoo_trees.problems.goals import Measure
 from pymoo_trees.problems.scoring.guard_warnings import warn_of_barred_primitives
 from pymoo_trees.problems.scoring.template import Template
@@ -23,6 +26,8 @@ from pymoo_trees.problems.training_rows import TrainingRows
 from pymoo_trees.statistics.likelihood import Likelihood, LossChoice
 from pymoo_trees.trees.genome import Genome, Tree, nodes_of
 from pymoo_trees.trees.modular import ModularTrees
+
+UnitsGiven = Mapping[Any, str | None] | Sequence[str | None] | None
 
 
 class RegressionProblem(TabularProblem):
@@ -45,6 +50,8 @@ class RegressionProblem(TabularProblem):
         Whether the formula has an added constant.
     template
         An outer form, such as ``"f(T)*g(P) + c"``. Unknown functions are searched for, and unknown names fitted.
+    units, target_units
+        Such as ``{"mass": "kg", "speed": "m/s"}`` and ``"J"``. A column that is left out may have any unit.
     start
         A formula, or several, that the first population holds.
     n_jobs
@@ -67,6 +74,8 @@ class RegressionProblem(TabularProblem):
         quantile: float = 0.5,
         fit_intercept: bool = True,
         template: str | None = None,
+        units: UnitsGiven = None,
+        target_units: str | UnitsGiven = None,
         start: str | Sequence[str] | None = None,
         n_jobs: int | None = 1,
     ) -> None:
@@ -76,6 +85,8 @@ class RegressionProblem(TabularProblem):
             raise InputError(f"fit_intercept must be True or False, not {fit_intercept!r}.")
         observations, names, is_kept = _measurements(y, Table(X).n_rows, sample_weight, sigma, loss, quantile)
         rows = TrainingRows(X, observations, is_kept)
+        if units is not None or target_units is not None:
+            rows.inputs.units = _table_units(units, target_units, rows.inputs, names)
         space, outer = space or ModularTrees(), None
         if not space.fit_constants and (template is not None or not fit_intercept):
             raise InputError("template and fit_intercept=False need a space with fit_constants, as the default has.")
@@ -85,7 +96,7 @@ class RegressionProblem(TabularProblem):
             outer = Template(template, rows.inputs, space, observations.likelihood.link)
         super().__init__(rows, outer.space if outer else space, 1, objectives, constraints, n_jobs)
         self._lay_out(NumberTargets(rows, names, bool(fit_intercept), outer is not None), outer)
-        self._finishing_steps = REGRESSION_STEPS
+        self._finishing_steps = law_steps(REGRESSION_STEPS)
         self._starts: list[Any] = [] if start is None else list(start) if isinstance(start, list | tuple) else [start]
         if self._starts and len(names) > 1:
             raise InputError(f"A start formula predicts one target, but y has {len(names)}.")
@@ -103,6 +114,14 @@ class RegressionProblem(TabularProblem):
 
     def _start_models(self) -> list[Model]:
         return [start_model(text, self._scorer) for text in self._starts]
+
+
+def _table_units(units: Any, target_units: Any, inputs: Inputs, targets: Sequence[str]) -> TableUnits:
+    found = TableUnits.given(units, target_units, inputs.columns, targets)
+    for column, unit in zip(inputs.schema, found.columns, strict=True):
+        if column.categories and unit and unit.powers:
+            raise InputError(f"The column {column.name!r} holds categories, so it cannot be in {unit.text}.")
+    return found
 
 
 def _measurements(y: Any, n_rows: int, weights: Any, sigma: Any, loss: Any, quantile: float) -> Measurements:

@@ -72,7 +72,9 @@ VARIATIONS = [
     (pt.NeuronMutation(ALL_KINDS), NEURAL),
     (pt.ScreenedMutation(), TUNED),
     (pt.TreeMutation(), ANY),
+    (pt.LawMutation(0.1), ANY),
     (pt.ConstantTuning(), ANY),
+    (pt.UnitRepair(), ANY),
 ]
 MATINGS = [
     (pt.TreeMating(macro_rate=0.25), ANY),

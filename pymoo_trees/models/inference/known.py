@@ -24,7 +24,7 @@ from pymoo_trees.models.inference.solving import solve
 from pymoo_trees.models.inputs import Inputs
 from pymoo_trees.models.parameters import Constant, Parameters
 from pymoo_trees.models.sample import Sample
-from pymoo_trees.statistics.likelihood import LossChoice
+from pymoo_trees.statistics.likelihood import LossChoice, Mixed
 
 
 def fit_text(text: str, X: Any, y: Any, guess: Any, bounds: Any, **noise: Any) -> Formula:
@@ -48,8 +48,10 @@ def refit(model: Formula, X: Any, y: Any, loss: LossChoice | None, quantile: flo
         raise InputError("A model does not hold a loss of your own. Pass it again, as loss=.")
     if quantile is None:
         quantile = before.quantile if before and before.loss == "quantile" else 0.5
-    table = _table(X)
-    measured = checked_measurements(y, table.n_rows, loss=loss, quantile=quantile, **noise)
+    table, knee = _table(X), before.knee if before and loss == before.loss == "mixed" else None
+    measured = checked_measurements(y, table.n_rows, loss="squared" if knee else loss, quantile=quantile, **noise)
+    if knee and not measured.observations.is_known:
+        measured = measured._replace(observations=replace(measured.observations, likelihood=Mixed(knee)))
     form, targets = _with_levels_of(model._named_form, table), tuple(model._result_names)
     if len(targets) > 1 and measured.targets != targets and set(measured.targets) == set(targets):
         measured = checked_measurements(y[list(targets)], table.n_rows, loss=loss, quantile=quantile, **noise)
@@ -104,7 +106,7 @@ def _matrix(form: Form, table: Table) -> np.ndarray:
 def _with_ranges(inputs: Inputs, matrix: np.ndarray) -> Inputs:
     ranges = np.column_stack([matrix.min(axis=0), matrix.max(axis=0)])[list(inputs.column_of)]
     ranges[[category is not None for category in inputs.category_of]] = 0.0, 1.0
-    return Inputs(inputs.schema, ranges, inputs.by_name)
+    return Inputs(inputs.schema, ranges, inputs.by_name, inputs.units)
 
 
 def _with_levels_of(form: Form, table: Table) -> Form:
@@ -120,7 +122,7 @@ def _with_levels_of(form: Form, table: Table) -> Form:
             }
             levels |= {level for column, level in named if column == at and level is not None}
             schema[at] = replace(schema[at], categories=tuple(sorted(levels)) or schema[at].categories)
-    inputs, writer = Inputs(schema, None, old.by_name), LiteralWriter()
+    inputs, writer = Inputs(schema, None, old.by_name, old.units), LiteralWriter()
     places = {key: index for index, key in enumerate(zip(inputs.column_of, inputs.category_of, strict=True))}
 
     def moved(at: int) -> int | None:

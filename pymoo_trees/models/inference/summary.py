@@ -10,10 +10,12 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from pymoo_trees.models.choice import NOISES
 from pymoo_trees.models.exports import text
 from pymoo_trees.models.formula import Formula
 from pymoo_trees.models.inference import tables
 from pymoo_trees.models.inputs import Column, Inputs
+from pymoo_trees.models.units.parsing import PURE
 from pymoo_trees.statistics.uncertainty import LEAST_DOF, Uncertainty
 from pymoo_trees.trees.parser import one_line
 
@@ -63,6 +65,7 @@ def notes(model: Formula) -> Iterator[str]:
     """Whatever a reader must know before believing the table of constants."""
     fit, parameters = model._uncertainty, model._named_form.parameters
     yield from alarms(model)
+    yield from _expected_units(model)
     if (reason := tables.why_no_uncertainty(model)) is not None or fit is None:
         yield str(reason)
         return
@@ -76,10 +79,23 @@ def notes(model: Formula) -> Iterator[str]:
         yield "The constants use up all the rows, so none is left to measure the noise. Add rows, or give sigma."
     elif fit.has_known_scale and fit.dof.sum() >= LEAST_DOF:
         yield from _verdict(fit)
+    if fit.is_noise_chosen:
+        yield f"The noise was found to be {NOISES.get(fit.loss, 'absolute: the same for all values')}."
     if fit.search_dof or model._form is None:
         yield "A search chose this form on these rows. The constants' errors take the form as given."
     else:
         yield "The errors take the form as given."
+
+
+def _expected_units(model: Formula) -> Iterator[str]:
+    if (units := model.inputs.units) is None:
+        return
+    by_name = dict(zip(model.inputs.columns, units.columns, strict=True))
+    given = [(name, by_name[name]) for name in model.features]
+    for verb, pairs in ("expects", given), ("gives", zip(model._result_names, units.targets, strict=True)):
+        texts = [f"{name} {'as a pure number' if u.text == PURE else f'in {u.text}'}" for name, u in pairs if u]
+        if texts:
+            yield f"The formula {verb} {', '.join(map(one_line, texts))}."
 
 
 def constant_rows(model: Formula) -> list[list[str]]:
@@ -140,6 +156,9 @@ def fit_facts(model: Formula, fit: Uncertainty) -> Iterator[tuple[str, str]]:
         yield "χ²", f"{fit.chi_squared:.5g} on {round(fit.dof.sum(), 1):.10g} degrees of freedom{chance}"
     elif np.isfinite(fit.noise).all() and fit.loss == "relative":
         yield "noise", f"{100 * math.sqrt(fit.noise[0]):.3g}% of the value"
+    elif np.isfinite(fit.noise).all() and fit.loss == "mixed":
+        share = math.sqrt(fit.noise[0])
+        yield "noise", f"{share * fit.knee:.3g} and {100 * share:.3g}% of the value, added in quadrature"
     elif np.isfinite(fit.noise).all() and fit.loss == "squared":
         yield "residual std. dev.", each(np.sqrt(fit.noise))
     if np.isfinite(fit.r_squared).all():

@@ -14,6 +14,7 @@ from pymoo_trees.models.derivatives import Evaluator, columns_of
 from pymoo_trees.models.form import Form
 from pymoo_trees.models.formula import Formula
 from pymoo_trees.models.inference.measurements import checked_sigma, checked_weights
+from pymoo_trees.models.units.balance import Balance
 from pymoo_trees.statistics import intervals
 from pymoo_trees.statistics.covariance import MOST_CORRELATED
 from pymoo_trees.statistics.uncertainty import Uncertainty
@@ -29,6 +30,9 @@ def constants(model: Formula) -> pd.DataFrame:
             intervals.constant_limits(fit, parameters.values), parameters.each("low"), parameters.each("high")
         )
         table["stderr"], table["low"], table["high"] = fit.covariance.stderr, *ends
+    if model.inputs.units is not None:
+        units = zip(Balance(model._named_form).constant_units, parameters.constants, strict=True)
+        table["units"] = [unit for unit, constant in units for _ in constant.labels]
     return table.set_axis(parameters.labels)
 
 
@@ -117,7 +121,7 @@ def _noise_of_rows(fit: Uncertainty, n_rows: int, sigma: Any, sample_weight: Any
         return np.broadcast_to(fit.noise[:, None], shape)
     if sigma is not None and sample_weight is not None:
         raise InputError("Give the new rows' sigma or their sample_weight, not both.")
-    if fit.loss not in (("squared",) if name == "sigma" else ("squared", "relative")):
+    if fit.loss not in (("squared",) if name == "sigma" else ("squared", "relative", "mixed")):
         raise InputError(f"Under the loss {fit.loss!r}, the intervals cannot take a {name}.")
     if sigma is not None:
         return np.broadcast_to(checked_sigma(sigma, n_rows) ** 2, shape)

@@ -23,6 +23,7 @@ from pymoo_trees.models.storage.json_trees import (
     number_to_json,
     numbers_from_json,
 )
+from pymoo_trees.models.units.table_units import TableUnits
 
 VERSION = 2
 MODEL, FRONT = "pymoo-trees model", "pymoo-trees front"
@@ -129,7 +130,12 @@ def _inputs_to_json(inputs: Inputs) -> dict[str, Any]:
         for at, (low, high) in zip(inputs.column_of, np.asarray(inputs.ranges).tolist(), strict=True):
             if "categories" not in columns[at]:
                 columns[at].update(low=low, high=high)
-    return {"by_name": inputs.by_name, "columns": columns}
+    if inputs.units is None:
+        return {"by_name": inputs.by_name, "columns": columns}
+    for entry, unit in zip(columns, inputs.units.columns, strict=True):
+        entry.update({"units": unit.text} if unit else {})
+    targets = [unit and unit.text for unit in inputs.units.targets]
+    return {"by_name": inputs.by_name, "columns": columns, "target_units": targets}
 
 
 def _inputs_from_json(data: dict[str, Any]) -> Inputs:
@@ -148,4 +154,13 @@ def _inputs_from_json(data: dict[str, Any]) -> Inputs:
     if not schema or len({column.name for column in schema}) < len(schema):
         raise InputError("the columns should be at least one, with different names.")
     known = np.array(ranges) if np.isfinite(ranges).all() else None
-    return Inputs(schema, known, expect(data.get("by_name"), bool, "by_name"))
+    return Inputs(schema, known, expect(data.get("by_name"), bool, "by_name"), _units_from_json(data))
+
+
+def _units_from_json(data: dict[str, Any]) -> TableUnits | None:
+    if "target_units" not in data:
+        return None
+    targets, units = expect(data["target_units"], list, "target_units"), {}
+    for entry in data["columns"]:
+        units[entry["name"]] = entry.get("units")
+    return TableUnits.given(units, targets, list(units), [f"y{at}" for at in range(len(targets))])

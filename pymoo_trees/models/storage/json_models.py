@@ -44,6 +44,8 @@ def model_from_json(data: dict[str, Any], inputs: Inputs) -> Formula:
         model = Formula._from_form(form, targets, classes)
     else:
         model = _from_trees(data, inputs, targets)
+    if inputs.units is not None and len(inputs.units.targets) != len(model._head.results):
+        raise InputError("target_units should have an entry for each of the model's results.")
     for name in (*_MEASURES, *_LATER_MEASURES):
         setattr(model, name, number_from_json(data.get(name, None if name in _MEASURES else "nan"), f"the {name}"))
     model.n_rows = expect_index(data.get("n_rows"), 2**63, "n_rows")

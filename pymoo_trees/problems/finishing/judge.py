@@ -14,6 +14,7 @@ from pymoo_trees.models.head import WeightedSum
 from pymoo_trees.models.inference.assessment import measure_errors
 from pymoo_trees.models.model import Model
 from pymoo_trees.models.sample import Sample
+from pymoo_trees.models.units.balance import made_sound
 from pymoo_trees.problems.finishing.solvers import solvers_of
 from pymoo_trees.problems.scorer import Scorer
 from pymoo_trees.trees.algebra import constant
@@ -58,7 +59,7 @@ class Judge:
 
     def model(self, form: Form) -> Model:
         """With its errors, under the problem's own loss."""
-        whole, scorer = self.solvers.whole, self.scorer
+        whole, scorer, form = self.solvers.whole, self.scorer, made_sound(form)
         if self.sample is not self.whole:
             form = self.whole.under(self._described[self.scored(form).form].noise).fit(form, 4, 1e-8).form
         if is_exact := whole.observations.loss(whole.predictions(form)) < scorer.targets.negligible_error:

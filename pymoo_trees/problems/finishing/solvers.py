@@ -63,6 +63,8 @@ class Solvers:
         self.can_solve = self.can_refine and rows.y.ndim == 1
         self._proposals: dict[str, list[Form]] = {}
         self._noises: dict[str, Likelihood] = {}
+        self._is_solved: dict[str, bool] = {}
+        self._negligible_error = scorer.targets.negligible_error
 
     @cached_property
     def references(self) -> list[Form]:
@@ -79,14 +81,31 @@ class Solvers:
                 self._proposals[effort] = found + self._additive
         return self._proposals.get(effort, [])
 
+    def has_exact_law(self, effort: str) -> bool:
+        """Whether a proposal passes through many more rows than it has constants."""
+        if effort not in self._is_solved:
+            sample = self.sample
+            forms = [form for form in self.proposals(effort)[:1] if 3 * len(form.parameters.values) + 5 < len(sample)]
+            with np.errstate(all="ignore"):
+                losses = [sample.observations.loss(sample.predictions(form)) for form in forms]
+            self._is_solved[effort] = any(0 <= loss < self._negligible_error for loss in losses)
+        return self._is_solved[effort]
+
+    @property
+    def has_chosen_noise(self) -> bool:
+        return bool(self._noises) and laws.is_noise_unknown(self.sample)
+
     def noise(self, effort: str) -> Likelihood:
         """The likelihood by which formulas are judged. It is the problem's, unless a law shows it to be wrong."""
         self.proposals(effort)
         return self._noises.get(effort, self.sample.observations.likelihood)
 
     def seeds(self, effort: str) -> list[Genome]:
-        """The proposals as genomes. Under a log link, trees give a formula's logarithm, so there are none."""
-        forms = self.proposals(effort) if self.sample.observations.likelihood.link == "identity" else []
+        return self.genomes(self.proposals(effort))
+
+    def genomes(self, forms: list[Form]) -> list[Genome]:
+        """Of those that fit in one. Under a log link, trees give a formula's logarithm, so there are none."""
+        forms = forms if self.sample.observations.likelihood.link == "identity" else []
         genomes = (self.genome(form) for form in forms if form.bound.size <= _LARGEST_SEED)
         return list(dict.fromkeys(genome for genome in genomes if genome is not None))
 

@@ -1,0 +1,1 @@
+"""Physical units: reading them, and what they imply for a formula."""
