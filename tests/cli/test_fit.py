@@ -141,6 +141,24 @@ def test_rows_of_noise_get_a_sentence():
     assert sentence in Path("results/report.html").read_text("utf-8")
 
 
+@pytest.mark.parametrize(
+    ("flags", "parameters"),
+    [
+        ("--sigma sd --no-intercept", {"fit_intercept": False}),
+        ("--loss relative", {"loss": "relative"}),
+        ("--template f(light)*g(water)", {"template": "f(light)*g(water)"}),
+    ],
+)
+def test_the_noise_and_the_form_reach_the_estimator(flags, parameters):
+    table = PLANTS.dropna().rename(columns={"water (l)": "water"}).drop(columns=["plot", "soil"])
+    sigma = (table.height / 10).round(2) if "--sigma" in flags else None
+    (table if sigma is None else table.assign(sd=sigma)).to_csv("plants.csv", index=False)
+    fitted(flags, data="plants.csv --target height")
+    estimator = pt.ModularTreeRegressor(n_gen=3, pop_size=20, random_state=0, **parameters)
+    estimator.fit(table[["water", "light"]], table.height, sigma=sigma)
+    assert formulas() == [model.to_text() for model in estimator.front_]
+
+
 def test_a_primitive_a_start_and_a_rival():
     table = PLANTS.dropna().assign(height=lambda rows: 20 * rows["water (l)"] / (rows["water (l)"] + 1.5 * rows.light))
     table.to_csv("plants.csv", index=False)
