@@ -11,6 +11,7 @@ nav:
   - A first fit: first-fit.md
   - Known formulas and their errors: known-formulas.md
   - Estimators: estimators.md
+  - Differential equations: dynamics.md
   - The command: command.md
   - Models, fronts and exports: models.md
   - Composing with pymoo: pymoo.md

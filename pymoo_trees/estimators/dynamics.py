@@ -1,0 +1,142 @@
+"""The estimator for differential equations."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from itertools import pairwise
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import r2_score
+from sklearn.utils.validation import check_is_fitted
+
+from pymoo_trees.algorithms.presets import MODULAR_PRESETS, Preset
+from pymoo_trees.errors import InputError
+from pymoo_trees.estimators.base import TreeEstimator
+from pymoo_trees.estimators.rows import Rows
+from pymoo_trees.models.choice import Rule
+from pymoo_trees.models.dynamics.equations import DynamicsModel
+from pymoo_trees.models.dynamics.series import Series
+from pymoo_trees.models.model import Model
+from pymoo_trees.problems.dynamics.measuring import followed
+from pymoo_trees.problems.dynamics.problem import LEAST_ROWS_EACH, DynamicsProblem, Start, checked_series
+from pymoo_trees.trees.modular import ModularTrees
+
+_CURVE_POINTS = 600
+
+
+class DynamicsRegressor(TreeEstimator):
+    """Finds a front of differential equations for measured trajectories, and simulates one of them.
+
+    Parameters
+    ----------
+    start
+        A dict from states to formulas for their rates, or a list of such dicts. One state needs only the formula.
+    select
+        The rule of `Front.best` that chooses `model_`. By default it is "description_length".
+    space, objectives, constraints, algorithm, algorithm_params, pop_size, n_gen, max_time, patience
+        As for `ModularTreeRegressor`.
+    warm_start, checkpoint, n_jobs, random_state, verbose
+        Likewise.
+
+    Attributes
+    ----------
+    model_, front_, history_
+        The chosen `DynamicsModel`, the `Front`, and the `History` of the search on smoothed rates.
+    n_evals_, n_gen_, stop_reason_
+        The evaluations and generations of that search, and what ended it.
+    """
+
+    _presets: ClassVar[Mapping[str, Preset]] = {"default": MODULAR_PRESETS["default"]}
+    preset, validation_fraction = "default", 0.2  # what the steps of every fit read, though nothing here sets them
+    model_: DynamicsModel
+
+    def __init__(
+        self,
+        *,
+        space: ModularTrees | Mapping[str, Any] | None = None,
+        objectives: Sequence[str | Callable[[Model], float]] | None = None,
+        constraints: Any = None,
+        start: Start | Sequence[Start] | None = None,
+        algorithm: str | Callable[..., Any] | None = None,
+        algorithm_params: Mapping[str, Any] | None = None,
+        pop_size: int | None = None,
+        n_gen: int | None = None,
+        max_time: float | None = None,
+        patience: int | None = None,
+        select: Rule | None = None,
+        warm_start: bool = False,
+        checkpoint: str | os.PathLike[str] | None = None,
+        n_jobs: int | None = None,
+        random_state: int | np.random.RandomState | np.random.Generator | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.space, self.objectives, self.constraints, self.start = space, objectives, constraints, start
+        self.algorithm, self.algorithm_params, self.pop_size = algorithm, algorithm_params, pop_size
+        self.n_gen, self.max_time, self.patience, self.select = n_gen, max_time, patience, select
+        self.warm_start, self.checkpoint = warm_start, checkpoint
+        self.n_jobs, self.random_state, self.verbose = n_jobs, random_state, verbose
+
+    def fit(self, t: Any, states: Any, forcing: Any = None) -> Self:
+        """From rising times, a table of the states and one of any known inputs; or lists, for several trajectories."""
+        if self.select == "validation":
+            raise InputError(
+                "Rows of a trajectory cannot be set aside. Fit, then call choose('validation', t, states) with"
+                " another trajectory."
+            )
+        return self._fit(None, checked_series(t, states, forcing), None)
+
+    def simulate(self, t: Any, start: Any, forcing: Any = None) -> pd.DataFrame:
+        """The chosen model's states at the times `t`, from `start` at the first."""
+        check_is_fitted(self)
+        return self.model_.simulate(t, start, forcing)
+
+    def score(self, t: Any, states: Any, forcing: Any = None) -> float:
+        """The states' mean R² along these trajectories, each integrated whole from a fitted start."""
+        series = self._series(t, states, forcing)
+        found = followed(self.model_._named_form, series, None)
+        return -np.inf if found is None else float(r2_score(series.states, found[0]))
+
+    def choose(self, rule: Rule, t: Any = None, states: Any = None, forcing: Any = None) -> Self:
+        """Make another member of the front `model_`. Given trajectories, the rule "validation" can judge by them."""
+        if t is not None:
+            series = self._series(t, states, forcing)
+            for model in self.front_:
+                found = followed(model._named_form, series, None)
+                model.validation_error = np.inf if found is None else float(np.mean((series.states - found[0]) ** 2))
+        return super().choose(rule)
+
+    def plot_trajectories(self, t: Any, states: Any, forcing: Any = None, *, figure: Any = None) -> Any:
+        """A Matplotlib figure of these rows, and of the chosen model's solutions from starts fitted to them.
+
+        If the fit cut its trajectories into stretches, so does the figure. It draws on the empty `figure`, if given.
+        """
+        from pymoo_trees.plots.trajectories import Track, draw_trajectories
+
+        series, model = self._series(t, states, forcing), self.model_
+        if (found := followed(model._named_form, series, model.horizon)) is None:
+            raise InputError("The chosen equations explode, or are undefined, along these trajectories.")
+        (paths, firsts), numbers, curves = found, np.cumsum(series.is_first) - 1, []
+        for first, end in pairwise([*firsts.tolist(), len(series)]):
+            known = series.times[first:end]
+            times = np.union1d(known, np.linspace(known[0], known[-1], max(_CURVE_POINTS // len(firsts), 30)))
+            inputs = np.reshape([np.interp(times, known, one) for one in series.forcing[first:end].T], (-1, len(times)))
+            curves.append(Track(numbers[first], times, model._integrated(times, paths[first], inputs.T)[0]))
+        rows = [Track(at, series.times[part], series.states[part]) for at, part in enumerate(series.trajectories)]
+        name = getattr(t[0] if isinstance(t, list | tuple) else t, "name", None)
+        return draw_trajectories(figure, model.states, name if isinstance(name, str) else "t", rows, curves)
+
+    def _series(self, t: Any, states: Any, forcing: Any) -> Series:
+        check_is_fitted(self)
+        series = Series.of(t, states, forcing, LEAST_ROWS_EACH)
+        return series.arranged(self.model_.inputs.columns, len(self.model_.states))
+
+    def _rows(self, X: Any, y: Any, *weights: Any, **others: Any) -> Rows:
+        """`y` is the checked series."""
+        return Rows(pd.DataFrame(y.columns, columns=list(y.names)), y, None)
+
+    def _problem(self, rows: Rows, preset: Preset) -> DynamicsProblem:
+        options = {"start": self.start, "n_jobs": self.n_jobs}
+        return DynamicsProblem(rows.y, None, preset.space, preset.objectives, self.constraints, **options)  # type: ignore[arg-type]

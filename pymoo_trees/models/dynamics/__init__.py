@@ -1,0 +1,1 @@
+"""Trajectories, and the model that holds their rates."""

@@ -1,0 +1,178 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import sympy
+from matplotlib.figure import Figure
+from scipy.integrate import solve_ivp
+from scipy.optimize import curve_fit
+
+import pymoo_trees as pt
+
+T = np.linspace(0, 12, 60)
+
+
+def quick(**settings):
+    return pt.DynamicsRegressor(**{"algorithm": "nsga2", "n_gen": 1, "pop_size": 10, "random_state": 0} | settings)
+
+
+def predators(t, start, a=1.3, b=0.6, c=0.4, d=0.8):
+    def rates(_, z):
+        return [a * z[0] - b * z[0] * z[1], c * z[0] * z[1] - d * z[1]]
+
+    return solve_ivp(rates, t[[0, -1]], start, t_eval=t, rtol=1e-10, atol=1e-12).y.T
+
+
+def logistic(t, seed=0):
+    return 10 / (1 + 19 * np.exp(-0.7 * t)) + np.random.default_rng(seed).normal(0, 0.05, len(t))
+
+
+@pytest.fixture(scope="module")
+def rows():
+    noise = np.random.default_rng(0).normal(0, 0.05, (len(T), 2))
+    return pd.DataFrame(predators(T, [4, 1]) + noise, columns=["prey", "fox"])
+
+
+@pytest.fixture(scope="module")
+def fitted(rows):
+    return quick(algorithm=None).fit(T, rows)
+
+
+def test_the_equations_hold_from_a_start_that_was_not_seen(fitted):
+    rates = fitted.model_.to_sympy()
+    terms = {name: {str(term.as_coeff_Mul()[1]) for term in rate.args} for name, rate in rates.items()}
+    assert terms == {"prey": {"prey", "fox*prey"}, "fox": {"fox", "fox*prey"}}
+    np.testing.assert_allclose(fitted.simulate(T, {"fox": 3, "prey": 1}), predators(T, [1, 3]), atol=0.15)
+    assert fitted.model_.horizon is None
+    assert fitted.score(T, pd.DataFrame(predators(T, [1, 3]), columns=["prey", "fox"])) > 0.99
+
+
+def test_constants_starts_and_errors_agree_with_scipy(fitted, rows):
+    values, covariance = curve_fit(
+        lambda t, *p: predators(T, p[4:], *p[:4]).ravel(), T, rows.to_numpy().ravel(), [1.3, 0.6, 0.4, 0.8, 4, 1]
+    )
+    constants = fitted.model_.constants
+    np.testing.assert_allclose(constants.value, values[:4], rtol=3e-3)
+    np.testing.assert_allclose(constants.stderr, np.sqrt(covariance.diagonal()[:4]), rtol=0.15)
+    np.testing.assert_allclose(fitted.model_.starts.iloc[0], values[4:], rtol=3e-3)
+
+
+def test_files_and_exports_give_the_rates(fitted, rows, tmp_path):
+    fitted.front_.save(tmp_path / "front.json")
+    loaded = pt.DynamicsModel.of(pt.load(tmp_path / "front.json").best())
+    pd.testing.assert_frame_equal(loaded.simulate(T, [2, 2]), pickle.loads(pickle.dumps(fitted)).simulate(T, [2, 2]))
+    exported = sympy.lambdify(sympy.symbols("prey fox"), list(loaded.to_sympy().values()))
+    np.testing.assert_allclose(np.transpose(exported(rows.prey, rows.fox)), fitted.predict(rows))
+    module = {}
+    exec(loaded.to_python(), module)
+    assert "d(prey)/dt" in str(loaded) and callable(module["predict"])
+    with pytest.raises(pt.InputError, match="no system"):
+        pt.DynamicsModel.of(pt.fit_formula("a*prey", rows, rows.fox))
+
+
+def test_the_plot_has_a_curve_through_each_states_rows(fitted, rows):
+    figure = fitted.plot_trajectories(pd.Series(T, name="day"), rows[["fox", "prey"]], figure=Figure())
+    assert [ax.get_ylabel() for ax in figure.axes] == ["prey", "fox"]
+    assert figure.axes[-1].get_xlabel() == "day"
+    points, curve = figure.axes[1].lines
+    assert abs(np.interp(T, *curve.get_data()) - points.get_ydata()).max() < 0.25
+
+
+def test_another_trajectory_can_choose(fitted):
+    other = pd.DataFrame(predators(T[:25], [1, 3]), columns=["prey", "fox"])
+    chosen = pickle.loads(pickle.dumps(fitted)).choose("validation", T[:25], other).model_
+    assert chosen.validation_error < 0.01
+
+
+def test_nothing_is_differenced_across_the_join_of_two_trajectories():
+    even, uneven = np.linspace(0, 4, 40), np.sort(np.random.default_rng(0).uniform(0, 7, 25))
+    model = quick().fit([even, uneven], [5 * np.exp(-0.4 * even), 2 * np.exp(-0.4 * uneven)]).model_
+    assert float(model.to_sympy()["x0"] / sympy.Symbol("x0")) == pytest.approx(-0.4, rel=1e-5)
+    np.testing.assert_allclose(model.starts.x0, [5, 2 * np.exp(-0.4 * uneven[0])], rtol=1e-5)
+
+
+def test_a_pulse_of_forcing_is_found_and_simulated():
+    dose = np.where((T > 2) & (T < 2.5) | (T > 7) & (T < 8), 3.0, 0.0)
+    true = solve_ivp(lambda t, x: 2 * np.interp(t, T, dose) - 0.5 * x, (0, 12), [1], t_eval=T, max_step=0.02).y[0]
+    noisy = true + np.random.default_rng(0).normal(0, 0.03, len(T))
+    regressor = quick().fit(T, pd.Series(noisy, name="level"), pd.Series(dose, name="dose"))
+    np.testing.assert_allclose(regressor.model_.constants.value, [2, 0.5], rtol=0.02)
+    np.testing.assert_allclose(regressor.simulate(T, 1, dose).level, true, atol=0.06)
+    with pytest.raises(pt.InputError, match="need forcing"):
+        regressor.simulate(T, 1)
+
+
+@pytest.mark.parametrize(("origin", "time_unit", "unit"), [(1.7e9, 3600, 1e-9), (0, 1e-6, 1e8)])
+def test_units_and_the_clocks_origin_do_not_matter(origin, time_unit, unit):
+    model = quick().fit(origin + T * time_unit, logistic(T) * unit).model_
+    np.testing.assert_allclose(model.constants.value * time_unit * [1, unit], [0.7, 0.07], rtol=0.02)
+
+
+def test_a_long_series_is_fitted_on_all_its_rows():
+    t = np.linspace(0, 12, 1600)
+    model = quick().fit(t, logistic(t)).model_
+    assert model.n_rows == 1600
+    np.testing.assert_allclose(model.constants.value, [0.7, 0.07], rtol=4e-3)
+
+
+def test_a_start_brings_a_term_that_the_space_lacks():
+    true = solve_ivp(lambda t, x: 1.2 + np.cos(2.3 * x), (0, 12), [0], t_eval=T, rtol=1e-9).y[0]
+    noisy = true + np.random.default_rng(0).normal(0, 0.01, len(T))
+    regressor = quick(start="1.3 + 0.9*cos(2.25*x0)", space={"functions": ["add", "mul"]}).fit(T, noisy)
+    np.testing.assert_allclose(regressor.simulate(T, 0).x0, true, atol=0.03)
+    assert "cos" in str(regressor.model_)
+
+
+def test_constraints_hold_and_threads_change_nothing():
+    first, second = (quick(constraints={"formula_size": 5}, n_jobs=n).fit(T, logistic(T)) for n in (1, 2))
+    assert max(model.formula_size for model in first.front_) <= 5
+    assert [model.to_text() for model in first.front_] == [model.to_text() for model in second.front_]
+
+
+@pytest.mark.parametrize("values", [np.full(60, 3.0), np.zeros(60), np.random.default_rng(0).normal(size=60)])
+def test_a_series_without_motion_has_no_rate(values):
+    assert quick().fit(T, values).model_.to_sympy() == {"x0": 0}
+
+
+def test_a_simulation_that_explodes_says_when():
+    t = np.linspace(0, 0.8, 30)
+    regressor = quick().fit(t, 1 / (1 - t))
+    with pytest.raises(pt.InputError, match=r"explode.*near t = (1\b|0\.9999|1\.0000)"):
+        regressor.simulate([0, 2], 1)
+    with pytest.raises(pt.InputError, match="a number for each"):
+        regressor.simulate([0, 2], [1, 2])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((T[::-1], T), "must rise"),
+        ((T.round(), T), "0 is followed by 0"),
+        ((T, pd.DataFrame({"a": T, "b": np.where(T[7] == T, np.nan, T)})), "'b' of states has a gap in row 7"),
+        ((np.where(T[7] == T, np.nan, T), T), "t has a gap in row 7"),
+        ((T[:6], T[:6]), "at least 8 rows"),
+        (([T, T[:3]], [T, T[:3]]), "Trajectory 2: A trajectory needs at least 4 rows"),
+        (([T, T], T), "list of 2 tables"),
+        (([T, T], [pd.DataFrame({"a": T}), pd.DataFrame({"b": T})]), r"must be \['a'\]"),
+        ((T, T[1:]), "60 times, but states has 59 rows"),
+        ((T, pd.DataFrame({"a": ["low", "high"] * 30})), "must hold numbers"),
+        ((T, pd.DataFrame({"a": T}), pd.DataFrame({"a": T})), "both a state and"),
+        ((pd.date_range("2020", periods=60), T), "must hold numbers"),
+        ((pd.Series(pd.date_range("2020", periods=60, tz="UTC")), T), "must hold numbers"),
+        ((T, np.ones((60, 13))), "limit is 12"),
+        ((T, np.where(T > 5, np.inf, T)), "inf"),
+    ],
+)
+def test_bad_rows_are_refused(arguments, message):
+    with pytest.raises(pt.InputError, match=message):
+        quick().fit(*arguments)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [({"start": "prey"}, "by state"), ({"start": {"pray": "fox"}}, "'prey'"), ({"select": "validation"}, "another")],
+)
+def test_bad_settings_are_refused(settings, message, rows):
+    with pytest.raises(pt.InputError, match=message):
+        quick(**settings).fit(T, rows)
