@@ -16,9 +16,9 @@ INTERRUPTED = 130  # the shell's status for Ctrl-C
 
 _SEARCH_ONLY = (
     "space preset algorithm objectives n_gen pop_size max_time patience jobs checkpoint functions primitive start"
-    " compare max_size max_inputs no_nesting increasing decreasing select template no_intercept"
+    " compare max_size max_inputs no_nesting increasing decreasing select template no_intercept units target_units"
 )
-_REGRESSION_ONLY = "start compare quantile sigma template no_intercept"
+_REGRESSION_ONLY = "start compare quantile sigma template no_intercept units target_units"
 
 Text = str | None
 Texts = list[str] | None
@@ -63,6 +63,8 @@ def fit(
     primitive: Annotated[Texts, in_panel(KNOWN, "TEXT", "A function of your own: 'hill(a,b)=a/(a+b)'.")] = None,
     template: Annotated[Text, in_panel(KNOWN, "TEXT", "The outer form, such as 'f(T)*g(P) + c'.")] = None,
     no_intercept: Annotated[bool, in_panel(KNOWN, None, "Add no constant to the formula.", "--no-intercept")] = False,
+    units: Annotated[Texts, in_panel(KNOWN, "COLUMN=UNIT", "A column's unit, such as speed=m/s. Repeatable.")] = None,
+    target_units: Annotated[Texts, in_panel(KNOWN, "UNIT", "The target's unit. Repeat it for several.")] = None,
     start: Annotated[Texts, in_panel(KNOWN, "FORMULA", "A formula to start from. Repeatable.")] = None,
     compare: Annotated[Texts, in_panel(KNOWN, "FORMULA", "A formula to score beside the front. Repeatable.")] = None,
     max_size: Annotated[int | None, in_panel(KNOWN, "N", "The most nodes in a formula or neural tree.", min=1)] = None,
@@ -157,6 +159,7 @@ def fit(
         "loss": loss,
     }
     search |= {"quantile": quantile, "template": template, "fit_intercept": False if no_intercept else None}
+    search |= fit_estimator.units_of(job, units, target_units)
     budget = {"n_gen": n_gen, "pop_size": pop_size, "max_time": max_time, "patience": patience, "n_jobs": jobs}
     estimator = fit_estimator.build(
         job, known, space, **search, **budget, select=select, checkpoint=checkpoint, random_state=seed

@@ -4,7 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import pandas as pd
+
 import pymoo_trees as pt
+from pymoo_trees.cli import options
 from pymoo_trees.cli.fit_data import Job
 from pymoo_trees.errors import InputError
 from pymoo_trees.models.inputs import Inputs
@@ -51,6 +54,17 @@ def rivals(job: Job, known: Knowledge) -> dict[str, Any]:
         raise InputError("--compare needs a single target.")
     inputs, primitives = Inputs.fit(job.train.X), _primitives(known)
     return {text: formula_model(text, inputs, primitives, str(job.train.y.name)) for text in known.compare}
+
+
+def units_of(job: Job, units: list[str] | None, target_units: list[str] | None) -> dict[str, Any]:
+    given = options.assignments("--units", units, "speed=m/s")
+    targets = list(pd.DataFrame(job.train.y))
+    if target_units and len(target_units) != len(targets):
+        raise InputError(f"Give --target-units once for each target, in the order {', '.join(map(repr, targets))}.")
+    return {
+        "units": {find_column(list(job.train.X), name): unit for name, unit in given.items()} or None,
+        "target_units": dict(zip(targets, target_units, strict=True)) if target_units else None,
+    }
 
 
 def listed(text: str | None) -> tuple[str, ...] | None:

@@ -159,6 +159,14 @@ def test_the_noise_and_the_form_reach_the_estimator(flags, parameters):
     assert formulas() == [model.to_text() for model in estimator.front_]
 
 
+def test_a_constant_shows_its_unit():
+    seconds = np.linspace(1, 3, 20)
+    pd.DataFrame({"t": seconds, "s": 4.9 * seconds**2}).to_csv("fall.csv", index=False)
+    out = fitted("--units T=s --target-units m", data="fall.csv --target s", report="").out
+    assert re.search(r"^c1 +4\.9.* m ?/ ?s", out, re.MULTILINE)
+    assert "<th>units</th>" in Path("results/report.html").read_text("utf-8")
+
+
 def test_a_primitive_a_start_and_a_rival():
     table = PLANTS.dropna().assign(height=lambda rows: 20 * rows["water (l)"] / (rows["water (l)"] + 1.5 * rows.light))
     table.to_csv("plants.csv", index=False)

@@ -117,8 +117,9 @@ def training_ranges(model: Formula) -> pd.DataFrame:
         column = inputs.schema[at]
         ends = (math.nan, math.nan) if column.categories else inputs.ranges[inputs.column_of.index(at)].tolist()
         fill = math.nan if column.fill is None else column.fill
-        rows.append([column.name, *ends, fill, _listed(column.categories) or None])
-    table = pd.DataFrame(rows, columns=["column", "lowest", "highest", "a gap counts as", "categories"])
+        unit = inputs.units and inputs.units.columns[at]
+        rows.append([column.name, unit.text if unit else None, *ends, fill, _listed(column.categories) or None])
+    table = pd.DataFrame(rows, columns=["column", "units", "lowest", "highest", "a gap counts as", "categories"])
     return table.dropna(axis=1, how="all")
 
 
