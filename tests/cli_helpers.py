@@ -5,6 +5,9 @@ import io
 import warnings
 from typing import NamedTuple
 
+import numpy as np
+import pandas as pd
+
 from pymoo_trees.cli import main
 
 
@@ -12,6 +15,13 @@ class Outcome(NamedTuple):
     status: int
     out: str
     err: str
+
+
+def write_decay(path):
+    """Two runs of dx/dt = -0.4x."""
+    hours = np.tile(np.linspace(0, 4, 25), 2)
+    table = pd.DataFrame({"flask": np.repeat(["a", "b"], 25), "hours": hours})
+    table.assign(mass=np.repeat([5, 2], 25) * np.exp(-0.4 * hours)).to_csv(path, index=False)
 
 
 def run(*arguments):

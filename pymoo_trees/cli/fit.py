@@ -1,5 +1,6 @@
 """`pymoo-trees fit`: its options, and the steps from a table to saved results."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -11,14 +12,15 @@ from pymoo_trees.cli.terminal import tell
 from pymoo_trees.errors import InputError
 
 DATA, SEARCH, BUDGET, KNOWN, RESULTS = "Data", "Search", "Budget", "What you already know", "Results"
-FORMULA = "A formula whose form is known"
+FORMULA, DYNAMICS = "A formula whose form is known", "Differential equations"
 INTERRUPTED = 130  # the shell's status for Ctrl-C
 
 _SEARCH_ONLY = (
     "space preset algorithm objectives n_gen pop_size max_time patience jobs checkpoint functions primitive start"
-    " compare max_size max_inputs no_nesting increasing decreasing select template no_intercept units target_units"
+    " compare max_size max_inputs no_nesting increasing decreasing select template no_intercept units target_units time"
 )
 _REGRESSION_ONLY = "start compare quantile sigma template no_intercept units target_units"
+_NOT_FOR_DYNAMICS = f"{_REGRESSION_ONLY} example task weights test_size space preset loss increasing decreasing"
 
 Text = str | None
 Texts = list[str] | None
@@ -41,6 +43,10 @@ def fit(
     formula: Annotated[Text, in_panel(FORMULA, "TEXT", "Fit its constants, with no search: 'a*x/(b + x)'.")] = None,
     guess: Annotated[Texts, in_panel(FORMULA, "NAME=VALUE", "A constant's starting value. Repeatable.")] = None,
     bounds: Annotated[Texts, in_panel(FORMULA, "NAME=LOW:HIGH", "Leave out an end for no bound. Repeatable.")] = None,
+    time: Annotated[
+        Text, in_panel(DYNAMICS, "COLUMN", "Find the rates of the targets, or of all other columns.")
+    ] = None,
+    run: Annotated[Text, in_panel(DYNAMICS, "COLUMN", "The column that tells separate trajectories apart.")] = None,
     space: Annotated[
         Literal["modular", "neural"] | None,
         in_panel(SEARCH, "KIND", "modular or neural. Classification is neural by default."),
@@ -97,6 +103,10 @@ def fit(
         _refuse(context, _SEARCH_ONLY, "--formula fits constants and runs no search, so it cannot go with {}.")
         if task == "classification" or len(target or []) > 1 or not formula.strip():
             raise InputError("--formula takes a formula for one numeric target.")
+    if time is None:
+        _refuse(context, "run", "{} tells trajectories apart, so it needs --time.")
+    else:
+        _refuse(context, _NOT_FOR_DYNAMICS, "--time finds differential equations, which cannot go with {}.")
     if quantile is not None:
         if loss not in (None, "quantile"):
             raise InputError(f"--quantile means the quantile loss, so it cannot go with --loss {loss}.")
@@ -123,24 +133,23 @@ def fit(
             ignore=ignore or [],
             text=text or [],
         )
-    job = fit_data.prepare(table, target or [], task, weights, text or [], test_size, seed, sigma, formula)
-    facts = {"data": data.name if data else example}
+    facts: dict[str, object] = {"data": data.name if data else example}
+    if time is None:
+        job = fit_data.prepare(table, target or [], task, weights, text or [], test_size, seed, sigma, formula)
+        if job.is_classification:
+            _refuse(context, _REGRESSION_ONLY, "{} would apply to regression, not to classification.")
     if formula is not None:
         from pymoo_trees.cli import fit_known
 
-        absent, settings = (
-            [*(ignore or []), *table.columns.difference(job.train.X.columns)],
-            fit_known.settings(guess, bounds),
-        )
+        absent = [*(ignore or []), *table.columns.difference(job.train.X.columns)]
+        settings = fit_known.settings(guess, bounds)
         model = fit_known.fitted(formula, job, absent, loss=loss, quantile=quantile, **settings)
         fit_files.save_models(model, None, out, overwrite)
         fit_known.present(model, job, facts, out, report=not no_report)
         return fit_files.suggest_predict(out, missing or [])
 
-    from pymoo_trees.cli import fit_estimator, fit_results
+    from pymoo_trees.cli import fit_dynamics, fit_estimator, fit_results
 
-    if job.is_classification:
-        _refuse(context, _REGRESSION_ONLY, "{} would apply to regression, not to classification.")
     known = fit_estimator.Knowledge(
         functions=functions,
         primitives=primitive or [],
@@ -152,33 +161,37 @@ def fit(
         increasing=increasing or [],
         decreasing=decreasing or [],
     )
-    search: dict[str, object] = {
-        "preset": preset,
-        "algorithm": algorithm,
-        "objectives": fit_estimator.listed(objectives),
-        "loss": loss,
-    }
-    search |= {"quantile": quantile, "template": template, "fit_intercept": False if no_intercept else None}
-    search |= fit_estimator.units_of(job, units, target_units)
+    search: dict[str, object] = {"algorithm": algorithm, "objectives": fit_estimator.listed(objectives)}
     budget = {"n_gen": n_gen, "pop_size": pop_size, "max_time": max_time, "patience": patience, "n_jobs": jobs}
-    estimator = fit_estimator.build(
-        job, known, space, **search, **budget, select=select, checkpoint=checkpoint, random_state=seed
-    )
-    rivals = fit_estimator.rivals(job, known)
+    common = {**budget, "select": select, "checkpoint": checkpoint, "random_state": seed}
+    if time is None:
+        search |= {"preset": preset, "loss": loss, "quantile": quantile, "template": template}
+        search |= {"fit_intercept": False} if no_intercept else {}
+        search |= fit_estimator.units_of(job, units, target_units)
+        estimator, rivals = fit_estimator.build(job, known, space, **search, **common), fit_estimator.rivals(job, known)
+        noise = {"sigma": job.train.sigma} if sigma else {}
+        fit_rows = partial(estimator.fit, job.train.X, job.train.y, job.train.weights, **noise)
+        present = partial(fit_results.present, estimator, job, rivals)
+    else:
+        trajectories = fit_dynamics.prepare(table, time, run, target or [])
+        estimator = fit_estimator.for_dynamics(known, **search, **common)
+        fit_rows = partial(estimator.fit, *trajectories)
+        present = partial(fit_dynamics.present, estimator, trajectories)
     if checkpoint and checkpoint.parent == out:
         out.mkdir(parents=True, exist_ok=True)
 
     try:
-        estimator.fit(job.train.X, job.train.y, job.train.weights, **({"sigma": job.train.sigma} if sigma else {}))
+        fit_rows()
     except KeyboardInterrupt:
         if not hasattr(estimator, "front_"):
             tell("Stopped before there was a model to keep.")
             raise
 
     fit_files.save_models(estimator.model_, estimator.front_, out, overwrite)
-    chosen = {name: value for name, value in search.items() if value is not None}
-    fit_results.present(estimator, job, rivals, {**facts, **chosen, "seed": seed}, out, report=not no_report)
-    fit_files.suggest_predict(out, missing or [])
+    facts |= {name: value for name, value in search.items() if value is not None and "units" not in name}
+    present(facts | {"seed": seed}, out, report=not no_report)
+    if time is None:
+        fit_files.suggest_predict(out, missing or [])
     if estimator.stop_reason_ == "interrupt":
         raise typer.Exit(INTERRUPTED)
 

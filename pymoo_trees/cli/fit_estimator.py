@@ -37,13 +37,20 @@ def build(job: Job, known: Knowledge, space: str | None, **params: Any) -> Any:
         raise InputError("Neural trees only classify. Leave out --space neural, or pass --task classification.")
     params |= {
         "space": _neural_space(known) if is_neural else _modular_space(known, params["preset"]),
-        "constraints": _constraints(job, known, is_neural) or None,
+        "constraints": _constraints(list(job.train.X), known, is_neural) or None,
         "start": list(known.start) or None,
         "verbose": 1,
     }
     modular = pt.ModularTreeClassifier if job.is_classification else pt.ModularTreeRegressor
     kind = pt.NeuralTreeClassifier if is_neural else modular
     return kind(**{name: value for name, value in params.items() if value is not None})
+
+
+def for_dynamics(known: Knowledge, **params: Any) -> Any:
+    params |= {"constraints": _constraints([], known, is_neural=False) or None, "verbose": 1}
+    if known.functions is not None or known.primitives:
+        params["space"] = _modular_space(known, "default")
+    return pt.DynamicsRegressor(**{name: value for name, value in params.items() if value is not None})
 
 
 def rivals(job: Job, known: Knowledge) -> dict[str, Any]:
@@ -92,12 +99,12 @@ def _modular_space(known: Knowledge, preset: str) -> dict[str, Any] | None:
     return {"functions": [*(name for name in built_in or () if name not in own), *primitives]}
 
 
-def _constraints(job: Job, known: Knowledge, is_neural: bool) -> list[Any]:
+def _constraints(names: Sequence[str], known: Knowledge, is_neural: bool) -> list[Any]:
     limits = {"size" if is_neural else "formula_size": known.max_size, "features": known.max_inputs}
     constraints: list[Any] = [{name: limit} for name, limit in limits.items() if limit is not None]
     for rule in known.no_nesting:
         outer, _, inner = rule.partition(":")
         constraints.append(pt.NoNesting(listed(outer), listed(inner) or None))
     for columns, increasing in (known.increasing, True), (known.decreasing, False):
-        constraints += [pt.Monotonic(find_column(list(job.train.X), column), increasing) for column in columns]
+        constraints += [pt.Monotonic(find_column(names, column), increasing) for column in columns]
     return constraints

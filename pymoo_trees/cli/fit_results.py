@@ -33,23 +33,15 @@ def present(
     table, compared = scores.scored_front(front, job.train, job.test), _compared(estimator, job, rivals)
     write_front(front, table, folder)
 
-    search = f"{counted(estimator.n_gen_, 'generation')}, {counted(estimator.n_evals_, 'evaluation')}"
-    if reason := _STOPS.get(estimator.stop_reason_):
-        tell(f"The search ended early: {reason}.")
-        search += f" (ended early: {reason})"
-    chosen, meaning, remarks = front.index(model), _error_meaning(estimator, job), front._remarks(model)
-    lines = ["", *front_lines(front, table, chosen)]
+    search, meaning, remarks = search_told(estimator), _error_meaning(estimator, job), front._remarks(model)
+    lines = ["", *front_lines(front, table, front.index(model))]
     if "expected_error" in table:
         lines.append("The expected_error is the mean squared error to expect on new rows, allowing for the search.")
     lines.append(f"The error is the {meaning}.")
     if rivals:
         lines += ["", "Your formulas, as written:", *table_lines(compared)]
     is_single = model.classes is None and len(model.targets) == 1
-    lines += ["", f"Chosen, model {chosen}:", f"{job.train.y.name} = {model}" if is_single else str(model), ""]
-    if why_no_uncertainty(model) is None:
-        lines += [model.summary(), ""]
-    if remarks:
-        lines += [*(textwrap.fill(remark, 100) for remark in remarks), ""]
+    lines += chosen_lines(front, model, f"{job.train.y.name} = {model}" if is_single else str(model))
     print(printable("\n".join(lines)), flush=True)
 
     if report:
@@ -60,6 +52,23 @@ def present(
         fit = Fit(front, model, table, job.train, job.test, estimator.history_, compared, facts, remarks, tested)
         write_fit_report(folder / "report.html", fit)
     fit_files.finish(folder)
+
+
+def search_told(estimator: Any) -> str:
+    """What the search did, for the report. If it ended early, the terminal is told at once."""
+    search = f"{counted(estimator.n_gen_, 'generation')}, {counted(estimator.n_evals_, 'evaluation')}"
+    if reason := _STOPS.get(estimator.stop_reason_):
+        tell(f"The search ended early: {reason}.")
+        search += f" (ended early: {reason})"
+    return search
+
+
+def chosen_lines(front: Any, model: Model, equations: str) -> list[str]:
+    lines = ["", f"Chosen, model {front.index(model)}:", equations, ""]
+    if why_no_uncertainty(model) is None:
+        lines += [model.summary(), ""]
+    remarks = [textwrap.fill(remark, 100) for remark in front._remarks(model)]
+    return [*lines, *remarks, ""] if remarks else lines
 
 
 def write_front(front: Any, table: pd.DataFrame, folder: Path) -> None:

@@ -34,7 +34,8 @@ _SIZE = (5.4, 3.9)
 class Fit:
     """`table` is `scores.scored_front`. `rivals` has a row for each formula that the user asked to compare.
 
-    `test_errors` has each member's error on the test rows. A formula that `is_given` is alone on its front.
+    `test_errors` has each member's error on the test rows. A formula that `is_given` is alone on its front. Models of
+    rates cannot be held against the rows, and have a picture of their `trajectories` instead.
     """
 
     front: Front
@@ -48,19 +49,12 @@ class Fit:
     remarks: Sequence[str] = ()
     test_errors: Sequence[float] | None = None
     is_given: bool = False
+    trajectories: Figure | None = None
 
 
 def write_fit_report(path: str | os.PathLike[str], fit: Fit) -> None:
-    model, rows = fit.chosen, (fit.test or fit.train).sample(_MOST_ROWS)
-    on_rows = f"{'the' if rows is (fit.test or fit.train) else 'a sample of'} {len(rows.X):,} "
-    on_rows += "test rows" if fit.test else "training rows"
-    if model.classes is None:
-        # With one input, the picture of the fit says all that these would.
-        pictures = list(_predictions(model, rows)) if fit.test or len(model.features) > 1 else []
-    else:
-        pictures = list(classes.pictures(model, rows, _SIZE))
+    model = fit.chosen
     has_history = fit.history is not None and len(fit.history) > 1
-    columns = model.features if fit.is_given else list(fit.train.X)
     write_page(
         path,
         "fit.html",
@@ -70,17 +64,33 @@ def write_fit_report(path: str | os.PathLike[str], fit: Fit) -> None:
         formula_style=Markup(STYLE),
         members=[_member(member) for member in fit.front],
         constants=None if why_no_uncertainty(model) else _constants(model),
-        fits=list(_fits(model, fit.train)) if model.classes is None else [],
-        linear=scores.beside_a_line(model, fit.train, fit.test, columns),
         ranges=summary.training_ranges(model) if model.features and model.inputs.ranges is not None else None,
         range_digits=5 + cancelled_digits(model.inputs, model._expression.inputs),
         has_indicators=any(model.inputs.category_of[index] is not None for index in model._expression.inputs),
         front_picture=None if fit.is_given else _front_picture(fit),
         convergence=inline_svg(fit.history.plot(ax=new_axes(_SIZE))) if fit.history and has_history else None,
-        quality=[(inline_svg(ax), f"{caption}, on {on_rows}.") for ax, caption in pictures],
-        importances=_importances_picture(model, rows) if len(model.features) > 1 else None,
-        on_rows=on_rows,
+        **(_against_rows(fit) if fit.trajectories is None else {"trajectories": inline_svg(fit.trajectories)}),
     )
+
+
+def _against_rows(fit: Fit) -> dict[str, Any]:
+    model, rows = fit.chosen, (fit.test or fit.train).sample(_MOST_ROWS)
+    on_rows = f"{'the' if rows is (fit.test or fit.train) else 'a sample of'} {len(rows.X):,} "
+    on_rows += "test rows" if fit.test else "training rows"
+    if model.classes is None:
+        # With one input, the picture of the fit says all that these would.
+        pictures = list(_predictions(model, rows)) if fit.test or len(model.features) > 1 else []
+    else:
+        pictures = list(classes.pictures(model, rows, _SIZE))
+    return {
+        "fits": list(_fits(model, fit.train)) if model.classes is None else [],
+        "linear": scores.beside_a_line(
+            model, fit.train, fit.test, model.features if fit.is_given else list(fit.train.X)
+        ),
+        "quality": [(inline_svg(ax), f"{caption}, on {on_rows}.") for ax, caption in pictures],
+        "importances": _importances_picture(model, rows) if len(model.features) > 1 else None,
+        "on_rows": on_rows,
+    }
 
 
 def _constants(model: Model) -> dict[str, Any]:
@@ -104,7 +114,9 @@ def _fits(model: Model, rows: TrainingTable) -> Iterator[Markup]:
 def _front_picture(fit: Fit) -> Markup:
     ax, names = fit.front.plot(new_axes(_SIZE), chosen=fit.chosen), fit.front.objective_names
     if names[0] == "error" and len(names) in (2, 3):
-        if all(model._uncertainty and model._uncertainty.loss == "squared" for model in fit.front):
+        if "expected_error" in fit.table and all(
+            model._uncertainty and model._uncertainty.loss == "squared" for model in fit.front
+        ):
             fronts.add_errors(
                 ax, fit.front.F, fit.table["expected_error"].tolist(), "expected on new rows", "_", PURPLE
             )

@@ -39,11 +39,15 @@ def _score(predict: Callable[[pd.DataFrame], np.ndarray], rows: TrainingTable, i
 
 
 def scored_front(front: Front, train: TrainingTable, test: TrainingTable | None) -> pd.DataFrame:
-    """A row for each model: the error to expect, its objectives with the error last, and then its scores."""
+    return measures(front).join(scores(front, train, test))
+
+
+def measures(front: Front) -> pd.DataFrame:
+    """A row for each model: the error to expect, its objectives with the error last, and its description length."""
     frame = front.to_frame()
     last = ["error", "validation_error", "description_length"]
     names = ["expected_error", *(name for name in front.objective_names if name not in last), *last]
-    return frame[[name for name in dict.fromkeys(names) if name in frame]].join(scores(front, train, test))
+    return frame[[name for name in dict.fromkeys(names) if name in frame]]
 
 
 def beside_a_line(

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import typer
 from browser import Page
-from cli_helpers import run
+from cli_helpers import run, write_decay
 from sklearn.metrics import r2_score
 
 import pymoo_trees as pt
@@ -268,6 +268,7 @@ def test_bad_input_gets_one_message_and_leaves_no_files(arguments, message):
 def test_the_manuals_commands_run():
     lines = re.findall(r"^pymoo-trees (.*)$", MANUAL, re.MULTILINE)
     assert len(lines) > 5
+    write_decay("decay.csv")
     for line in lines:
         status, _, err = run(*shlex.split(line), *(SHORT if line.startswith("fit") and "--formula" not in line else ()))
         assert status == 0, f"{line}\n{err}"

@@ -1,0 +1,73 @@
+"""`fit --time`: differential equations for a table of trajectories."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from pymoo_trees.cli import fit_files, fit_results
+from pymoo_trees.cli.front_table import front_lines
+from pymoo_trees.cli.terminal import counted, printable, tell
+from pymoo_trees.errors import InputError
+from pymoo_trees.reports import scores
+from pymoo_trees.tables import TrainingTable, find_column
+
+_ERROR = "mean squared error along the integrated trajectories"
+
+
+class Trajectories(NamedTuple):
+    """The arguments of `DynamicsRegressor.fit`, with an item for each run."""
+
+    t: list[pd.Series]
+    states: list[pd.DataFrame]
+    forcing: list[pd.DataFrame] | None
+
+
+def prepare(table: pd.DataFrame, time: str, run: str | None, targets: Sequence[str]) -> Trajectories:
+    """The `targets` are the states, and any other columns are known inputs. With none, all columns are states."""
+    names = list(table.columns)
+    time, run = find_column(names, time), None if run is None else find_column(names, run)
+    others = [name for name in names if name not in (time, run)]
+    states = list(dict.fromkeys(find_column(names, name) for name in targets)) or others
+    if not states or time == run or not set(states) <= set(others):
+        raise InputError("--time, --run and the states must be different columns, and there must be a state.")
+    for name in names:
+        if name != run and table[name].dtype.kind not in "iufb":
+            advice = "Make it a number, such as days elapsed" if name == time else "Pass it to --run or to --ignore"
+            raise InputError(f"The column {name!r} does not hold numbers. {advice}.")
+        if (gaps := table[name].isna()).any():
+            raise InputError(f"The column {name!r} has a gap in row {gaps.idxmax()}. Fill it or drop the row.")
+    runs = [table] if run is None else [rows for _, rows in table.groupby(run, sort=False, observed=True)]
+    for rows in runs:
+        if (falls := rows[time].diff() <= 0).any():
+            raise InputError(
+                f"The times must rise, but do not in row {falls.idxmax()}. Sort the rows, or name the column that tells"
+                " separate runs apart with --run."
+            )
+    inputs = [name for name in others if name not in states]
+    known = f", given {', '.join(map(repr, inputs))}" if inputs else ""
+    tell(f"Task: the rates of {', '.join(map(repr, states))}{known}.")
+    tell(f"Fitting {counted(len(table), 'row')} in {counted(len(runs), 'trajectory', 'trajectories')}.")
+    forcing = [rows[inputs] for rows in runs] if inputs else None
+    return Trajectories([rows[time] for rows in runs], [rows[states] for rows in runs], forcing)
+
+
+def present(estimator: Any, data: Trajectories, facts: Mapping[str, object], folder: Path, report: bool) -> None:
+    front, model, table = estimator.front_, estimator.model_, scores.measures(estimator.front_)
+    fit_results.write_front(front, table, folder)
+    search, remarks = fit_results.search_told(estimator), front._remarks(model)
+    equations = str(model) if len(model.targets) > 1 else f"{model.targets[0]} = {model}"
+    lines = ["", *front_lines(front, table, front.index(model)), f"The error is the {_ERROR}."]
+    print(printable("\n".join([*lines, *fit_results.chosen_lines(front, model, equations)])), flush=True)
+    if report:
+        from matplotlib.figure import Figure
+
+        from pymoo_trees.reports.fit_report import Fit, write_fit_report
+
+        rows = TrainingTable(states := pd.concat(data.states), states)
+        facts = {**facts, "rows": f"{len(states):,}", "search": search, "error": _ERROR}
+        figure = estimator.plot_trajectories(*data, figure=Figure())
+        fit = Fit(front, model, table, rows, facts=facts, remarks=remarks, trajectories=figure)
+        write_fit_report(folder / "report.html", fit)
+    fit_files.finish(folder)

@@ -1,0 +1,39 @@
+"""`fit --time`: differential equations from the command."""
+
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from browser import Page
+from cli_helpers import run, write_decay
+
+import pymoo_trees as pt
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_decay("decay.csv")
+
+
+def test_two_runs_give_their_common_rate():
+    status, out, err = run("fit", "decay.csv", "--time", "hours", "--run", "flask", "--n-gen", 2, "--pop-size", 20)
+    model = pt.load("results/model.json")
+    assert (status, "50 rows in 2 trajectories" in err, f"d(mass)/dt = {model}" in out) == (0, True, True)
+    assert model.predict(pd.DataFrame({"mass": [1, 3]})) == pytest.approx([-0.4, -1.2], rel=0.01)
+    assert "the equations integrated" in Page(Path("results/report.html").read_text("utf-8")).text
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--time hours", "'flask' does not hold numbers"),
+        ("--time hours --ignore flask", "do not in row 27"),
+        ("--time hours --target hours", "different columns"),
+        ("--time hours --run flask --test-size 0.2 --loss huber", "with --test-size or --loss"),
+        ("--target mass --run flask", "needs --time"),
+    ],
+)
+def test_what_makes_no_trajectory_is_refused(arguments, message):
+    status, _, err = run("fit", "decay.csv", *arguments.split())
+    assert (status, message in err, Path("results").exists()) == (1, True, False)
