@@ -57,9 +57,8 @@ def present(estimator: Any, data: Trajectories, facts: Mapping[str, object], fol
     front, model, table = estimator.front_, estimator.model_, scores.measures(estimator.front_)
     fit_results.write_front(front, table, folder)
     search, remarks = fit_results.search_told(estimator), front._remarks(model)
-    equations = str(model) if len(model.targets) > 1 else f"{model.targets[0]} = {model}"
     lines = ["", *front_lines(front, table, front.index(model)), f"The error is the {_ERROR}."]
-    print(printable("\n".join([*lines, *fit_results.chosen_lines(front, model, equations)])), flush=True)
+    print(printable("\n".join([*lines, *fit_results.chosen_lines(front, model, str(model))])), flush=True)
     if report:
         from matplotlib.figure import Figure
 

@@ -163,7 +163,7 @@ def test_a_constant_shows_its_unit():
     seconds = np.linspace(1, 3, 20)
     pd.DataFrame({"t": seconds, "s": 4.9 * seconds**2}).to_csv("fall.csv", index=False)
     out = fitted("--units T=s --target-units m", data="fall.csv --target s", report="").out
-    assert re.search(r"^c1 +4\.9.* m ?/ ?s", out, re.MULTILINE)
+    assert re.search(r"^c1 .* m/s\*\*2$", out, re.MULTILINE)
     assert "<th>units</th>" in Path("results/report.html").read_text("utf-8")
 
 

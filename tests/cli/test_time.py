@@ -19,7 +19,7 @@ def files(tmp_path, monkeypatch):
 def test_two_runs_give_their_common_rate():
     status, out, err = run("fit", "decay.csv", "--time", "hours", "--run", "flask", "--n-gen", 2, "--pop-size", 20)
     model = pt.load("results/model.json")
-    assert (status, "50 rows in 2 trajectories" in err, f"d(mass)/dt = {model}" in out) == (0, True, True)
+    assert (status, "50 rows in 2 trajectories" in err, "\nd(mass)/dt = -0.4*mass\n" in out) == (0, True, True)
     assert model.predict(pd.DataFrame({"mass": [1, 3]})) == pytest.approx([-0.4, -1.2], rel=0.01)
     assert "the equations integrated" in Page(Path("results/report.html").read_text("utf-8")).text
 
