@@ -154,7 +154,7 @@ def _constants_length(form: Form, evaluator: Evaluator, sample: Sample, rest: co
         return 0.0
     weights, predictions = observations.unit_weights * scale / rest.variance, evaluator.values(values)
     weights = weights / np.maximum(rest.likelihood.variances(predictions), 1e-300)
-    slopes, nats = evaluator.slopes(values), 0.0
+    slopes, nats, leeway = evaluator.slopes(values), 0.0, 0.0
     anchor = _anchor(form, slopes, predictions)
     for at, (constant, own) in enumerate(form.parameters.items()):
         slope = slopes[:, at]
@@ -169,8 +169,14 @@ def _constants_length(form: Form, evaluator: Evaluator, sample: Sample, rest: co
             continue
         if anchor is not None and anchor != at:
             level = slopes[:, anchor]
-            slope = slope - level * (np.sum(weights * level * slope) / max(np.sum(weights * level**2), 1e-300))
-        nats += coding.digits(np.sum(weights * (own[0] * slope) ** 2))
+            shared = np.sum(weights * level * slope) / max(np.sum(weights * level**2), 1e-300)
+            slope = slope - level * shared
+            leeway += min(shared**2 / max(np.sum(weights * slope**2), 1e-300), (shared * own[0]) ** 2)
+        if anchor != at:
+            nats += coding.digits(np.sum(weights * (own[0] * slope) ** 2))
+    if anchor is not None:  # it takes up the others' rounding, so it is not free even where it is 0
+        value = values[form.parameters.spans[anchor].start]
+        nats += coding.digits((value**2 + leeway) * np.sum(weights * slopes[:, anchor] ** 2))
     return nats if math.isfinite(nats) else math.inf
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from pymoo_trees.statistics.fitting import Observations
 from pymoo_trees.statistics.likelihood import Likelihood, Relative, Squared
 
-EXACT = 1e-15  # a loss below this share of a constant's is rounding
+EXACT = 1e-21  # a loss below this share of a constant's is rounding
 _HEAVY_TAILS, _RELATIVE = 2.0, 12.0  # what it costs to say that the noise is of that kind
 _FLOORS: WeakKeyDictionary[Observations, float] = WeakKeyDictionary()
 
@@ -62,7 +62,7 @@ def digits(squared_ratios: np.ndarray) -> float:
 
 def scarcity(n_rows: int, n_constants: float) -> float:
     """What multiplies a form's cost. With few rows to spare, the noise is poorly known, and chance gains are larger."""
-    return 1 + 8 / n_rows + 0.5 * min(n_constants, n_rows - 2) / max(n_rows - n_constants - 1, 1)
+    return 1 + 8 / n_rows + min(n_constants, n_rows - 2) / max(n_rows - n_constants - 1, 1)
 
 
 class Residuals(NamedTuple):
@@ -84,7 +84,7 @@ def residuals(observations: Observations, predictions: np.ndarray) -> Residuals:
     if not 0 <= (loss := observations.loss(predictions)) < math.inf:  # a user's loss may be negative
         return Residuals(math.inf, loss, likelihood, math.inf)
     loss, count = max(loss, floor := _least_loss(observations)), len(stacked.y)
-    variance = loss ** (2 / likelihood.degree)
+    variance = loss ** (2 / likelihood.degree) + 1e-300
     if observations.is_known:
         variance = 1 / float(np.mean(stacked.weights))  # type: ignore[arg-type]
         nats = 0.5 * count * (loss / variance + math.log(2 * math.pi * variance))
@@ -92,7 +92,7 @@ def residuals(observations: Observations, predictions: np.ndarray) -> Residuals:
         variance = max(loss, 1.0)  # counts often scatter more than Poisson's law says, and then so do chance gains
         nats = count * (likelihood.nats(stacked.y, min(loss, 1.0)) + 0.5 * math.log(variance))
     elif likelihood.is_robust and getattr(likelihood, "level", 0.5) == 0.5:
-        nats, variance = _heavy_tailed(stacked, predictions, 2, floor ** (2 / likelihood.degree))
+        nats, variance = _heavy_tailed(stacked, predictions, 2, floor ** (2 / likelihood.degree) + 1e-300)
     else:
         nats = count * likelihood.nats(stacked.y, loss)
     if isinstance(likelihood, Squared) and not observations.is_known and observations.y.ndim == 1:

@@ -47,8 +47,10 @@ class Judge:
         return Scored(form, self._described[form].length)
 
     def is_fitted(self, form: Form) -> bool:
-        """Whether a form's residuals show the kind of noise that the search fitted it under."""
-        return self._described[self.scored(form).form].noise is self.sample.observations.likelihood
+        """Not if its residuals show other noise than the search assumed, or are too small for the kernels."""
+        described = self._described[self.scored(form).form]
+        is_coarse = described.loss > 1e3 * self.scorer.targets.negligible_error
+        return is_coarse and described.noise is self.sample.observations.likelihood
 
     def describe(self, model: Model) -> Description:
         """On all rows."""
