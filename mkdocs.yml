@@ -10,6 +10,7 @@ nav:
   - Home: index.md
   - A first fit: first-fit.md
   - Known formulas and their errors: known-formulas.md
+  - How a formula is chosen: choosing.md
   - Estimators: estimators.md
   - Differential equations: dynamics.md
   - The command: command.md
