@@ -17,14 +17,14 @@ from pymoo_trees.statistics.coding import COSTS
 from pymoo_trees.statistics.fitting import Observations
 from pymoo_trees.statistics.likelihood import Likelihood
 
-_UNDEFINED = 100.0  # ranges of the target; no probe counts as further out
+_WILDEST = 30.0  # times the overshoot that is allowed; no probe counts as further out, though it be undefined
 _POWERS = {1.0: None, 2.0: "square", 0.5: "root"}
 _FUNCTIONS = {"log": "log", "exp": "exp", "tanh": "tanh", "sin": "wave", "cos": "wave"}
 _KINKS = dict.fromkeys(("max", "min", "abs"), "kink")
 
 
 class Description(NamedTuple):
-    """`excursion` is the charge for leaving the targets' range between the rows, as few true formulas do."""
+    """`excursion` is the charge for leaving the targets' range between the rows or near them, as few true formulas do."""
 
     form: float
     constants: float
@@ -57,12 +57,15 @@ def describe(form: Form, sample: Sample, whole: tuple[Observations, np.ndarray] 
 
 
 def _excursion(form: Form, sample: Sample) -> float:
-    probes = Evaluator(form, sample.probes).values(form.parameters.values).reshape(len(form.expression.roots), -1)
     y = sample.observations.y.reshape(len(sample), -1)
     low, high = y.min(axis=0)[:, None], y.max(axis=0)[:, None]
-    beyond = np.maximum(probes - high, low - probes) / np.maximum(high - low, 1e-6 * abs(high) + 1e-300)
-    worst = float(np.nan_to_num(beyond, nan=_UNDEFINED).max())
-    return COSTS.excursion * math.log(min(max(worst, 1.0), _UNDEFINED))
+
+    def overshoot(probes: np.ndarray, allowed: float) -> float:
+        values = Evaluator(form, probes).values(form.parameters.values).reshape(len(low), -1)
+        beyond = np.maximum(values - high, low - values) / np.maximum(high - low, 1e-6 * abs(high) + 1e-300)
+        return math.log(min(max(float(np.nan_to_num(beyond, nan=np.inf).max()) / allowed, 1.0), _WILDEST))
+
+    return COSTS.excursion * overshoot(sample.probes, 1.0) + COSTS.far_excursion * overshoot(sample.far_probes, 1.25)
 
 
 def form_length(form: Form) -> float:

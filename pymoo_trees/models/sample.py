@@ -12,6 +12,7 @@ from pymoo_trees.models.derivatives import Evaluator
 from pymoo_trees.models.form import Form
 from pymoo_trees.models.inputs import Inputs
 from pymoo_trees.statistics import fitting
+from pymoo_trees.statistics.domain import Domain
 from pymoo_trees.statistics.fitting import Observations
 from pymoo_trees.statistics.likelihood import Likelihood
 
@@ -43,6 +44,15 @@ class Sample:
         shares = random.random(start.shape) * (random.random(start.shape) < 0.5)
         shares[:, [bool(column.categories) for column in self.inputs.schema]] = 0.0
         return np.asfortranarray(start + shares * (goal - start))
+
+    @cached_property
+    def far_probes(self) -> np.ndarray:
+        """Some rows, the extreme ones among them, each moved twice as far from the mean. Signs are kept."""
+        matrix, means = self.matrix, self.matrix.mean(axis=0)
+        rows = matrix[np.r_[matrix.argmin(axis=0), matrix.argmax(axis=0), : min(len(self), _N_PROBES // 4)][:_N_PROBES]]
+        far = Domain(matrix.min(axis=0), matrix.max(axis=0)).far(means)
+        is_category = [bool(column.categories) for column in self.inputs.schema]
+        return np.asfortranarray(np.where(is_category, rows, np.clip(2 * rows - means, far.low, far.high)))
 
     def take(self, rows: np.ndarray) -> Sample:
         return Sample(self.inputs, np.asfortranarray(self.matrix[rows]), self.observations.take(rows))

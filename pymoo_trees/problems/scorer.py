@@ -15,12 +15,13 @@ from pymoo_trees.kernels.runtime.workspace import BLOCK, ERROR, N_MEASURES
 from pymoo_trees.kernels.solve.scoring import write_outputs
 from pymoo_trees.models.model import Model
 from pymoo_trees.problems.base import Scores
+from pymoo_trees.problems.complexity import description_penalty
 from pymoo_trees.problems.scoring.template import Template
 from pymoo_trees.problems.search_settings import SearchSettings
 from pymoo_trees.problems.space_kinds import SpaceKind, kind_of
 from pymoo_trees.problems.targets import Targets
 from pymoo_trees.problems.training_rows import TrainingRows, input_groups
-from pymoo_trees.statistics.likelihood import Custom
+from pymoo_trees.statistics.likelihood import Custom, spreads_of
 from pymoo_trees.trees.algebra import affine, balanced
 from pymoo_trees.trees.genome import Genome, Tree, from_bytes, nodes_of
 from pymoo_trees.trees.nodes import INPUT
@@ -40,7 +41,7 @@ class Scorer:
         template: Template | None = None,
     ) -> None:
         self.engine, self.rows, self.targets, self.settings = engine, rows, targets, settings
-        self.template = template
+        self.template, self._variance = template, float(np.mean(spreads_of(rows.y, rows.weights) ** 2))
         kind, n_rows = self.kind, len(rows)
         self._batch_size = min(n_rows, kind.batch_rows)
         self.n_batches = n_rows // padded(self._batch_size) or 1
@@ -126,7 +127,10 @@ class Scorer:
             if is_custom:
                 model.error = measured[at, ERROR] = self.targets.mean_loss(self.results(genomes[at], coefficients))
         if kind.penalty:
-            penalty = kind.penalty(measured, scores, self.engine.settings["n_targets"], self.settings)
+            if "classes" in self.targets.fields:
+                penalty = kind.penalty(measured, scores, self.engine.settings["n_targets"], self.settings)
+            else:
+                penalty = description_penalty(genomes, measured, scores, self.engine, self._variance, self.settings)
             scores["complexity_penalty"] = penalty / len(self.engine.rows)
         return measured, scores, models
 

@@ -73,7 +73,9 @@ class SearchSettings:
     calm_argument: float = 40.0  # the same for the range of a wave's or a step's argument
 
     # Survival.
-    node_penalty: float = 1.5  # in rows times the logarithm of the error
+    description_share: float = 0.6  # of a regression formula's nats; at 1, few would live long enough to improve
+    extrapolation_nats: float = 4.0  # for one unit of extrapolation penalty
+    node_penalty: float = 1.5  # a classifier's, in rows times the logarithm of the error
     extrapolation_nodes: float = 16 / 3  # nodes that cost as much as one unit of extrapolation penalty
     same_error: float = 1e-6  # differences of logarithms
     similar_error: float = 0.1

@@ -44,6 +44,7 @@ class FormCosts:
     wave: float = 3.5
     nesting: float = 2.0  # for each function that lies within another
     excursion: float = 3.0  # for each factor of e by which predictions between the rows overshoot the targets
+    far_excursion: float = 1.5  # the same, some way beyond the rows
 
 
 COSTS = FormCosts()
