@@ -18,7 +18,7 @@ from pymoo_trees.statistics import coding
 _MOST_ROUNDS = 12
 _TRIES = 3  # changes that are refitted in each round, of those that promise most
 _MOST_LOST = 9.0  # nats of fit that a change may be foreseen to lose, and still be tried
-_NEAR_ONE = 0.01  # a coefficient has a unit, so one that is only roughly 1 is so by chance
+_NEAR_ONE = 1e-4  # a coefficient has a unit, so one that is only roughly 1 is so by chance
 _STEPS, _TOLERANCE = 15, 1e-7
 
 

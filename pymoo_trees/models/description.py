@@ -24,7 +24,7 @@ _KINKS = dict.fromkeys(("max", "min", "abs"), "kink")
 
 
 class Description(NamedTuple):
-    """`excursion` is the charge for leaving the targets' range between the rows or near them, as few true formulas do."""
+    """`excursion` is the charge for leaving the targets' range near the rows, as few true formulas do."""
 
     form: float
     constants: float

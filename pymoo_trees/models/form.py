@@ -85,6 +85,16 @@ class Form:
         roots = (writer.operation("mul", [writer.number(factor), at]) for at in writer.copy(self.expression, _keep))
         return replace(self, expression=Expression(writer, roots)).simplified()
 
+    def with_coefficients(self) -> Form:
+        """The form with a constant of its own for each term of its results. The values move by parts in a million."""
+        writer = LiteralWriter()
+        roots, factors = writer.copy(self.expression, _keep), (writer.number(1 + 1e-7 * at) for at in count(1))
+        sums = map(Expression(writer, roots).terms, roots)
+        roots = [
+            writer.operation("add", [writer.operation("mul", [next(factors), at]) for at in each]) for each in sums
+        ]
+        return replace(self, expression=Expression(writer, roots)).simplified()
+
     @cached_property
     def outline(self) -> str:
         """Text that is the same for forms that differ only in the values of their constants."""

@@ -95,7 +95,7 @@ def _fitted_starts(run: Finishing, judge: Judge) -> list[Model]:
 def _further_forms(run: Finishing, judge: Judge, searched: list[Entry]) -> list[Form]:
     """The solvers' proposals, and shorter versions of the best formulas of all."""
     sample, solvers = judge.sample, judge.solvers
-    proposed = [judge.scored(form) for form in judge.proposals]
+    proposed = [_proposed(form, judge) for form in judge.proposals]
     # Written out as a form, a user's function would no longer be known by its name.
     plain = (entry.model._named_form for entry in searched if not _uses_primitives(entry.model))
     found = [judge.scored(form) for form in plain]
@@ -113,6 +113,22 @@ def _further_forms(run: Finishing, judge: Judge, searched: list[Entry]) -> list[
     new = proposed + [each for each in refined if id(each.form) not in own and solvers.allows(each.form)]
     new = sorted({id(each.form): each for each in new}.values(), key=_length)
     return [each.form for each in (new if sample is judge.whole else new[:_MOST_ON_ALL_ROWS])]
+
+
+def _proposed(form: Form, judge: Judge) -> Scored:
+    """Outside a search for laws, a coefficient is round only in an exact fit, so the target's unit changes nothing."""
+    scored = judge.scored(form)
+    if judge.effort == "thorough" or not _has_round_coefficient(form):
+        return scored
+    loss, least = judge.sample.observations.loss(judge.sample.predictions(form)), judge.scorer.targets.negligible_error
+    return scored if loss < 1e3 * least else refitted(form.with_coefficients(), judge.sample)
+
+
+def _has_round_coefficient(form: Form) -> bool:
+    nodes, (root,) = form.expression.nodes, form.expression.roots
+    products = (nodes[term][1] if nodes[term][0] == "mul" else [term] for term in form.expression.terms(root))
+    first = len(form.inputs)
+    return not all(any(nodes[at][0] == "input" and nodes[at][2] >= first for at in each) for each in products)
 
 
 def _worth_varying(candidates: list[Scored], judge: Judge) -> list[Scored]:
