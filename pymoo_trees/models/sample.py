@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -14,9 +15,12 @@ from pymoo_trees.models.inputs import Inputs
 from pymoo_trees.statistics import fitting
 from pymoo_trees.statistics.domain import Domain
 from pymoo_trees.statistics.fitting import Observations
-from pymoo_trees.statistics.likelihood import Likelihood
+from pymoo_trees.statistics.likelihood import Custom, Likelihood, Quantile
 
+MANY_ROWS = 2**15  # a longer table is worked on in parts of this length
 _N_PROBES = 512
+_MOST_PASSES = 4
+_SETTLED = 0.05  # in mean rows' losses: a step whose gain is foreseen this well has reached the bottom
 
 
 class Fit(NamedTuple):
@@ -54,7 +58,7 @@ class Sample:
         is_category = [bool(column.categories) for column in self.inputs.schema]
         return np.asfortranarray(np.where(is_category, rows, np.clip(2 * rows - means, far.low, far.high)))
 
-    def take(self, rows: np.ndarray) -> Sample:
+    def take(self, rows: np.ndarray | slice) -> Sample:
         return Sample(self.inputs, np.asfortranarray(self.matrix[rows]), self.observations.take(rows))
 
     def under(self, likelihood: Likelihood) -> Sample:
@@ -64,11 +68,41 @@ class Sample:
 
     def predictions(self, form: Form) -> np.ndarray:
         """With several targets, those of one follow those of the other."""
-        return Evaluator(form, self.matrix).values(form.parameters.values)
+        if len(self) <= MANY_ROWS:
+            return Evaluator(form, self.matrix).values(form.parameters.values)
+        parts = [part.predictions(form).reshape(-1, len(part)) for part in self._parts()]
+        return np.hstack(parts).ravel()
 
     def fit(self, form: Form, max_steps: int = 200, tolerance: float = 1e-14) -> Fit:
         """The form with the best constants near those that it has."""
-        parameters, evaluator = form.parameters, Evaluator(form, self.matrix)
+        parameters = form.parameters
         bounds, shrinkage = (parameters.each("low"), parameters.each("high")), parameters.each("shrinkage")
+        is_smooth = not isinstance(self.observations.likelihood, Custom | Quantile)
+        if len(self) > MANY_ROWS and is_smooth and np.isinf(bounds).all() and (fit := self._fit_in_parts(form)):
+            return fit
+        evaluator = Evaluator(form, self.matrix)
         found = fitting.fit(evaluator, parameters.values, self.observations, bounds, shrinkage, max_steps, tolerance)
         return Fit(form.at(found.values), found.loss, found.converged)
+
+    def _fit_in_parts(self, form: Form) -> Fit | None:
+        """Gauss-Newton steps that hold only a part of the rows at a time. None unless they settle at once."""
+        weights = self.observations.stacked.weights
+        loss, mean = self.observations.loss(self.predictions(form)), 1.0 if weights is None else float(weights.mean())
+        for _ in range(_MOST_PASSES if len(form.parameters.values) else 0):
+            systems = (
+                fitting.normal_equations(Evaluator(form, part.matrix), form.parameters.values, part.observations, mean)
+                for part in self._parts()
+            )
+            step, promise = fitting.newton_step(systems, form.parameters.values, form.parameters.each("shrinkage"))
+            trial = form.at(form.parameters.values + step)
+            found = self.observations.loss(self.predictions(trial))
+            ridge = form.parameters.each("shrinkage") @ (form.parameters.values**2 - trial.parameters.values**2)
+            if not (gain := self.observations.y.size * (loss - found) + ridge) > 0:
+                return Fit(form, loss, True) if promise <= _SETTLED * loss else None
+            if abs(gain - promise) <= _SETTLED * found:
+                return Fit(trial, found, True)
+            form, loss = trial, found
+        return None
+
+    def _parts(self) -> Iterator[Sample]:
+        return (self.take(slice(start, start + MANY_ROWS)) for start in range(0, len(self), MANY_ROWS))

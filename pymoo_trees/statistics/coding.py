@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -14,6 +15,8 @@ from pymoo_trees.statistics.likelihood import Likelihood, Relative, Squared
 
 EXACT = 1e-21  # a loss below this share of a constant's is rounding
 _HEAVY_TAILS, _RELATIVE = 2.0, 12.0  # what it costs to say that the noise is of that kind
+_TRIAL_ROWS = 16_384
+_Sent = tuple[float, float, Likelihood]  # nats, the variance of a mean row, and the likelihood that it belongs to
 _FLOORS: WeakKeyDictionary[Observations, float] = WeakKeyDictionary()
 
 
@@ -97,13 +100,30 @@ def residuals(observations: Observations, predictions: np.ndarray) -> Residuals:
     else:
         nats = count * likelihood.nats(stacked.y, loss)
     if isinstance(likelihood, Squared) and not observations.is_known and observations.y.ndim == 1:
-        tailed, spread = _heavy_tailed(stacked, predictions, 5, floor)
-        if tailed + _HEAVY_TAILS < nats:
-            nats, variance = tailed + _HEAVY_TAILS, spread
-        misses = max(Relative().mean(stacked.y, predictions, stacked.weights), EXACT) if stacked.y.all() else 1.0
-        if misses < 1 and (relative := count * Relative().nats(stacked.y, misses) + _RELATIVE) < nats:
-            nats, likelihood, variance = relative, Relative(), misses
-    return Residuals(nats - 0.5 * float(np.log(stacked.unit_weights).sum()), loss, likelihood, variance)
+        # On a long table, a way of sending is worked out in full only if it wins on a part.
+        part = slice(None, None, count // _TRIAL_ROWS + 1)
+        for way in _with_heavy_tails, _as_relative:
+            if count < _TRIAL_ROWS or _wins(way, stacked.take(part), predictions[part], floor):
+                sent = way(stacked, predictions, floor)
+                nats, variance, likelihood = sent if sent[0] < nats else (nats, variance, likelihood)
+    unevenness = 0.0 if stacked.weights is None else -0.5 * float(np.log(stacked.unit_weights).sum())
+    return Residuals(nats + unevenness, loss, likelihood, variance)
+
+
+def _with_heavy_tails(observations: Observations, predictions: np.ndarray, floor: float) -> _Sent:
+    nats, variance = _heavy_tailed(observations, predictions, 5, floor)
+    return nats + _HEAVY_TAILS, variance, observations.likelihood
+
+
+def _as_relative(observations: Observations, predictions: np.ndarray, floor: float) -> _Sent:
+    y, likelihood = observations.y, Relative()
+    loss = max(likelihood.mean(y, predictions, observations.weights), EXACT) if y.all() else 1.0
+    return len(y) * likelihood.nats(y, loss) + _RELATIVE if loss < 1 else math.inf, loss, likelihood
+
+
+def _wins(way: Callable[..., _Sent], observations: Observations, predictions: np.ndarray, floor: float) -> bool:
+    plain = len(predictions) * observations.likelihood.nats(observations.y, max(observations.loss(predictions), floor))
+    return way(observations, predictions, floor)[0] < plain
 
 
 def _heavy_tailed(observations: Observations, predictions: np.ndarray, dof: int, floor: float) -> tuple[float, float]:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -43,7 +44,7 @@ class Observations:
         """The weights, with a mean of 1."""
         return np.ones(len(self.y)) if self.weights is None else self.weights / self.weights.mean()
 
-    def take(self, rows: np.ndarray) -> Observations:
+    def take(self, rows: np.ndarray | slice) -> Observations:
         return replace(self, y=self.y[rows], weights=None if self.weights is None else self.weights[rows])
 
     def loss(self, predictions: np.ndarray) -> float:
@@ -99,6 +100,34 @@ def fit_directly(
         result = minimize(loss, steps, method="Nelder-Mead", bounds=limits, options=options)
         steps, converged = result.x, result.success
     return Solution(np.clip(start + units * steps, *bounds), loss(steps), converged)
+
+
+def normal_equations(
+    function: Function, values: np.ndarray, observations: Observations, mean_weight: float
+) -> tuple[Any, np.ndarray]:
+    """These rows' part of the curvature and of the downhill gradient, each halved."""
+    stacked, predictions = observations.stacked, function.values(values)
+    with np.errstate(all="ignore"):
+        weights = stacked.likelihood.curvatures(stacked.y, predictions) / mean_weight
+        roots = np.sqrt(weights if stacked.weights is None else weights * stacked.weights)
+        misses = -stacked.likelihood.gradients(stacked.y, predictions) / (2 * weights * mean_weight)
+        jacobian = function.jacobian(values, roots)
+        return jacobian.T @ jacobian, jacobian.T @ (roots * misses)
+
+
+def newton_step(
+    parts: Iterable[tuple[Any, np.ndarray]], values: np.ndarray, shrinkage: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """From the parts of the normal equations: the step, and the fall in the total loss that it promises."""
+    curvature, pull = reduce(lambda sofar, part: (sofar[0] + part[0], sofar[1] + part[1]), parts)
+    curvature = (curvature if isinstance(curvature, np.ndarray) else curvature.toarray()) + np.diag(shrinkage)
+    pull, scales = pull - shrinkage * values, np.sqrt(curvature.diagonal()) + 1e-150
+    if not np.isfinite(curvature).all():
+        return np.zeros(len(values)), math.inf
+    curvature /= np.outer(scales, scales)
+    curvature[np.diag_indices(len(values))] += 1e-12
+    step = np.linalg.solve(curvature, pull / scales) / scales
+    return step, float(step @ pull)
 
 
 @dataclass(frozen=True)

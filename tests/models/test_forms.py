@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from model_helpers import check_exports, model_of, random_model, tree_values
 
 import pymoo_trees as pt
+from pymoo_trees.models import sample as sample_module
 from pymoo_trees.models.derivatives import Evaluator
 from pymoo_trees.models.form import Form
 from pymoo_trees.models.inputs import Inputs
@@ -93,3 +94,14 @@ def test_each_likelihood_gives_statsmodels_constants():
     np.testing.assert_allclose(fitted("a + b*x", scattered, "relative"), gamma.params, rtol=1e-6)
     upper = sm.QuantReg(scattered, design).fit(0.81, p_tol=1e-10)
     np.testing.assert_allclose(fitted("a + b*x", scattered, "quantile", level=0.81), upper.params, rtol=1e-3)
+
+
+@pytest.mark.parametrize("loss", ["squared", "relative", "poisson"])
+def test_a_long_table_fitted_in_parts_gives_the_same_constants(loss, monkeypatch):
+    y = RANDOM.poisson(40 * TABLE.x / (1 + TABLE.x)) + 1.0
+    sample = Sample(INPUTS, INPUTS.compact(TABLE), Observations(y, for_numbers(loss, y), RANDOM.uniform(1, 3, 60)))
+    whole = sample.fit(written("a[run]*x/(b + x)", 40, 40, 40, 1))
+    monkeypatch.setattr(sample_module, "MANY_ROWS", 16)
+    monkeypatch.setattr(sample_module.fitting, "fit", None)
+    parts = sample.fit(whole.form.at(whole.form.parameters.values * 1.03))
+    assert parts.loss == pytest.approx(whole.loss, rel=1e-5)

@@ -38,8 +38,7 @@ def measure_errors(model: Formula, sample: Sample, is_large: bool = False) -> No
     If the table `is_large`, every row is taken to have the mean leverage.
     """
     form, observations = model._named_form, sample.observations.stacked
-    evaluator, values = Evaluator(form, sample.matrix), form.parameters.values
-    y, predictions = sample.observations.y.T, evaluator.values(values)
+    y, predictions, values = sample.observations.y.T, sample.predictions(form), form.parameters.values
     with np.errstate(all="ignore"):
         squares = ((predictions.reshape(y.shape) - y) ** 2).reshape(-1, len(sample)).mean(axis=0)
         model.train_error = float(np.average(squares, weights=sample.observations.weights))
@@ -47,7 +46,7 @@ def measure_errors(model: Formula, sample: Sample, is_large: bool = False) -> No
         if isinstance(observations.likelihood, Squared) and model.error < np.inf:
             left = np.full(y.size, 1 - len(values) / y.size)
             if len(values) and not is_large:
-                jacobian = evaluator.jacobian(values, np.sqrt(observations.unit_weights))
+                jacobian = Evaluator(form, sample.matrix).jacobian(values, np.sqrt(observations.unit_weights))
                 left = 1 - decomposed(jacobian, form.parameters.each("shrinkage")).leverages
             # A row that has a constant to itself tells nothing of others, so it counts as not predicted at all.
             means = np.repeat(y.reshape(-1, len(sample)).mean(axis=1), len(sample))

@@ -9,7 +9,7 @@ import numpy as np
 
 from pymoo_trees.discovery import laws, levels
 from pymoo_trees.discovery.pruning import Scored, pruned, refitted
-from pymoo_trees.models.description import Description
+from pymoo_trees.models.description import Description, describe
 from pymoo_trees.models.form import Form
 from pymoo_trees.models.inference.assessment import assess
 from pymoo_trees.models.inference.solving import solve
@@ -30,7 +30,7 @@ from pymoo_trees.trees.nodes import PRIMITIVE
 _MOST_REFINED = 3  # of the formulas with the shortest descriptions
 _REFINED_WITHIN = 15.0  # nats of the shortest
 _MOST_VARIED = 2  # formulas whose constants are tried by level
-_MOST_ON_ALL_ROWS = 4  # proposals that are fitted to the whole of a large table
+_MOST_ON_ALL_ROWS = 2  # of the shortest proposals, that are fitted to the whole of a large table
 _CHANCE_SHARE = 0.13  # degrees of freedom that the search is taken to have spent, for each nat of the chosen form
 
 
@@ -112,7 +112,11 @@ def _further_forms(run: Finishing, judge: Judge, searched: list[Entry]) -> list[
     own = {id(entry.model._named_form) for entry in searched}
     new = proposed + [each for each in refined if id(each.form) not in own and solvers.allows(each.form)]
     new = sorted({id(each.form): each for each in new}.values(), key=_length)
-    return [each.form for each in (new if sample is judge.whole else new[:_MOST_ON_ALL_ROWS])]
+    if sample is not judge.whole:  # all the rows may pay for constants that a part of them cannot
+        lengths = [describe(each.form, sample) for each in new]
+        richer = np.argsort([each.length - each.constants / 2 for each in lengths], kind="stable")[:2].tolist()
+        new = [new[at] for at in sorted({*range(len(new))[:_MOST_ON_ALL_ROWS], *richer})]
+    return [each.form for each in new]
 
 
 def _proposed(form: Form, judge: Judge) -> Scored:
