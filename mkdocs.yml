@@ -11,6 +11,7 @@ nav:
   - A first fit: first-fit.md
   - Known formulas and their errors: known-formulas.md
   - How a formula is chosen: choosing.md
+  - Finding a law: laws.md
   - Estimators: estimators.md
   - Differential equations: dynamics.md
   - The command: command.md

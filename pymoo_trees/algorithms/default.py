@@ -17,6 +17,7 @@ from pymoo_trees.operators.units import UnitRepair
 from pymoo_trees.problems.regression import RegressionProblem
 
 EFFORTS = {"default": "quick", "laws": "thorough"}
+_LAW_GENERATIONS = 15  # more find no law that the solvers missed
 
 
 def stock_operators(effort: str) -> dict[str, Any]:
@@ -24,8 +25,8 @@ def stock_operators(effort: str) -> dict[str, Any]:
     return tree_operators(sampling=LawSampling(effort), repair=UnitRepair())
 
 
-def generations(problem: Any) -> int:
-    return problem._settings.n_gen
+def generations(problem: Any, preset: str = "default") -> int:
+    return _LAW_GENERATIONS if preset == "laws" and is_tunable(problem) else problem._settings.n_gen
 
 
 def default_parts(problem: Any, effort: str = "quick") -> tuple[dict[str, Any], Any, int]:

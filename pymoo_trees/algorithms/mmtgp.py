@@ -124,7 +124,7 @@ class MMTGP(TreeAlgorithm):
         self.diagnostics = diagnostics
 
     def _generations(self, problem: Any) -> int:
-        return PAPER_GENERATIONS if self._variant else default.generations(problem)
+        return PAPER_GENERATIONS if self._variant else default.generations(problem, self.preset)
 
     def _setup(self, problem: Any, **kwargs: Any) -> None:
         engine_of(problem, self, ModularTrees)

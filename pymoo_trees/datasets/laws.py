@@ -1,5 +1,6 @@
-"""Known laws, each as a formula in up to four inputs on [1, 5]. Constants are scaled to suit that range."""
+"""Known laws, as formulas."""
 
+# In up to four inputs on [1, 5]. Constants are scaled to suit that range.
 LAWS = {
     # Physics
     "gravity": "6.674*x0*x1/x2**2",
@@ -34,4 +35,23 @@ LAWS = {
     "lotka-volterra": "1.1*x0 - 0.4*x0*x1",
     "kleiber": "3.4*x0**0.75",
     "gompertz": "x0*exp(-3*exp(-0.7*x1))",
+}
+
+# In SI units, with their real constants. Each column has a range, over which its logarithm is even.
+REALISTIC_LAWS = {
+    "coulomb-si": ("8.988e9*q1*q2/r**2", {"q1": (1e-9, 1e-6), "q2": (1e-9, 1e-6), "r": (1e-3, 1.0)}),
+    "escape-speed-si": ("sqrt(1.3349e-10*M/R)", {"M": (1e22, 1e27), "R": (1e6, 1e8)}),
+    "poiseuille-si": (
+        "0.3927*p*r**4/(eta*L)",
+        {"p": (1e2, 1e5), "r": (1e-4, 1e-2), "eta": (1e-3, 1.0), "L": (0.1, 10.0)},
+    ),
+    "radiated-heat-si": ("5.670e-8*A*(T**4 - T0**4)", {"A": (1e-3, 1.0), "T": (350.0, 3e3), "T0": (200.0, 320.0)}),
+    "barometric-si": ("p0*exp(-0.03416*h/T)", {"p0": (9e4, 1.1e5), "h": (100.0, 2e4), "T": (220.0, 310.0)}),
+    "planck-si": ("1.191e-16/(w**5*(exp(0.01439/(w*T)) - 1))", {"w": (5e-7, 2e-5), "T": (1e3, 1e4)}),
+    "low-pass-si": ("1/sqrt(1 + (6.283*f*R*C)**2)", {"f": (10.0, 1e4), "R": (1e2, 1e4), "C": (1e-8, 1e-6)}),
+    "diode-si": ("1e-12*(exp(11604*V/T) - 1)", {"V": (0.01, 0.6), "T": (250.0, 400.0)}),
+    "arrhenius-si": ("A*exp(-E/(8.314*T))", {"A": (1e9, 1e13), "E": (3e4, 9e4), "T": (280.0, 600.0)}),
+    "stokes-einstein-si": ("7.325e-25*T/(eta*r)", {"T": (270.0, 370.0), "eta": (1e-4, 0.1), "r": (1e-9, 1e-6)}),
+    "van-der-waals-si": ("8.314*T/(v - 4.27e-5) - 0.364/v**2", {"T": (310.0, 600.0), "v": (1e-4, 0.1)}),
+    "michaelis-menten-si": ("600*E*S/(0.026 + S)", {"E": (1e-7, 1e-4), "S": (1e-3, 1.0)}),
 }

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn import datasets
 
-from pymoo_trees.datasets.laws import LAWS
+from pymoo_trees.datasets.laws import LAWS, REALISTIC_LAWS
 from pymoo_trees.errors import InputError, check_integer, unknown
 from pymoo_trees.trees.algebra import value_of
 from pymoo_trees.trees.parser import parse_formula
@@ -41,9 +41,9 @@ _FORMULAS = {
     "nguyen12": ("x0**4 - x0**3 + x1**2/2 - x1", 2, 100, 0, 1),
     **{name: (formula, 4, 200, 1, 5) for name, formula in LAWS.items()},
 }
-_FRIEDMAN_ROWS = 500
+_FRIEDMAN_ROWS, _REALISTIC_ROWS = 500, 200
 
-DATASET_NAMES = (*_BUNDLED, *_FRIEDMAN, *_FORMULAS)
+DATASET_NAMES = (*_BUNDLED, *_FRIEDMAN, *_FORMULAS, *REALISTIC_LAWS)
 
 
 def load_dataset(name: str, seed: int = 0, noise: float = 0.0) -> tuple[pd.DataFrame, pd.Series | pd.DataFrame, str]:
@@ -66,6 +66,8 @@ def load_dataset(name: str, seed: int = 0, noise: float = 0.0) -> tuple[pd.DataF
             if noise:
                 raise InputError(f"noise applies to numeric targets, and {name} has classes.")
             return X, pd.Series(bunch.target_names[y], name=target), "classification"
+    elif name in REALISTIC_LAWS:
+        X, y = _draw_realistic(name, generator)
     else:
         rows, values = (
             _FRIEDMAN[name](_FRIEDMAN_ROWS, random_state=seed) if name in _FRIEDMAN else _draw(name, generator)
@@ -74,6 +76,13 @@ def load_dataset(name: str, seed: int = 0, noise: float = 0.0) -> tuple[pd.DataF
     if noise:
         y = y + noise * y.to_numpy().std(axis=0) * generator.standard_normal(y.shape)
     return X, y, "regression"
+
+
+def _draw_realistic(name: str, generator: np.random.Generator) -> tuple[pd.DataFrame, pd.Series]:
+    formula, ranges = REALISTIC_LAWS[name]
+    tree, (low, high) = parse_formula(formula, list(ranges)), np.log(list(ranges.values())).T
+    rows = np.exp(generator.uniform(low, high, (_REALISTIC_ROWS, len(ranges))))
+    return pd.DataFrame(rows, columns=list(ranges)), pd.Series([value_of(tree, row) for row in rows.tolist()], name="y")
 
 
 def _draw(name: str, generator: np.random.Generator) -> tuple[np.ndarray, list[float]]:

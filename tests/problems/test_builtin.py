@@ -8,7 +8,7 @@ from pymoo.algorithms.moo.nsga2 import NSGA2
 from pymoo.optimize import minimize
 
 import pymoo_trees as pt
-from pymoo_trees.datasets.laws import LAWS
+from pymoo_trees.datasets.laws import LAWS, REALISTIC_LAWS
 from pymoo_trees.datasets.loading import load_dataset
 
 
@@ -66,3 +66,11 @@ def test_the_script_that_scores_the_laws():
     budget = {"laws": ["gravity"], "seeds": 1, "pop_size": 8, "n_gen": 0}
     assert script.score(**budget, start="6*x0*x1/x2^2").loc["all", 0.0] == 1
     assert script.score(**budget, space={"functions": ["add"]}).loc["all"].tolist() == [0, 0]
+
+
+@pytest.mark.parametrize("name", REALISTIC_LAWS)
+def test_a_realistic_law_s_rows_agree_with_sympy(name):
+    (formula, ranges), (X, y, _) = REALISTIC_LAWS[name], load_dataset(name)
+    assert all(X[column].between(*ends).all() for column, ends in ranges.items())
+    law = sympy.parse_expr(formula, {column: sympy.Symbol(column) for column in X})
+    np.testing.assert_allclose(y, sympy.lambdify(list(X), law)(*X.to_numpy().T), rtol=1e-9)
