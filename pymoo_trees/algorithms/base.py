@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from pymoo.algorithms.base.genetic import GeneticAlgorithm
+from pymoo.constraints.adaptive import AdaptiveConstraintHandling
 from pymoo.core.algorithm import Algorithm
 from pymoo.core.duplicate import NoDuplicateElimination
 from pymoo.termination.max_gen import MaximumGenerationTermination
@@ -18,10 +19,12 @@ from pymoo.util.nds.non_dominated_sorting import NonDominatedSorting
 
 from pymoo_trees.errors import check_integer, unknown
 from pymoo_trees.operators.archive import FrontArchive
+from pymoo_trees.operators.automatic import with_mixtures
 from pymoo_trees.operators.base import engine_of
 from pymoo_trees.operators.duplicates import TreeDuplicateElimination
 from pymoo_trees.operators.population import (
     TreeEvaluator,
+    add_extras,
     fitness_of,
     genomes_of,
     population_of,
@@ -29,7 +32,7 @@ from pymoo_trees.operators.population import (
     violations_of,
 )
 from pymoo_trees.operators.survival import keeping_warnings
-from pymoo_trees.problems.base import FINALISTS
+from pymoo_trees.problems.base import FINALISTS, FINALISTS_SCORES, own_scores
 from pymoo_trees.trees.genome import Genome
 
 MATING_PARTS = ("selection", "crossover", "mutation", "repair", "eliminate_duplicates")
@@ -62,6 +65,7 @@ class TreeAlgorithm(GeneticAlgorithm):
                 raise unknown(f"parameter of {type(self).__name__}", name, [*switches, *_PARTS, *_PYMOO_KEYWORDS])
         self.preset = preset
         self._given = {name: value for name in _PARTS if (value := keywords.pop(name, None)) is not None}
+        self._given = with_mixtures(self._given)
         if isinstance(self._given.get("eliminate_duplicates"), bool):
             kind = TreeDuplicateElimination if self._given["eliminate_duplicates"] else NoDuplicateElimination
             self._given["eliminate_duplicates"] = kind()
@@ -74,7 +78,11 @@ class TreeAlgorithm(GeneticAlgorithm):
         engine_of(problem, self)
         self.output = self.output or (MultiObjectiveOutput() if problem.n_obj > 1 else SingleObjectiveOutput())
         self.termination = self.termination or MaximumGenerationTermination(self._generations(problem) + 1)
-        return super().setup(problem, **kwargs)
+        super().setup(problem, **kwargs)
+        if isinstance(self, AdaptiveConstraintHandling):  # its `_setup` leaves out that of the algorithm within
+            type(self.__super__)._setup(self, problem, **kwargs)
+        problem._meet(self)
+        return self
 
     def next(self) -> None:
         # A generation makes thousands of short-lived objects and no cycles. Collecting in its midst ages them, which
@@ -123,11 +131,13 @@ class TreeAlgorithm(GeneticAlgorithm):
         return is_new
 
     def _initialize_advance(self, infills: Any = None, **kwargs: Any) -> None:
+        add_extras(self.problem, infills)
         self._note_finalists(infills)
         super()._initialize_advance(infills, **kwargs)
 
     def _advance(self, infills: Any = None, **kwargs: Any) -> None:
         if infills is not None:
+            add_extras(self.problem, infills)
             self._note_finalists(infills)
             super()._advance(infills, **kwargs)
 
@@ -144,6 +154,9 @@ class TreeAlgorithm(GeneticAlgorithm):
             order = order[np.diff(record[order], axis=0, prepend=np.nan).any(axis=1)]
             kept = order[NonDominatedSorting().do(record[order], only_non_dominated_front=True)]
         self.data[FINALISTS], self._record = [genomes[at] for at in kept], record[kept]
+        if self.problem._engine.table is None:  # a simulation may be costly, or be the user's to run
+            scores = self.data.get(FINALISTS_SCORES, {}) | {one.X[0]: own_scores(one) for one in pop.tolist()}
+            self.data[FINALISTS_SCORES] = {one: scores[one] for one in self.data[FINALISTS] if one in scores}
 
     def _set_optimum(self) -> None:
         violations = violations_of(self.problem, self.pop)

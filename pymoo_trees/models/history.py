@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -28,6 +29,8 @@ class History(Callback):
         objective_names: The columns of `F`.
         diagnostics: What an algorithm with ``diagnostics=True`` reported: for each name, an entry a generation.
     """
+
+    _fates: Mapping[str, Sequence[int]] = MappingProxyType({})  # each operator's children, and those that survived
 
     def __init__(self) -> None:
         super().__init__()
@@ -64,6 +67,7 @@ class History(Callback):
         individuals = algorithm.pop.tolist()
         if not self.objective_names:
             self._name_measures(algorithm.problem, individuals[0])
+        self._count_survivors(getattr(algorithm, "off", None), individuals)
         if algorithm.problem.has_constraints():
             individuals = [individual for individual in individuals if individual.feas]
         measures = np.empty((len(individuals), len(self.objective_names) + len(self._extras)))
@@ -109,6 +113,15 @@ class History(Callback):
                 ]
         return pd.DataFrame(columns)
 
+    def survival(self) -> pd.DataFrame:
+        """For each operator: its `children`, the `survivors` that entered the population, and their `share`."""
+        import pandas as pd
+
+        frame = pd.DataFrame.from_dict(dict(self._fates), "index", int, ["children", "survivors"]).rename_axis(
+            "operator"
+        )
+        return frame.assign(share=frame.survivors / frame.children).sort_index()
+
     def plot(
         self, measure: str | None = None, ax: Axes | None = None, *, ref_point: Sequence[float] | None = None
     ) -> Axes:
@@ -136,6 +149,7 @@ class History(Callback):
             "objective_names": list(self.objective_names),
             "extras": list(self._extras),
             "diagnostics": {name: np.asarray(values).tolist() for name, values in self.diagnostics.items()},
+            "fates": {name: list(counts) for name, counts in self._fates.items()},
             "counts": [len(measures) for measures in self._measures],
             "measures": np.concatenate([np.empty((0, len(self._names))), *self._measures]),
         }
@@ -143,15 +157,26 @@ class History(Callback):
     def set_state(self, state: dict[str, Any]) -> None:
         self.generations, self.n_evals = list(state["generations"]), list(state["n_evals"])
         self.objective_names, self._extras = list(state["objective_names"]), list(state["extras"])
-        self.diagnostics = dict(state["diagnostics"])
+        self.diagnostics, self._fates = dict(state["diagnostics"]), dict(state.get("fates", {}))
         self._measures = np.split(np.asarray(state["measures"], float), np.cumsum(state["counts"], dtype=int))[:-1]
 
     @property
     def _names(self) -> list[str]:
         return self.objective_names + self._extras
 
+    def _count_survivors(self, offspring: Any, individuals: list[Any]) -> None:
+        alive, fates = set(map(id, individuals)), dict(self._fates)
+        for child in offspring.tolist() if isinstance(offspring, np.ndarray) else ():
+            for role in "crossover", "mutation":
+                if isinstance(name := child.data.get(role), str):
+                    children, survivors = fates.get(name, (0, 0))
+                    fates[name] = children + 1, survivors + (id(child) in alive)
+        self._fates = fates
+
     def _name_measures(self, problem: Any, individual: Any) -> None:
-        names = getattr(problem, "objective_names", None) or [f"f{at + 1}" for at in range(problem.n_obj)]
+        names = getattr(problem, "objective_names", None) or []
+        if len(names) != problem.n_obj:  # a wrapper may have added an objective
+            names = [f"f{at + 1}" for at in range(problem.n_obj)]
         self.objective_names = list(names)
         self._extras = [name for name in ("error", "size") if name not in names and individual.get(name) is not None]
 

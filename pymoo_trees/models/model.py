@@ -35,6 +35,8 @@ class Model(Formula):
     output tree k itself. With `classes`, the results are their scores.
     """
 
+    _train_targets: np.ndarray | None = None
+
     def __init__(
         self,
         genome: Genome,
@@ -73,6 +75,13 @@ class Model(Formula):
         if self.predictions is None:
             raise InputError("train_predictions exists only during a search on a table. Use predict(X).")
         return self.predictions()
+
+    @property
+    def train_targets(self) -> np.ndarray:
+        """The targets that `train_predictions` match, for an objective or a constraint during a search."""
+        if self._train_targets is None:
+            raise InputError("train_targets exists only within an objective or a constraint of a search on a table.")
+        return self._train_targets.copy()
 
     def predict(self, X: Any) -> np.ndarray:
         """A value or a class for each row; with several targets, a column for each."""

@@ -3,7 +3,7 @@
 from typing import Any
 
 from pymoo_trees.errors import unknown
-from pymoo_trees.operators.automatic import TreeCrossover, TreeMutation
+from pymoo_trees.operators.automatic import TreeCrossover, TreeMutation, with_mixtures
 from pymoo_trees.operators.duplicates import TreeDuplicateElimination
 from pymoo_trees.operators.repair import ConstantTuning
 from pymoo_trees.operators.sampling import TreeSampling
@@ -12,7 +12,10 @@ _OTHER_KEYWORDS = ("selection", "survival", "mating", "evaluator")
 
 
 def tree_operators(**overrides: Any) -> dict[str, Any]:
-    """Keywords for any of pymoo's genetic algorithms. An override replaces or adds an entry, and None omits one."""
+    """Keywords for any of pymoo's genetic algorithms. An override replaces or adds an entry, and None omits one.
+
+    Of a list of crossovers or of mutations, one is drawn for each mating or child.
+    """
     operators = {
         "sampling": TreeSampling(),
         "crossover": TreeCrossover(),
@@ -23,4 +26,4 @@ def tree_operators(**overrides: Any) -> dict[str, Any]:
     for name in overrides:  # pymoo would swallow a misspelt one
         if name not in (*operators, *_OTHER_KEYWORDS):
             raise unknown("operator", name, [*operators, *_OTHER_KEYWORDS])
-    return {name: operator for name, operator in (operators | overrides).items() if operator is not None}
+    return {name: operator for name, operator in with_mixtures(operators | overrides).items() if operator is not None}

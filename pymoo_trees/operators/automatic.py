@@ -1,12 +1,26 @@
-"""The crossover and the mutation that suit whichever problem they meet."""
+"""Crossovers and mutations that hand the work on: to the one that suits the problem, or to one of a user's list."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from pymoo.core.crossover import Crossover
+from pymoo.core.mutation import Mutation
+from pymoo.core.population import Population
 from pymoo.core.variable import get
+from pymoo.util import default_random_state
 
-from pymoo_trees.operators.base import Generator, GenomeCrossover, GenomeMutation, engine_of, has_constants, is_tunable
+from pymoo_trees.errors import InputError
+from pymoo_trees.models.columns import distinct
+from pymoo_trees.operators.base import (
+    Generator,
+    GenomeCrossover,
+    GenomeMutation,
+    credit,
+    engine_of,
+    has_constants,
+    is_tunable,
+)
 from pymoo_trees.operators.crossover import MacroCrossover, SubtreeCrossover, TermCrossover
 from pymoo_trees.operators.mutation import (
     ConstantMutation,
@@ -15,7 +29,7 @@ from pymoo_trees.operators.mutation import (
     ScreenedMutation,
     SubtreeMutation,
 )
-from pymoo_trees.operators.population import column
+from pymoo_trees.operators.population import column, genomes_of, population_of
 from pymoo_trees.trees.genome import Genome
 from pymoo_trees.trees.modular import ModularTrees
 
@@ -61,3 +75,69 @@ class TreeMutation(GenomeMutation):
         for pick in np.unique(picks):
             mutants[picks == pick] = choices[pick]._do(problem, mutants[picks == pick], random_state=random_state)
         return mutants[:, 0].tolist()
+
+
+class MixedCrossover(Crossover):
+    """Draws one of the `operators` for each mating."""
+
+    def __init__(self, operators: Sequence[Any]) -> None:
+        self.operators = _checked(operators, Crossover)
+        if len(counts := {(one.n_parents, one.n_offsprings) for one in operators}) > 1:
+            raise InputError(
+                "Crossovers in a list must take as many parents, and make as many children, as each other."
+            )
+        super().__init__(*counts.pop(), prob=1.0)
+
+    @default_random_state
+    def do(
+        self, problem: Any, pop: Any, parents: Any = None, *args: Any, random_state: Generator, **kwargs: Any
+    ) -> Any:
+        matings = np.asarray(pop if parents is None else pop[np.asarray(parents)])
+        children = np.empty((self.n_offsprings, len(matings)), object)
+        for operator, name, chosen in _drawn(self.operators, len(matings), random_state):
+            made = operator(problem, matings[chosen], random_state=random_state, **kwargs)
+            _credit_changed(made, set(map(id, genomes_of(matings[chosen]))), "crossover", name)
+            children[:, chosen] = np.asarray(made).reshape(self.n_offsprings, -1)
+        return children.ravel().view(Population)
+
+
+class MixedMutation(Mutation):
+    """Draws one of the `operators` for each child."""
+
+    def __init__(self, operators: Sequence[Any]) -> None:
+        super().__init__()
+        self.operators = _checked(operators, Mutation)
+
+    @default_random_state
+    def do(
+        self, problem: Any, pop: Any, inplace: bool = True, *args: Any, random_state: Generator, **kwargs: Any
+    ) -> Any:
+        pop = pop if inplace else population_of(genomes_of(pop))
+        for operator, name, chosen in _drawn(self.operators, len(pop), random_state):
+            before = genomes_of(pop[chosen])
+            pop[chosen] = operator(problem, pop[chosen], random_state=random_state, **kwargs)
+            _credit_changed(pop[chosen], set(map(id, before)), "mutation", name)
+        return pop
+
+
+def with_mixtures(operators: dict[str, Any]) -> dict[str, Any]:
+    """With one operator in the place of a list of crossovers or of mutations."""
+    kinds = {"crossover": MixedCrossover, "mutation": MixedMutation}
+    lists = [name for name in kinds if isinstance(operators.get(name), list | tuple)]
+    return operators | {name: kinds[name](operators[name]) for name in lists}
+
+
+def _checked(operators: Sequence[Any], kind: type) -> list[Any]:
+    if not operators or not all(isinstance(one, kind) for one in operators):
+        raise InputError(f"A list of operators must hold one or more of pymoo's {kind.__name__}, not {operators!r}.")
+    return list(operators)
+
+
+def _drawn(operators: list[Any], count: int, random_state: Generator) -> Iterator[tuple[Any, str, np.ndarray]]:
+    picks, names = random_state.integers(len(operators), size=count), distinct((one.name for one in operators), " #")
+    return ((operators[pick], names[pick], picks == pick) for pick in np.unique(picks))
+
+
+def _credit_changed(children: Any, parents: set[int], role: str, name: str) -> None:
+    """A child that the operator passed over still holds its parent's very genome."""
+    credit(children[[role in child.data or id(child.X[0]) not in parents for child in children.tolist()]], role, name)

@@ -65,7 +65,9 @@ class GenomeCrossover(Crossover):
             pairs[crossed] = self._do(problem, pairs[crossed].T[:, :, None], random_state=random_state, **kwargs)[
                 :, :, 0
             ].T
-        return population_of(pairs.T.ravel())
+        children = population_of(pairs.T.ravel())
+        credit(children[np.tile(crossed, 2)], "crossover", self.name)
+        return children
 
 
 class GenomeMutation(Mutation):
@@ -87,4 +89,11 @@ class GenomeMutation(Mutation):
         chosen = pop[random_state.random(len(pop)) < get(self.prob)]
         if len(chosen):
             set_genomes(chosen, self._do(problem, column(genomes_of(chosen)), random_state=random_state, **kwargs))
+            credit(chosen, "mutation", self.name)
         return pop
+
+
+def credit(children: Any, role: str, name: str) -> None:
+    """Note which "crossover" or "mutation" made these children, for `History` to count."""
+    for child in children.tolist():
+        child.data[role] = name

@@ -20,7 +20,7 @@ class TreeDuplicateElimination(DuplicateElimination):
     def do(self, pop: Any, *others: Any, **kwargs: Any) -> Any:
         kept = super().do(pop, *others, **kwargs)
         # The first population comes alone. pymoo never refills it, and C-TAEA loops for ever on a short one.
-        return kept if others or kwargs else pop
+        return kept if others or kwargs or (len(pop) and pop[0].evaluated) else pop
 
     def _do(self, pop: Any, other: Any, is_duplicate: np.ndarray) -> np.ndarray:
         keys: list[Any] = [genome._data for genome in genomes_of(pop)]

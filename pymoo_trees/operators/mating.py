@@ -8,6 +8,7 @@ from pymoo.core.population import Population
 
 from pymoo_trees.errors import InputError, check_share
 from pymoo_trees.kernels.genomes.limits import restore_deep_trees
+from pymoo_trees.operators.automatic import with_mixtures
 from pymoo_trees.operators.base import Generator
 from pymoo_trees.operators.crossover import MacroCrossover, SubtreeCrossover
 from pymoo_trees.operators.duplicates import TreeDuplicateElimination
@@ -37,10 +38,11 @@ class TreeMating(Mating):
         macro_rate: float = 0.0,
     ) -> None:
         check_share("macro_rate", macro_rate)
+        given = with_mixtures({"crossover": crossover, "mutation": mutation})
         super().__init__(
             selection or EpsilonLexicase(),
-            crossover or SubtreeCrossover(),
-            mutation or SubtreeMutation(),
+            given["crossover"] or SubtreeCrossover(),
+            given["mutation"] or SubtreeMutation(),
             repair=repair or TreeRepair(),
             eliminate_duplicates=eliminate_duplicates or TreeDuplicateElimination(),
             n_max_iterations=_MOST_ROUNDS,
@@ -82,7 +84,8 @@ class AdaptiveRates(TreeMating):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self._full_rates = [(one, one.rate) for one in (self.crossover, self.mutation) if hasattr(one, "rate")]
+        operators = [one for part in (self.crossover, self.mutation) for one in getattr(part, "operators", [part])]
+        self._full_rates = [(one, one.rate) for one in operators if hasattr(one, "rate")]
         if not self._full_rates:
             raise InputError("AdaptiveRates needs a crossover or a mutation with a rate, such as SubtreeCrossover.")
 

@@ -93,10 +93,26 @@ class PerPopulation:
         return PerPopulation, ()
 
 
+def add_extras(problem: Any, pop: Any) -> None:
+    """Give what operators read to individuals that have only F and G, as from a user's own evaluation."""
+    if members := [member for member in pop.tolist() if "size" not in member.data or "error" not in member.data]:
+        F = np.array([member.data.get("__F__", member.F) for member in members])
+        for key, values in problem._extras([member.X[0] for member in members], F).items():
+            for member, value in zip(members, values, strict=True):
+                member.data[key] = value
+
+
 class TreeEvaluator(Evaluator):
-    """pymoo's evaluator, without its copies of every individual's case errors."""
+    """pymoo's evaluator. Where nothing is overridden, it spares the copies of every individual's case errors."""
 
     def _eval(self, problem: Any, pop: Any, evaluate_values_of: Sequence[str], **kwargs: Any) -> None:
+        if not problem._is_plain:
+            for member in pop.tolist():  # one that is scored again must not keep what it had
+                member._CV = None
+                member.data.pop("error", None)
+            super()._eval(problem, pop, evaluate_values_of, **kwargs)
+            add_extras(problem, pop)
+            return
         scores = problem._score(genomes_of(pop))
         F, G = scores.pop("F"), scores.pop("G")
         violations = G.clip(min=0).sum(axis=1, keepdims=True)

@@ -62,7 +62,7 @@ class FrontSurvival(Survival):
         """The objectives to sort on, and who merely repeats an error."""
         names, is_copy = list(problem.objective_names), np.zeros(len(F), bool)
         size_names = [name for name in ("formula_size", "size") if name in names]
-        if "error" not in names or problem._engine.table is None or not size_names:
+        if "error" not in names or problem._engine.table is None or not size_names or len(names) != F.shape[1]:
             return F, ~np.isin(np.arange(len(F)), np.unique(F, axis=0, return_index=True)[1])
         error, size = names.index("error"), names.index(size_names[0])
         if F[:, error].min() >= 0:

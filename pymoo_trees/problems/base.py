@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from pymoo.core.duplicate import DefaultDuplicateElimination, DuplicateElimination
+from pymoo.core.evaluator import Evaluator
+from pymoo.core.individual import calc_cv
+from pymoo.core.population import Population
 from pymoo.core.problem import Problem
 
-from pymoo_trees.errors import InputError, check_integer
+from pymoo_trees.errors import InputError, check_integer, unknown
 from pymoo_trees.kernels.runtime.engine import Engine, Space
 from pymoo_trees.kernels.runtime.workspace import FAILED
 from pymoo_trees.models.inputs import Inputs
 from pymoo_trees.models.model import Model
 from pymoo_trees.problems.search_settings import DEFAULT
+from pymoo_trees.problems.simulation import Memory, simulated
 from pymoo_trees.trees.genome import Genome
 from pymoo_trees.trees.modular import ModularTrees
 from pymoo_trees.trees.nodes import FUNCTION_ARITIES, MAX_TREES
@@ -23,20 +28,38 @@ Scores = dict[str, np.ndarray]
 """What pymoo stores on individuals, with a row for each: F and G, "error", "size" and whatever operators can use."""
 
 FINALISTS = "finalists"  # the key in `algorithm.data` for genomes that left the population but belong in the front
+FINALISTS_SCORES = "finalists_scores"  # the key for their F and violation, where a simulation gave those
+
+_PYMOO_KEYWORDS = (
+    *("n_eq_constr", "elementwise", "elementwise_runner", "callback"),
+    *("requires_kwargs", "replace_nan_values_by", "exclude_from_serialization"),
+)
+_EVALUATION = ("evaluate", "do", "_evaluate_vectorized", "_format_dict", "_evaluate")  # pymoo's way to `_score`
 
 
 class TreeProblem(Problem):
     """A problem over trees. A subclass writes `evaluate_model`.
 
     `inputs` names what the trees may read. The last `n_outputs` trees are the model's results. `objective_names` may
-    be set to label the objectives.
+    be set to label the objectives. A formula is simulated once in a run, unless the problem is `noisy`. `keywords` are
+    pymoo's own, such as `elementwise_runner` and `callback`.
     """
 
     objective_names: Sequence[str] = ()
+    noisy = False
     _settings = DEFAULT
+    _memory: Memory | None = None
 
     def __init__(
-        self, space: Space, inputs: Sequence[str] | Inputs, n_outputs: int = 1, n_obj: int = 1, n_ieq_constr: int = 0
+        self,
+        space: Space,
+        inputs: Sequence[str] | Inputs,
+        n_outputs: int = 1,
+        n_obj: int = 1,
+        n_ieq_constr: int = 0,
+        *,
+        noisy: bool | None = None,
+        **keywords: Any,
     ) -> None:
         if not isinstance(space, Space):
             raise InputError(f"space must be a ModularTrees or a NeuralTrees, not {space!r}.")
@@ -44,7 +67,12 @@ class TreeProblem(Problem):
         check_integer("n_outputs", n_outputs, 1, min(n_trees, MAX_TREES))
         check_integer("n_obj", n_obj, 1)
         check_integer("n_ieq_constr", n_ieq_constr, 0)
-        super().__init__(n_var=1, n_obj=n_obj, n_ieq_constr=n_ieq_constr, vtype=object)
+        for name in keywords:  # pymoo would swallow a misspelt one
+            if name not in _PYMOO_KEYWORDS:
+                raise unknown("parameter of TreeProblem", name, ["noisy", *_PYMOO_KEYWORDS])
+        keywords.pop("elementwise", None)  # `evaluate_model` always is
+        super().__init__(n_var=1, n_obj=n_obj, n_ieq_constr=n_ieq_constr, vtype=object, **keywords)
+        self.noisy = self.noisy if noisy is None else noisy
         self.space, self.n_outputs = space, n_outputs
         self.inputs = inputs if isinstance(inputs, Inputs) else Inputs.named(inputs)
         self.objective_names = tuple(self.objective_names or (f"f{at + 1}" for at in range(n_obj)))
@@ -68,17 +96,43 @@ class TreeProblem(Problem):
 
         Where there is polishing to do, it stops at the `deadline`, a value of `time.monotonic`.
         """
-        members = result.pop.tolist()
-        scored = {one.X[0]: (one.F, one.G) for one in members}
+        scored = result.data.get(FINALISTS_SCORES, {})
+        scored = {one.X[0]: own_scores(one) for one in result.pop.tolist()} | scored
         if others := [genome for genome in result.data.get(FINALISTS, ()) if genome not in scored]:
-            scores = self._score(others)
-            scored |= {genome: (scores["F"][at], scores["G"][at]) for at, genome in enumerate(others)}
+            pop = Evaluator().eval(self, Population.new(X=np.fromiter(others, object)[:, None]))
+            scored |= dict(zip(others, map(own_scores, pop), strict=True))
         models = []
-        for genome, (F, G) in scored.items():
-            if (F < FAILED).all() and (G <= 0).all():
+        for genome, (F, violation) in scored.items():
+            if (F < FAILED).all() and violation <= 0:
                 models.append(model := self.to_model(genome))
                 self._label(model, F.tolist())
-        return require_any(models, self.n_ieq_constr > 0)
+        return require_any(models, any(violation > 0 for _, violation in scored.values()))
+
+    def evaluate(self, X: Any, *args: Any, **kwargs: Any) -> Any:
+        """pymoo's own."""
+        self._meet(kwargs.get("algorithm"))
+        return super().evaluate(X, *args, **kwargs)
+
+    def _meet(self, algorithm: Any) -> None:
+        """Get ready for a run that is about to start."""
+        if algorithm is None or algorithm.is_initialized:
+            return
+        for problem in self._layers:
+            problem._memory = None  # the user may have changed the simulation since the last run
+        if type(getattr(algorithm.archive, "duplicate_elimination", None)) is DefaultDuplicateElimination:
+            algorithm.archive.duplicate_elimination = _DistinctGenomes()
+
+    @property
+    def _layers(self) -> list[Any]:
+        """This problem and any that it wraps. pymoo's wrappers are copies that leave evaluation to the original."""
+        return [self, *self.__object__._layers] if hasattr(self, "__object__") else [self]
+
+    @property
+    def _is_plain(self) -> bool:
+        """Whether pymoo's evaluation would do nothing but call `_score`."""
+        kind, has_extras = type(self), self.callback is not None or self.replace_nan_values_by is not None
+        is_own = all(getattr(kind, name) is getattr(TreeProblem, name) for name in _EVALUATION)
+        return is_own and not (has_extras or self.elementwise or self.n_eq_constr or vars(self).keys() & _EVALUATION)
 
     def _validate(self, genome: Genome) -> None:
         """A start formula may bring functions that the space lacks, and its offspring keep them."""
@@ -90,7 +144,7 @@ class TreeProblem(Problem):
 
     def _label(self, model: Model, values: Sequence[float]) -> None:
         model.objectives = dict(zip(self.objective_names, values, strict=True))
-        if self.n_obj == 1:
+        if len(values) == 1:
             model.objectives.setdefault("size", model.size)
 
     def _evaluate(self, X: np.ndarray, out: dict[str, Any], *args: Any, **kwargs: Any) -> None:
@@ -100,19 +154,27 @@ class TreeProblem(Problem):
         out.update(self._score(genomes))
 
     def _score(self, genomes: Sequence[Genome]) -> Scores:
-        outs: list[dict[str, Any]] = []
-        for genome in genomes:
-            model = self.to_model(genome)
-            outs.append(out := {"size": model.size})
-            self.evaluate_model(model, out)
-        scores = {"size": np.array([out["size"] for out in outs], float)}
-        widths = {"F": self.n_obj, "G": self.n_ieq_constr}
-        if n_cases := max(np.size(out.get("cases", ())) for out in outs):
-            widths["cases"] = n_cases
-        for key, width in widths.items():
-            scores[key] = _stack(key, width, (out.get(key, [FAILED] * width if key == "cases" else ()) for out in outs))
-        scores["F"][(scores["F"] >= FAILED).any(axis=1)] = FAILED
-        return scores | {"error": scores["F"][:, 0]}
+        self._memory = None if self.noisy else self._memory or Memory()
+        return simulated(self, genomes, self._memory)
+
+    def _extras(self, genomes: Sequence[Genome], F: np.ndarray) -> Scores:
+        """What operators read besides F and G, for individuals that were given only those."""
+        return {"error": F[:, 0], "size": np.array([self.to_model(genome).size for genome in genomes], float)}
+
+
+class _DistinctGenomes(DuplicateElimination):
+    """For pymoo's archives, whose default measures distances between numbers."""
+
+    def _do(self, pop: Any, other: Any, is_duplicate: np.ndarray) -> np.ndarray:
+        firsts: dict[Genome, int] = {}
+        return np.array([firsts.setdefault(one.X[0], at) < at for at, one in enumerate(pop.tolist())])
+
+
+def own_scores(member: Any) -> tuple[np.ndarray, float]:
+    """An individual's objectives and violation, as they were before any wrapper folded the one into the other."""
+    if "__F__" not in member.data:
+        return member.F, float(member.CV[0])
+    return member.data["__F__"], float(calc_cv(member.data["__G__"], member.data["__H__"]))
 
 
 def require_any(models: list[Model], is_constrained: bool) -> list[Model]:
@@ -121,12 +183,3 @@ def require_any(models: list[Model], is_constrained: bool) -> list[Model]:
     if is_constrained:
         raise InputError("No feasible model was found: none meets the constraints. Loosen them, or search for longer.")
     raise InputError("No model has finite objectives.")
-
-
-def _stack(key: str, width: int, rows: Iterable[Any]) -> np.ndarray:
-    arrays = [np.ravel(np.asarray(row, float)) for row in rows]
-    for array in arrays:
-        if len(array) != width:
-            raise InputError(f"evaluate_model must set out[{key!r}] to {width} number(s), not {len(array)}.")
-    values = np.array(arrays)
-    return np.where(np.isfinite(values), np.minimum(values, FAILED), FAILED)

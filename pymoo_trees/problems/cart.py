@@ -21,16 +21,21 @@ class Cart(TreeProblem):
     """Bring a cart of unit mass to rest at the origin, with a force from -1 to 1 that depends on position and speed.
 
     The objectives are the size and the cost: the mean of position² + 0.1 force² over five seconds, from eight starts.
-    `seed` draws the starts, and `noise` is the standard deviation of the gusts that add to the force.
+    `seed` draws the starts, and `noise` is the standard deviation of the gusts that add to the force. They are drawn
+    once, so a formula always gets the same score. `keywords` are those of `TreeProblem`.
     """
 
     objective_names = ("cost", "size")
 
-    def __init__(self, space: ModularTrees | NeuralTrees | None = None, seed: int = 0, noise: float = 0.0) -> None:
+    def __init__(
+        self, space: ModularTrees | NeuralTrees | None = None, seed: int = 0, noise: float = 0.0, **keywords: Any
+    ) -> None:
         check_integer("seed", seed, 0)
         if not (isinstance(noise, Real) and 0 <= float(noise) < math.inf):
             raise InputError(f"noise must be a number of at least 0, not {noise!r}.")
-        super().__init__(space or ModularTrees(n_trees=3, max_depth=4), ["position", "speed"], n_outputs=1, n_obj=2)
+        super().__init__(
+            space or ModularTrees(n_trees=3, max_depth=4), ["position", "speed"], n_outputs=1, n_obj=2, **keywords
+        )
         generator = np.random.default_rng(seed)
         self.starts: list[list[float]] = generator.uniform(-1, 1, (N_STARTS, 2)).tolist()
         self.gusts: list[list[float]] = generator.normal(0, noise, (N_STARTS, N_STEPS)).tolist()

@@ -27,6 +27,8 @@ COLUMNS = {
 class Goals:
     """`measures` are the objectives and then the constrained quantities, which may not exceed their `limits`."""
 
+    targets: np.ndarray | None = None  # of the training rows, for the user's functions
+
     def __init__(self, objectives: Measure | Sequence[Measure], constraints: Any) -> None:
         objectives = list(objectives) if isinstance(objectives, list | tuple) else [objectives]  # type: ignore[list-item]
         if not objectives:
@@ -51,12 +53,13 @@ class Goals:
             if isinstance(measure, str):
                 values[:, at] = measured[:, COLUMNS[measure]]
             else:
-                values[:, at] = [np.inf if model is None else _call(measure, model) for model in models]
+                values[:, at] = [np.inf if model is None else _call(measure, model, self.targets) for model in models]
         return values
 
     def exact(self, model: Model) -> list[float]:
         return [
-            _read(measure, model) if isinstance(measure, str) else _call(measure, model) for measure in self.measures
+            _read(measure, model) if isinstance(measure, str) else _call(measure, model, self.targets)
+            for measure in self.measures
         ]
 
 
@@ -84,8 +87,12 @@ def _read(name: str, model: Model) -> float:
     return len(model.features) if name == "features" else getattr(model, name)
 
 
-def _call(function: Callable[[Model], float], model: Model) -> float:
-    value = function(model)
+def _call(function: Callable[[Model], float], model: Model, targets: np.ndarray | None) -> float:
+    model._train_targets = targets
+    try:
+        value = function(model)
+    finally:
+        del model._train_targets  # a model holds no training rows
     try:
         return float(value)
     except (TypeError, ValueError):

@@ -55,27 +55,33 @@ class TabularProblem(TreeProblem):
         for model in [candidate.model for candidate in candidates]:
             values = self._goals.exact(model)
             model.predictions = None
-            if np.isfinite(values).all() and (values[self.n_obj :] <= self._goals.limits).all():
-                self._label(model, values[: self.n_obj])
+            if np.isfinite(values).all() and (values[self._goals.n_obj :] <= self._goals.limits).all():
+                self._label(model, values[: self._goals.n_obj])
                 feasible.append(model)
-        return require_any(feasible, self.n_ieq_constr > 0)
+        return require_any(feasible, len(self._goals.limits) > 0)
 
     def _lay_out(self, targets: Targets, template: Template | None = None) -> None:
         self._engine = Engine(self.space, self._rows.n_inputs, self._engine.n_trees, self._n_threads)
         self._scorer = Scorer(self._engine, self._rows, targets, self._settings, template)
         self.loss, self._n_batches, self._baseline = targets.loss, self._scorer.n_batches, targets.error_unit
+        classes = targets.fields.get("classes")
+        self._goals.targets = self._rows.y if classes is None else classes[self._rows.y]
 
     def _use_batch(self, batch: int) -> None:
-        self._batch = batch
-        self._scorer.use_batch(batch)
+        for problem in self._layers:
+            problem._batch = batch
+            problem._scorer.use_batch(batch)
+
+    def _extras(self, genomes: Sequence[Genome], F: np.ndarray) -> Scores:
+        return {key: values for key, values in self._score(genomes).items() if key not in ("F", "G")}
 
     def _score(self, genomes: Sequence[Genome]) -> Scores:
         measured, scores, models = self._scorer.measure(genomes, with_models=self._goals.need_models)
         values = self._goals.estimated(measured, models)
-        values[:, self.n_obj :] -= self._goals.limits
+        values[:, self._goals.n_obj :] -= self._goals.limits
         failed = ~(np.isfinite(values).all(axis=1) & np.isfinite(measured[:, ERROR]))
         values[failed] = measured[failed, ERROR] = max(FAILED, 1e6 * self._baseline)
-        F, G = values[:, : self.n_obj], values[:, self.n_obj :]
+        F, G = values[:, : self._goals.n_obj], values[:, self._goals.n_obj :]
         return {"F": F, "G": G, "error": measured[:, ERROR], "size": measured[:, SIZE], **scores}
 
     def _start_models(self) -> list[Model]:

@@ -93,16 +93,16 @@ class DynamicsProblem(RegressionProblem):
         with np.errstate(all="ignore"):
             refinement = Refinement(self._series, self._smooth, self.inputs, functions, self._is_feasible, deadline)
             refinement.run(systems, self._start_systems)
-            return require_any(self._front(refinement.ranked, refinement.shooting), self.n_ieq_constr > 0)
+            return require_any(self._front(refinement.ranked, refinement.shooting), len(self._goals.limits) > 0)
 
     def _front(self, ranked: list[Fit], shooting: Shooting) -> list[Model]:
         """A system gives way to one with a shorter description that it would beat, or that beats it."""
         models: list[Model] = []
-        kept = np.empty((0, max(self.n_obj, 2)))
+        kept = np.empty((0, max(self._goals.n_obj, 2)))
         for fit in ranked:
             model, values = self._measured(fit, shooting)
-            if np.isfinite(values).all() and (values[self.n_obj :] <= self._goals.limits).all():
-                self._label(model, values[: self.n_obj].tolist())
+            if np.isfinite(values).all() and (values[self._goals.n_obj :] <= self._goals.limits).all():
+                self._label(model, values[: self._goals.n_obj].tolist())
                 point = list(model.objectives.values())
                 if not ((kept <= point).all(axis=1) | (kept >= point).all(axis=1)).any():
                     measuring.assess(model, fit, shooting)
@@ -112,7 +112,7 @@ class DynamicsProblem(RegressionProblem):
 
     def _is_feasible(self, fit: Fit, shooting: Shooting) -> bool:
         limits = self._goals.limits
-        return not len(limits) or bool((self._measured(fit, shooting)[1][self.n_obj :] <= limits).all())
+        return not len(limits) or bool((self._measured(fit, shooting)[1][self._goals.n_obj :] <= limits).all())
 
     def _measured(self, fit: Fit, shooting: Shooting) -> tuple[DynamicsModel, np.ndarray]:
         model = measuring.model_of(fit, shooting)
