@@ -7,6 +7,7 @@ from pymoo_trees.operators import tree_operators
 from pymoo_trees.operators.archive import FrontArchive
 from pymoo_trees.operators.automatic import TreeCrossover, crossover_share
 from pymoo_trees.operators.base import is_tunable
+from pymoo_trees.operators.logistic_sampling import LogisticSampling
 from pymoo_trees.operators.mating import EitherMating
 from pymoo_trees.operators.mutation import ScreenedMutation
 from pymoo_trees.operators.repair import ConstantTuning
@@ -25,6 +26,11 @@ def stock_operators(effort: str) -> dict[str, Any]:
     return tree_operators(sampling=LawSampling(effort), repair=UnitRepair())
 
 
+def class_operators() -> dict[str, Any]:
+    """The same for a classifier."""
+    return tree_operators(sampling=LogisticSampling())
+
+
 def generations(problem: Any, preset: str = "default") -> int:
     return _LAW_GENERATIONS if preset == "laws" and is_tunable(problem) else problem._settings.n_gen
 
@@ -38,6 +44,8 @@ def default_parts(problem: Any, effort: str = "quick") -> tuple[dict[str, Any], 
         parts["mutation"] = ScreenedMutation(problem._settings.n_trials)
     if is_tunable(problem) and isinstance(problem, RegressionProblem):
         parts |= {"sampling": LawSampling(effort), "archive": FrontArchive()}
+    elif is_tunable(problem):
+        parts |= {"sampling": LogisticSampling(), "archive": FrontArchive()}
     if problem.inputs.units is not None:
         parts["repair"] = UnitRepair(parts["repair"])
     return parts, partial(EitherMating, crossover_share=crossover_share(problem)), problem._settings.pop_size

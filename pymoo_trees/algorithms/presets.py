@@ -7,7 +7,6 @@ from typing import Any
 
 from pymoo_trees.algorithms import default, mmtgp, mont
 from pymoo_trees.models.choice import Rule
-from pymoo_trees.operators import tree_operators
 from pymoo_trees.trees.modular import ModularTrees
 
 
@@ -51,10 +50,10 @@ MODULAR_PRESETS = {
     },
 }
 MODULAR_CLASSIFIER_PRESETS = {name: preset for name, preset in MODULAR_PRESETS.items() if name != "laws"} | {
-    "default": replace(MODULAR_PRESETS["default"], space=ModularTrees(n_trees=40), select="penalized")
+    "default": replace(MODULAR_PRESETS["default"], space=ModularTrees(n_trees=40), operators=default.class_operators)
 }
 NEURAL_PRESETS = {
-    name: Preset(space, ("error", "size"), mont.MONT, tree_operators, "penalized", "log_loss")
+    name: Preset(space, ("error", "size"), mont.MONT, default.class_operators, "description_length", "log_loss")
     if name == "default"
     else Preset(
         space,

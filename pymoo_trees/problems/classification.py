@@ -11,7 +11,7 @@ from pymoo_trees.errors import InputError
 from pymoo_trees.kernels.runtime.engine import Space
 from pymoo_trees.models.columns import Table, refuse_gaps
 from pymoo_trees.models.inference.measurements import checked_measurements
-from pymoo_trees.problems.finishing.logistic import count_mistakes, refit_logistic
+from pymoo_trees.problems.finishing.logistic import choose_terms, count_mistakes
 from pymoo_trees.problems.finishing.pipeline import add_finalists
 from pymoo_trees.problems.goals import Measure
 from pymoo_trees.problems.space_kinds import kind_of
@@ -53,11 +53,12 @@ class ClassificationProblem(TabularProblem):
         observations = Observations(codes[measured.is_kept], likelihood, measured.observations.weights)
         rows = TrainingRows(X, observations, measured.is_kept, has_labels=True)
         space = NeuralTrees() if space is None else space
-        n_outputs, steps = (
-            (1, [refit_logistic, count_mistakes]) if isinstance(space, ModularTrees) else (len(self.classes), [])
-        )
+        n_outputs, steps = (1, [count_mistakes]) if isinstance(space, ModularTrees) else (len(self.classes), [])
         super().__init__(rows, space, n_outputs, objectives, constraints, n_jobs)
-        self._settings, self._finishing_steps = kind_of(space).classifier_settings, [add_finalists, *steps]
+        self._settings, self._finishing_steps = (
+            kind_of(space).classifier_settings,
+            [add_finalists, choose_terms, *steps],
+        )
         self._lay_out(LabelTargets(rows, target, self.classes, likelihood))
 
 

@@ -17,6 +17,7 @@ from pymoo_trees.problems import search_settings
 from pymoo_trees.problems.base import Scores
 from pymoo_trees.problems.complexity import formula_penalty, network_penalty
 from pymoo_trees.problems.search_settings import SearchSettings
+from pymoo_trees.statistics.scaling import standard_scale
 from pymoo_trees.trees.genome import Genome
 from pymoo_trees.trees.modular import ModularTrees
 
@@ -84,7 +85,7 @@ _TUNED_MODULAR = SpaceKind(
 )
 _TUNED_NEURAL = SpaceKind(
     _score_networks,
-    _standard,
+    standard_scale,
     tune_neural,
     network_penalty,
     classifier_settings=search_settings.NEURAL_CLASSIFIER,

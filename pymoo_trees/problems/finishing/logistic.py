@@ -1,21 +1,59 @@
-"""Finishing steps for modular classifiers. Least squares finds their trees, but gives poor probabilities."""
+"""Finishing steps for classifiers: their scores are fitted to the likelihood, and their terms chosen on it."""
 
 from __future__ import annotations
+
+import math
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
+from pymoo_trees.problems.finishing.class_solver import Proposal, class_solver, shortest_by_size
 from pymoo_trees.problems.finishing.pipeline import Candidate, Candidates, Finishing
+from pymoo_trees.problems.finishing.solvers import one_thread
 from pymoo_trees.problems.scorer import Scorer
 from pymoo_trees.statistics.likelihood import Custom
 from pymoo_trees.trees.genome import Genome
+from pymoo_trees.trees.modular import ModularTrees
 
+_SIZES = "size", "formula_size", "features", "depth"
+_SIZE_SPAN = 1.2
 _ROWS = 20_000
 _MOST_ITERATIONS = 5000  # enough to converge, so that scikit-learn has nothing to warn of
 
 
+def choose_terms(run: Finishing, candidates: Candidates) -> Candidates:
+    """The search's models refitted, the best of them edited stepwise, and the sums that were solved for.
+
+    A fit knows nothing of a user's loss or of limits on anything but size, so with those the search has the last word.
+    """
+    solver, limited = class_solver(run.scorer), run.goals.measures[run.goals.n_obj :]
+    if solver is None or isinstance(run.scorer.targets.loss, Custom) or not all(name in _SIZES for name in limited):
+        is_modular = isinstance(run.scorer.engine.space, ModularTrees)
+        yield from refit_logistic(run, candidates) if is_modular else candidates
+        return
+    finished: list[Candidate] = []
+    restated: list[Proposal] = []
+    with one_thread():
+        for candidate in _thinned(run, candidates):
+            if candidate.is_polished and not run.is_late:
+                restated.append(proposal := solver.restated(candidate.genome))
+                candidate = solver.finished(proposal) or candidate
+            finished.append(candidate)
+        proposals = list(solver.proposals) if solver.has_proposals or not run.is_late else []
+        if restated and not run.is_late:
+            best = min(restated, key=lambda one: one.scores.length)
+            proposals += [one for one in shortest_by_size(best.improved()) if one.scores.length < best.scores.length]
+        for at, proposal in enumerate(shortest_by_size(proposals)):
+            if not (at and run.is_late) and (solved := solver.finished(proposal)):
+                finished.append(solved)
+    if described := [one.model for one in finished if one.model.description_length < np.inf]:
+        min(described, key=lambda model: model.description_length)._is_pinned = True
+    yield from finished
+
+
 def refit_logistic(run: Finishing, candidates: Candidates) -> Candidates:
+    """For modular trees that `choose_terms` cannot edit. Least squares finds them, but gives poor probabilities."""
     is_free = not len(run.goals.limits) and not isinstance(run.scorer.targets.loss, Custom)
     with threadpool_limits(1):  # BLAS rounds differently in more threads
         for candidate in candidates:
@@ -34,6 +72,17 @@ def count_mistakes(run: Finishing, candidates: Candidates) -> Candidates:
             np.average(candidate.model.train_predictions != labels, weights=rows.weights)
         )
         yield candidate
+
+
+def _thinned(run: Finishing, candidates: Candidates) -> Candidates:
+    """On a front of error and size, a model that one of about its size has beaten is not worth a fit."""
+    is_plain = run.goals.n_obj == 2 and run.goals.measures[:2] in (["error", "size"], ["error", "formula_size"])
+    least: dict[int, float] = {}
+    for candidate in candidates:
+        span = int(math.log(candidate.model.size + 1, _SIZE_SPAN))
+        if not is_plain or len(run.goals.limits) or candidate.model.error < least.get(span, math.inf):
+            least[span] = candidate.model.error
+            yield candidate
 
 
 def _coefficients(scorer: Scorer, genome: Genome) -> np.ndarray:

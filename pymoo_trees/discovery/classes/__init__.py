@@ -1,0 +1,1 @@
+"""Class scores as sums of terms, chosen on the likelihood."""

@@ -1,0 +1,243 @@
+"""A classification problem's table as `discovery/classes` sees it, and the classifiers that it proposes."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+from weakref import WeakKeyDictionary, proxy
+
+import numpy as np
+
+from pymoo_trees.discovery.classes import layout
+from pymoo_trees.discovery.classes.selection import COSTS, Scores, TermPool
+from pymoo_trees.discovery.classes.terms import CURVE, Term, bare, plain_terms, values_of
+from pymoo_trees.errors import InputError
+from pymoo_trees.problems.finishing.pipeline import Candidate
+from pymoo_trees.problems.finishing.solvers import one_thread
+from pymoo_trees.problems.scorer import Scorer
+from pymoo_trees.statistics.logistic import Labels
+from pymoo_trees.statistics.scaling import standard_scale
+from pymoo_trees.trees.genome import Genome, Tree
+from pymoo_trees.trees.modular import ModularTrees
+from pymoo_trees.trees.neural import NeuralTrees
+
+_CHOOSING_ROWS, _FITTING_ROWS = 2048, 20_000
+_FITTING_SCORES = 100_000  # rows times classes
+_MOST_CLASSES = 32  # leaving rows out takes their number cubed
+_LARGEST_SEED = 60  # nodes
+_SIZE_STEP = 1.3
+_MOST_INPUTS = 200
+_MOST_DENSE = 400  # coefficients of a model that has every input
+_SOLVERS: WeakKeyDictionary[Scorer, ClassSolver] = WeakKeyDictionary()
+
+
+def class_solver(scorer: Scorer) -> ClassSolver | None:
+    """None for a space that cannot hold just any sum of terms, such as a paper's, and for very many classes."""
+    space = scorer.engine.space
+    if isinstance(space, ModularTrees):
+        holds_sums = space.fit_constants and space.gates and space.layer is None
+    else:
+        holds_sums = space.fit_weights and space.bias and space.min_arity == 1
+    if holds_sums and scorer.targets.settings["n_classes"] <= _MOST_CLASSES and scorer not in _SOLVERS:
+        _SOLVERS[scorer] = ClassSolver(proxy(scorer))
+    return _SOLVERS.get(scorer)
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """`base` has the trees of the modular genome that the pool's found terms came from."""
+
+    pool: TermPool
+    scores: Scores
+    base: tuple[Tree, ...] = ()
+
+    @property
+    def trees(self) -> list[Tree]:
+        return [self.pool.terms[at].tree for at in self.scores.terms]
+
+    def improved(self) -> Iterator[Proposal]:
+        for scores in self.pool.improve(self.pool.mask(self.scores), self.scores):
+            yield Proposal(self.pool, scores, self.base)
+
+
+class Rows:
+    """Up to `count` training rows, with the rare classes among them."""
+
+    def __init__(self, scorer: Scorer, count: int) -> None:
+        self._scorer, (self._chosen, weights) = scorer, scorer.rows.subset(count)
+        codes, n_classes = scorer.rows.y[self._chosen], scorer.targets.settings["n_classes"]
+        self.labels = Labels(codes, weights / weights.mean(), n_classes)
+
+    def read(self, index: int) -> np.ndarray:
+        """An input, in the table's units."""
+        rows, table = self._scorer.rows, self._scorer.table
+        column, level, _ = rows.sources[index]
+        values = rows.columns[self._chosen, column]
+        return ((values if level < 0 else values == level) - table.centres[index]) / table.spreads[index]
+
+    def open_trees(self, genome: Genome) -> np.ndarray:
+        """A row for each open tree of a modular genome, without its root's weight and offset."""
+        scorer = self._scorer
+        values = np.empty((len(scorer.rows), sum(genome.gates)))
+        values[scorer.table.order] = scorer.outputs(genome, len(scorer.rows))
+        weights, offsets = _root_constants(genome)[:, list(genome.gates)]
+        return ((values[self._chosen] - offsets) / weights).T
+
+
+class ClassSolver:
+    """Terms are chosen on a sample of a large table, and their coefficients are fitted to a larger one."""
+
+    def __init__(self, scorer: Scorer) -> None:
+        self._scorer, self._space = scorer, scorer.engine.space
+        self._is_modular = isinstance(self._space, ModularTrees)
+        self._rows = Rows(scorer, _CHOOSING_ROWS)
+
+    @cached_property
+    def proposals(self) -> list[Proposal]:
+        """Sums of plain terms: grown from nothing, and pruned from all inputs, with and without their curves."""
+        pool = self._pool
+        lines = [at for at, term in enumerate(pool.terms) if term.tree.name == "input"]
+        curves = [at for at, term in enumerate(pool.terms) if term.family == CURVE]
+        most = min(_MOST_DENSE // pool.scored.sum(), 2 * pool.most_terms)
+        starts = [[], lines[:most], *([lines + curves] if curves and len(lines + curves) <= most else [])]
+        with one_thread():
+            found = [scores for start in starts for scores in pool.improve(pool.dense(start))]
+        return shortest_by_size(Proposal(pool, scores) for scores in found)
+
+    @property
+    def has_proposals(self) -> bool:
+        return "proposals" in vars(self)
+
+    def seeds(self) -> list[Genome]:
+        """The proposals that are small enough for a search to work on."""
+        genomes = (self.genome(one) for one in self.proposals if one.scores.size <= _LARGEST_SEED)
+        return [genome for genome in genomes if genome is not None]
+
+    def restated(self, genome: Genome) -> Proposal:
+        """A genome of the search, with the coefficients of its terms fitted to the likelihood."""
+        pool, base, values = copy.copy(self._pool), genome.trees if self._is_modular else (), {}
+        if self._is_modular:
+            trees = [bare(tree) for tree, is_open in zip(base, genome.gates, strict=True) if is_open]
+            values = dict(zip(trees, self._rows.open_trees(genome), strict=True))
+            read = [[tree for tree in trees if tree.name != "constant"]]
+        else:
+            read = layout.class_terms(genome)
+        places = {term.tree: at for at, term in enumerate(pool.terms)}
+        found = list(dict.fromkeys(tree for trees in read for tree in trees if tree not in places))
+        places |= {tree: len(pool.terms) + at for at, tree in enumerate(found)}
+        columns = [values[tree] if self._is_modular else values_of(tree, self._rows.read) for tree in found]
+        pool.extend([Term(tree) for tree in found], columns)
+        used = pool.dense([])
+        for label, trees in enumerate(read):
+            used[np.ix_([places[tree] for tree in trees], pool.scored if pool.is_dense else [label])] = True
+        return Proposal(pool, pool.fit(used)[0], base)
+
+    def genome(self, proposal: Proposal) -> Genome | None:
+        """None if the space cannot hold it."""
+        space = self._space
+        if isinstance(space, ModularTrees):
+            placed = layout.modular_genome(proposal.trees, space, proposal.base)
+            return placed and placed[0]
+        coefficients = _unscaled(proposal.pool, proposal.scores)
+        genome = layout.neural_genome(proposal.trees, coefficients, space.max_arity, shares=False)
+        try:
+            space.validate(genome, self._scorer.rows.n_inputs)
+        except InputError:
+            return None
+        return genome
+
+    def finished(self, proposal: Proposal) -> Candidate | None:
+        """Its model, with its errors and its description length. None if the space cannot hold it, or it overflows."""
+        space = self._space
+        return self._formulas(proposal, space) if isinstance(space, ModularTrees) else self._network(proposal, space)
+
+    def _formulas(self, proposal: Proposal, space: ModularTrees) -> Candidate | None:
+        if (placed := layout.modular_genome(proposal.trees, space, proposal.base)) is None:
+            return None
+        (genome, places), scorer, labels = placed, self._scorer, self._fitting_rows.labels
+        scores = self._refitted(proposal, lambda rows: rows.open_trees(genome)[np.argsort(np.argsort(places))])
+        if scores is None:
+            return None
+        coefficients, (weights, offsets) = _unscaled(proposal.pool, scores), _root_constants(genome)
+        slopes = np.zeros((space.n_trees, labels.n_classes))
+        slopes[places] = coefficients[:-1] / weights[places, None]
+        classes = scorer.targets.fields["classes"]
+        error = scorer.targets.loss.mean(classes[labels.codes], scores.left_out_chances, labels.weights)
+        model = scorer.model(genome, np.vstack([slopes, coefficients[-1] - offsets @ slopes]), error, 0.0)
+        n_closed = model.size - scores.size  # nodes of the trees that only other trees read
+        model.description_length = scores.length + n_closed * (COSTS.node + COSTS.found_node)
+        return Candidate(genome, model, True)
+
+    def _network(self, proposal: Proposal, space: NeuralTrees) -> Candidate | None:
+        """Kernels run the genome in which each class has its own copies. The model has each shared neuron once."""
+        scorer, trees = self._scorer, proposal.trees
+        scores = self._refitted(proposal, lambda rows: [values_of(tree, rows.read) for tree in trees])
+        if scores is None or (genome := self.genome(replace(proposal, scores=scores))) is None:
+            return None
+        if (copied := scorer.models_on_all_rows([genome])[0]) is None:
+            return None
+        shared = layout.neural_genome(trees, _unscaled(proposal.pool, scores), space.max_arity, shares=True)
+        model = scorer.model(shared, None, copied.error, copied.train_error)
+        model.predictions, model.description_length = copied.predictions, scores.length
+        return Candidate(genome, model, True)
+
+    def _refitted(self, proposal: Proposal, values_on: Callable[[Rows], Any]) -> Scores | None:
+        """On the larger sample, if there is one."""
+        if (rows := self._fitting_rows) is self._rows:
+            return proposal.scores
+        values = np.reshape(values_on(rows), (len(proposal.scores.terms), len(rows.labels.codes)))
+        return proposal.pool.refit(proposal.scores, values, rows.labels) if np.isfinite(values).all() else None
+
+    @cached_property
+    def _fitting_rows(self) -> Rows:
+        count = min(_FITTING_ROWS, _FITTING_SCORES // self._rows.labels.n_classes)
+        return self._rows if len(self._scorer.rows) <= _CHOOSING_ROWS else Rows(self._scorer, count)
+
+    @cached_property
+    def _pool(self) -> TermPool:
+        rows, space, sources = self._rows, self._space, self._scorer.rows.sources
+        promise = np.array([_promise(rows.read(at), rows.labels) for at in range(len(sources))])
+        best = np.argsort(-promise, kind="stable")[:_MOST_INPUTS].tolist()
+        inputs = {at: rows.read(at) for at in best if promise[at] >= 0}
+        categories = {at: int(sources[at, 0]) for at in inputs if sources[at, 1] >= 0}
+        most_terms = space.n_trees if isinstance(space, ModularTrees) else min(space.max_arity**2, 100)
+        pool = TermPool(rows.labels, len(sources), self._is_modular, most_terms)
+        terms = plain_terms(inputs, categories, space)
+        pool.extend(terms, [values_of(term.tree, inputs.__getitem__) for term in terms])
+        return pool
+
+
+def shortest_by_size(proposals: Iterable[Proposal]) -> list[Proposal]:
+    """Those whose description is shorter than that of every smaller one, thinned out. The shortest comes first."""
+    kept: list[Proposal] = []
+    for proposal in sorted(proposals, key=lambda one: (one.scores.size, one.scores.length)):
+        if not kept or proposal.scores.length < kept[-1].scores.length:
+            kept.append(proposal)
+    thinned = kept[-1:]
+    for proposal in reversed(kept[:-1]):
+        if _SIZE_STEP * proposal.scores.size <= thinned[-1].scores.size:
+            thinned.append(proposal)
+    return thinned
+
+
+def _promise(values: np.ndarray, labels: Labels) -> float:
+    """How far the classes' means of an input lie apart. It is -1 for a constant."""
+    centre, spread = standard_scale(values)
+    if not spread > 1e-10 * abs(centre):
+        return -1.0
+    totals = np.bincount(labels.codes, labels.weights * ((values - centre) / spread).clip(-5, 5))
+    return float(np.sum(totals**2 / np.maximum(np.bincount(labels.codes, labels.weights), 1e-300)))
+
+
+def _unscaled(pool: TermPool, scores: Scores) -> np.ndarray:
+    centres, spreads = pool.scales[list(scores.terms)].T
+    slopes = scores.coefficients[:-1] / spreads[:, None]
+    return np.vstack([slopes, scores.coefficients[-1] - centres @ slopes])
+
+
+def _root_constants(genome: Genome) -> Any:
+    """The trees' weights, with 1 in place of 0, and their offsets."""
+    return np.array([(tree.weight or 1.0, tree.offset) for tree in genome.trees]).T

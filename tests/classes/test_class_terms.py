@@ -1,0 +1,128 @@
+"""What the classifiers find, and that a model with shared neurons is a model like any other."""
+
+import gc
+import pickle
+import weakref
+
+import numpy as np
+import pandas as pd
+import pytest
+import sympy
+from pymoo.algorithms.moo.nsga2 import NSGA2
+from pymoo.optimize import minimize
+from scipy.special import expit
+from sklearn.metrics import log_loss
+
+import pymoo_trees as pt
+from pymoo_trees.problems.finishing import class_solver
+
+both = pytest.mark.parametrize("kind", [pt.NeuralTreeClassifier, pt.ModularTreeClassifier])
+QUICK = {"n_gen": 3, "pop_size": 12, "random_state": 0}
+
+
+def normal(n_rows, n_columns, seed=0):
+    return np.random.default_rng(seed).normal(size=(n_rows, n_columns))
+
+
+def drawn(log_odds):
+    return np.random.default_rng(1).random(len(log_odds)) < expit(log_odds)
+
+
+@both
+@pytest.mark.parametrize("wild", [1e6, -1e6])
+def test_one_wild_cell_spoils_nothing(kind, wild):
+    X, new = normal(300, 2), normal(500, 2, seed=1)
+    y, X[0, 0] = X[:, 0] > 0, wild
+    assert kind(**QUICK).fit(X, y).score(new, new[:, 0] > 0) > 0.95
+
+
+@both
+def test_many_weak_inputs_give_a_long_shrunken_sum(kind):
+    X, new = normal(300, 36), normal(2000, 36, seed=2)
+    classifier = kind(**QUICK).fit(X, drawn(0.5 * X.sum(axis=1)))
+    assert len(classifier.model_.features) >= 32
+    assert classifier.score(new, new.sum(axis=1) > 0) > 0.85
+
+
+@both
+def test_noise_gives_next_to_nothing(kind):
+    X = normal(300, 5)
+    classifier = kind(**QUICK).fit(X, drawn(np.zeros(300)))
+    assert abs(classifier.predict_proba(normal(500, 5, seed=2))[:, 1] - 0.5).mean() < 0.08
+
+
+@both
+def test_each_level_of_a_category_gets_its_effect(kind):
+    effects, codes = np.linspace(-2.5, 2.5, 8), np.arange(800) % 8
+    X = pd.DataFrame({"site": np.array(list("abcdefgh"))[codes], "noise": normal(800, 1)[:, 0]})
+    chances = kind(**QUICK).fit(X, drawn(effects[codes])).predict_proba(X)[:, 1]
+    assert abs(chances - expit(effects[codes])).mean() < 0.06
+
+
+@both
+def test_a_large_table_is_fitted_on_more_rows_than_it_is_chosen_on(kind, monkeypatch):
+    monkeypatch.setattr(class_solver, "_CHOOSING_ROWS", 200)
+    X = normal(3000, 3)
+    log_odds = 2 * X[:, 2] - X[:, 0]
+    assert abs(kind(**QUICK).fit(X, drawn(log_odds)).predict_proba(X)[:, 1] - expit(log_odds)).mean() < 0.025
+
+
+@both
+def test_constant_columns_and_tiny_tables(kind):
+    assert kind(**QUICK).fit(np.ones((30, 2)), np.arange(30) < 20).predict(np.ones((1, 2))).tolist() == [True]
+    assert np.isfinite(kind(**QUICK).fit(normal(3, 2), [0, 1, 2]).predict_proba(normal(5, 2))).all()
+
+
+@both
+def test_a_limit_on_size_holds_for_solved_models(kind):
+    X = normal(300, 12)
+    classifier = kind(constraints={"size": 9}, **QUICK).fit(X, drawn(X.sum(axis=1)))
+    assert max(model.size for model in classifier.front_) <= 9
+    assert len(classifier.model_.features) >= 4
+
+
+def test_classes_share_neurons_and_every_export_agrees(tmp_path):
+    X = normal(600, 3)
+    y = np.digitize((X**2).sum(axis=1), [1.0, 2.0, 3.0, 5.0])
+    model = pt.NeuralTreeClassifier(**QUICK).fit(X, y).model_
+    nodes = [node for tree in model.genome.trees for node in tree.walk()]
+    readings = [node.index for node in nodes if node.name == "module"]
+    assert readings
+    assert min(map(readings.count, readings)) > 1
+    assert model.size == 1 + len(nodes)
+    assert model.error == pytest.approx(log_loss(y, model.predict_proba(X)))
+    scores = [sympy.lambdify(sympy.symbols("x0:3"), score)(*X.T) for score in model.to_sympy().values()]
+    assert (np.argmax(np.broadcast_arrays(*scores), axis=0) == model.predict(X)).all()
+    model.save(tmp_path / "model.json")
+    for copy in pt.load(tmp_path / "model.json"), pickle.loads(pickle.dumps(model)):
+        assert (copy.size, copy.description_length) == (model.size, model.description_length)
+        assert (copy.predict_proba(X) == model.predict_proba(X)).all()
+
+
+@pytest.mark.parametrize(
+    "space",
+    [
+        pt.ModularTrees(),
+        pt.ModularTrees(n_trees=2, functions=["add"], max_depth=0),
+        pt.NeuralTrees(),
+        pt.NeuralTrees(max_arity=2, max_depth=2, activations="sigmoid"),
+    ],
+)
+def test_the_sampling_stays_in_its_space_under_a_stock_algorithm(space):
+    X = normal(200, 6)
+    problem = pt.ClassificationProblem(X, X[:, 1] + X[:, 4] > 0, space, loss="log_loss")
+    genomes = pt.LogisticSampling()(problem, 12, random_state=np.random.default_rng(0)).get("X")[:, 0]
+    for genome in genomes:
+        space.validate(genome, 6)
+    assert {"x1", "x4"} <= set(problem.to_model(genomes[0]).features)
+    result = minimize(problem, NSGA2(12, **pt.tree_operators(sampling=pt.LogisticSampling())), ("n_gen", 2), seed=0)
+    assert (pt.Front.from_result(result).best().predict(X) == (X[:, 1] + X[:, 4] > 0)).mean() > 0.95
+
+
+def test_the_solver_does_not_keep_a_table_alive():
+    problem = pt.ClassificationProblem(normal(40, 2), np.arange(40) % 2)
+    pt.LogisticSampling()(problem, 6, random_state=np.random.default_rng(0))
+    rows = weakref.ref(problem._rows)
+    del problem
+    gc.collect()
+    assert rows() is None
