@@ -23,7 +23,7 @@ from benchmark_scale import friedman, in_fresh_process, warm_estimator
 from pymoo.optimize import minimize
 
 import pymoo_trees as pt
-from pymoo_trees.kernels.genomes.buffer import load
+from pymoo_trees.kernels.runtime.buffer import load
 from pymoo_trees.kernels.runtime.jit import kernel
 from pymoo_trees.kernels.runtime.simd import pointer, rowwise
 from pymoo_trees.kernels.runtime.workspace import BLOCK

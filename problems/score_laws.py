@@ -13,7 +13,7 @@ import sympy
 from sklearn.metrics import r2_score
 
 import pymoo_trees as pt
-from pymoo_trees.datasets.laws import LAWS
+from pymoo_trees.datasets.known_laws import LAWS
 from pymoo_trees.datasets.loading import load_dataset
 
 LEAST_R2 = {0.0: 0.999999, 0.01: 0.9999}

@@ -12,7 +12,7 @@ from pymoo_trees import __version__
 from pymoo_trees.cli.export import export
 from pymoo_trees.cli.fit import fit
 from pymoo_trees.cli.predict import predict
-from pymoo_trees.cli.study import study
+from pymoo_trees.cli.run_study import study
 from pymoo_trees.cli.terminal import tell
 from pymoo_trees.errors import InputError
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn import datasets
 
-from pymoo_trees.datasets.laws import LAWS, REALISTIC_LAWS
+from pymoo_trees.datasets.known_laws import LAWS, REALISTIC_LAWS
 from pymoo_trees.errors import InputError, check_integer, unknown
 from pymoo_trees.trees.algebra import value_of
 from pymoo_trees.trees.parser import parse_formula

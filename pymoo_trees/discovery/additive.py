@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pymoo_trees.models.derivatives import input_values
-from pymoo_trees.models.form import Form
-from pymoo_trees.models.parameters import Constant, Parameters
-from pymoo_trees.models.sample import Sample
+from pymoo_trees.models.forms.derivatives import input_values
+from pymoo_trees.models.forms.form import Form
+from pymoo_trees.models.forms.parameters import Constant, Parameters
+from pymoo_trees.models.forms.sample import Sample
 from pymoo_trees.statistics.coding import COSTS, choosing
 from pymoo_trees.statistics.stepwise import Stepwise, Term
 from pymoo_trees.trees import algebra

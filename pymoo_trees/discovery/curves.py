@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pymoo_trees.discovery.pursuit import Remainder, regress, unit
-from pymoo_trees.discovery.rows import Rows
+from pymoo_trees.discovery.solver_rows import Rows
 from pymoo_trees.discovery.terms import ONE, Monomial, Sum, Term, applied, plain, raised
 
 

@@ -9,19 +9,19 @@ from functools import partial
 
 import numpy as np
 
-from pymoo_trees.discovery.fits import Fit
+from pymoo_trees.discovery.extending import Growth
 from pymoo_trees.discovery.groups import find_groups
-from pymoo_trees.discovery.growth import Growth
+from pymoo_trees.discovery.law_search import DEAREST, EFFORTS, FEW_ROWS, Effort, Pool, Search
 from pymoo_trees.discovery.pursuit import Pursuit, small_factors
-from pymoo_trees.discovery.rows import ABSOLUTE, Rows, knees_for, telling_columns
-from pymoo_trees.discovery.search import DEAREST, EFFORTS, FEW_ROWS, Effort, Pool, Search
+from pymoo_trees.discovery.quick_fits import Fit
+from pymoo_trees.discovery.solver_rows import ABSOLUTE, Rows, knees_for, telling_columns
 from pymoo_trees.discovery.terms import Sum, Term, normal, plain, shape_of
 from pymoo_trees.discovery.translation import Reading, Writing, can_write, column_form, values_of
 from pymoo_trees.errors import unknown
-from pymoo_trees.models.derivatives import columns_of
-from pymoo_trees.models.description import description_length
-from pymoo_trees.models.form import Form
-from pymoo_trees.models.sample import Sample
+from pymoo_trees.models.forms.derivatives import columns_of
+from pymoo_trees.models.forms.description import description_length
+from pymoo_trees.models.forms.form import Form
+from pymoo_trees.models.forms.sample import Sample
 from pymoo_trees.models.units.balance import made_sound, unit_length
 from pymoo_trees.statistics.likelihood import Likelihood, Mixed, Poisson, Relative, Squared
 from pymoo_trees.trees.nodes import FUNCTION_ARITIES

@@ -11,9 +11,9 @@ import numpy as np
 from pymoo_trees.discovery import laws
 from pymoo_trees.discovery.pruning import Scored, pruned, refitted, tangent
 from pymoo_trees.models.expression.literal import LiteralWriter
-from pymoo_trees.models.form import Form
-from pymoo_trees.models.parameters import Constant
-from pymoo_trees.models.sample import Sample
+from pymoo_trees.models.forms.form import Form
+from pymoo_trees.models.forms.parameters import Constant
+from pymoo_trees.models.forms.sample import Sample
 from pymoo_trees.statistics.coding import COSTS
 from pymoo_trees.statistics.stepwise import best_shrinkage
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pymoo_trees.discovery.pursuit import Pursuit, Remainder, eliminations, regress, unit
-from pymoo_trees.discovery.rows import TINY, Rows, logarithm
+from pymoo_trees.discovery.solver_rows import TINY, Rows, logarithm
 from pymoo_trees.discovery.terms import (
     ONE,
     Factor,

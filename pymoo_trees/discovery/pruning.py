@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pymoo_trees.models.derivatives import MOST_DENSE, Evaluator
-from pymoo_trees.models.description import describe
 from pymoo_trees.models.expression.dag import Expression, NodeStore
-from pymoo_trees.models.form import Form
-from pymoo_trees.models.parameters import Constant, Parameters
-from pymoo_trees.models.sample import Sample
+from pymoo_trees.models.forms.derivatives import MOST_DENSE, Evaluator
+from pymoo_trees.models.forms.description import describe
+from pymoo_trees.models.forms.form import Form
+from pymoo_trees.models.forms.parameters import Constant, Parameters
+from pymoo_trees.models.forms.sample import Sample
 from pymoo_trees.statistics import coding
 
 _MOST_ROUNDS = 12

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pymoo_trees.discovery.rows import TINY, Rows
+from pymoo_trees.discovery.solver_rows import TINY, Rows
 from pymoo_trees.discovery.terms import ONE, Factor, Monomial, applied, factor_cost, merged, plain, raised
 
 EVIDENCE = 20.0  # nats for each factor of e in the squared error: that of few rows, since approximations gain on many

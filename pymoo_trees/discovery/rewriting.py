@@ -8,8 +8,8 @@ from itertools import combinations
 
 import numpy as np
 
-from pymoo_trees.discovery.fits import Fit, Slot
-from pymoo_trees.discovery.rows import TINY, Rows
+from pymoo_trees.discovery.quick_fits import Fit, Slot
+from pymoo_trees.discovery.solver_rows import TINY, Rows
 from pymoo_trees.discovery.terms import (
     COLUMN_COST,
     FREE_POWER_COST,

@@ -9,15 +9,15 @@ from itertools import count
 
 import numpy as np
 
-from pymoo_trees.discovery.rows import Rows, sign_of
+from pymoo_trees.discovery.solver_rows import Rows, sign_of
 from pymoo_trees.discovery.terms import Factor, Group, Sum, Term, applied, plain, raised, sums_in
-from pymoo_trees.models.derivatives import Evaluator
 from pymoo_trees.models.expression.dag import Expression
 from pymoo_trees.models.expression.folding import input_node
 from pymoo_trees.models.expression.literal import LiteralWriter
-from pymoo_trees.models.form import Form, is_simple
+from pymoo_trees.models.forms.derivatives import Evaluator
+from pymoo_trees.models.forms.form import Form, is_simple
+from pymoo_trees.models.forms.parameters import Constant, Parameters
 from pymoo_trees.models.inputs import Inputs
-from pymoo_trees.models.parameters import Constant, Parameters
 
 _SMOOTH = ("exp", "log", "sin", "cos", "tanh")
 

@@ -15,7 +15,7 @@ from pymoo_trees.algorithms.presets import MODULAR_CLASSIFIER_PRESETS, NEURAL_PR
 from pymoo_trees.errors import InputError
 from pymoo_trees.estimators.base import TreeEstimator
 from pymoo_trees.estimators.rows import Rows, as_input_error, check_rows
-from pymoo_trees.estimators.targets import check_labels
+from pymoo_trees.estimators.target_checks import check_labels
 from pymoo_trees.models.choice import Rule
 from pymoo_trees.models.model import Model
 from pymoo_trees.problems.classification import ClassificationProblem

@@ -15,15 +15,15 @@ from pymoo_trees.algorithms.presets import MODULAR_PRESETS, Preset
 from pymoo_trees.errors import InputError
 from pymoo_trees.estimators.base import TreeEstimator
 from pymoo_trees.estimators.rows import Rows
-from pymoo_trees.estimators.targets import check_numbers
+from pymoo_trees.estimators.target_checks import check_numbers
 from pymoo_trees.models.choice import Rule
-from pymoo_trees.models.derivatives import columns_of
-from pymoo_trees.models.description import description_length
-from pymoo_trees.models.form import Form
+from pymoo_trees.models.forms.derivatives import columns_of
+from pymoo_trees.models.forms.description import description_length
+from pymoo_trees.models.forms.form import Form
+from pymoo_trees.models.forms.sample import Sample
 from pymoo_trees.models.front import Front
 from pymoo_trees.models.knowledge import formula_model
 from pymoo_trees.models.model import Model
-from pymoo_trees.models.sample import Sample
 from pymoo_trees.problems.regression import RegressionProblem, UnitsGiven
 from pymoo_trees.problems.scoring.template import TemplateForm
 from pymoo_trees.statistics.fitting import Observations

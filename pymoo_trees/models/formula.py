@@ -12,7 +12,7 @@ from pymoo_trees.models.columns import distinct
 from pymoo_trees.models.exports import drawing, rounding, text
 from pymoo_trees.models.expression.dag import Expression
 from pymoo_trees.models.expression.folding import Record, depth_of, fold, trees_in_use
-from pymoo_trees.models.form import Form
+from pymoo_trees.models.forms.form import Form
 from pymoo_trees.models.head import Head, Softmax
 from pymoo_trees.models.inputs import Inputs
 from pymoo_trees.plots.graph_data import Graph

@@ -18,7 +18,7 @@ from pymoo_trees.models.exports import drawing, excel, latex, source, sql, text
 from pymoo_trees.models.expression.dag import Expression
 from pymoo_trees.models.expression.folding import fold
 from pymoo_trees.models.expression.programs import ColumnProgram, float_function
-from pymoo_trees.models.form import Form
+from pymoo_trees.models.forms.form import Form
 from pymoo_trees.models.formula import Formula, checked_digits
 from pymoo_trees.models.head import Softmax, head_of
 from pymoo_trees.models.inputs import Inputs

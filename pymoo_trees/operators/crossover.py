@@ -8,7 +8,7 @@ import numpy as np
 from pymoo_trees.errors import InputError, check_share
 from pymoo_trees.kernels.genomes.variation import cross_subtrees, take_trees
 from pymoo_trees.kernels.papers.neural_variation import cross_neurons
-from pymoo_trees.kernels.search.terms import cross_terms
+from pymoo_trees.kernels.search.term_moves import cross_terms
 from pymoo_trees.operators.base import Generator, GenomeCrossover, engine_of
 from pymoo_trees.trees.genome import Genome
 from pymoo_trees.trees.modular import ModularTrees

@@ -6,7 +6,7 @@ import numpy as np
 from pymoo.core.sampling import Sampling
 from pymoo.util import default_random_state
 
-from pymoo_trees.discovery.search import EFFORTS
+from pymoo_trees.discovery.law_search import EFFORTS
 from pymoo_trees.errors import unknown
 from pymoo_trees.kernels.genomes.growth import sample_modular, sample_neural
 from pymoo_trees.operators.base import Generator, engine_of

@@ -15,7 +15,7 @@ from pymoo_trees.models.inputs import Inputs
 from pymoo_trees.models.model import Model
 from pymoo_trees.models.units.table_units import TableUnits
 from pymoo_trees.problems.finishing.formulas import REGRESSION_STEPS
-from pymoo_trees.problems.finishing.laws import law_steps
+from pymoo_trees.problems.finishing.law_steps import law_steps
 from pymoo_trees.problems.goals import Measure
 from pymoo_trees.problems.scoring.guard_warnings import warn_of_barred_primitives
 from pymoo_trees.problems.scoring.template import Template

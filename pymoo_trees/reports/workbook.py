@@ -16,7 +16,7 @@ from pymoo_trees.errors import InputError
 from pymoo_trees.files import write_atomically
 from pymoo_trees.models.exports import excel
 from pymoo_trees.models.expression.dag import Expression, NodeStore
-from pymoo_trees.models.form import Form
+from pymoo_trees.models.forms.form import Form
 from pymoo_trees.models.inference import summary
 from pymoo_trees.models.model import Model
 from pymoo_trees.trees.parser import one_line

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pymoo_trees.errors import InputError, unknown
-from pymoo_trees.models.storage.documents import from_document
+from pymoo_trees.models.loading import from_document
 from pymoo_trees.studies.comparison import KEYS, TABLE_NAMES, Comparison
 from pymoo_trees.studies.store import read_plan, read_run, run_path
 from pymoo_trees.studies.volumes import Volumes, check_ref_names

@@ -11,16 +11,16 @@ from hypothesis import strategies as st
 from scipy import optimize, stats
 
 from pymoo_trees import InputError
-from pymoo_trees.discovery.fits import Fit
+from pymoo_trees.discovery.law_search import EFFORTS
 from pymoo_trees.discovery.laws import choose_noise, extend, propose, refine
+from pymoo_trees.discovery.quick_fits import Fit
 from pymoo_trees.discovery.rewriting import freed
-from pymoo_trees.discovery.rows import Rows
-from pymoo_trees.discovery.search import EFFORTS
+from pymoo_trees.discovery.solver_rows import Rows
 from pymoo_trees.discovery.terms import ONE, Term, applied, normal, plain, raised
-from pymoo_trees.models.form import Form, literal
+from pymoo_trees.models.forms.form import Form, literal
+from pymoo_trees.models.forms.sample import Sample
 from pymoo_trees.models.inputs import Inputs
 from pymoo_trees.models.model import Model
-from pymoo_trees.models.sample import Sample
 from pymoo_trees.statistics.fitting import Observations
 from pymoo_trees.statistics.likelihood import Absolute, Mixed, Poisson, Relative, Squared
 from pymoo_trees.trees.modular import ModularTrees

@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.integrate import solve_ivp
 
-from pymoo_trees.models.derivatives import Evaluator
-from pymoo_trees.models.form import Form, literal
+from pymoo_trees.models.forms.derivatives import Evaluator
+from pymoo_trees.models.forms.form import Form, literal
 from pymoo_trees.models.inputs import Inputs
 from pymoo_trees.problems.dynamics.integrator import Integrator
 from pymoo_trees.problems.dynamics.subsets import best_subsets

@@ -11,7 +11,7 @@ import pytest
 from pymoo.optimize import minimize
 
 import pymoo_trees as pt
-from pymoo_trees.kernels.genomes.buffer import subtree_end
+from pymoo_trees.kernels.runtime.buffer import subtree_end
 from pymoo_trees.kernels.runtime.workspace import BUFFER
 
 buffer = np.zeros(1, BUFFER)[0]

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from pymoo_trees.models.description import describe, form_length
-from pymoo_trees.models.form import Form
+from pymoo_trees.models.forms.description import describe, form_length
+from pymoo_trees.models.forms.form import Form
+from pymoo_trees.models.forms.sample import Sample
 from pymoo_trees.models.inputs import Inputs
-from pymoo_trees.models.sample import Sample
 from pymoo_trees.statistics.fitting import Observations
 from pymoo_trees.statistics.likelihood import for_numbers
 from pymoo_trees.trees.parser import parse_open_formula

@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from model_helpers import check_exports, model_of, random_model, tree_values
 
 import pymoo_trees as pt
-from pymoo_trees.models import sample as sample_module
-from pymoo_trees.models.derivatives import Evaluator
-from pymoo_trees.models.form import Form
+from pymoo_trees.models.forms import sample as sample_module
+from pymoo_trees.models.forms.derivatives import Evaluator
+from pymoo_trees.models.forms.form import Form
+from pymoo_trees.models.forms.sample import Sample
 from pymoo_trees.models.inputs import Inputs
-from pymoo_trees.models.sample import Sample
 from pymoo_trees.statistics.fitting import Observations
 from pymoo_trees.statistics.likelihood import for_numbers
 from pymoo_trees.trees.parser import parse_open_formula

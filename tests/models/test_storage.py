@@ -14,7 +14,7 @@ from scipy.stats import norm
 
 import pymoo_trees as pt
 from pymoo_trees.files import write_text
-from pymoo_trees.models.storage.documents import from_document
+from pymoo_trees.models.loading import from_document
 from pymoo_trees.models.storage.json_files import MAX_BYTES, to_document
 from pymoo_trees.trees.nodes import NAMES
 

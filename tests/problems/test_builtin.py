@@ -8,7 +8,7 @@ from pymoo.algorithms.moo.nsga2 import NSGA2
 from pymoo.optimize import minimize
 
 import pymoo_trees as pt
-from pymoo_trees.datasets.laws import LAWS, REALISTIC_LAWS
+from pymoo_trees.datasets.known_laws import LAWS, REALISTIC_LAWS
 from pymoo_trees.datasets.loading import load_dataset
 
 

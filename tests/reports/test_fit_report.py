@@ -13,8 +13,8 @@ import pymoo_trees as pt
 from pymoo_trees import Front
 from pymoo_trees.models.inputs import Inputs
 from pymoo_trees.reports import classes, scores
+from pymoo_trees.reports.baseline import LinearModel
 from pymoo_trees.reports.fit_report import Fit, write_fit_report
-from pymoo_trees.reports.linear import LinearModel
 from pymoo_trees.tables import TrainingTable
 
 CLICKS = """<script>

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pymoo_trees.discovery.classes.terms import bare
+from pymoo_trees.discovery.classes.candidates import bare
 from pymoo_trees.trees.algebra import constant
 from pymoo_trees.trees.genome import Genome, Tree
 from pymoo_trees.trees.modular import ModularTrees

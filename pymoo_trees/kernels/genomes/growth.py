@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from pymoo_trees.kernels.genomes.buffer import append, finish
 from pymoo_trees.kernels.genomes.outer_form import free_scales, restore_outer_form
+from pymoo_trees.kernels.runtime.buffer import append, finish
 from pymoo_trees.kernels.runtime.chance import below, normal, uniform
 from pymoo_trees.kernels.runtime.jit import inner, kernel
 from pymoo_trees.kernels.runtime.simd import pointer

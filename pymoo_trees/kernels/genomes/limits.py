@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from pymoo_trees.kernels.genomes.buffer import (
+from pymoo_trees.kernels.genomes.growth import append_neural_leaf, append_terminal, draw_terminal, may_read
+from pymoo_trees.kernels.genomes.outer_form import n_searched, restore_outer_form
+from pymoo_trees.kernels.runtime.buffer import (
     append,
     copy_tree,
     extend,
@@ -13,8 +15,6 @@ from pymoo_trees.kernels.genomes.buffer import (
     splice,
     subtree_end,
 )
-from pymoo_trees.kernels.genomes.growth import append_neural_leaf, append_terminal, draw_terminal, may_read
-from pymoo_trees.kernels.genomes.outer_form import n_searched, restore_outer_form
 from pymoo_trees.kernels.runtime.chance import below
 from pymoo_trees.kernels.runtime.jit import inner, kernel
 from pymoo_trees.trees import nodes as op

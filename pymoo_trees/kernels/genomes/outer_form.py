@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pymoo_trees.kernels.genomes.buffer import append, graft
+from pymoo_trees.kernels.runtime.buffer import append, graft
 from pymoo_trees.kernels.runtime.chance import below, log_uniform, uniform
 from pymoo_trees.kernels.runtime.jit import inner
 from pymoo_trees.kernels.tape.slopes import is_round

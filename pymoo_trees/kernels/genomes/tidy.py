@@ -3,9 +3,9 @@
 import math
 from typing import Any
 
-from pymoo_trees.kernels.genomes.buffer import graft, mark_live, splice, subtree_end
 from pymoo_trees.kernels.genomes.growth import append_blank
 from pymoo_trees.kernels.genomes.outer_form import n_searched
+from pymoo_trees.kernels.runtime.buffer import graft, mark_live, splice, subtree_end
 from pymoo_trees.kernels.runtime.jit import inner
 from pymoo_trees.kernels.tape.functions import interval
 from pymoo_trees.trees import nodes as op

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from pymoo_trees.kernels.genomes.buffer import copy_tree, exchange, finish, finish_if, graft, load
 from pymoo_trees.kernels.genomes.growth import grow
+from pymoo_trees.kernels.runtime.buffer import copy_tree, exchange, finish, finish_if, graft, load
 from pymoo_trees.kernels.runtime.chance import below, log_uniform, normal, uniform
 from pymoo_trees.kernels.runtime.jit import inner, kernel
 from pymoo_trees.trees import nodes as op

@@ -3,9 +3,9 @@
 import math
 from typing import Any
 
-from pymoo_trees.kernels.genomes.buffer import append, finish, graft, load, measure_depths, subtree_end
 from pymoo_trees.kernels.genomes.growth import append_terminal, draw_terminal, grow
 from pymoo_trees.kernels.genomes.variation import draw_position
+from pymoo_trees.kernels.runtime.buffer import append, finish, graft, load, measure_depths, subtree_end
 from pymoo_trees.kernels.runtime.chance import below
 from pymoo_trees.kernels.runtime.jit import inner, kernel
 from pymoo_trees.kernels.runtime.simd import rowsum

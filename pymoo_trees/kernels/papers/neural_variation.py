@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from pymoo_trees.kernels.genomes.buffer import (
+from pymoo_trees.kernels.genomes.growth import append_neural_leaf, draw_input, grow_neuron
+from pymoo_trees.kernels.runtime.buffer import (
     exchange,
     finish,
     graft,
@@ -12,7 +13,6 @@ from pymoo_trees.kernels.genomes.buffer import (
     subtree_end,
     tree_at,
 )
-from pymoo_trees.kernels.genomes.growth import append_neural_leaf, draw_input, grow_neuron
 from pymoo_trees.kernels.runtime.chance import below
 from pymoo_trees.kernels.runtime.jit import inner, kernel
 from pymoo_trees.trees import nodes as op

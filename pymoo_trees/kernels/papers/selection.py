@@ -7,8 +7,9 @@ import numpy as np
 
 from pymoo_trees.kernels.runtime.chance import below
 from pymoo_trees.kernels.runtime.jit import inner, kernel
+from pymoo_trees.kernels.runtime.workspace import WORK
 
-STATE = np.dtype([("seed", np.uint64)])
+STATE = WORK["rng"]
 
 
 @inner

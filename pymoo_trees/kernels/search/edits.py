@@ -3,17 +3,17 @@
 import math
 from typing import Any
 
-from pymoo_trees.kernels.genomes.buffer import append, extend, subtree_end
 from pymoo_trees.kernels.genomes.tidy import rescale
 from pymoo_trees.kernels.genomes.variation import draw_position
+from pymoo_trees.kernels.runtime import linear
+from pymoo_trees.kernels.runtime.buffer import append, extend, subtree_end
 from pymoo_trees.kernels.runtime.chance import below, uniform
 from pymoo_trees.kernels.runtime.jit import inner
+from pymoo_trees.kernels.runtime.linear import design_column
 from pymoo_trees.kernels.runtime.simd import pointer, rowwise
 from pymoo_trees.kernels.runtime.workspace import ROW_MULTIPLE
 from pymoo_trees.kernels.search.gains import gain_as_term, gain_within, is_best
 from pymoo_trees.kernels.search.subtrees import adjust, moments, settle, start_atom, start_constant, start_copy, wrap
-from pymoo_trees.kernels.solve import linear
-from pymoo_trees.kernels.solve.linear import design_column
 from pymoo_trees.kernels.tape import elementary
 from pymoo_trees.kernels.tape.sizes import estimate_sizes
 from pymoo_trees.kernels.tape.steps import adjoint_of, backward, emit, has_room, spread_wanted, values_of

@@ -3,11 +3,12 @@
 import math
 from typing import Any
 
+from pymoo_trees.kernels.runtime import linear
 from pymoo_trees.kernels.runtime.jit import inner
+from pymoo_trees.kernels.runtime.linear import design_column
 from pymoo_trees.kernels.runtime.simd import pointer
 from pymoo_trees.kernels.runtime.workspace import SIDE
-from pymoo_trees.kernels.solve import linear, ridge
-from pymoo_trees.kernels.solve.linear import design_column
+from pymoo_trees.kernels.solve import ridge
 from pymoo_trees.kernels.tape.sizes import estimate_sizes
 from pymoo_trees.kernels.tape.slopes import find_params, list_slopes, set_pivots
 from pymoo_trees.kernels.tape.steps import bound, forward, values_of

@@ -3,18 +3,19 @@
 import math
 from typing import Any
 
-from pymoo_trees.kernels.genomes.buffer import append, extend, finish, graft, load, measure_depths, splice, tree_at
 from pymoo_trees.kernels.genomes.growth import draw_input, drawable_input
 from pymoo_trees.kernels.genomes.variation import draw_position
 from pymoo_trees.kernels.papers.neural_variation import parent_of, remove_child
+from pymoo_trees.kernels.runtime import linear
+from pymoo_trees.kernels.runtime.buffer import append, extend, finish, graft, load, measure_depths, splice, tree_at
 from pymoo_trees.kernels.runtime.chance import below, log_uniform, normal, sign, uniform
 from pymoo_trees.kernels.runtime.jit import inner, kernel
+from pymoo_trees.kernels.runtime.linear import design_column
 from pymoo_trees.kernels.runtime.simd import pointer
 from pymoo_trees.kernels.runtime.table import input_value, root_weights, target_column
 from pymoo_trees.kernels.search.pruning import force, jitter
-from pymoo_trees.kernels.solve import likelihood, linear, softmax
+from pymoo_trees.kernels.solve import likelihood, softmax
 from pymoo_trees.kernels.solve.descent import factor_hessian, inverse_column, set_value, value_of
-from pymoo_trees.kernels.solve.linear import design_column
 from pymoo_trees.kernels.solve.neural_tuning import decay_of, linearise
 from pymoo_trees.kernels.tape.slopes import find_params, set_pivots, write_slope
 from pymoo_trees.kernels.tape.steps import (

@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from pymoo_trees.kernels.genomes.buffer import finish, graft, load
 from pymoo_trees.kernels.genomes.limits import limit_modular
+from pymoo_trees.kernels.runtime.buffer import finish, graft, load
 from pymoo_trees.kernels.runtime.chance import below, uniform
 from pymoo_trees.kernels.runtime.jit import inner, kernel
 from pymoo_trees.kernels.search.edits import add_term, insert_subtree, replace_function, rewrite_term
 from pymoo_trees.kernels.search.gains import prepare
 from pymoo_trees.kernels.search.pruning import drop_term, round_constant
-from pymoo_trees.kernels.search.terms import free_tree, merge_terms
+from pymoo_trees.kernels.search.term_moves import free_tree, merge_terms
 from pymoo_trees.kernels.tape.steps import has_room, lower
 from pymoo_trees.trees.nodes import INPUT
 

@@ -3,14 +3,14 @@
 import math
 from typing import Any
 
-from pymoo_trees.kernels.genomes.buffer import append, extend, move, splice, subtree_end, tree_at
 from pymoo_trees.kernels.genomes.growth import draw_own_input, may_read
 from pymoo_trees.kernels.genomes.limits import is_legal
 from pymoo_trees.kernels.genomes.tidy import rescale
+from pymoo_trees.kernels.runtime.buffer import append, extend, move, splice, subtree_end, tree_at
 from pymoo_trees.kernels.runtime.chance import below, log_uniform, sign, uniform
 from pymoo_trees.kernels.runtime.jit import inner
+from pymoo_trees.kernels.runtime.linear import total
 from pymoo_trees.kernels.runtime.simd import rowsum
-from pymoo_trees.kernels.solve.linear import total
 from pymoo_trees.kernels.tape.functions import COPY
 from pymoo_trees.kernels.tape.steps import bound, emit, emit_primitive, run, values_of
 from pymoo_trees.trees import nodes as op

@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
+from pymoo_trees.kernels.runtime import linear
 from pymoo_trees.kernels.runtime.jit import inner
-from pymoo_trees.kernels.solve import linear
 from pymoo_trees.kernels.tape.slopes import find_params
 
 

@@ -2,15 +2,16 @@
 
 from typing import Any
 
-from pymoo_trees.kernels.genomes.buffer import finish, load
 from pymoo_trees.kernels.genomes.limits import limit_neural
+from pymoo_trees.kernels.runtime import linear
+from pymoo_trees.kernels.runtime.buffer import finish, load
 from pymoo_trees.kernels.runtime.jit import inner, kernel
+from pymoo_trees.kernels.runtime.linear import design_column, dot
 from pymoo_trees.kernels.runtime.simd import pointer, rowwise
 from pymoo_trees.kernels.runtime.table import root_weights, target_column
 from pymoo_trees.kernels.runtime.workspace import BLOCK
-from pymoo_trees.kernels.solve import likelihood, linear, softmax
+from pymoo_trees.kernels.solve import likelihood, softmax
 from pymoo_trees.kernels.solve.descent import descent, value_of
-from pymoo_trees.kernels.solve.linear import design_column, dot
 from pymoo_trees.kernels.tape.slopes import set_pivots, write_slope
 from pymoo_trees.kernels.tape.steps import backward, lower
 

@@ -3,12 +3,13 @@
 import math
 from typing import Any
 
+from pymoo_trees.kernels.runtime import linear
 from pymoo_trees.kernels.runtime.jit import inner
+from pymoo_trees.kernels.runtime.linear import design_column, dot, shifted, total
 from pymoo_trees.kernels.runtime.simd import Lanes, pointer, rowwise
 from pymoo_trees.kernels.runtime.table import root_weights, target_column
 from pymoo_trees.kernels.runtime.workspace import BLOCK, MAX_CASES, N_ALPHAS, SIDE
-from pymoo_trees.kernels.solve import likelihood, linear
-from pymoo_trees.kernels.solve.linear import design_column, dot, shifted, total
+from pymoo_trees.kernels.solve import likelihood
 from pymoo_trees.kernels.tape.slopes import write_slopes
 from pymoo_trees.kernels.tape.steps import bound, forward, output_of
 from pymoo_trees.trees import nodes as op

@@ -3,12 +3,13 @@
 import math
 from typing import Any
 
-from pymoo_trees.kernels.genomes.buffer import load
 from pymoo_trees.kernels.genomes.limits import limit_modular
+from pymoo_trees.kernels.runtime import linear
+from pymoo_trees.kernels.runtime.buffer import load
 from pymoo_trees.kernels.runtime.jit import inner, kernel
 from pymoo_trees.kernels.runtime.simd import pointer
 from pymoo_trees.kernels.runtime.workspace import BLOCK, ERROR, EXTRAPOLATION, FAILED, TRAIN_ERROR
-from pymoo_trees.kernels.solve import linear, ridge, softmax
+from pymoo_trees.kernels.solve import ridge, softmax
 from pymoo_trees.kernels.tape.sizes import measure
 from pymoo_trees.kernels.tape.slopes import find_params, list_slopes, set_pivots
 from pymoo_trees.kernels.tape.steps import forward, lower, output_of

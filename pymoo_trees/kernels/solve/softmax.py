@@ -4,11 +4,11 @@ import math
 from typing import Any
 
 from pymoo_trees.kernels.runtime.jit import inner
+from pymoo_trees.kernels.runtime.linear import dot, total
 from pymoo_trees.kernels.runtime.simd import pointer, rowsum, rowwise
 from pymoo_trees.kernels.runtime.table import root_weights, target_column
 from pymoo_trees.kernels.runtime.workspace import BLOCK, MAX_CASES
 from pymoo_trees.kernels.solve import likelihood
-from pymoo_trees.kernels.solve.linear import dot, total
 from pymoo_trees.kernels.tape import elementary
 from pymoo_trees.kernels.tape.steps import forward, output_of
 

@@ -3,11 +3,12 @@
 import math
 from typing import Any
 
-from pymoo_trees.kernels.genomes.buffer import finish, load
 from pymoo_trees.kernels.genomes.limits import limit_modular
 from pymoo_trees.kernels.genomes.tidy import blank_tree, tidy
+from pymoo_trees.kernels.runtime import linear
+from pymoo_trees.kernels.runtime.buffer import finish, load
 from pymoo_trees.kernels.runtime.jit import inner, kernel
-from pymoo_trees.kernels.solve import linear, ridge
+from pymoo_trees.kernels.solve import ridge
 from pymoo_trees.kernels.solve.descent import descent
 from pymoo_trees.kernels.tape.slopes import list_slopes, set_pivots
 from pymoo_trees.kernels.tape.steps import bound, forward, lower

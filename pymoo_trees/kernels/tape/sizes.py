@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pymoo_trees.kernels.genomes.buffer import measure_depths
+from pymoo_trees.kernels.runtime.buffer import measure_depths
 from pymoo_trees.kernels.runtime.jit import inner
 from pymoo_trees.kernels.runtime.table import source_of
 from pymoo_trees.kernels.runtime.workspace import DEPTH, FEATURE, FEATURES, FORMULA_SIZE, SIZE

@@ -5,9 +5,9 @@ from typing import Any
 
 from pymoo_trees.kernels.runtime.chance import below
 from pymoo_trees.kernels.runtime.jit import inner
+from pymoo_trees.kernels.runtime.linear import design_column, total
 from pymoo_trees.kernels.runtime.simd import pointer, rowwise
 from pymoo_trees.kernels.runtime.workspace import MAX_SLOPES, ROW_MULTIPLE
-from pymoo_trees.kernels.solve.linear import design_column, total
 from pymoo_trees.kernels.tape.steps import adjoint_of, backward, spread_wanted, values_of
 from pymoo_trees.trees import nodes as op
 

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from pymoo_trees.kernels.genomes.buffer import mark_live
+from pymoo_trees.kernels.runtime.buffer import mark_live
 from pymoo_trees.kernels.runtime.jit import inner
 from pymoo_trees.kernels.runtime.simd import address, pointer
 from pymoo_trees.kernels.runtime.table import input_column, rows_in

@@ -9,7 +9,7 @@ from decimal import Decimal
 
 from pymoo_trees.errors import InputError, unknown
 from pymoo_trees.models.columns import meaning_of
-from pymoo_trees.models.exports.levels import Level, levels_of
+from pymoo_trees.models.exports.categories import Level, levels_of
 from pymoo_trees.models.expression.dag import Expression, NodeStore
 from pymoo_trees.models.expression.printing import ATOM, Printer, Text
 from pymoo_trees.models.inputs import Inputs

@@ -9,7 +9,7 @@ import numpy as np
 
 from pymoo_trees.errors import InputError
 from pymoo_trees.models.columns import distinct
-from pymoo_trees.models.exports.levels import levels_of
+from pymoo_trees.models.exports.categories import levels_of
 from pymoo_trees.models.expression.dag import Expression
 from pymoo_trees.models.inputs import Inputs
 

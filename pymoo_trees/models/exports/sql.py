@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import reduce
 
 from pymoo_trees.errors import InputError
-from pymoo_trees.models.exports.levels import Level, levels_of
+from pymoo_trees.models.exports.categories import Level, levels_of
 from pymoo_trees.models.expression.dag import Expression
 from pymoo_trees.models.expression.printing import ATOM, Printer, Text
 from pymoo_trees.models.inputs import Inputs

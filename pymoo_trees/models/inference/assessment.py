@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from pymoo_trees.models.derivatives import Evaluator
+from pymoo_trees.models.forms.derivatives import Evaluator
+from pymoo_trees.models.forms.sample import Sample
 from pymoo_trees.models.formula import Formula
-from pymoo_trees.models.sample import Sample
 from pymoo_trees.statistics.covariance import decomposed
 from pymoo_trees.statistics.likelihood import Squared
 from pymoo_trees.statistics.uncertainty import estimate

@@ -11,29 +11,29 @@ import numpy as np
 
 from pymoo_trees.errors import InputError
 from pymoo_trees.models.columns import Table, meaning_of
-from pymoo_trees.models.derivatives import columns_of
-from pymoo_trees.models.description import description_length
 from pymoo_trees.models.expression.dag import Expression
 from pymoo_trees.models.expression.literal import LiteralWriter
-from pymoo_trees.models.form import Form
+from pymoo_trees.models.forms.derivatives import columns_of
+from pymoo_trees.models.forms.description import description_length
+from pymoo_trees.models.forms.form import Form
+from pymoo_trees.models.forms.parameters import Constant, Parameters
+from pymoo_trees.models.forms.sample import Sample
 from pymoo_trees.models.formula import Formula
-from pymoo_trees.models.inference import reading, summary
+from pymoo_trees.models.inference import formula_text, summary
 from pymoo_trees.models.inference.assessment import assess, measure_errors
 from pymoo_trees.models.inference.measurements import Measurements, checked_measurements
 from pymoo_trees.models.inference.solving import solve
 from pymoo_trees.models.inputs import Inputs
-from pymoo_trees.models.parameters import Constant, Parameters
-from pymoo_trees.models.sample import Sample
 from pymoo_trees.statistics.likelihood import LossChoice, Mixed
 
 
 def fit_text(text: str, X: Any, y: Any, guess: Any, bounds: Any, **noise: Any) -> Formula:
     table = _table(X)
     measured = checked_measurements(y, table.n_rows, **noise)
-    guess, bounds = reading.checked_mapping(guess, "guess"), reading.checked_mapping(bounds, "bounds")
+    guess, bounds = formula_text.checked_mapping(guess, "guess"), formula_text.checked_mapping(bounds, "bounds")
     declared = {str(name).partition("[")[0] for name in (*guess, *bounds)} | {*guess, *bounds}
-    form, is_guessed = reading.with_settings(
-        reading.written_form(text, table, measured.targets, declared), guess, bounds
+    form, is_guessed = formula_text.with_settings(
+        formula_text.written_form(text, table, measured.targets, declared), guess, bounds
     )
     return _fitted(form, is_guessed, table, measured, measured.targets)
 
@@ -116,7 +116,7 @@ def _with_levels_of(form: Form, table: Table) -> Form:
     for at, position in old._locate(table, columns_of(form)).items():
         if schema[at].categories:
             spelling = {meaning_of(level): level for level in schema[at].categories}
-            found = reading.as_categories(table, position).categories
+            found = formula_text.as_categories(table, position).categories
             levels = {
                 level if level in schema[at].categories else spelling.get(meaning_of(level), level) for level in found
             }

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pymoo_trees.errors import InputError, unknown
-from pymoo_trees.models.derivatives import Evaluator, columns_of
+from pymoo_trees.models.forms.derivatives import Evaluator, columns_of
 from pymoo_trees.models.formula import Formula
 from pymoo_trees.models.inference import tables
 from pymoo_trees.models.inference.measurements import checked_sigma, checked_targets

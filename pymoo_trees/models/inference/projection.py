@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from pymoo_trees.models.derivatives import Evaluator
-from pymoo_trees.models.form import Form
-from pymoo_trees.models.sample import Sample
+from pymoo_trees.models.forms.derivatives import Evaluator
+from pymoo_trees.models.forms.form import Form
+from pymoo_trees.models.forms.sample import Sample
 from pymoo_trees.statistics import fitting
 from pymoo_trees.statistics.fitting import Observations
 from pymoo_trees.statistics.likelihood import Squared

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from pymoo_trees.models.form import Form
+from pymoo_trees.models.forms.form import Form
 
 _WAVES = ("sin", "cos")
 

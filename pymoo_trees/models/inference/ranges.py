@@ -9,10 +9,10 @@ import numpy as np
 
 from pymoo_trees.errors import InputError
 from pymoo_trees.models.columns import Table, meaning_of
-from pymoo_trees.models.derivatives import columns_of
 from pymoo_trees.models.expression.dag import Expression
 from pymoo_trees.models.expression.folding import input_node
 from pymoo_trees.models.expression.literal import LiteralWriter
+from pymoo_trees.models.forms.derivatives import columns_of
 from pymoo_trees.models.formula import Formula
 from pymoo_trees.statistics.domain import Domain
 

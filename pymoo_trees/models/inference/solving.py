@@ -7,11 +7,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pymoo_trees.models.derivatives import Evaluator
-from pymoo_trees.models.form import Form
+from pymoo_trees.models.forms.derivatives import Evaluator
+from pymoo_trees.models.forms.form import Form
+from pymoo_trees.models.forms.sample import Fit, Sample
 from pymoo_trees.models.inference.projection import Projection, linear_constants
 from pymoo_trees.models.inference.proposals import Proposals
-from pymoo_trees.models.sample import Fit, Sample
 from pymoo_trees.statistics import fitting
 from pymoo_trees.statistics.covariance import decomposed
 from pymoo_trees.statistics.likelihood import Custom

@@ -10,8 +10,8 @@ import pandas as pd
 
 from pymoo_trees.errors import InputError, unknown
 from pymoo_trees.models.columns import Table
-from pymoo_trees.models.derivatives import Evaluator, columns_of
-from pymoo_trees.models.form import Form
+from pymoo_trees.models.forms.derivatives import Evaluator, columns_of
+from pymoo_trees.models.forms.form import Form
 from pymoo_trees.models.formula import Formula
 from pymoo_trees.models.inference.measurements import checked_sigma, checked_weights
 from pymoo_trees.models.units.balance import Balance

@@ -11,9 +11,9 @@ import numpy as np
 from pymoo_trees.errors import InputError
 from pymoo_trees.models.expression.dag import NUMPY, Expression, NodeStore
 from pymoo_trees.models.expression.folding import input_node
-from pymoo_trees.models.form import Form
+from pymoo_trees.models.forms.form import Form
+from pymoo_trees.models.forms.parameters import Constant, Parameters
 from pymoo_trees.models.inputs import Inputs
-from pymoo_trees.models.parameters import Constant, Parameters
 from pymoo_trees.models.storage.json_trees import (
     MAX_NODES,
     MAX_TREE_DEPTH,

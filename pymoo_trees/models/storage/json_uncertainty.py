@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pymoo_trees.errors import InputError, unknown
-from pymoo_trees.models.form import Form
+from pymoo_trees.models.forms.form import Form
 from pymoo_trees.models.storage.json_trees import (
     expect,
     expect_list,

@@ -9,8 +9,8 @@ from itertools import count
 import numpy as np
 
 from pymoo_trees.models.expression.dag import Expression, NodeStore
-from pymoo_trees.models.form import Form
-from pymoo_trees.models.parameters import Constant, Parameters
+from pymoo_trees.models.forms.form import Form
+from pymoo_trees.models.forms.parameters import Constant, Parameters
 from pymoo_trees.models.units.parsing import Unit
 from pymoo_trees.models.units.table_units import TOLERANCE
 

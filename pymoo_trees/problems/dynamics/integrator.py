@@ -7,7 +7,7 @@ from functools import reduce
 import numpy as np
 
 from pymoo_trees.kernels.dynamics.integration import N_STAGES, OPERATIONS, integrate
-from pymoo_trees.models.form import Form
+from pymoo_trees.models.forms.form import Form
 
 _NUDGE = 1e-7  # the relative change from which a derivative is taken
 _STEPS_A_ROW, _SPARE_STEPS = 12, 400  # a system that needs more is stiff or explodes, and is given up

@@ -7,7 +7,7 @@ from itertools import combinations, combinations_with_replacement
 
 import numpy as np
 
-from pymoo_trees.models.derivatives import Evaluator
+from pymoo_trees.models.forms.derivatives import Evaluator
 from pymoo_trees.models.inputs import Inputs
 from pymoo_trees.problems.dynamics.systems import ONE, Part, System, Term, constant, product, shape_of
 

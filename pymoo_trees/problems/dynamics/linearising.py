@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pymoo_trees.models.derivatives import Evaluator
+from pymoo_trees.models.forms.derivatives import Evaluator
 from pymoo_trees.problems.dynamics.library import Library
 from pymoo_trees.problems.dynamics.shooting import Fit, Shooting
 from pymoo_trees.problems.dynamics.subsets import best_subsets

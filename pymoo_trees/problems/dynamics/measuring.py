@@ -7,7 +7,7 @@ import pandas as pd
 
 from pymoo_trees.models.dynamics.equations import DynamicsModel, rate_name
 from pymoo_trees.models.dynamics.series import Series
-from pymoo_trees.models.form import Form
+from pymoo_trees.models.forms.form import Form
 from pymoo_trees.models.model import Model
 from pymoo_trees.problems.dynamics.shooting import SHORTEST, Fit, Shooting
 from pymoo_trees.problems.dynamics.smoothing import noise_of, smoothed

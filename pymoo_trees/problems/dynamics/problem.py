@@ -14,7 +14,7 @@ import pandas as pd
 from pymoo_trees.errors import InputError, unknown
 from pymoo_trees.models.dynamics.equations import DynamicsModel, rate_name
 from pymoo_trees.models.dynamics.series import Series
-from pymoo_trees.models.form import Form
+from pymoo_trees.models.forms.form import Form
 from pymoo_trees.models.model import Model
 from pymoo_trees.problems.base import require_any
 from pymoo_trees.problems.dynamics import measuring

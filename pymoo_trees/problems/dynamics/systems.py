@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pymoo_trees.models.description import form_length
 from pymoo_trees.models.expression.dag import Expression
 from pymoo_trees.models.expression.literal import LiteralWriter
-from pymoo_trees.models.form import Form
+from pymoo_trees.models.forms.description import form_length
+from pymoo_trees.models.forms.form import Form
+from pymoo_trees.models.forms.parameters import Constant, Parameters
 from pymoo_trees.models.inputs import Inputs
-from pymoo_trees.models.parameters import Constant, Parameters
 
 
 class Part(NamedTuple):

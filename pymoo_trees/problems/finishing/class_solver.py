@@ -12,8 +12,8 @@ from weakref import WeakKeyDictionary, proxy
 import numpy as np
 
 from pymoo_trees.discovery.classes import layout
-from pymoo_trees.discovery.classes.selection import COSTS, Scores, TermPool
-from pymoo_trees.discovery.classes.terms import CURVE, Term, bare, plain_terms, values_of
+from pymoo_trees.discovery.classes.candidates import CURVE, Term, bare, plain_terms, values_of
+from pymoo_trees.discovery.classes.forward import COSTS, Scores, TermPool
 from pymoo_trees.errors import InputError
 from pymoo_trees.problems.finishing.pipeline import Candidate
 from pymoo_trees.problems.finishing.solvers import one_thread

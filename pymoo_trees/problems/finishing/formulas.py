@@ -9,8 +9,8 @@ import numpy as np
 
 from pymoo_trees.discovery import laws, levels
 from pymoo_trees.discovery.pruning import Scored, pruned, refitted
-from pymoo_trees.models.description import Description, describe
-from pymoo_trees.models.form import Form
+from pymoo_trees.models.forms.description import Description, describe
+from pymoo_trees.models.forms.form import Form
 from pymoo_trees.models.inference.assessment import assess
 from pymoo_trees.models.inference.solving import solve
 from pymoo_trees.models.model import Model

@@ -8,12 +8,12 @@ from functools import partial
 import numpy as np
 
 from pymoo_trees.discovery.pruning import Scored
-from pymoo_trees.models.description import Description, describe
-from pymoo_trees.models.form import Form
+from pymoo_trees.models.forms.description import Description, describe
+from pymoo_trees.models.forms.form import Form
+from pymoo_trees.models.forms.sample import Sample
 from pymoo_trees.models.head import WeightedSum
 from pymoo_trees.models.inference.assessment import measure_errors
 from pymoo_trees.models.model import Model
-from pymoo_trees.models.sample import Sample
 from pymoo_trees.models.units.balance import made_sound
 from pymoo_trees.problems.finishing.solvers import solvers_of
 from pymoo_trees.problems.scorer import Scorer

@@ -15,8 +15,8 @@ from threadpoolctl import ThreadpoolController
 
 from pymoo_trees.discovery import laws
 from pymoo_trees.discovery.additive import additive_forms, reference_forms
-from pymoo_trees.models.form import Form
-from pymoo_trees.models.sample import Sample
+from pymoo_trees.models.forms.form import Form
+from pymoo_trees.models.forms.sample import Sample
 from pymoo_trees.problems.scorer import Scorer
 from pymoo_trees.statistics.likelihood import Likelihood, Squared
 from pymoo_trees.trees.algebra import affine, constant, total

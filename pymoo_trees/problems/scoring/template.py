@@ -9,10 +9,10 @@ from pymoo_trees.errors import InputError, unknown
 from pymoo_trees.models.expression.dag import Expression
 from pymoo_trees.models.expression.folding import fold, input_node, trees_in_use
 from pymoo_trees.models.expression.literal import LiteralWriter
-from pymoo_trees.models.form import Form
+from pymoo_trees.models.forms.form import Form
+from pymoo_trees.models.forms.parameters import Constant, Parameters
 from pymoo_trees.models.head import Head
 from pymoo_trees.models.inputs import Inputs
-from pymoo_trees.models.parameters import Constant, Parameters
 from pymoo_trees.problems.training_rows import input_groups
 from pymoo_trees.trees.genome import Genome, Tree
 from pymoo_trees.trees.modular import ModularTrees

@@ -15,13 +15,13 @@ from model_helpers import model_of, random_model
 from scipy import stats
 
 import pymoo_trees as pt
-from pymoo_trees.models.form import Form
+from pymoo_trees.models.forms.form import Form
+from pymoo_trees.models.forms.parameters import Parameters
+from pymoo_trees.models.forms.sample import Sample
 from pymoo_trees.models.inference.assessment import assess
 from pymoo_trees.models.inference.measurements import checked_measurements
 from pymoo_trees.models.inputs import Inputs
-from pymoo_trees.models.parameters import Parameters
-from pymoo_trees.models.sample import Sample
-from pymoo_trees.models.storage.documents import from_document
+from pymoo_trees.models.loading import from_document
 from pymoo_trees.trees.parser import parse_open_formula
 
 SAMPLES = Path(__file__).parents[1] / "samples"

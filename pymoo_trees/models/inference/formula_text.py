@@ -16,10 +16,10 @@ import pandas as pd
 
 from pymoo_trees.errors import InputError, unknown
 from pymoo_trees.models.columns import Table
-from pymoo_trees.models.derivatives import columns_of
-from pymoo_trees.models.form import Form
+from pymoo_trees.models.forms.derivatives import columns_of
+from pymoo_trees.models.forms.form import Form
+from pymoo_trees.models.forms.parameters import Parameters
 from pymoo_trees.models.inputs import Column, Inputs
-from pymoo_trees.models.parameters import Parameters
 from pymoo_trees.trees.parser import parse_open_formula
 
 

@@ -6,11 +6,11 @@ from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
-from pymoo_trees.discovery.fits import Fit
 from pymoo_trees.discovery.products import Products
 from pymoo_trees.discovery.pursuit import Pursuit, Remainder, regress, unit
+from pymoo_trees.discovery.quick_fits import Fit
 from pymoo_trees.discovery.rewriting import freed
-from pymoo_trees.discovery.rows import logarithm
+from pymoo_trees.discovery.solver_rows import logarithm
 from pymoo_trees.discovery.terms import (
     ONE,
     Factor,

@@ -10,7 +10,7 @@ import numpy as np
 
 from pymoo_trees.discovery.products import log_weights, power_law
 from pymoo_trees.discovery.pursuit import EVIDENCE, Pursuit, Remainder, eliminations, regress, unit
-from pymoo_trees.discovery.rows import Rows, logarithm
+from pymoo_trees.discovery.solver_rows import Rows, logarithm
 from pymoo_trees.discovery.terms import (
     Factor,
     Group,

@@ -14,9 +14,9 @@ from pymoo_trees.errors import InputError, unknown
 from pymoo_trees.models.expression.dag import Expression
 from pymoo_trees.models.expression.folding import fold, input_node, trees_in_use
 from pymoo_trees.models.expression.literal import LiteralWriter, to_trees
+from pymoo_trees.models.forms.parameters import Constant, Parameters
 from pymoo_trees.models.head import Head, WeightedSum
 from pymoo_trees.models.inputs import Inputs
-from pymoo_trees.models.parameters import Constant, Parameters
 from pymoo_trees.trees.genome import Genome, Tree
 from pymoo_trees.trees.parser import Function, OpenFormula
 

@@ -9,7 +9,6 @@ from pymoo_trees.errors import InputError
 from pymoo_trees.models.front import Front
 from pymoo_trees.models.model import Model
 from pymoo_trees.models.storage import json_files
-from pymoo_trees.models.storage.json_files import to_document as to_document
 
 
 def load(path: str | os.PathLike[str]) -> Any:

@@ -12,13 +12,13 @@ from typing import NamedTuple
 import numpy as np
 
 from pymoo_trees.discovery.curves import Curves
-from pymoo_trees.discovery.fits import Fit
-from pymoo_trees.discovery.growth import Growth
+from pymoo_trees.discovery.extending import Growth
 from pymoo_trees.discovery.products import Products, log_weights, power_law
 from pymoo_trees.discovery.pursuit import Pursuit, regress, small_factors
+from pymoo_trees.discovery.quick_fits import Fit
 from pymoo_trees.discovery.rewriting import freed, rewritings, with_round_coefficients, with_round_powers
-from pymoo_trees.discovery.rows import Rows, logarithm
-from pymoo_trees.discovery.sums import View, exponential_views, sparse_sums, views
+from pymoo_trees.discovery.solver_rows import Rows, logarithm
+from pymoo_trees.discovery.sparse_sums import View, exponential_views, sparse_sums, views
 from pymoo_trees.discovery.terms import (
     FREE_POWER_COST,
     Group,

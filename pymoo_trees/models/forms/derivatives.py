@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pymoo_trees.models.expression.dag import NUMPY
-from pymoo_trees.models.form import Form
+from pymoo_trees.models.forms.form import Form
 from pymoo_trees.models.inputs import Inputs
 
 MOST_DENSE = 200  # values; with more, as when a column has many levels, the Jacobian is sparse

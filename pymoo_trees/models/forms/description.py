@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pymoo_trees.models.derivatives import Evaluator
-from pymoo_trees.models.form import Form
-from pymoo_trees.models.sample import Sample
+from pymoo_trees.models.forms.derivatives import Evaluator
+from pymoo_trees.models.forms.form import Form
+from pymoo_trees.models.forms.sample import Sample
 from pymoo_trees.models.units.balance import unit_length
 from pymoo_trees.statistics import coding
 from pymoo_trees.statistics.coding import COSTS

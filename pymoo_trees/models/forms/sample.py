@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pymoo_trees.models.derivatives import Evaluator
-from pymoo_trees.models.form import Form
+from pymoo_trees.models.forms.derivatives import Evaluator
+from pymoo_trees.models.forms.form import Form
 from pymoo_trees.models.inputs import Inputs
 from pymoo_trees.statistics import fitting
 from pymoo_trees.statistics.domain import Domain

@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
-from pymoo_trees.kernels.genomes.buffer import copy_tree, extend, finish, graft, load
 from pymoo_trees.kernels.genomes.tidy import rescale, tidy
+from pymoo_trees.kernels.runtime.buffer import copy_tree, extend, finish, graft, load
 from pymoo_trees.kernels.runtime.chance import below
 from pymoo_trees.kernels.runtime.jit import inner, kernel
 from pymoo_trees.kernels.search.pruning import drop_term

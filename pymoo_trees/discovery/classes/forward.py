@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import gammaln
 
-from pymoo_trees.discovery.classes.terms import Term
+from pymoo_trees.discovery.classes.candidates import Term
 from pymoo_trees.statistics.logistic import Labels, LogisticFit
 from pymoo_trees.statistics.scaling import standard_scale
 

@@ -1,0 +1,1 @@
+"""Formulas with named constants: their values, derivatives, fits and description lengths."""
