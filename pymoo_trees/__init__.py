@@ -34,7 +34,7 @@ _HOMES = {
     "tree_operators": "operators",
     "TreeSampling": "operators.sampling",
     "LawSampling": "operators.sampling",
-    "LogisticSampling": "operators.logistic_sampling",
+    "LogisticSampling": "operators.sampling",
     "FrontArchive": "operators.archive",
     "TreeCrossover": "operators.automatic",
     "TreeMutation": "operators.automatic",

@@ -7,11 +7,10 @@ from pymoo_trees.operators import tree_operators
 from pymoo_trees.operators.archive import FrontArchive
 from pymoo_trees.operators.automatic import TreeCrossover, crossover_share
 from pymoo_trees.operators.base import is_tunable
-from pymoo_trees.operators.logistic_sampling import LogisticSampling
 from pymoo_trees.operators.mating import EitherMating
 from pymoo_trees.operators.mutation import ScreenedMutation
 from pymoo_trees.operators.repair import ConstantTuning
-from pymoo_trees.operators.sampling import LawSampling
+from pymoo_trees.operators.sampling import LawSampling, LogisticSampling
 from pymoo_trees.operators.selection import UniformSelection
 from pymoo_trees.operators.survival import FittestSurvival, FrontSurvival
 from pymoo_trees.operators.units import UnitRepair

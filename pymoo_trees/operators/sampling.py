@@ -11,6 +11,8 @@ from pymoo_trees.errors import unknown
 from pymoo_trees.kernels.genomes.growth import sample_modular, sample_neural
 from pymoo_trees.operators.base import Generator, engine_of
 from pymoo_trees.operators.population import column, population_of
+from pymoo_trees.problems.classification import ClassificationProblem
+from pymoo_trees.problems.finishing.class_solver import class_solver
 from pymoo_trees.problems.finishing.solvers import solvers_of
 from pymoo_trees.problems.regression import RegressionProblem
 from pymoo_trees.trees.genome import Genome
@@ -29,7 +31,7 @@ class TreeSampling(Sampling):
         starts = self._given(problem, n_samples)[:n_samples]
         if isinstance(problem.space, ModularTrees):
             return column(starts + engine.vary(sample_modular, [], n_samples - len(starts), random_state, NO_GUIDE))
-        return column(engine.vary(sample_neural, [], n_samples, random_state))
+        return column(starts + engine.vary(sample_neural, [], n_samples - len(starts), random_state))
 
     def _given(self, problem: Any, n_samples: int) -> list[Genome]:
         return problem._start_genomes
@@ -56,3 +58,14 @@ class LawSampling(TreeSampling):
         seeds = solvers_of(problem._scorer).seeds(self.effort) if isinstance(problem, RegressionProblem) else []
         places = np.linspace(0, len(seeds), min(len(seeds), n_samples // 3), endpoint=False).astype(int)
         return [*problem._start_genomes, *(seeds[at] for at in places)]
+
+
+class LogisticSampling(TreeSampling):
+    """`TreeSampling`, with up to a third of the population solved for: sparse and shrunken logistic models.
+
+    On anything but a classification with fitted constants or weights, it only samples.
+    """
+
+    def _given(self, problem: Any, n_samples: int) -> list[Genome]:
+        solver = class_solver(problem._scorer) if isinstance(problem, ClassificationProblem) else None
+        return [*problem._start_genomes, *(solver.seeds()[: n_samples // 3] if solver else [])]

@@ -11,7 +11,7 @@ from pymoo_trees.errors import InputError
 from pymoo_trees.kernels.runtime.engine import Space
 from pymoo_trees.models.columns import Table, refuse_gaps
 from pymoo_trees.models.inference.measurements import checked_measurements
-from pymoo_trees.problems.finishing.logistic import choose_terms, count_mistakes
+from pymoo_trees.problems.finishing.class_steps import choose_terms, count_mistakes
 from pymoo_trees.problems.finishing.pipeline import add_finalists
 from pymoo_trees.problems.goals import Measure
 from pymoo_trees.problems.space_kinds import kind_of

@@ -132,7 +132,7 @@ class ClassSolver:
         pool.extend([Term(tree) for tree in found], columns)
         used = pool.dense([])
         for label, trees in enumerate(read):
-            used[np.ix_([places[tree] for tree in trees], pool.scored if pool.is_dense else [label])] = True
+            used[[places[tree] for tree in trees]] |= pool.scored if pool.is_dense else np.arange(len(read)) == label
         return Proposal(pool, pool.fit(used)[0], base)
 
     def genome(self, proposal: Proposal) -> Genome | None:

@@ -86,16 +86,19 @@ def _thinned(run: Finishing, candidates: Candidates) -> Candidates:
 
 
 def _coefficients(scorer: Scorer, genome: Genome) -> np.ndarray:
-    rows, chosen, n_classes = scorer.rows, scorer.table.order[:_ROWS], scorer.targets.settings["n_classes"]
-    features = scorer.outputs(genome, len(chosen))
+    rows, n_classes = scorer.rows, scorer.targets.settings["n_classes"]
+    chosen, weights = rows.subset(_ROWS)
+    features = scorer.results(genome, None)[chosen]
     centres, spreads = features.mean(axis=0), features.std(axis=0)
     spreads[spreads <= 1e-10 * abs(centres)] = np.inf
     # A weightless row of every class, since a rare one may be missing from these rows.
     standard = np.vstack([(features - centres) / spreads, np.zeros((n_classes, len(centres)))])
-    weights = np.ones(len(chosen)) if rows.weights is None else rows.weights[chosen] / rows.weights.mean()
     # Rows that come twice at half the weight fit the same, and do not look to scikit-learn like a regression's.
     copies = 2 if 2 * n_classes > len(standard) else 1
-    labels, weights = np.r_[rows.y[chosen], :n_classes], np.pad(weights, (0, n_classes), constant_values=1e-9)
+    labels, weights = (
+        np.r_[rows.y[chosen], :n_classes],
+        np.pad(weights / weights.mean(), (0, n_classes), constant_values=1e-9),
+    )
     head = LogisticRegression(tol=1e-3, max_iter=_MOST_ITERATIONS)
     head.fit(*(np.repeat(part, copies, axis=0) for part in (standard, labels, weights / copies)))
     coefficients = np.zeros((scorer.engine.n_trees + 1, n_classes))
