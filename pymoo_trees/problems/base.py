@@ -115,7 +115,7 @@ class TreeProblem(Problem):
 
     def _meet(self, algorithm: Any) -> None:
         """Get ready for a run that is about to start."""
-        if algorithm is None or algorithm.is_initialized:
+        if getattr(algorithm, "is_initialized", True):
             return
         for problem in self._layers:
             problem._memory = None  # the user may have changed the simulation since the last run

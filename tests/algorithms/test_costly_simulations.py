@@ -58,7 +58,8 @@ def joblib():
 def dask():
     from distributed import Client
 
-    with Client(processes=False, n_workers=2, dashboard_address=None, protocol="inproc://", host="127.0.0.1") as client:
+    loopback = {"protocol": "tcp://", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with Client(processes=False, n_workers=2, **loopback) as client:
         yield DaskParallelization(client)
 
 

@@ -41,7 +41,7 @@ def test_each_child_meets_one_mutation_at_its_own_rate(problem):
     values = np.array([genome.trees[0].offset for genome in pop.get("X")[:, 0]])
     assert np.mean(values == 7) == pytest.approx(0.5, abs=0.06)
     assert np.mean(values == 9) == pytest.approx(0.25, abs=0.06)
-    assert [one.get("mutation") for one in pop] == [{7: "Fill", 9: "Fill #2"}.get(value) for value in values]
+    assert [one.get("mutation") for one in pop] == [{7: "Fill", 9: "Fill #1"}.get(value) for value in values]
 
 
 def test_children_of_mixed_crossovers_stay_in_their_matings_places(problem):
