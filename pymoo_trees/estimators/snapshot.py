@@ -6,7 +6,7 @@ import copy
 import hashlib
 import inspect
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import MISSING, dataclass, fields, is_dataclass
 from functools import partial
 from numbers import Real
@@ -21,6 +21,7 @@ from pymoo.core.sampling import Sampling
 from pymoo_trees.algorithms.presets import Preset
 from pymoo_trees.errors import InputError
 from pymoo_trees.operators.population import column, genomes_of
+from pymoo_trees.problems.training_rows import EncodedRows
 from pymoo_trees.trees.genome import Genome
 
 # These say how long a search runs and what is done with its front. They never steer it.
@@ -46,9 +47,15 @@ class Job(dict[str, str]):
     `earlier` lists what a release with fewer settings would have stored for the same job. None is no entry at all.
     """
 
-    def __init__(self, digests: Mapping[str, str], earlier: Mapping[str, Sequence[str | None]] | None = None) -> None:
+    def __init__(self, digests: Mapping[str, str], earlier: dict[str, Iterable[str | None]] | None = None) -> None:
         super().__init__(digests)
         self.earlier = earlier or {}
+
+    def accepts(self, name: str, digest: str | None) -> bool:
+        if digest == self[name]:
+            return True
+        self.earlier[name] = list(self.earlier.get(name, ()))
+        return digest in self.earlier[name]
 
 
 @dataclass(frozen=True)
@@ -68,22 +75,32 @@ def describe_job(estimator: Any, preset: Preset, problem: Any, weights: np.ndarr
     parts["targets"] = getattr(problem, "classes", problem.y.shape[1:])
     job = {name: _digest(_plain(value)) for name, value in parts.items()}
     defaults = {name: each.default for name, each in inspect.signature(type(estimator)).parameters.items()}
-    earlier: dict[str, Sequence[str | None]] = {
+    earlier: dict[str, Iterable[str | None]] = {
         name: [None] for name in given if name in defaults and job[name] == _digest(_plain(defaults[name]))
     }
     earlier["space"] = list(_shorter_digests(preset.space))
+    others = [problem.y, *(part for part in (weights, sigma) if part is not None)]
+    ending, X = b"" if sigma is None else b"sigma", problem.X
+    if isinstance(X, EncodedRows):
+        # Version 1 hashed an indicator for every level. That is slow, so it is done only if such a digest is met.
+        earlier["data"] = map(_data_digest, [[X, *others]], [ending])
+        X, ending = X.compact, ending + repr(problem.inputs.schema).encode()
+    return Job(job | {"data": _data_digest([X, *others], ending)}, earlier)
+
+
+def _data_digest(arrays: list[Any], ending: bytes) -> str:
     data = hashlib.sha256()
-    for array in problem.X, problem.y, *(part for part in (weights, sigma) if part is not None):
+    for array in arrays:
         step = max(1, _BLOCK_BYTES // (8 * math.prod(array.shape[1:])))
         for start in range(0, len(array), step):
             data.update(np.asarray(array[start : start + step]).tobytes())
-    data.update(b"" if sigma is None else b"sigma")
-    return Job(job | {"data": data.hexdigest()[:16]}, earlier)
+    data.update(ending)
+    return data.hexdigest()[:16]
 
 
 def differences(stored: Mapping[str, str], job: Job) -> list[str]:
     """The settings that the stored job names and that have changed, and any others that are not at their defaults."""
-    changed = [name for name in job if stored.get(name) not in (job[name], *job.earlier.get(name, ()))]
+    changed = [name for name in job if not job.accepts(name, stored.get(name))]
     return changed + [name for name in stored if name not in job]
 
 
@@ -101,6 +118,7 @@ def take(algorithm: Any, job: Job, exact: bool = True) -> Snapshot:
         "generation": algorithm.n_gen - 1,
         "n_evals": algorithm.evaluator.n_eval,
         "random_state": algorithm.random_state.bit_generator.state,
+        "batch": algorithm.problem._batch,
         "scores": _scores(members),
         "marks": {key: [member.data.get(key) for member in members] for key in _SURVIVAL_MARKS},
         "optimum": [at for at, member in enumerate(members) if id(member) in optimum],
@@ -120,6 +138,8 @@ def restore(snapshot: Snapshot, algorithm: Any) -> bool:
         part.set_state(state["parts"][name])
     if state["hyperplane"] is not None:
         vars(algorithm.survival.norm).update(state["hyperplane"])
+    if state.get("batch"):
+        algorithm.problem._use_batch(state["batch"])
     algorithm.pop = pop = Population.new(X=column(snapshot.genomes))
     algorithm.evaluator.eval(algorithm.problem, pop, algorithm=algorithm)
     for key, values in state["marks"].items():

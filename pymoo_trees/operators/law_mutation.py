@@ -7,8 +7,9 @@ from pymoo_trees.discovery import laws
 from pymoo_trees.errors import check_share
 from pymoo_trees.operators.automatic import TreeMutation
 from pymoo_trees.operators.base import Generator, engine_of
-from pymoo_trees.problems.finishing.solvers import one_thread, solvers_of
+from pymoo_trees.problems.finishing.solvers import solvers_of
 from pymoo_trees.problems.regression import RegressionProblem
+from pymoo_trees.statistics.threads import one_thread
 from pymoo_trees.trees.genome import Genome
 
 

@@ -56,7 +56,7 @@ class Scorer:
         n_spare = min(n_rows, _LARGEST_SAMPLE) * self._has_rare_rows
         engine.table = self.table = Table(rows.columns, rows.sources, targets.columns, weights, order, scales, n_spare)
         if kind.minds_levels:
-            engine.draw_from(input_groups(rows.inputs))
+            engine.draw_from(map(input_groups(rows.inputs).__getitem__, rows.shortlist))
         if template:
             engine.fix_outer_tree(Genome([template.outer]), template.arguments)
         engine.configure(

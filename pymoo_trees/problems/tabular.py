@@ -67,6 +67,17 @@ class TabularProblem(TreeProblem):
         classes = targets.fields.get("classes")
         self._goals.targets = self._rows.y if classes is None else classes[self._rows.y]
 
+    def _meet(self, algorithm: Any) -> None:
+        """A stock algorithm knows nothing of batches, so its population is scored here when the next one is due."""
+        super()._meet(algorithm)
+        if self._n_batches == 1 or algorithm is None or not algorithm.is_initialized or not algorithm.pop[0].evaluated:
+            return
+        if (batch := algorithm.n_gen // self._settings.generations_a_batch) != self._batch:
+            self._use_batch(batch)
+            for member in algorithm.pop.tolist():
+                member._CV = None
+            algorithm.evaluator.eval(algorithm.problem, algorithm.pop, skip_already_evaluated=False)
+
     def _use_batch(self, batch: int) -> None:
         for problem in self._layers:
             problem._batch = batch

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -12,6 +13,11 @@ from pymoo_trees.models.inputs import Inputs
 from pymoo_trees.problems.scoring.rare_rows import UnequalSampling, sampling_for
 from pymoo_trees.statistics.fitting import Observations
 from pymoo_trees.statistics.likelihood import spreads_of
+from pymoo_trees.statistics.shortlist import shortlist
+from pymoo_trees.statistics.threads import one_thread
+
+_WIDE = 64  # columns
+_SCREENED_CELLS = 2**23
 
 
 class TrainingRows:
@@ -58,6 +64,19 @@ class TrainingRows:
             corrected = weights[chosen]
         return chosen, corrected * (weights.mean() / corrected.mean())
 
+    @cached_property
+    def shortlist(self) -> list[int]:
+        """The positions of the columns that a search draws from: all of them, unless the table is wide."""
+        if (n_columns := len(self.inputs.schema)) <= _WIDE:
+            return list(range(n_columns))
+        chosen, _ = self.subset(int(np.clip(_SCREENED_CELLS // n_columns, 512, 4096)))
+        y = self.y[chosen]
+        if self._has_labels:
+            y = y[:, None] == np.argsort(-np.bincount(y), kind="stable")[:16]
+        is_category = [bool(column.categories) for column in self.inputs.schema]
+        with one_thread():
+            return shortlist(self.columns[chosen], is_category, y.reshape(len(y), -1).astype(float), _WIDE // 2)
+
     def sampling(self, count: int) -> UnequalSampling | None:
         """None unless a plain sample of `count` rows would miss some that matter."""
         if count < len(self) and count not in self._samplings:
@@ -82,7 +101,7 @@ class EncodedRows:
     """A matrix with a column for each of the user's inputs. Only the rows that are asked for are written out."""
 
     def __init__(self, rows: TrainingRows) -> None:
-        self._rows, self.shape = rows, (len(rows), len(rows.inputs))
+        self._rows, self.compact, self.shape = rows, rows.columns, (len(rows), len(rows.inputs))
 
     def __len__(self) -> int:
         return self.shape[0]

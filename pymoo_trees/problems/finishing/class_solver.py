@@ -16,10 +16,10 @@ from pymoo_trees.discovery.classes.candidates import CURVE, Term, bare, plain_te
 from pymoo_trees.discovery.classes.forward import COSTS, Scores, TermPool
 from pymoo_trees.errors import InputError
 from pymoo_trees.problems.finishing.pipeline import Candidate
-from pymoo_trees.problems.finishing.solvers import one_thread
 from pymoo_trees.problems.scorer import Scorer
 from pymoo_trees.statistics.logistic import Labels
 from pymoo_trees.statistics.scaling import standard_scale
+from pymoo_trees.statistics.threads import one_thread
 from pymoo_trees.trees.genome import Genome, Tree
 from pymoo_trees.trees.modular import ModularTrees
 from pymoo_trees.trees.neural import NeuralTrees

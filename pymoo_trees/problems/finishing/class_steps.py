@@ -10,9 +10,9 @@ from threadpoolctl import threadpool_limits
 
 from pymoo_trees.problems.finishing.class_solver import Proposal, class_solver, shortest_by_size
 from pymoo_trees.problems.finishing.pipeline import Candidate, Candidates, Finishing
-from pymoo_trees.problems.finishing.solvers import one_thread
 from pymoo_trees.problems.scorer import Scorer
 from pymoo_trees.statistics.likelihood import Custom
+from pymoo_trees.statistics.threads import one_thread
 from pymoo_trees.trees.genome import Genome
 from pymoo_trees.trees.modular import ModularTrees
 

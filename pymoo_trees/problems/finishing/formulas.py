@@ -24,7 +24,7 @@ from pymoo_trees.problems.finishing.pipeline import (
     add_start_formulas,
     round_exact_constants,
 )
-from pymoo_trees.problems.finishing.solvers import one_thread
+from pymoo_trees.statistics.threads import one_thread
 from pymoo_trees.trees.nodes import PRIMITIVE
 
 _MOST_REFINED = 3  # of the formulas with the shortest descriptions

@@ -7,7 +7,8 @@ from dataclasses import replace
 from pymoo_trees.models.units.balance import is_sound
 from pymoo_trees.problems.finishing.judge import Judge
 from pymoo_trees.problems.finishing.pipeline import Candidate, Candidates, Finishing, Step
-from pymoo_trees.problems.finishing.solvers import one_thread, solvers_of
+from pymoo_trees.problems.finishing.solvers import solvers_of
+from pymoo_trees.statistics.threads import one_thread
 
 
 def law_steps(steps: list[Step]) -> list[Step]:

@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
 from dataclasses import replace
-from functools import cache, cached_property
-from typing import Any
+from functools import cached_property
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from pymoo_trees.discovery import laws
 from pymoo_trees.discovery.additive import additive_forms, reference_forms
@@ -19,6 +16,7 @@ from pymoo_trees.models.forms.form import Form
 from pymoo_trees.models.forms.sample import Sample
 from pymoo_trees.problems.scorer import Scorer
 from pymoo_trees.statistics.likelihood import Likelihood, Squared
+from pymoo_trees.statistics.threads import one_thread
 from pymoo_trees.trees.algebra import affine, constant, total
 from pymoo_trees.trees.genome import Genome, Tree
 from pymoo_trees.trees.modular import ModularTrees
@@ -32,18 +30,6 @@ def solvers_of(scorer: Scorer) -> Solvers:
     if scorer not in _SOLVERS:
         _SOLVERS[scorer] = Solvers(scorer)
     return _SOLVERS[scorer]
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    import scipy.linalg  # noqa: F401  (it brings a BLAS of its own)
-
-    return ThreadpoolController()
-
-
-def one_thread() -> AbstractContextManager[Any]:
-    """BLAS rounds differently in more threads, and is slower on matrices this small."""
-    return _thread_pools().limit(limits=1, user_api="blas")
 
 
 class Solvers:
