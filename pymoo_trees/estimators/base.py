@@ -127,8 +127,11 @@ class TreeEstimator(TransformerMixin, BaseEstimator):
         for name in "constraints", "start", "template", "units", "target_units":  # these name the real table's columns
             setattr(probe, name, None)
         preset = settings.resolve_preset(probe, self._presets)
-        problem = probe._problem(check_rows(np.eye(8), np.arange(8) % 2 + 1, None), preset)
+        problem = probe._problem(self._stand_in(), preset)
         settings.build_algorithm(probe, preset, problem, seed=0)
+
+    def _stand_in(self) -> Rows:
+        return check_rows(np.eye(8), np.arange(8) % 2 + 1, None)
 
     def _rows(self, X: Any, y: Any, sample_weight: Any, sigma: Any = None) -> Rows:
         if y is None:

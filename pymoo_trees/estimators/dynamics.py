@@ -133,6 +133,9 @@ class DynamicsRegressor(TreeEstimator):
         series = Series.of(t, states, forcing, LEAST_ROWS_EACH)
         return series.arranged(self.model_.inputs.columns, len(self.model_.states))
 
+    def _stand_in(self) -> Rows:
+        return self._rows(None, Series.of(np.arange(8), np.arange(8) ** 2))
+
     def _rows(self, X: Any, y: Any, *weights: Any, **others: Any) -> Rows:
         """`y` is the checked series."""
         return Rows(pd.DataFrame(y.columns, columns=list(y.names)), y, None)

@@ -57,6 +57,17 @@ def plot_boxes(table: pd.DataFrame, label: str, higher_is_better: bool, ax: Axes
     return ax
 
 
+def plot_shares(shares: pd.DataFrame, label: str, ax: Axes | None = None) -> Axes:
+    """A dot for each row's `share`, on a line from `low` to `high`."""
+    ax, rows = axes_or_new(ax, boxes_size(len(shares))), np.arange(len(shares))
+    ax.hlines(rows, shares["low"], shares["high"], color=BLUE, linewidth=1.2)
+    ax.plot(shares["share"], rows, "o", color=BLUE, markersize=4.5)
+    ax.set_yticks(rows, method_labels(shares.index), fontsize=9)
+    ax.set(xlim=(-0.02, 1.02), ylim=(len(shares) - 0.4, -0.6))
+    label_axes(ax, label, "")
+    return ax
+
+
 def plot_curves(histories: pd.DataFrame, measure: str, methods: Sequence[str], ax: Axes | None = None) -> Axes:
     """The mean over seeds against evaluations, in a 95% confidence band from Student's t."""
     ax = axes_or_new(ax)

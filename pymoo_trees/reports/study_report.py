@@ -11,7 +11,7 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from pymoo_trees.plots.ranks import ranks_size
-from pymoo_trees.plots.study_plots import add_legend, boxes_size, plot_trade_off
+from pymoo_trees.plots.study_plots import add_legend, boxes_size, plot_shares, plot_trade_off
 from pymoo_trees.plots.style import new_axes
 from pymoo_trees.reports.page import inline_svg, write_page
 
@@ -21,12 +21,22 @@ Comparison: TypeAlias = Any
 
 MAX_DRAWN_DATASETS = 10
 _TITLES = {
+    "recovered": "Recovered",
+    "recovered_on_front": "Recovered on the front",
+    "follows_seen": "Followed from the seen start",
+    "follows_unseen": "Followed from unseen starts",
     "test_score": "Test score",
     "test_hv": "Hypervolume on test error",
     "train_hv": "Hypervolume in training",
     "size": "Size",
     "formula_size": "Formula size",
     "seconds": "Time",
+}
+_MEANINGS = {
+    "recovered": "The chosen formula is at most twice as large as the true one, and equals it with refitted constants.",
+    "recovered_on_front": "Some member of the front is recovered.",
+    "follows_seen": "Integrated from the training trajectory's start, the equations have an R² above 0.9.",
+    "follows_unseen": "Integrated from another start, the equations have an R² above 0.9.",
 }
 
 
@@ -39,7 +49,7 @@ class Coverage(NamedTuple):
 def write_study_report(
     path: str | os.PathLike[str], results: StudyResults, comparisons: Sequence[Comparison], coverage: Coverage
 ) -> None:
-    by_measure = {comparison.measure: comparison for comparison in comparisons}
+    by_measure = {comparison.measure: comparison for comparison in comparisons if not comparison.is_share}
     finished = coverage.finished
     drawn = [
         finished[at] for at in np.linspace(0, len(finished) - 1, min(len(finished), MAX_DRAWN_DATASETS)).astype(int)
@@ -60,6 +70,8 @@ def write_study_report(
         panels={name: _panels(results, by_measure, name, coverage) for name in drawn},
         n_finished=len(finished),
         datasets=_datasets(results),
+        truths=_truths(results),
+        n_split=sum("truth" not in facts for facts in results.settings["datasets"].values()),
         methods=_methods(results),
     )
 
@@ -84,12 +96,19 @@ def _trade_off(comparisons: dict[str, Comparison], datasets: list[str]) -> Marku
 def _section(comparison: Comparison) -> dict[str, Any]:
     n_methods = len(comparison.methods)
     ranked = "pairwise" in comparison.tables and comparison.ranks().notna().all()
+    tables, ax = comparison.tables, new_axes(boxes_size(n_methods))
+    if comparison.is_share:
+        tables = tables | {"means": comparison.table("mean")}
+        plot_shares(tables["shares"], comparison.measure, ax)
+    else:
+        comparison.plot_boxes(ax=ax)
     return {
         "title": _TITLES[comparison.measure],
+        "meaning": _MEANINGS.get(comparison.measure),
         "comparison": comparison,
         "friedman": comparison.friedman() if ranked else None,
-        "tables": {name: table.reset_index(allow_duplicates=True) for name, table in comparison.tables.items()},
-        "boxes": inline_svg(comparison.plot_boxes(ax=new_axes(boxes_size(n_methods)))),
+        "tables": {name: table.reset_index(allow_duplicates=True) for name, table in tables.items()},
+        "boxes": inline_svg(ax),
         "ranks": inline_svg(comparison.plot_ranks(ax=new_axes(ranks_size(n_methods)))) if ranked else None,
     }
 
@@ -135,6 +154,20 @@ def _datasets(results: StudyResults) -> pd.DataFrame:
         for name, facts in results.settings["datasets"].items()
     ]
     return pd.DataFrame(rows)
+
+
+def _truths(results: StudyResults) -> dict[str, pd.DataFrame]:
+    """For each known law or system, its formula and then what each method found with its first seed."""
+    tables = {}
+    for name, facts in results.settings["datasets"].items():
+        if "truth" in facts:
+            runs = results.runs[(results.runs["dataset"] == name) & (results.runs["formula"] != "")]
+            found = runs.drop_duplicates("method")[["method", "recovered", "formula"]].itertuples(index=False)
+            rows = [(method, "yes" if recovered else "no", formula) for method, recovered, formula in found]
+            tables[name] = pd.DataFrame(
+                [("The truth", "", facts["truth"]), *rows], columns=["", "recovered", "formula"], dtype=object
+            )
+    return tables
 
 
 def _methods(results: StudyResults) -> dict[str, str]:

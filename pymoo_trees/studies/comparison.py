@@ -24,8 +24,9 @@ if TYPE_CHECKING:
 KEYS = ["dataset", "method", "seed"]
 ENOUGH_DATASETS = 10
 MAX_PAIRED_METHODS = 40  # for `tables`: the pairs, and so the tests, grow with the square of the methods
-TABLE_NAMES = ("means", "ranks", "t_tests", "win_tie_loss", "pairwise")
-_HIGHER_IS_BETTER = {"train_score", "test_score", "train_hv", "test_hv", "front_size"}
+SHARES = ("recovered", "recovered_on_front", "follows_seen", "follows_unseen")  # a run succeeds, or it does not
+TABLE_NAMES = ("shares", "means", "ranks", "t_tests", "win_tie_loss", "pairwise")
+_HIGHER_IS_BETTER = {"train_score", "test_score", "train_hv", "test_hv", "front_size", *SHARES}
 _LOWER_IS_BETTER = {
     *("error", "train_error", "test_error", "mean_error", "size", "formula_size", "mean_size"),
     *("n_evals", "seconds", "cpu_seconds"),
@@ -37,8 +38,8 @@ class Comparison:
 
     Runs are paired by data set and seed, and missing values are left out. Tests across data sets (`ranks`, `friedman`,
     `pairwise`) take each data set's median when `over` is "datasets", and each pair of data set and seed when it is
-    "runs"; the default is "datasets" from ten data sets on. A measure that studies do not record needs
-    `higher_is_better`.
+    "runs"; the default is "datasets" from ten data sets on. For a share of successes they take the mean. A measure that
+    studies do not record needs `higher_is_better`.
     """
 
     def __init__(
@@ -59,7 +60,7 @@ class Comparison:
             raise InputError("The runs hold the same data set, method and seed more than once.")
         if higher_is_better is None and measure not in _HIGHER_IS_BETTER | _LOWER_IS_BETTER:
             raise InputError(f"Studies do not record {measure!r}, so give higher_is_better=True or False.")
-        self.measure = measure
+        self.measure, self.is_share = measure, measure in SHARES
         self.higher_is_better = measure in _HIGHER_IS_BETTER if higher_is_better is None else higher_is_better
         self.methods = list(runs["method"].unique())
         self.datasets = list(runs["dataset"].unique())
@@ -88,6 +89,17 @@ class Comparison:
         """The mean and the sample variance over the seeds, in two rows for each data set."""
         both = pd.concat({"mean": self.table("mean"), "variance": self.table("var")}, names=["statistic"])
         return both.swaplevel().loc[self.datasets]
+
+    def shares(self) -> pd.DataFrame:
+        """Each method's share of successes, with Wilson's 95% limits, over the runs that every method has."""
+        values = self.values.dropna()
+        if not ((values >= 0) & (values <= 1)).all(axis=None):
+            raise InputError(f"{self.measure!r} is no share: its values are not all from 0 to 1.")
+        share, n, z = values.mean(), len(values), stats.norm.isf(0.025)
+        # SciPy's interval needs whole counts, and a run from several unseen starts may succeed in part.
+        centre, half = n * share + z**2 / 2, z * np.sqrt(n * share * (1 - share) + z**2 / 4)
+        limits = {"low": (centre - half) / (n + z**2), "high": (centre + half) / (n + z**2)}
+        return pd.DataFrame({"share": share, **limits}).round(12).assign(runs=n)
 
     def win_tie_loss(self, alpha: float = 0.05) -> pd.DataFrame:
         """On how many data sets the row's method is better than, level with, and worse than the column's.
@@ -152,7 +164,7 @@ class Comparison:
     @cached_property
     def tables(self) -> dict[str, pd.DataFrame]:
         """The usual tables by name. Those of all pairs are left out beyond 40 methods."""
-        tables = {"means": self.means()}
+        tables = ({"shares": self.shares()} if self.is_share else {}) | {"means": self.means()}
         if len(self.methods) > 1:
             tables |= {"ranks": self.ranks().to_frame(), "t_tests": self.t_tests()}
         if 1 < len(self.methods) <= MAX_PAIRED_METHODS:
@@ -193,7 +205,7 @@ class Comparison:
 
     @cached_property
     def _blocks(self) -> pd.DataFrame:
-        return self.table("median") if self.over == "datasets" else self.values
+        return self.table("mean" if self.is_share else "median") if self.over == "datasets" else self.values
 
     @cached_property
     def _block_ranks(self) -> pd.DataFrame:

@@ -38,10 +38,21 @@ class EstimatorMethod:
         extras = {"tune": self.tune, "preprocess": self.preprocess}
         return describe(self.estimator) | describe({key: value for key, value in extras.items() if value})
 
+    @property
+    def simulates(self) -> bool:
+        """Whether the estimator is one of differential equations, and so is fitted to times and states."""
+        return hasattr(self.estimator, "simulate") and not (
+            is_regressor(self.estimator) or is_classifier(self.estimator)
+        )
+
     def check(self, dataset: Dataset) -> None:
         if dataset.problem is not None:
             raise InputError("An estimator needs a table. Only algorithms run on a problem of this kind.")
-        if (is_classifier if dataset.task == "regression" else is_regressor)(self.estimator):
+        if self.simulates and dataset.task == "dynamics" and (self.tune or self.preprocess):
+            raise InputError("tune and preprocess work on the rows of a table, not on a trajectory.")
+        if self.simulates and dataset.task != "dynamics":
+            raise InputError(f"{type(self.estimator).__name__} needs trajectories. List some under the key 'systems'.")
+        if (is_regressor if dataset.task == "classification" else is_classifier)(self.estimator):
             raise InputError(f"{type(self.estimator).__name__} is not for {dataset.task}. Is task right?")
 
 
@@ -71,17 +82,20 @@ class Search:
             return dataset.problem()
         # The kernels load only for a study that searches.
         from pymoo_trees.problems.classification import ClassificationProblem
+        from pymoo_trees.problems.dynamics.problem import DynamicsProblem
         from pymoo_trees.problems.regression import RegressionProblem
 
         assert rows is not None
-        regression = dataset.task == "regression"
+        regression = dataset.task != "classification"
         space = self.space
         if isinstance(space, Mapping):
             default = ModularTrees() if regression else NeuralTrees()
             with at_key("space"):
                 changes = as_table(space, [field.name for field in dataclasses.fields(default)])
                 space = dataclasses.replace(default, **changes)
-        kind = RegressionProblem if regression else ClassificationProblem
+        kind = {"classification": ClassificationProblem, "dynamics": DynamicsProblem}.get(
+            dataset.task, RegressionProblem
+        )
         return kind(*dataset.rows(rows), space=space, objectives=self.objectives, constraints=self.constraints)
 
 

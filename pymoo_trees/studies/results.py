@@ -12,7 +12,7 @@ import pandas as pd
 
 from pymoo_trees.errors import InputError, unknown
 from pymoo_trees.models.loading import from_document
-from pymoo_trees.studies.comparison import KEYS, TABLE_NAMES, Comparison
+from pymoo_trees.studies.comparison import KEYS, SHARES, TABLE_NAMES, Comparison
 from pymoo_trees.studies.store import read_plan, read_run, run_path
 from pymoo_trees.studies.volumes import Volumes, check_ref_names
 from pymoo_trees.tables import write_csv
@@ -26,7 +26,7 @@ _MEASURES = [
     *("train_score", "test_score", "size", "formula_size", "error", "train_error", "test_error", "train_hv", "test_hv"),
     *("front_size", "mean_error", "mean_size", "n_evals", "seconds", "cpu_seconds"),
 ]
-REPORTED = ("test_score", "test_hv", "train_hv", "size", "formula_size", "seconds")
+REPORTED = (*SHARES, "test_score", "test_hv", "train_hv", "size", "formula_size", "seconds")
 Key = tuple[str, str, int]
 
 
@@ -49,6 +49,8 @@ class StudyResults:
         self.seeds: list[int] = plan["seeds"]
         check_ref_names(ref_point, self.datasets)
         self._ref_point = plan.get("ref_point") if ref_point is None else ref_point
+        self._has_truths = any("truth" in facts for facts in plan["datasets"].values())
+        self._columns = [*SHARES, *_MEASURES] if self._has_truths else _MEASURES
         self._records: dict[Key, dict[str, Any]] = {}
         for key in ((data, method, seed) for data in self.datasets for method in self.methods for seed in self.seeds):
             if (record := read_run(self._path(*key))) is not None:
@@ -62,9 +64,11 @@ class StudyResults:
     def runs(self) -> pd.DataFrame:
         """A row for each stored run, as in `runs.csv`."""
         rows = [(*key, *self._measures(key[0], record)) for key, record in self._records.items()]
-        frame = pd.DataFrame(rows, columns=[*KEYS, *_MEASURES]).astype(dict.fromkeys(_MEASURES, float))
-        for name in ("status", "cause", "tuned"):
+        frame = pd.DataFrame(rows, columns=[*KEYS, *self._columns]).astype(dict.fromkeys(self._columns, float))
+        for name in ("status", "cause", "tuned", *(["formula"] if self._has_truths else [])):
             frame[name] = [record.get(name, "") for record in self._records.values()]
+        for name in SHARES if self._has_truths else ():
+            self._count_failures(frame, name)
         frame["warnings"] = ["; ".join(record.get("warnings", ())) for record in self._records.values()]
         return frame
 
@@ -105,9 +109,13 @@ class StudyResults:
         """A row for each method: the median over the data sets of each one's median over the seeds.
 
         It leaves out data sets that some method has no finished run on, lest a method gain by failing on hard ones.
+        Shares of successes are means, in which a run that failed counts as no success.
         """
-        by_dataset = self._shared_runs.groupby(["method", "dataset"], sort=False)[list(REPORTED)].median()
-        return by_dataset.groupby("method", sort=False).median().dropna(axis=1, how="all").dropna(how="all")
+        names = [name for name in self._reported if name not in SHARES]
+        by_dataset = self._shared_runs.groupby(["method", "dataset"], sort=False)[names].median()
+        shares = {name: self.compare(name).shares()["share"] for name in self._reported if name in SHARES}
+        summary = by_dataset.groupby("method", sort=False).median().assign(**shares)[self._reported]
+        return summary.dropna(axis=1, how="all").dropna(how="all")
 
     def front(self, dataset: str, method: str, seed: int) -> "Front":
         """One run's models."""
@@ -156,7 +164,7 @@ class StudyResults:
         if report:
             from pymoo_trees.reports.study_report import Coverage, write_study_report
 
-            comparisons = [self.compare(measure) for measure in REPORTED if self.runs[measure].notna().any()]
+            comparisons = [self.compare(measure) for measure in self._reported]
             current = {(comparison.measure, name) for comparison in comparisons for name in comparison.tables}
             # Tables of an earlier choice of methods must not pass for this one's.
             for (measure, name), suffix in product(set(product(REPORTED, TABLE_NAMES)) - current, ("csv", "tex")):
@@ -165,6 +173,10 @@ class StudyResults:
                 comparison.write(self.folder / "tables")
             coverage = Coverage(self._finished_datasets, self._shared_datasets, lambda name: self._histories([name]))
             write_study_report(self.folder / "report.html", self, comparisons, coverage)
+
+    @property
+    def _reported(self) -> list[str]:
+        return [name for name in REPORTED if name in self.runs and self.runs[name].notna().any()]
 
     @cached_property
     def _finished_runs(self) -> pd.DataFrame:
@@ -195,6 +207,16 @@ class StudyResults:
             name: Volumes(name, found, facts[name]["constant_error"], self._ref_point) for name, found in groups.items()
         }
 
+    def _count_failures(self, runs: pd.DataFrame, share: str) -> None:
+        """A failed run is no success, unless its method has finished runs and none of them gives this share."""
+        is_failed, is_given = runs["status"] != "ok", runs[share].notna()
+        has_none = (~is_failed).groupby(runs["method"]).transform("any") & ~is_given.groupby(runs["method"]).transform(
+            "any"
+        )
+        tasks = {name: facts["task"] for name, facts in self.settings["datasets"].items() if "truth" in facts}
+        names = [name for name, task in tasks.items() if task == "dynamics" or share.startswith("recovered")]
+        runs.loc[is_failed & ~has_none & runs["dataset"].isin(names), share] = 0.0
+
     def _measures(self, dataset: str, record: dict[str, Any]) -> list[float]:
         found = dict(record.get("measures", {}))
         if "front" in record:
@@ -203,7 +225,7 @@ class StudyResults:
             found |= {
                 name: record["history"][name][-1] for name in ("mean_error", "mean_size") if name in record["history"]
             }
-        return [np.nan if found.get(name) is None else float(found[name]) for name in _MEASURES]
+        return [np.nan if found.get(name) is None else float(found[name]) for name in self._columns]
 
     def _histories(self, datasets: list[str]) -> pd.DataFrame:
         def columns(dataset: str, record: dict[str, Any]) -> dict[str, Any]:
@@ -262,5 +284,19 @@ def _lightened(record: dict[str, Any]) -> dict[str, Any]:
 
 def _whole_numbers(frame: pd.DataFrame) -> pd.DataFrame:
     """Counts are floats in the frames, for the sake of NaN. A file shows them without the point."""
-    counts = [name for name in ("size", "formula_size", "features", "depth", "front_size", "n_evals") if name in frame]
+    counts = [
+        name
+        for name in (
+            "recovered",
+            "recovered_on_front",
+            "follows_seen",
+            "size",
+            "formula_size",
+            "features",
+            "depth",
+            "front_size",
+            "n_evals",
+        )
+        if name in frame
+    ]
     return frame.astype({name: "Int64" for name in counts if frame[name].max() < 2**53})

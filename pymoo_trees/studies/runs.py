@@ -27,6 +27,9 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from pymoo_trees import __version__
 from pymoo_trees.models.front import Front
 from pymoo_trees.models.history import History
+from pymoo_trees.models.storage.json_files import to_document
+from pymoo_trees.studies.known import verdicts
+from pymoo_trees.studies.known.draws import Known, System
 from pymoo_trees.studies.methods import AlgorithmMethod, EstimatorMethod, Method
 from pymoo_trees.studies.records import front_record, history_record, prediction_error
 from pymoo_trees.studies.sources import Dataset
@@ -46,7 +49,7 @@ class Run:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("default")
             try:
-                measured = _measure(self.dataset, self.method, self.seed)
+                measured = _measure(self.dataset.drawn(self.seed), self.method, self.seed)
             except (Exception, SystemExit) as error:
                 return self.failure(error)
         notes = dict.fromkeys(f"{note.category.__name__}: {note.message}" for note in caught)
@@ -81,7 +84,9 @@ class _Fitted:
 def _measure(dataset: Dataset, method: Method, seed: int) -> dict[str, Any]:
     train, test = (None, None) if dataset.problem else dataset.split(seed)
     started = time.perf_counter(), time.process_time()
-    if isinstance(method, EstimatorMethod):
+    if isinstance(method, EstimatorMethod) and isinstance(dataset, System):
+        fitted = _fit(*verdicts.training(dataset, method), seed)
+    elif isinstance(method, EstimatorMethod):
         assert train is not None
         fitted = _fit(method, *dataset.rows(train), seed)
     else:
@@ -92,6 +97,18 @@ def _measure(dataset: Dataset, method: Method, seed: int) -> dict[str, Any]:
         "n_evals": fitted.n_evals,
     }
     record: dict[str, Any] = {"measures": measures}
+    if fitted.tuned:
+        record["tuned"] = str(fitted.tuned)
+    if isinstance(dataset, Known):
+        model = fitted.model if fitted.prepare is None else None  # else its formula is of other columns
+        record["formula"], recovered = verdicts.recovery(dataset, fitted.predictor, fitted.front, model)
+        measures |= recovered
+        if isinstance(dataset, System):
+            measures |= verdicts.following(dataset, fitted.predictor, model)
+            if model is not None:  # methods measure their errors on different things, so fronts cannot be compared
+                measures |= {"size": model.size, "formula_size": model.formula_size}
+                record["models"] = to_document(fitted.front)
+            return record
 
     test_rows = None
     if train is not None and test is not None:
@@ -108,8 +125,6 @@ def _measure(dataset: Dataset, method: Method, seed: int) -> dict[str, Any]:
                 warnings.warn(f"Some predictions are NaN or overflow, so {side}_score is -inf.", stacklevel=1)
         if fitted.prepare is not None:
             test_rows = fitted.prepare.transform(test_rows[0]), test_rows[1]
-    if fitted.tuned:
-        record["tuned"] = str(fitted.tuned)
     if fitted.front is not None and fitted.history is not None:
         model = fitted.model
         # A simulation has no error, so its first objective stands in.

@@ -6,12 +6,12 @@ import os
 import re
 import warnings
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -33,7 +33,7 @@ _SUFFIXES = re.compile(r"\.\w+(\.(gz|bz2|xz|zip|zst))?$")
 class Dataset:
     """A table, which each seed splits, or a problem, which is searched as it stands."""
 
-    task: str  # "regression", "classification" or "problem"
+    task: str  # "regression", "classification", "dynamics" or "problem"
     X: Any = None
     y: Any = None
     problem: Callable[[], Any] | None = None
@@ -46,6 +46,10 @@ class Dataset:
     def digest(self) -> str:
         splitting = self.test_size, self.stratify, self.max_train_rows
         return self.problem_digest or digest([self.task, self.X, self.y, *splitting])
+
+    def drawn(self, seed: int) -> Self:
+        """The rows that a run with this seed gets."""
+        return self
 
     def split(self, seed: int) -> tuple[np.ndarray, np.ndarray]:
         """The training and test rows, as scikit-learn's `train_test_split(random_state=seed)` gives them."""
@@ -91,18 +95,20 @@ class Loading:
 Source = Callable[[Loading], Dataset]
 
 
-def find_sources(data: Any, pmlb: Any, problems: Any, folder: Path) -> dict[str, Source]:
+def find_sources(
+    data: Any, pmlb: Any, problems: Any, folder: Path, **known: Iterable[tuple[str, Source]]
+) -> dict[str, Source]:
     """A loader for each name. Nothing is read yet, so a narrowed study touches only its own data."""
     sources: dict[str, Source] = {}
     finders: dict[str, Callable] = {"data": partial(_tables, folder=folder), "pmlb": _pmlb, "problems": _problems}
-    for key, given in ("data", data), ("pmlb", pmlb), ("problems", problems):
+    for key, given in {"data": data, "pmlb": pmlb, "problems": problems, **known}.items():
         with at_key(key):
-            for name, source in finders[key](given):
+            for name, source in finders.get(key, iter)(given):
                 if name in sources:
                     raise InputError(f"Two data sets are named {name!r}.")
                 sources[name] = source
     if not sources:
-        raise InputError("A study needs data, pmlb or problems.")
+        raise InputError("A study needs data, pmlb, problems, laws or systems.")
     return sources
 
 

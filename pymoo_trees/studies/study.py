@@ -24,6 +24,7 @@ from pymoo_trees.errors import InputError, check_integer, unknown
 from pymoo_trees.studies import workers
 from pymoo_trees.studies.fingerprint import digest
 from pymoo_trees.studies.keys import as_list, as_table, at_key, check_switch
+from pymoo_trees.studies.known.entries import find_laws, find_systems
 from pymoo_trees.studies.methods import AlgorithmMethod, EstimatorMethod, Method, Search, parse_methods
 from pymoo_trees.studies.results import StudyResults
 from pymoo_trees.studies.runs import Run, versions
@@ -45,6 +46,8 @@ class Study:
         data: File names or patterns, or a dict from names to files or to pairs (X, y).
         pmlb: Names of PMLB data sets.
         problems: Names of built-in problems, and users' own as classes, instances or import paths.
+        laws, systems: Known formulas and differential equations, from which each seed draws rows: names or patterns
+            of built-in ones, or dicts with the key "name".
         task: "regression" or "classification". By default, the target and the estimators tell.
         target: The files' target column, or several.
         read: Options for reading the files, such as "sep" and "ignore".
@@ -65,6 +68,8 @@ class Study:
         data: Any = None,
         pmlb: str | Sequence[str] | None = None,
         problems: Any = None,
+        laws: Any = None,
+        systems: Any = None,
         task: str | None = None,
         target: str | Sequence[str] = "target",
         read: Mapping[str, Any] | None = None,
@@ -94,7 +99,9 @@ class Study:
 
         self._folder = Path(folder).resolve()
         self._seeds = _seed_list(seeds)
-        self._sources = find_sources(data, pmlb, problems, self._folder)
+        self._sources = find_sources(
+            data, pmlb, problems, self._folder, laws=find_laws(laws), systems=find_systems(systems)
+        )
         self._search = Search.parse(n_evals, objectives, constraints, space)
         self._methods = parse_methods({} if methods is None else methods, self._search)
         check_ref_names(ref_point, list(self._sources))
