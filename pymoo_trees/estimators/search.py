@@ -17,7 +17,6 @@ from pymoo_trees.operators.sampling import LawSampling
 from pymoo_trees.problems.finishing.solvers import solvers_of
 from pymoo_trees.problems.regression import RegressionProblem
 
-_SEARCH_SHARE = 0.75  # of max_time; the rest is for the final polish
 _LEAST_GAIN = 1e-3  # the fall in error that counts as progress
 _SOLVED_GENERATIONS = 3  # which give the front its smaller formulas
 _SAVE_INTERVAL = 1.0  # seconds
@@ -129,11 +128,11 @@ class Search:
 
     def _evolve(self, algorithm: Algorithm, save: Callable[[], None] | None) -> None:
         self._end_lap()
-        next_save, is_late = 0.0, False
+        next_save, is_late, share = 0.0, False, algorithm.problem._search_share
         while algorithm.has_next() and not is_late:
             algorithm.next()
             seconds = self._end_lap()
-            is_late = self.max_time is not None and self.lap + seconds > self.started + _SEARCH_SHARE * self.max_time
+            is_late = self.max_time is not None and self.lap + seconds > self.started + share * self.max_time
             is_last = is_late or not algorithm.has_next()
             if save and (is_last or self.lap >= next_save):
                 save()

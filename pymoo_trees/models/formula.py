@@ -28,6 +28,8 @@ _SCORE_NOISE = 0.4  # a tenth of this moves a probability by 0.01 at most
 class Formula:
     """With a `form`, that is the formula, and the trees restate it. Otherwise the trees are folded into one."""
 
+    _is_system = False  # whether the results are the rates of the first columns
+
     def __init__(
         self,
         genome: Genome,

@@ -6,6 +6,8 @@ import os
 from typing import Any
 
 from pymoo_trees.errors import InputError
+from pymoo_trees.models.dynamics.equations import DynamicsModel
+from pymoo_trees.models.formula import Formula
 from pymoo_trees.models.front import Front
 from pymoo_trees.models.model import Model
 from pymoo_trees.models.storage import json_files
@@ -22,9 +24,14 @@ def load(path: str | os.PathLike[str]) -> Any:
 def from_document(document: Any) -> Model | Front:
     formulas, ref_point = json_files.contents_of(document)
     if ref_point is None:
-        return Model._of(formulas[0])
+        return _model_of(formulas[0])
     for formula in formulas:
         formula._is_pinned = True  # it was on the front that was saved
-    front = Front(map(Model._of, formulas))
+    front = Front(map(_model_of, formulas))
     front.ref_point = ref_point
     return front
+
+
+def _model_of(formula: Formula) -> Model:
+    model = Model._of(formula)
+    return DynamicsModel.of(model) if formula._is_system else model

@@ -48,6 +48,7 @@ class TreeProblem(Problem):
     objective_names: Sequence[str] = ()
     noisy = False
     _settings = DEFAULT
+    _search_share = 0.75  # of an estimator's max_time; the rest is for `final_models`
     _memory: Memory | None = None
 
     def __init__(

@@ -60,13 +60,14 @@ def test_constants_starts_and_errors_agree_with_scipy(fitted, rows):
 
 def test_files_and_exports_give_the_rates(fitted, rows, tmp_path):
     fitted.front_.save(tmp_path / "front.json")
-    loaded = pt.DynamicsModel.of(pt.load(tmp_path / "front.json").best())
+    loaded = pt.load(tmp_path / "front.json").best()
     pd.testing.assert_frame_equal(loaded.simulate(T, [2, 2]), pickle.loads(pickle.dumps(fitted)).simulate(T, [2, 2]))
     exported = sympy.lambdify(sympy.symbols("prey fox"), list(loaded.to_sympy().values()))
     np.testing.assert_allclose(np.transpose(exported(rows.prey, rows.fox)), fitted.predict(rows))
     module = {}
     exec(loaded.to_python(), module)
     assert "d(prey)/dt" in str(loaded) and callable(module["predict"])
+    assert r"\frac{d\,\mathrm{fox}}{dt} &= 0.4" in loaded.to_latex(1)
     with pytest.raises(pt.InputError, match="no system"):
         pt.DynamicsModel.of(pt.fit_formula("a*prey", rows, rows.fox))
 
@@ -122,6 +123,22 @@ def test_a_start_brings_a_term_that_the_space_lacks():
     regressor = quick(start="1.3 + 0.9*cos(2.25*x0)", space={"functions": ["add", "mul"]}).fit(T, noisy)
     np.testing.assert_allclose(regressor.simulate(T, 0).x0, true, atol=0.03)
     assert "cos" in str(regressor.model_)
+
+
+def test_the_front_keeps_a_start_that_loses():
+    front = quick(start="0.5*x0*exp(-0.3*x0) + 0.01*sin(x0)").fit(T, logistic(T)).front_
+    assert any("sin(x0)" in str(model) and "exp" in str(model) for model in front)
+    assert front.best().formula_size < 10
+
+
+def test_a_term_of_two_rates_is_one_tree(fitted):
+    assert sorted(fitted.get_feature_names_out()) == ["fox", "prey", "prey*fox"]
+
+
+def test_a_disturbed_system_says_that_it_was_cut_into_stretches(tmp_path):
+    t, kicks = np.arange(120.0), np.random.default_rng(0).normal(size=120)
+    quick().fit(t, kicks.cumsum()).model_.save(tmp_path / "walk.json")
+    assert f"stretches of up to {pt.load(tmp_path / 'walk.json').horizon}," in pt.load(tmp_path / "walk.json").summary()
 
 
 def test_constraints_hold_and_threads_change_nothing():

@@ -11,7 +11,9 @@ import pandas as pd
 
 from pymoo_trees.errors import InputError
 from pymoo_trees.models.dynamics.series import checked_times, numeric_columns
+from pymoo_trees.models.exports import latex
 from pymoo_trees.models.expression.programs import float_function
+from pymoo_trees.models.formula import checked_digits
 from pymoo_trees.models.model import Model
 from pymoo_trees.trees.parser import one_line
 
@@ -27,21 +29,22 @@ class DynamicsModel(Model):
     """A system of differential equations. `predict` and the exports give the rates, and `simulate` integrates them.
 
     After a fit, `starts` is a DataFrame of the fitted starting states, by trajectory and time. `horizon` is None or, if
-    the trajectories had to be cut into stretches, the most rows in one. Files hold neither.
+    the trajectories had to be cut into stretches, the most rows in one. Files do not hold `starts`.
     """
 
     starts: Any
     horizon: int | None
+    _is_system = True
 
     @classmethod
     def of(cls, model: Model) -> DynamicsModel:
-        """The system that a model stands for, such as one from `pymoo_trees.load`."""
+        """The system that a model stands for, if its targets are named like ``d(x)/dt`` after its first columns."""
         if not isinstance(model, Model) or [*model.targets] != [
             rate_name(name) for name in model.inputs.columns[: len(model.targets)]
         ]:
             raise InputError("This is no system of differential equations: its results are not its columns' rates.")
         system = cls.__new__(cls)
-        vars(system).update({"starts": None, "horizon": None} | vars(model))
+        vars(system).update({"starts": None, "horizon": None} | vars(model), _is_system=True)
         return system
 
     @property
@@ -62,11 +65,19 @@ class DynamicsModel(Model):
         """An equation for each state."""
         return (f"{one_line(self.targets[0])} = " if len(self.targets) == 1 else "") + super().to_text(digits)
 
+    def to_latex(self, digits: int | None = None) -> str:
+        """An equation for each state, for LaTeX's math mode."""
+        return latex.rates(self._shown, self.inputs, checked_digits(digits))
+
     def predict_interval(self, X: Any, level: float = 0.95, kind: str = "confidence", **noise: Any) -> Any:
         """The limits of the rates in these states."""
         if kind != "confidence" or noise:
             raise InputError("Rates are not measured, so they have no noise and only kind='confidence'.")
         return super().predict_interval(X, level, kind)
+
+    def clamped(self) -> DynamicsModel:
+        """A new system whose rates hold each column within its training range."""
+        return self.of(super().clamped())
 
     def simulate(self, t: Any, start: Any, forcing: Any = None) -> pd.DataFrame:
         """The states at the times `t`, from `start` at the first, by SciPy's LSODA.

@@ -68,12 +68,25 @@ class _LatexPrinter(TextPrinter):
 
 def formula(expression: Expression, inputs: Inputs, result_names: Sequence[str], digits: int | None) -> str:
     """One result on its own, or several as aligned equations."""
+    results = _results(expression, inputs, digits)
+    return results[0] if len(results) == 1 else _aligned(map(symbol, result_names), results)
+
+
+def rates(expression: Expression, inputs: Inputs, digits: int | None) -> str:
+    """Differential equations for the first columns."""
+    results = _results(expression, inputs, digits)
+    sides = [rf"\frac{{d\,{symbol(name)}}}{{dt}}" for name in inputs.columns[: len(results)]]
+    return f"{sides[0]} = {results[0]}" if len(results) == 1 else _aligned(sides, results)
+
+
+def _results(expression: Expression, inputs: Inputs, digits: int | None) -> list[str]:
     if expression.size > MAX_WRITTEN_SIZE:
         raise InputError(TOO_LONG)
-    results = _LatexPrinter(expression, inputs, digits).lines(expression)[1]
-    if len(results) == 1:
-        return results[0]
-    rows = (f"{symbol(name)} &= {result}" for name, result in zip(result_names, results, strict=True))
+    return _LatexPrinter(expression, inputs, digits).lines(expression)[1]
+
+
+def _aligned(sides: Iterable[str], results: Sequence[str]) -> str:
+    rows = (f"{side} &= {result}" for side, result in zip(sides, results, strict=True))
     return "\\begin{aligned}\n" + " \\\\\n".join(rows) + "\n\\end{aligned}"
 
 

@@ -145,13 +145,15 @@ class Form:
             for term in Expression(writer, roots).terms(root):
                 terms.setdefault(term, []).append(result)
         modules, parts = to_trees(replace(self, expression=Expression(writer, terms)).bound)
-        trees, coefficients, intercepts = [], [], np.zeros(len(roots))
+        weights: dict[Tree, np.ndarray] = {}  # terms that differ only in their coefficients are one tree
+        intercepts = np.zeros(len(roots))
         for part, results in zip(parts, terms.values(), strict=True):
             shares = np.bincount(results, minlength=len(roots))
             intercepts += shares * part.offset
             if part.name != "constant":
-                trees.append(replace(part, weight=1.0, offset=0.0))
-                coefficients.append(shares * part.weight)
+                tree = replace(part, weight=1.0, offset=0.0)
+                weights[tree] = weights.get(tree, 0.0) + shares * part.weight
+        trees, coefficients = list(weights), list(weights.values())
         gates = [False] * len(modules) + [True] * len(trees)
         genome = Genome([*modules, *trees], gates) if trees else Genome([Tree("constant")], [False])
         outputs = tuple(range(len(modules), len(gates)))

@@ -57,6 +57,11 @@ def alarms(model: Formula) -> Iterator[str]:
         return
     if not fit.converged:
         yield "The fit did not converge, so trust neither the constants nor their errors. Try a guess or bounds."
+    if horizon := vars(model).get("horizon"):
+        yield (
+            f"The equations follow the rows only in stretches of up to {horizon:,}, each from a start of its own. The"
+            " system may be chaotic or disturbed, a state may be missing, or the rows may be too far apart."
+        )
     if len(labels := np.array(model._named_form.parameters.labels, object)[np.isinf(fit.covariance.stderr)]):
         yield f"Undetermined: {_listed(labels)}. Other values of these constants fit the rows equally well."
 

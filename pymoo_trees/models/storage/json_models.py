@@ -27,6 +27,7 @@ def model_to_json(model: Formula) -> dict[str, Any]:
         "inputs": None,
         "targets": [str(target) for target in model.targets],
         "classes": None if model.classes is None else [_label(label) for label in model.classes.tolist()],
+        **({"system": True, "horizon": vars(model).get("horizon")} if model._is_system else {}),
         "n_rows": int(model.n_rows),
         **{name: number_to_json(getattr(model, name)) for name in (*_MEASURES, *_LATER_MEASURES)},
         "validation_error": None if model.validation_error is None else number_to_json(model.validation_error),
@@ -49,6 +50,9 @@ def model_from_json(data: dict[str, Any], inputs: Inputs) -> Formula:
     for name in (*_MEASURES, *_LATER_MEASURES):
         setattr(model, name, number_from_json(data.get(name, None if name in _MEASURES else "nan"), f"the {name}"))
     model.n_rows = expect_index(data.get("n_rows"), 2**63, "n_rows")
+    model._is_system = expect(data.get("system", False), bool, "system")
+    if data.get("horizon") is not None:
+        vars(model)["horizon"] = expect_index(data["horizon"], 2**63, "the horizon")
     model.objectives = _objectives(data.get("objectives"))
     if data.get("validation_error") is not None:
         model.validation_error = number_from_json(data["validation_error"], "the validation_error")

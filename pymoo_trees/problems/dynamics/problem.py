@@ -56,6 +56,7 @@ class DynamicsProblem(RegressionProblem):
     """
 
     _settings = replace(DEFAULT, n_gen=30)
+    _search_share = 0.25
 
     def __init__(
         self,
@@ -93,18 +94,20 @@ class DynamicsProblem(RegressionProblem):
         with np.errstate(all="ignore"):
             refinement = Refinement(self._series, self._smooth, self.inputs, functions, self._is_feasible, deadline)
             refinement.run(systems, self._start_systems)
-            return require_any(self._front(refinement.ranked, refinement.shooting), len(self._goals.limits) > 0)
+            return require_any(self._front(refinement), len(self._goals.limits) > 0)
 
-    def _front(self, ranked: list[Fit], shooting: Shooting) -> list[Model]:
-        """A system gives way to one with a shorter description that it would beat, or that beats it."""
+    def _front(self, refinement: Refinement) -> list[Model]:
+        """A system gives way to one with a shorter description that it would beat, or that beats it. A start stays."""
         models: list[Model] = []
-        kept = np.empty((0, max(self._goals.n_obj, 2)))
-        for fit in ranked:
+        kept, shooting = np.empty((0, max(self._goals.n_obj, 2))), refinement.shooting
+        for fit in refinement.ranked:
             model, values = self._measured(fit, shooting)
             if np.isfinite(values).all() and (values[self._goals.n_obj :] <= self._goals.limits).all():
                 self._label(model, values[: self._goals.n_obj].tolist())
                 point = list(model.objectives.values())
-                if not ((kept <= point).all(axis=1) | (kept >= point).all(axis=1)).any():
+                is_clear = not ((kept <= point).all(axis=1) | (kept >= point).all(axis=1)).any()
+                if is_clear or fit.system.shape in refinement.given_shapes:
+                    model._is_pinned = True
                     measuring.assess(model, fit, shooting)
                     models.append(model)
                     kept = np.vstack([kept, np.broadcast_to(point, kept.shape[1])])

@@ -49,6 +49,7 @@ class Refinement:
         self.shooting = _first_shooting(series.take(runs), self.smooth[0])
         self.empty = System([], inputs, series.n_states)
         self.fits: dict[tuple, Fit] = {}
+        self.given_shapes: set[tuple] = set()
         self._tried: set[tuple] = set()
 
     @property
@@ -72,7 +73,11 @@ class Refinement:
         shapes = {shape_of(term.part): term.part for system in [*found, *given] for term in system.terms}
         known = set(map(shape_of, self.library.plain))
         parts = self.library.plain + [part for shape, part in shapes.items() if shape not in known]
-        self._begin(given, found, parts)
+        self._begin(given, parts)
+        given = self._fit_given(given, self.smooth[0])
+        for system in found:
+            if system.shape not in self._tried and not self.is_spent:
+                self.consider(system, self.smooth[0], 6, _HOPELESS)
         parents: set[tuple] = set()
         idle = 0
         for _ in range(_MOST_ROUNDS):
@@ -96,6 +101,8 @@ class Refinement:
         self._shrink()
         if len(self.series) < len(self._whole):
             self._take_all_rows()
+        for best in self.ranked[:1]:
+            self._fit_given(given, best.paths)
         self._discount()
 
     def consider(self, system: System, near: np.ndarray, most_steps: int = 12, margin: float = math.inf) -> Fit | None:
@@ -111,7 +118,7 @@ class Refinement:
     def _least_model_cost(self, system: System) -> float:
         return 2.0 * len(system.sizes) + 2.0 * self.series.n_states * len(self.shooting.firsts)
 
-    def _begin(self, given: Sequence[System], found: Sequence[System], parts: list[Part]) -> None:
+    def _begin(self, given: Sequence[System], parts: list[Part]) -> None:
         states = self.smooth[0]
         for system in [self.empty, *given]:
             self.consider(system, states, 30)
@@ -122,13 +129,18 @@ class Refinement:
                 if system.shape not in self._tried and not (self.is_late and len(self.fits) > 1):
                     self.consider(system, states, 8, _HOPELESS)
         self._begin_flexibly(screen, low)
-        for system, best in product(given, self.ranked[:1]):  # the user may have left some rates open
+
+    def _fit_given(self, given: Sequence[System], near: np.ndarray) -> list[System]:
+        """The user's systems, tuned beside the best rates so far where they leave some open."""
+        tuned, self.given_shapes = [], set()
+        for system, best in product(given, self.ranked[:1] or [None]):
             rates = {term.rate for term in system.terms}
-            others = [term for term in best.system.terms if term.rate not in rates]
-            self.consider(system.of_terms([*system.terms, *others]), states, 30)
-        for system in found:
-            if system.shape not in self._tried and not self.is_spent:
-                self.consider(system, states, 6, _HOPELESS)
+            others = [term for term in best.system.terms if term.rate not in rates] if best else []
+            if fit := self.consider(system.of_terms([*system.terms, *others]), near, 30):
+                self.given_shapes.add(fit.system.shape)
+                system = system.of_terms(term for term in fit.system.terms if term.rate in rates)
+            tuned.append(system)
+        return tuned
 
     def _begin_flexibly(self, screen: Screen, low: list[Part]) -> None:
         """Where the rows are too far apart to be smoothed, a full quadratic system finds a better path between them."""
