@@ -21,6 +21,10 @@ _LEAST_GAIN = 1e-3  # the fall in error that counts as progress
 _SOLVED_GENERATIONS = 3  # which give the front its smaller formulas
 _SAVE_INTERVAL = 1.0  # seconds
 _GRACE = 0.7  # seconds for finishing the front after Ctrl-C
+_COMPILING = (
+    "This installation has no compiled search that fits its processor and its Numba."
+    " Compiling, once for each kind of search, may take a minute or two."
+)
 
 
 class Budget(MaximumGenerationTermination):
@@ -95,7 +99,7 @@ class Search:
     def note_compiling(self) -> None:
         if self.verbose and not self.has_compiled:
             self._end_line()
-            print("Compiling for this machine, once for each kind of search. It may take minutes.", file=sys.stderr)
+            print(_COMPILING, file=sys.stderr)
         self.has_compiled = self.lap_compiled = True
 
     def run(self, algorithm: Algorithm, save: Callable[[], None] | None) -> list[Model]:

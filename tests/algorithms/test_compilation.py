@@ -38,9 +38,19 @@ print(len(record.buffer), pt.__file__)
     return int(count)
 
 
-def test_a_second_process_compiles_nothing():
-    exec(HELPERS + FITS, {})
-    assert compilations(FITS) == 0
+def test_precompiling_misses_no_kernel_and_no_signature():
+    script = f"""{HELPERS}
+from pymoo_trees import precompile
+precompile.rehearse()
+def counts():
+    return {{kernel.__name__: len(kernel.signatures) for kernel in precompile.all_kernels()}}
+rehearsed = counts()
+assert all(rehearsed.values()), f"precompile.rehearse() must call every kernel: {{rehearsed}}"
+{FITS}
+assert counts() == rehearsed, counts()
+"""
+    paths = os.pathsep.join(map(str, [Path(pt.__file__).parents[1], Path(__file__).parents[1]]))
+    subprocess.run([sys.executable, "-c", script], env=os.environ | {"PYTHONPATH": paths}, check=True)
 
 
 def test_an_install_folder_that_cannot_be_written(tmp_path):

@@ -3,8 +3,8 @@
 With PYMOO_TREES_DEBUG=1, an index outside an array raises an IndexError, and nothing is kept on disk.
 """
 
+import hashlib
 import os
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -12,26 +12,31 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+import llvmlite
 import numba
 from numba import extending
 from numba.core import event
 
+from pymoo_trees.kernels.runtime import prebuilt
 from pymoo_trees.trees import nodes
 
 DEBUG = os.environ.get("PYMOO_TREES_DEBUG") == "1"
 SOURCES = (*sorted(Path(__file__).parents[1].rglob("*.py")), Path(nodes.__file__))
 """Every file whose code or values are compiled in. An edit to any of them compiles everything again."""
 
-_STAMP = zlib.crc32(b"".join(path.read_bytes() for path in SOURCES))
+KERNELS: list[Any] = []
+"""Those of the modules that have been imported."""
+
+_STAMP = hashlib.sha256(b"".join(path.read_bytes() for path in SOURCES)).hexdigest()
+_PREBUILT = prebuilt.folder_for(_STAMP, numba.__version__, llvmlite.__version__)
 # No fast-math: NaN marks a failed candidate.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "boundscheck": DEBUG, "no_cfunc_wrapper": True}
 with suppress(AttributeError):  # kernels allocate nothing, so they need no reference counts
     _OPTIONS |= {"_nrt": False} if numba.core.cpu.CPUTargetOptions._nrt else {}
-_kernels: list[Any] = []
 
 
 def kernel(function: Callable[..., Any]) -> Any:
-    """A function that Python calls. It is compiled on first use and kept on disk."""
+    """A function that Python calls. Unless the wheel brought it, it is compiled on first use and kept on disk."""
     compiled = numba.njit(**_OPTIONS)(function)
     if not DEBUG:
         try:
@@ -40,7 +45,9 @@ def kernel(function: Callable[..., Any]) -> Any:
             compiled._cache._cache_file._source_stamp = _STAMP
         except (RuntimeError, AttributeError):  # no folder can be written, or the cache could go stale
             compiled = numba.njit(**_OPTIONS)(function)
-    _kernels.append(compiled)
+        with suppress(AttributeError):
+            compiled._cache = _PrebuiltFirst(_prebuilt_file(compiled), compiled._cache)
+    KERNELS.append(compiled)
     return compiled
 
 
@@ -52,6 +59,42 @@ def inner(function: Callable[..., Any]) -> Any:
 def intrinsic(typer: Callable[..., Any]) -> Any:
     """A function that writes its own instructions. Callers omit the typer's first argument, unlike in Numba's hints."""
     return extending.intrinsic(typer)
+
+
+def write_prebuilt(compiled: Any) -> None:
+    """Put into the package what this process has compiled of a kernel, for each processor that it can serve."""
+    contents = {}
+    for arguments, result in compiled.overloads.items():
+        (name, _, (code, bitcode)), *description = result._replace(type_annotation="")._reduce()
+        target = prebuilt.targets_for(*result.codegen.magic_tuple()[1:])[0]
+        codes = {target: code}
+        if target == prebuilt.PORTABLE:
+            codes[prebuilt.WIDEST] = prebuilt.widened(result.library.get_llvm_str())
+        contents[arguments] = name, codes, bitcode, description
+    prebuilt.write(_prebuilt_file(compiled), contents)
+
+
+def _prebuilt_file(compiled: Any) -> Path:
+    return _PREBUILT / f"{compiled.__module__.removeprefix('pymoo_trees.kernels.')}.{compiled.__name__}.bin"
+
+
+class _PrebuiltFirst:
+    """Stands in front of Numba's own cache."""
+
+    def __init__(self, path: Path, cache: Any) -> None:
+        self._path, self._cache = path, cache
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._cache, name)
+
+    def load_overload(self, arguments: Any, context: Any) -> Any:
+        with suppress(Exception):  # whatever is missing or does not fit can be compiled
+            name, codes, bitcode, description = prebuilt.read(self._path)[arguments]
+            code = next(codes[at] for at in prebuilt.targets_for(*context.codegen().magic_tuple()[1:]) if at in codes)
+            context.refresh()
+            library = name, "object", (code, bitcode)
+            return numba.core.compiler.CompileResult._rebuild(context, library, *description)
+        return self._cache.load_overload(arguments, context)
 
 
 def _link_only() -> Callable[..., Any]:
@@ -111,7 +154,7 @@ def on_compile(callback: Callable[[], None]) -> Iterator[None]:
 
     class Listener(event.Listener):
         def on_start(self, happening: Any) -> None:
-            if happening.data["dispatcher"] in _kernels:
+            if happening.data["dispatcher"] in KERNELS:
                 callback()
 
         def on_end(self, happening: Any) -> None:
