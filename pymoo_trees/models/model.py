@@ -232,7 +232,7 @@ class Model(Formula):
         """An `onnx.ModelProto` with an input for each of `features`. It gives `predict`, then any `predict_proba`."""
         from pymoo_trees.models.exports import onnx_graph
 
-        return onnx_graph.model_proto(self._expression, self.inputs, self._labels)
+        return onnx_graph.model_proto(self._expression, self.inputs, self._labels, self._result_names)
 
     def to_dot(self) -> str:
         """The trees as Graphviz source."""

@@ -9,12 +9,14 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from openpyxl import Workbook
-from openpyxl.styles import Font, PatternFill
+from openpyxl.formatting.rule import FormulaRule
+from openpyxl.styles import Alignment, Font, PatternFill
 from openpyxl.utils import get_column_letter
 
 from pymoo_trees.errors import InputError
 from pymoo_trees.files import write_atomically
 from pymoo_trees.models.exports import excel
+from pymoo_trees.models.exports.categories import levels_of
 from pymoo_trees.models.expression.dag import Expression, NodeStore
 from pymoo_trees.models.forms.form import Form
 from pymoo_trees.models.inference import summary
@@ -22,9 +24,14 @@ from pymoo_trees.models.model import Model
 from pymoo_trees.trees.parser import one_line
 
 _LARGEST_STEP = 40  # nodes, which keeps a cell readable and far within the limits
-_MOST_COLUMNS, _LONGEST_CELL = 16_384, 32_767
+_MOST_ROWS, _MOST_COLUMNS, _LONGEST_CELL = 1_048_576, 16_384, 32_767
 _EXAMPLES = (0.25, 0.5, 0.75)  # how far along the training ranges the first rows lie
 _INPUT_FILL = PatternFill("solid", fgColor="FFF9DB")
+_OUTSIDE_FILL = PatternFill("solid", bgColor="FFC7CE")
+_USE = (
+    "On the sheet Predict, type or paste rows into the shaded columns, and fill the other columns down.",
+    "A cell turns red where it lies outside the training rows: there the formula is a guess.",
+)
 
 
 class _Live(str):
@@ -35,9 +42,12 @@ def write_workbook(path: str | os.PathLike[str], model: Model) -> None:
     book = Workbook()
     book.remove(book.worksheets[0])
     sheet = _add_sheet(book, "Predict", _prediction_rows(model))
-    for at in range(len(model.features)):
+    for at, name in enumerate(model.features, 1):
         for row in range(len(_EXAMPLES)):
-            sheet.cell(row + 2, at + 1).fill = _INPUT_FILL
+            sheet.cell(row + 2, at).fill = _INPUT_FILL
+        letter = get_column_letter(at)
+        if test := _outside_test(model, name, f"{letter}2"):
+            sheet.conditional_formatting.add(f"{letter}2:{letter}{_MOST_ROWS}", FormulaRule([test], fill=_OUTSIDE_FILL))
     constants = model.constants.dropna(axis=1, how="all").rename(columns=summary.HEADINGS)
     _add_sheet(book, "Constants", [["constant", *constants], *constants.itertuples(name=None)])
     if model.inputs.ranges is not None:
@@ -45,8 +55,11 @@ def write_workbook(path: str | os.PathLike[str], model: Model) -> None:
         _add_sheet(book, "Ranges", [list(ranges), *ranges.itertuples(index=False, name=None)])
     if model.classes is not None:
         _add_sheet(book, "Classes", [["class"], *([label] for label in model.classes.tolist())])
-    use = "On the sheet Predict, type or paste rows into the shaded columns, and fill the other columns down."
-    _add_sheet(book, "About", [[line] for line in (use, *summary.named_formula(model).splitlines())])
+    lines = "formula", *summary.named_formula(model).splitlines(), None, *_USE
+    about = _add_sheet(book, "About", [[line] for line in lines])
+    about.column_dimensions["A"].width, about.freeze_panes = 110, None
+    for cell in about["A"]:
+        cell.alignment = Alignment(wrap_text=True, vertical="top")
     book.save(stream := io.BytesIO())
     write_atomically(path, stream.getvalue())
 
@@ -73,6 +86,20 @@ def _prediction_rows(model: Model) -> list[list[Any]]:
         texts = [*(_classification(scores) if labels else []), *results, *(text for _, text in assignments)]
         rows.append([*(_example(model, at, share) for at in columns), *(_Live(excel.checked(text)) for text in texts)])
     return rows
+
+
+def _outside_test(model: Model, name: str, cell: str) -> str | None:
+    """Whether the cell is beyond the column's range, or in an unseen category. None if no formula can hold that."""
+    inputs, at = model.inputs, model.inputs.columns.index(name)
+    own = [index for index, column in enumerate(inputs.column_of) if column == at]
+    if levels := levels_of(inputs, own):
+        is_outside = "0=0+" + "+".join(excel.level_test(cell, level) for level in levels.values())
+    elif inputs.ranges is not None:
+        low, high = (excel.literal(float(end)) for end in inputs.ranges[own[0]])
+        is_outside = f"OR({cell}<{low},{cell}>{high})"
+    else:
+        return None
+    return f'AND({cell}<>"",{is_outside})' if len(is_outside) < excel.LONGEST // 2 else None
 
 
 def _classification(scores: Sequence[str]) -> list[str]:
@@ -103,7 +130,9 @@ def _example(model: Model, column: int, share: float) -> object:
     if categories := model.inputs.schema[column].categories:
         return categories[int(share * len(categories))]
     low, high = (0.0, 4.0) if model.inputs.ranges is None else model.inputs.ranges[model.inputs.column_of.index(column)]
-    return float(low + share * (high - low))
+    return (
+        round(float(low + share * (high - low)), 2 - math.floor(math.log10(high - low))) if high > low else float(low)
+    )
 
 
 def _add_sheet(book: Workbook, title: str, rows: Iterable[Sequence[Any]]) -> Any:
@@ -112,8 +141,10 @@ def _add_sheet(book: Workbook, title: str, rows: Iterable[Sequence[Any]]) -> Any
         for at, value in enumerate(row, 1):
             _fill(cell := sheet.cell(number, at), value)
             if number == 1:
-                cell.font = Font(bold=True)
-                sheet.column_dimensions[cell.column_letter].width = min(max(len(str(value)) + 3, 16), 40)
+                cell.font = Font(name="Calibri", size=11, bold=True)
+    for column in sheet.columns:
+        longest = max((len(cell.value) for cell in column if cell.data_type == "s" and cell.value), default=0)
+        sheet.column_dimensions[column[0].column_letter].width = min(max(longest + 3, 16), 60)
     sheet.freeze_panes = "A2"
     return sheet
 

@@ -27,7 +27,7 @@ class Level(NamedTuple):
         meaning = meaning_of(self.label)
         if isinstance(meaning, Decimal):
             plain = f"{meaning.normalize():f}"
-            others = [plain, repr(float(meaning)), plain.replace(".", ",")] if len(plain) < 40 else []
+            others = [plain, repr(float(meaning)), f"{meaning:.2f}", plain.replace(".", ",")] if len(plain) < 40 else []
         elif (text := str(meaning)) in ("true", "false"):
             others = [text, text.title(), text.upper()]
         else:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from datetime import date
 from decimal import Decimal
 
 from pymoo_trees.errors import InputError, unknown
@@ -82,7 +84,7 @@ def capped(expression: Expression) -> Expression:
 def input_texts(inputs: Inputs, used: Sequence[int], places: Mapping[int, str]) -> dict[int, str]:
     """`places` has the cell of each column, by its position."""
     levels, cells = levels_of(inputs, used), {index: places[inputs.column_of[index]] for index in used}
-    return cells | {index: f"IF({_test(cells[index], level)},1,0)" for index, level in levels.items()}
+    return cells | {index: f"IF({level_test(cells[index], level)},1,0)" for index, level in levels.items()}
 
 
 def inputs_under(expression: Expression, root: int) -> list[int]:
@@ -119,16 +121,20 @@ def literal(value: object) -> str:
     return "&".join(f"CHAR({ord(part)})" if "" < part < " " else '"' + part.replace('"', '""') + '"' for part in parts)
 
 
-def _test(cell: str, level: Level) -> str:
+def level_test(cell: str, level: Level) -> str:
+    """A spreadsheet stores what looks like a number, a truth value or a date as one, so each has its own test."""
     if level.is_exact:
         return f"EXACT({cell},{literal(level.label)})"
     meaning = meaning_of(level.label)
     if isinstance(meaning, Decimal) and abs(meaning.adjusted()) < 15 and len(meaning.as_tuple().digits) <= 15:
         return f"IFERROR(VALUE(TRIM({cell}))={meaning:f},EXACT(TRIM({cell}),{literal(level.label.strip())}))"
     if meaning in ("true", "false"):
-        return f"LOWER(TRIM({cell}))={literal(meaning)}"
+        return f"IF(ISLOGICAL({cell}),{cell}={str(meaning).upper()},LOWER(TRIM({cell}))={literal(meaning)})"
     trimmed = dict.fromkeys(re.sub(" +", " ", text).strip(" ") for text in level.spellings)
     tests = [f"EXACT(TRIM({cell}),{literal(text)})" for text in trimmed]
+    with suppress(ValueError):
+        if (day := date.fromisoformat(str(meaning))).isoformat() == meaning and day.year > 1900:
+            tests.append(f"{cell}=DATE({day.year},{day.month},{day.day})")
     return tests[0] if len(tests) == 1 else f"OR({','.join(tests)})"
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from functools import reduce
 from typing import Any
 
@@ -45,7 +46,7 @@ class _Graph:
         return reduce(lambda a, b: self.add(kind.title(), a, b), arguments)
 
 
-def model_proto(expression: Expression, inputs: Inputs, classes: list | None) -> Any:
+def model_proto(expression: Expression, inputs: Inputs, classes: list | None, results: list[str]) -> Any:
     """An input of shape [rows] for each column in use. The first output is `predict`, and a second `predict_proba`."""
     columns = sorted({inputs.column_of[index] for index in expression.inputs})
     outputs = ["prediction"] if classes is None else ["label", "probabilities"]
@@ -61,18 +62,24 @@ def model_proto(expression: Expression, inputs: Inputs, classes: list | None) ->
             made[at] = values[int(value)] if kind == "input" else graph.constant(float(value))
 
     shape = graph.add("Shape", names[0]) if columns else graph.constant(np.ones(1, np.int64))
-    results = [graph.add("Expand", made[root], shape) for root in expression.roots]  # a result may be constant
+    values_by_row = [graph.add("Expand", made[root], shape) for root in expression.roots]  # it may be constant
     described = [
         helper.make_tensor_value_info(name, _type_of(bool(inputs.schema[at].categories)), ["rows"])
         for at, name in name_of.items()
     ]
-    body = _outputs(graph, results, classes, outputs)
-    return helper.make_model(
+    body = _outputs(graph, values_by_row, classes, outputs)
+    proto = helper.make_model(
         helper.make_graph(graph.nodes, "model", described, body),
         producer_name="pymoo-trees",
         ir_version=_IR_VERSION,
         opset_imports=[helper.make_opsetid(*pair) for pair in _OPERATOR_SETS.items()],
     )
+    # Whoever serves the file has nothing else to tell the order of the outputs' columns, or what text to send.
+    categories = {name: inputs.schema[at].categories for at, name in name_of.items() if inputs.schema[at].categories}
+    notes = {"targets": results} if classes is None else {"classes": classes}
+    described_as = {**notes, "categories": categories}
+    helper.set_model_props(proto, {key: json.dumps(value, default=str) for key, value in described_as.items()})
+    return proto
 
 
 def _type_of(is_text: bool) -> int:

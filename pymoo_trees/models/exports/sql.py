@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import warnings
+from collections import Counter
 from collections.abc import Sequence
 from functools import reduce
 
@@ -10,11 +12,12 @@ from pymoo_trees.errors import InputError
 from pymoo_trees.models.exports.categories import Level, levels_of
 from pymoo_trees.models.expression.dag import Expression
 from pymoo_trees.models.expression.printing import ATOM, Printer, Text
-from pymoo_trees.models.inputs import Inputs
+from pymoo_trees.models.inputs import Column, Inputs
 
 LONGEST = 1_000_000  # characters; SQLite's limit on a statement is often this
 _WIDEST_SUM = 50  # both engines refuse a chain of 1,000 operators
 _TOO_LONG = f"As SQL, the formula has more than {LONGEST:,} characters. Use a smaller model, or to_steps()."
+_TRUTHS = {"yes": "true", "y": "true", "t": "true", "no": "false", "n": "false", "f": "false"}
 
 
 class _SqlPrinter(Printer):
@@ -48,10 +51,11 @@ def expressions(expression: Expression, inputs: Inputs, classes: list | None) ->
     """One for each result or, with `classes`, one for the predicted class."""
     if expression.size > LONGEST // 4:
         raise InputError(_TOO_LONG)
+    _warn_of_case(expression, inputs)
     levels, texts = levels_of(inputs, expression.inputs), {}
     for index in expression.inputs:
-        column = quoted(inputs.columns[inputs.column_of[index]])
-        texts[index] = _indicator(column, levels[index]) if index in levels else f"CAST({column} AS DOUBLE PRECISION)"
+        column = inputs.schema[inputs.column_of[index]]
+        texts[index] = _indicator(column, levels[index]) if index in levels else _number(column)
     results = [_limited(text) for text in _SqlPrinter(texts).lines(expression)[1]]
     return results if classes is None else [_best(results, classes)]
 
@@ -62,8 +66,31 @@ def quoted(name: str, mark: str = '"') -> str:
     return mark + name.replace(mark, 2 * mark) + mark
 
 
-def _indicator(column: str, level: Level) -> str:
-    cell, spellings = f"CAST({column} AS VARCHAR)", level.spellings
+def _warn_of_case(expression: Expression, inputs: Inputs) -> None:
+    counts = Counter(name.lower() for name in inputs.columns)
+    used = dict.fromkeys(inputs.columns[inputs.column_of[index]] for index in expression.inputs)
+    if twins := [name for name in used if counts[name.lower()] > 1]:
+        warnings.warn(
+            f"SQLite and DuckDB ignore case in names, and so cannot tell {', '.join(map(repr, twins))} from another"
+            " column. Rename the columns before fitting.",
+            stacklevel=4,
+        )
+
+
+def _number(column: Column) -> str:
+    """SQLite imports a file's gaps as text, which it would cast to 0. DuckDB keeps NaN apart from NULL."""
+    name = quoted(column.name)
+    if column.fill is None:
+        return f"CAST({name} AS DOUBLE PRECISION)"
+    is_filled = f"LOWER(TRIM(CAST({name} AS VARCHAR))) NOT IN ('', 'na', 'nan')"
+    return f"CASE WHEN {is_filled} THEN CAST({name} AS DOUBLE PRECISION) END"
+
+
+def _indicator(column: Column, level: Level) -> str:
+    cell, spellings = f"CAST({quoted(column.name)} AS VARCHAR)", level.spellings
+    truths = [_TRUTHS.get(label.lower()) for label in column.categories]
+    if all(truths) and len(set(truths)) == len(truths):  # DuckDB reads a file's yes and no as truth values
+        spellings.append(_TRUTHS[level.label.lower()])
     if not level.is_exact:
         cell, spellings = f"TRIM({cell})", list(dict.fromkeys(text.strip(" ") for text in spellings))
     listed = ", ".join(quoted(text, "'") for text in spellings)

@@ -1,5 +1,6 @@
 """Spreadsheets, databases and ONNX: each export gives the values of `predict` in a real engine."""
 
+import json
 import sqlite3
 
 import duckdb
@@ -158,6 +159,22 @@ def test_signs_integers_logarithms_and_gaps(engine, text):
     assert_agrees(model := model_of(text), table, engine(model, table))
 
 
+@each_engine
+def test_random_forms_with_constants_by_level_equal_predict(engine):
+    terms = ["a[kind]*x", "exp(-b[run]*x)", "c[run]/(2 + x^2)", "d[kind]*sin(w)", "e*log(x)", "f[kind]*g[run]"]
+
+    @settings(max_examples=3 if engine is in_a_cell else 6, derandomize=True, deadline=None, phases=[Phase.generate])
+    @given(st.integers(0, 2**32), st.lists(st.sampled_from(terms), min_size=2, max_size=3, unique=True))
+    def check(seed, chosen):
+        rng = np.random.default_rng(seed)
+        table = pd.DataFrame({"kind": LEVELS * 5, "run": pd.Categorical([1.0, 2.0, 3.0, 4.0, 5.0] * 6)})
+        table = table.assign(x=rng.uniform(0.2, 2, 30), w=rng.normal(size=30))
+        form = pt.fit_formula(" + ".join(chosen), table, table.x + rng.normal(1, 0.1, 30))
+        assert_agrees(form, table := table[:6].astype({"run": float}), engine(form, table))
+
+    check()
+
+
 def by_level(levels):
     table = pd.DataFrame({"run": pd.Categorical(levels * 2), "t": np.arange(2.0 * len(levels)) + 1})
     return pt.fit_formula("a[run]*t + b", table, np.cos(table.t).rename("y")), table
@@ -168,6 +185,64 @@ def by_level(levels):
 def test_a_numbered_level_is_found_however_it_is_stored(engine, cells):
     model, table = by_level(["1.0", "2", "2.50"])[0], pd.DataFrame({"run": cells, "t": 3.0})
     assert_agrees(model, table, engine(model, table))
+
+
+STORED = [[1.0, 2.0, 3.0], [1, 2, 3], ["1", "2", "3"], ["1.0", "2.0", "3.00"]]
+
+
+@pytest.mark.parametrize("levels", STORED, ids=str)
+def test_whole_levels_are_the_same_as_numbers_and_as_text(levels, tmp_path):
+    model = by_level(levels)[0]
+    expected = model.constants.value.iloc[:3] * 3 + model.constants.value["b"]
+    for cells in STORED:
+        table = pd.DataFrame({"run": cells, "t": 3.0})
+        np.testing.assert_allclose(model.predict(table), expected)
+        for engine in ENGINES[:3] if cells == levels else ENGINES:
+            assert_agrees(model, table, engine(model, table))
+    check_exports(model, pd.DataFrame({"run": [*STORED[2], *STORED[3]], "t": 3.0}), c_folder=tmp_path)
+
+
+def test_a_spreadsheet_stores_truth_values_and_dates_in_its_own_way():
+    model = by_level(["True", "False", "2024-05-01"])[0]
+    typed = pd.DataFrame({"run": [True, False, "TRUE", 45413], "t": 3.0})  # the last counts days from 1899-12-30
+    assert_agrees(model, typed.assign(run=["True", "False", "True", "2024-05-01"]), in_a_cell(model, typed))
+
+
+def test_databases_read_a_file_in_their_own_way(tmp_path):
+    table = pd.DataFrame({"member": ["yes", "no", "yes", "no", "no"], "age": [30, 41, np.nan, 25, 60]})
+    model = model_of(node("add", leaf(0, 3.0), node("mul", leaf(1), leaf(2))), inputs=Inputs.fit(table))
+    table.to_csv(path := tmp_path / "rows.csv", index=False)
+    assert_agrees(model, table, DUCKDB.execute(f"SELECT {model.to_sql()} FROM read_csv(?)", [str(path)]).fetchall())
+    assert_agrees(model, table, in_sqlite(model, pd.read_csv(path, dtype=str, keep_default_na=False)))
+    nan = DUCKDB.execute(f"SELECT {model.to_sql()} FROM (SELECT 'yes' AS member, 'nan'::DOUBLE AS age)").fetchall()
+    assert_agrees(model, table[2:3], nan)
+
+
+def test_sql_warns_of_names_that_differ_only_in_case():
+    with pytest.warns(UserWarning, match="cannot tell 'M' from another"):
+        model_of("M*r", inputs=Inputs.named(["m", "M", "r"])).to_sql()
+
+
+@each_engine
+def test_bins_as_classes_and_as_levels_survive_a_file(engine, tmp_path):
+    x = np.arange(9.0)
+    table, classes = pd.DataFrame({"band": pd.qcut(x, 3), "x": x}), pd.qcut(x, 2).categories.to_numpy()
+    model = model_of(
+        node("add", leaf(0, 9.0), leaf(2, 7.0)), leaf(3), inputs=Inputs.fit(table), outputs=[0, 1], classes=classes
+    )
+    model.save(tmp_path / "model.json")
+    loaded = pt.load(tmp_path / "model.json")
+    assert loaded.predict(table).tolist() == [str(classes[at]) for at in (0, 0, 0, 1, 1, 1, 0, 0, 1)]
+    for each in model, loaded:
+        assert_agrees(loaded, table, engine(each, table.astype({"band": str})))
+
+
+def test_a_graph_names_its_classes_and_categories():
+    def notes(model):
+        return {entry.key: json.loads(entry.value) for entry in model.to_onnx().metadata_props}
+
+    assert notes(by_level(["a", "b"])[0]) == {"targets": ["y"], "categories": {"run": ["a", "b"]}}
+    assert notes(model_of("x", "y", outputs=[0, 1], classes=[8, 3]))["classes"] == [8, 3]
 
 
 def test_programs_read_labels_as_predict_does(tmp_path):
@@ -229,6 +304,16 @@ def test_the_workbook_equals_predict(seed, tmp_path):
     assert_agrees(model, table, sheet[["class"] if model.classes is not None else model._result_names])
     if model.classes is not None:
         np.testing.assert_allclose(sheet.filter(like="p[").astype(float), model.predict_proba(table), atol=1e-9)
+
+
+@pytest.mark.filterwarnings("ignore:Column 'run'")
+def test_the_workbook_marks_what_is_outside_the_training_rows(tmp_path):
+    write_workbook(tmp_path / "model.xlsx", model := by_level(["a", "2"])[0])
+    formats = openpyxl.load_workbook(tmp_path / "model.xlsx")["Predict"].conditional_formatting
+    tests = [formulas.Parser().ast(f"={each.rules[0].formula[0]}")[1].compile() for each in formats]
+    table = pd.DataFrame({"run": ["a", 2, "c", "a", "a"], "t": [1, 4, 2, 0.5, 4.5]})
+    marked = [any(value_of(test(cell)) for test, cell in zip(tests, row, strict=True)) for row in table.to_numpy()]
+    assert marked == model.outside(table).tolist() == [False, False, True, True, True]
 
 
 def test_the_workbooks_constants_are_live_and_its_names_are_text(tmp_path):
