@@ -8,6 +8,7 @@ extra_css: [style.css]
 
 nav:
   - Home: index.md
+  - Installing: installing.md
   - A first fit: first-fit.md
   - Known formulas and their errors: known-formulas.md
   - How a formula is chosen: choosing.md

@@ -1,8 +1,7 @@
-"""Kernels are compiled once, wherever the package is installed."""
+"""Every kernel can be compiled beforehand, and is keyed on all that it is made from."""
 
 import ast
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -19,23 +18,7 @@ for problem, algorithm in [
 ]:
     pt.Front.from_result(run(problem, algorithm))
 """
-ONE_KERNEL = "assert shares(pt.EpsilonLexicase(), scored([0, 1], [1, 1], cases=[[0], [1]])).tolist() == [1, 0]"
 HELPERS = "from search_helpers import *\n"
-
-
-def compilations(code, package=Path(pt.__file__).parent, **variables):
-    """How many functions a new process compiles to run this code."""
-    script = f"""{HELPERS}
-from numba.core import event
-with event.install_recorder("numba:compile") as record:
-    exec({code!r})
-print(len(record.buffer), pt.__file__)
-"""
-    variables["PYTHONPATH"] = os.pathsep.join(map(str, [package.parent, Path(__file__).parents[1]]))
-    output = subprocess.check_output([sys.executable, "-P", "-c", script], env=os.environ | variables, text=True)
-    count, used = output.strip().split(maxsplit=1)
-    assert Path(used).parent == package
-    return int(count)
 
 
 def test_precompiling_misses_no_kernel_and_no_signature():
@@ -51,24 +34,6 @@ assert counts() == rehearsed, counts()
 """
     paths = os.pathsep.join(map(str, [Path(pt.__file__).parents[1], Path(__file__).parents[1]]))
     subprocess.run([sys.executable, "-c", script], env=os.environ | {"PYTHONPATH": paths}, check=True)
-
-
-def test_an_install_folder_that_cannot_be_written(tmp_path):
-    package = tmp_path / "site" / "pymoo_trees"
-    shutil.copytree(Path(pt.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
-    # Permissions do not stop root, but nobody can make a folder where a file is.
-    for folder in (package / "kernels").glob("*/"):
-        (blocked := folder / "__pycache__").touch()
-
-    def with_home(home):
-        return compilations(ONE_KERNEL, package, HOME=str(home), XDG_CACHE_HOME=str(home), NUMBA_CACHE_DIR="")
-
-    assert with_home(blocked) > 0
-    assert with_home(tmp_path) > 0
-    assert with_home(tmp_path) == 0
-    with (package / "trees" / "nodes.py").open("a") as source:
-        source.write("# An edit outside the kernel's own file.\n")
-    assert with_home(tmp_path) > 0
 
 
 def test_the_stamp_covers_all_that_kernels_import():

@@ -70,9 +70,23 @@ def compiles(site, before="", **variables):
     return run(site, code, site.parent / "cache", **variables) == "True"
 
 
-def test_it_loads_from_another_folder_and_writes_nothing(site):
-    assert not compiles(site)
-    assert not list(site.parent.rglob("*.nb?"))
+def test_an_install_folder_that_cannot_be_written_and_is_then_edited(site, tmp_path):
+    # Permissions do not stop root, but nobody can make a folder where a file is.
+    (blocked := site / "pymoo_trees/kernels/__pycache__").touch()
+
+    def compiles_with(home):
+        return compiles(site, HOME=str(home), XDG_CACHE_HOME=str(home), NUMBA_CACHE_DIR="")
+
+    def edit():
+        with (site / "pymoo_trees/trees/nodes.py").open("a") as source:
+            source.write("# An edit outside the kernel's own file.\n")
+
+    assert not compiles_with(blocked)
+    edit()
+    assert compiles_with(tmp_path)
+    assert not compiles_with(tmp_path)
+    edit()
+    assert compiles_with(tmp_path)
 
 
 @pytest.mark.skipif(not prebuilt.portable_settings(), reason="needs an x86-64 processor with AVX2")
@@ -87,12 +101,6 @@ def test_a_level_needs_every_one_of_its_features():
         levels = prebuilt.targets_for("old", V4.replace(f"{feature},", "").removesuffix(feature))[:-1]
         assert levels == (["x86-64-v3"] if "512" in feature else [])
     assert set(prebuilt.targets_for("apple-m1", "")).isdisjoint(prebuilt.targets_for("apple-m3", ""))
-
-
-def test_code_of_other_sources_is_not_loaded(site):
-    with (site / "pymoo_trees/trees/nodes.py").open("a") as source:
-        source.write("# An edit outside the kernel's own file.\n")
-    assert compiles(site)
 
 
 def test_code_of_another_numba_is_not_loaded(site):

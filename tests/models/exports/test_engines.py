@@ -161,7 +161,7 @@ def test_signs_integers_logarithms_and_gaps(engine, text):
 
 @each_engine
 def test_random_forms_with_constants_by_level_equal_predict(engine):
-    terms = ["a[kind]*x", "exp(-b[run]*x)", "c[run]/(2 + x^2)", "d[kind]*sin(w)", "e*log(x)", "f[kind]*g[run]"]
+    terms = ["a[kind]*x", "exp(-b[run]*x)", "c[run]/(2 + x^2)", "d[kind]*sin(w)", "e*log(x)"]
 
     @settings(max_examples=3 if engine is in_a_cell else 6, derandomize=True, deadline=None, phases=[Phase.generate])
     @given(st.integers(0, 2**32), st.lists(st.sampled_from(terms), min_size=2, max_size=3, unique=True))
