@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from pymoo_trees.models.expression.dag import Expression, NodeStore
-from pymoo_trees.models.forms.derivatives import MOST_DENSE, Evaluator
+from pymoo_trees.models.expression.folding import input_node
+from pymoo_trees.models.expression.literal import LiteralWriter
+from pymoo_trees.models.forms.derivatives import MOST_DENSE, Evaluator, input_values
 from pymoo_trees.models.forms.description import describe
 from pymoo_trees.models.forms.form import Form
 from pymoo_trees.models.forms.parameters import Constant, Parameters
@@ -16,9 +19,11 @@ from pymoo_trees.models.forms.sample import Sample
 from pymoo_trees.statistics import coding
 
 _MOST_ROUNDS = 12
-_TRIES = 3  # changes that are refitted in each round, of those that promise most
+_CHECKED, _TRIES = 8, 3  # changes that are evaluated in each round, of those that promise most, and that are refitted
+_RIDGES = (1e-12, 1e-3)  # they make constants that do one job cheap to change, where they would be singular
 _MOST_LOST = 9.0  # nats of fit that a change may be foreseen to lose, and still be tried
 _NEAR_ONE = 1e-4  # a coefficient has a unit, so one that is only roughly 1 is so by chance
+_DEBRIS, _CANCELLED = 1e-2, 2e-2  # a term's range over its sum's size; a sum's range over its widest term's
 _STEPS, _TOLERANCE = 15, 1e-7
 
 
@@ -69,6 +74,18 @@ def pruned(best: Scored, sample: Sample) -> Scored:
     return best
 
 
+def has_debris(form: Form, sample: Sample) -> bool:
+    """Whether a sum has a term that hardly moves it, or terms that nearly cancel. Pruning decides what is so."""
+    nodes, values = form.expression.nodes, Evaluator(form, sample.matrix).node_values(form.parameters.values)
+    for at in form.expression.order:
+        if nodes[at][0] == "add":
+            spans = [np.ptp(values[child]) for child in nodes[at][1] if np.ndim(values[child])]
+            size = np.ptp(values[at]) if at in form.expression.roots else np.max(abs(values[at]))
+            if spans and (min(spans) < _DEBRIS * size or _CANCELLED * max(spans) > np.ptp(values[at])):
+                return True
+    return False
+
+
 def _changes(form: Form, sample: Sample) -> Iterator[Form]:
     """Simpler forms, the least harmful first, with the other constants moved to make up for the change."""
     loose, count = _loosened(form), len(form.parameters.values)
@@ -78,26 +95,65 @@ def _changes(form: Form, sample: Sample) -> Iterator[Form]:
     lengths = np.linalg.norm(jacobian, axis=0) + 1e-300
     if not np.isfinite(lengths).all():
         return
-    # The ridge makes constants that do one job cheap to change, where they would be singular.
-    ridges = loose.parameters.each("shrinkage")[:count] / lengths[:count] ** 2 + 1e-24
-    whole = np.vstack([jacobian / lengths, np.eye(count, len(values)) * np.sqrt(ridges)[:, None]])
-    whole = np.pad(whole, ((0, max(len(values) - len(whole), 0)), (0, 0)))
-    factor = np.asarray(np.linalg.qr(whole, mode="r"))
-    inverse = np.linalg.inv(factor[:count, :count])
-    moves: list[tuple[float, int, np.ndarray]] = []
-    for at, goal in _goals(loose, count):
-        gap, shift = (goal - values[at]) * lengths[at], np.zeros(len(values))
+    ridges = loose.parameters.each("shrinkage")[:count] / lengths[:count] ** 2
+    slopes = np.linalg.qr(np.vstack([jacobian / lengths, np.eye(count, len(values)) * np.sqrt(ridges)[:, None]]), "r")
+    goals, (bold, wary) = list(_goals(loose, count)), (_Mover(slopes, count, ridge) for ridge in _RIDGES)
+    foreseen = sorted((bold.move(at, (goal - values[at]) * lengths[at])[0], at, goal) for at, goal in goals)
+    targets, moves = near.roots * near.evaluator.values(values) + near.residuals, list[tuple[float, np.ndarray]]()
+    for lost, at, goal in foreseen[:_CHECKED]:
+        if lost < 2 * near.variance * _MOST_LOST:
+            # Where constants can stand in for one another, a move that looks free may lead far astray.
+            ends = [values + each.move(at, (goal - values[at]) * lengths[at])[1] / lengths for each in (bold, wary)]
+            for end in ends:
+                end[at] = goal
+            misses = [np.sum((targets - near.roots * near.evaluator.values(end)) ** 2) for end in ends]
+            if np.isfinite(misses).any():
+                moves.append((np.nanmin(misses), ends[np.nanargmin(misses)]))
+    for _, moved in sorted(moves, key=lambda move: move[0])[:_TRIES]:
+        yield loose.at(moved).simplified()
+    yield from _straightened(form, sample, near)
+
+
+class _Mover:
+    """Moves one constant, and the first `count` to make up for it. `slopes` has a column of length 1 for each."""
+
+    def __init__(self, slopes: np.ndarray, count: int, ridge: float) -> None:
+        width = slopes.shape[1]
+        self.factor = np.asarray(np.linalg.qr(np.vstack([slopes, np.diag(ridge * (np.arange(width) < count))]), "r"))
+        self.count, self.inverse = count, np.linalg.inv(self.factor[:count, :count])
+
+    def move(self, at: int, gap: float) -> tuple[float, np.ndarray]:
+        """The foreseen rise in the sum of squares, and the shift of every constant."""
+        count, inverse, shift = self.count, self.inverse, np.zeros(self.factor.shape[1])
         if at < count:
             variance = inverse[at] @ inverse[at]
-            lost, shift[:count] = gap**2 / variance, inverse @ inverse[at] * gap / variance
-        else:
-            lost, shift[:count] = gap**2 * np.sum(factor[count:, at] ** 2), -gap * inverse @ factor[:count, at]
-        moved = values + shift / lengths
-        moved[at] = goal
-        moves.append((lost / (2 * near.variance), len(moves), moved))
-    for lost, _, moved in sorted(moves)[:_TRIES]:
-        if lost < _MOST_LOST and np.isfinite(moved).all():
-            yield loose.at(moved).simplified()
+            shift[:count] = inverse @ inverse[at] * gap / variance
+            return gap**2 / variance, shift
+        shift[:count] = -gap * inverse @ self.factor[:count, at]
+        return gap**2 * np.sum(self.factor[count:, at] ** 2), shift
+
+
+def _straightened(form: Form, sample: Sample, near: Tangent) -> Iterator[Form]:
+    """The form with a plain sum of inputs for a term that only imitates one, as (a + 200)*(b + 400) does."""
+    expression, first = form.expression, len(form.inputs)
+    if len(expression.roots) > 1 or any(constant.column is not None for constant in form.parameters.constants):
+        return
+    values = Evaluator(form, sample.matrix).node_values(form.parameters.values)
+    for term in expression.terms(expression.roots[0]):
+        read = sorted(index for index in Expression(expression, [term]).inputs if index < first)
+        if not read or expression.sizes[term] <= 3 * len(read):
+            continue
+        design = np.column_stack([*(input_values(form.inputs, sample.matrix, at) for at in read), np.ones(len(sample))])
+        design, wanted = design * near.roots[:, None], values[term] * near.roots
+        if not np.isfinite(wanted).all():
+            continue
+        *slopes, level = coefficients = np.linalg.lstsq(design, wanted)[0]
+        if np.sum((wanted - design @ coefficients) ** 2) < 2 * near.variance * _MOST_LOST:
+            writer = LiteralWriter()
+            leaves = (input_node(writer, form.inputs, at) for at in read)
+            parts = [writer.operation("mul", [writer.number(c), leaf]) for c, leaf in zip(slopes, leaves, strict=True)]
+            line = writer.operation("add", [*parts, writer.number(level)])
+            yield replace(form, expression=Expression(writer, writer.copy(expression, {term: line}.get))).simplified()
 
 
 def _goals(form: Form, count: int) -> Iterator[tuple[int, float]]:

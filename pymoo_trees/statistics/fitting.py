@@ -115,17 +115,21 @@ def normal_equations(
         return jacobian.T @ jacobian, jacobian.T @ (roots * misses)
 
 
-def newton_step(
-    parts: Iterable[tuple[Any, np.ndarray]], values: np.ndarray, shrinkage: np.ndarray
-) -> tuple[np.ndarray, float]:
-    """From the parts of the normal equations: the step, and the fall in the total loss that it promises."""
+def summed(parts: Iterable[tuple[Any, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
     curvature, pull = reduce(lambda sofar, part: (sofar[0] + part[0], sofar[1] + part[1]), parts)
-    curvature = (curvature if isinstance(curvature, np.ndarray) else curvature.toarray()) + np.diag(shrinkage)
+    return curvature if isinstance(curvature, np.ndarray) else curvature.toarray(), pull
+
+
+def newton_step(
+    curvature: np.ndarray, pull: np.ndarray, values: np.ndarray, shrinkage: np.ndarray, damping: float
+) -> tuple[np.ndarray, float]:
+    """From the normal equations: the step, and the fall in the total loss that it promises."""
+    curvature = curvature + np.diag(shrinkage)
     pull, scales = pull - shrinkage * values, np.sqrt(curvature.diagonal()) + 1e-150
     if not np.isfinite(curvature).all():
         return np.zeros(len(values)), math.inf
     curvature /= np.outer(scales, scales)
-    curvature[np.diag_indices(len(values))] += 1e-12
+    curvature[np.diag_indices(len(values))] += damping
     step = np.linalg.solve(curvature, pull / scales) / scales
     return step, float(step @ pull)
 

@@ -9,6 +9,14 @@ from pymoo.optimize import minimize
 from scipy.optimize import curve_fit
 
 import pymoo_trees as pt
+from pymoo_trees.discovery.pruning import pruned, refitted
+from pymoo_trees.models.forms.description import describe
+from pymoo_trees.models.forms.form import Form
+from pymoo_trees.models.forms.sample import Sample
+from pymoo_trees.models.inputs import Inputs
+from pymoo_trees.statistics.fitting import Observations
+from pymoo_trees.statistics.likelihood import Squared
+from pymoo_trees.trees.parser import parse_formula
 
 # R's datasets::attitude (Chatterjee and Price 1977) and the treated rows of datasets::Puromycin (Treloar 1974).
 RATING = "43 63 71 61 81 43 58 71 72 67 64 67 69 68 77 81 74 65 65 50 50 64 53 40 63 66 78 48 85 82"
@@ -143,3 +151,41 @@ def test_the_sampling_and_the_archive_work_under_a_stock_algorithm():
     assert pt.Front.from_result(result).best().to_text(4) == "3*a*b**1.5/c**2"
     least = pd.DataFrame([one.get("size", "error") for one in seen if one.F[0] < 1e30]).groupby(0)[1].min()
     assert dict(zip(*result.archive.get("size", "error"), strict=True)) == least.to_dict()
+
+
+@pytest.mark.parametrize(
+    ("cluttered", "plain"),
+    [
+        ("0.02*(a + 150)*(b + 100) - 300", "2*a + 3*b"),
+        ("2000*tanh(0.001*a) + 3*b", "2*a + 3*b"),
+        ("0.001*b + 0.92*(sin(3.001*a) + 4.7)^1.031 - 4.54", "sin(3*a)"),
+        ("-1e-8*a*(b - 2e8)", "2*a"),
+    ],
+)
+def test_pruning_sweeps_away_debris(cluttered, plain):
+    X, _ = columns(300, "ab")
+    inputs = Inputs.fit(X)
+    form, truth = (Form.of_guesses(parse_formula(text, inputs.names), inputs) for text in (cluttered, plain))
+    rows = Sample(inputs, inputs.compact(X), Observations(np.zeros(300), Squared()))
+    y = rows.predictions(truth) + np.random.default_rng(0).normal(0, 0.05, 300)
+    rows = Sample(inputs, rows.matrix, Observations(y, Squared()))
+    found = pruned(refitted(form, rows), rows).form
+    assert found.bound.size <= truth.bound.size + 2 and found.bound.size < form.bound.size
+    np.testing.assert_allclose(rows.predictions(found), rows.predictions(truth), atol=0.03)
+
+
+def test_a_formula_that_blows_up_between_the_rows_is_charged_for_it():
+    x = np.r_[np.linspace(0, 1, 30), np.linspace(3, 4, 30)]
+    X, y = pd.DataFrame({"x": x}), x + np.random.default_rng(0).normal(0, 0.1, 60)
+    rows = Sample(inputs := Inputs.fit(X), inputs.compact(X), Observations(y, Squared()))
+    tame, wild = (Form.of_guesses(parse_formula(f"x + {top}*exp(-30*(x - 2)^2)", ["x"]), inputs) for top in (0.5, 5000))
+    assert describe(tame, rows).excursion == 0 and describe(wild, rows).excursion > 10
+
+
+def test_the_printed_formula_has_the_digits_that_its_predictions_need():
+    """R's `pressure`: the vapour pressure of mercury (Weast 1973)."""
+    X = pd.DataFrame({"t": np.arange(0.0, 361, 20)})
+    y = [2e-4, 0.0012, 0.006, 0.03, 0.09, 0.27, 0.75, 1.85, 4.2, 8.8, 17.3, 32.1, 57, 96, 157, 247, 376, 558, 806]
+    for model in quick().fit(X, y).front_:
+        printed = sympy.lambdify("t", sympy.sympify(str(model), {"min": sympy.Min, "max": sympy.Max}))
+        assert abs([printed(t) for t in X.t] - model.predict(X)).max() < np.sqrt(model.train_error)

@@ -52,7 +52,7 @@ class NodeStore:
 class Expression:
     """One or more results, which share their nodes."""
 
-    def __init__(self, store: NodeStore, roots: Iterable[int]) -> None:
+    def __init__(self, store: NodeStore | Expression, roots: Iterable[int]) -> None:
         self.nodes, self.sizes = store.nodes, store.sizes
         self.roots = tuple(roots)
         self.size = sum(self.sizes[root] for root in self.roots)

@@ -20,6 +20,7 @@ from pymoo_trees.statistics.likelihood import Custom, Likelihood, Quantile
 MANY_ROWS = 2**15  # a longer table is worked on in parts of this length
 _N_PROBES = 512
 _MOST_PASSES = 4
+_DAMPINGS = (1e-12, 1e-7, 1e-4, 1e-2)  # of the curvature's diagonal, tried in turn
 _SETTLED = 0.05  # in mean rows' losses: a step whose gain is foreseen this well has reached the bottom
 
 
@@ -78,31 +79,37 @@ class Sample:
         parameters = form.parameters
         bounds, shrinkage = (parameters.each("low"), parameters.each("high")), parameters.each("shrinkage")
         is_smooth = not isinstance(self.observations.likelihood, Custom | Quantile)
-        if len(self) > MANY_ROWS and is_smooth and np.isinf(bounds).all() and (fit := self._fit_in_parts(form)):
+        is_in_parts = len(self) > MANY_ROWS and is_smooth and np.isinf(bounds).all()
+        if is_in_parts and ((fit := self._fit_in_parts(form)).converged or max_steps <= _MOST_PASSES):
             return fit
         evaluator = Evaluator(form, self.matrix)
         found = fitting.fit(evaluator, parameters.values, self.observations, bounds, shrinkage, max_steps, tolerance)
         return Fit(form.at(found.values), found.loss, found.converged)
 
-    def _fit_in_parts(self, form: Form) -> Fit | None:
-        """Gauss-Newton steps that hold only a part of the rows at a time. None unless they settle at once."""
-        weights = self.observations.stacked.weights
+    def _fit_in_parts(self, form: Form) -> Fit:
+        """A few Levenberg-Marquardt steps that hold only a part of the rows at a time."""
+        weights, shrinkage = self.observations.stacked.weights, form.parameters.each("shrinkage")
         loss, mean = self.observations.loss(self.predictions(form)), 1.0 if weights is None else float(weights.mean())
         for _ in range(_MOST_PASSES if len(form.parameters.values) else 0):
-            systems = (
-                fitting.normal_equations(Evaluator(form, part.matrix), form.parameters.values, part.observations, mean)
+            values = form.parameters.values
+            system = fitting.summed(
+                fitting.normal_equations(Evaluator(form, part.matrix), values, part.observations, mean)
                 for part in self._parts()
             )
-            step, promise = fitting.newton_step(systems, form.parameters.values, form.parameters.each("shrinkage"))
-            trial = form.at(form.parameters.values + step)
-            found = self.observations.loss(self.predictions(trial))
-            ridge = form.parameters.each("shrinkage") @ (form.parameters.values**2 - trial.parameters.values**2)
-            if not (gain := self.observations.y.size * (loss - found) + ridge) > 0:
-                return Fit(form, loss, True) if promise <= _SETTLED * loss else None
+            for damping in _DAMPINGS:
+                step, promise = fitting.newton_step(*system, values, shrinkage, damping)
+                found = self.observations.loss(self.predictions(trial := form.at(values + step)))
+                gain = self.observations.y.size * (loss - found) + shrinkage @ (values**2 - (values + step) ** 2)
+                if gain > 0 or promise <= _SETTLED * loss:
+                    break
+            is_full = damping == _DAMPINGS[0]
+            if not gain > 0:
+                return Fit(form, loss, is_full)
             if abs(gain - promise) <= _SETTLED * found:
-                return Fit(trial, found, True)
+                return Fit(trial, found, is_full)
             form, loss = trial, found
-        return None
+        return Fit(form, loss, not len(form.parameters.values))
 
     def _parts(self) -> Iterator[Sample]:
-        return (self.take(slice(start, start + MANY_ROWS)) for start in range(0, len(self), MANY_ROWS))
+        spans = (slice(start, start + MANY_ROWS) for start in range(0, len(self), MANY_ROWS))
+        return (Sample(self.inputs, self.matrix[span], self.observations.take(span)) for span in spans)

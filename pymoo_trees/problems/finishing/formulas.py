@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pymoo_trees.discovery import laws, levels
-from pymoo_trees.discovery.pruning import Scored, pruned, refitted
+from pymoo_trees.discovery.pruning import Scored, has_debris, pruned, refitted
 from pymoo_trees.models.forms.description import Description, describe
 from pymoo_trees.models.forms.form import Form
 from pymoo_trees.models.inference.assessment import assess
@@ -54,9 +54,10 @@ def measure_formulas(run: Finishing, candidates: Candidates) -> Candidates:
         searched = [_entry(run, judge, model) for model in found]
         starts = [_entry(run, judge, model) for model in _fitted_starts(run, judge)]
         references = [_entry(run, judge, judge.model(form)) for form in judge.solvers.references]
-        entries = starts + references + searched
         if judge.solvers.can_refine and not run.is_late:
-            entries += [_entry(run, judge, judge.model(form)) for form in _further_forms(run, judge, searched)]
+            searched += [_entry(run, judge, judge.model(form)) for form in _further_forms(run, judge, searched)]
+            searched = _swept(run, judge, searched)
+        entries = starts + references + searched
         entries = _distinct([entry for entry in entries if _is_feasible(run, entry)])
         if entries:
             best = min(entries, key=lambda entry: entry.length)
@@ -117,6 +118,23 @@ def _further_forms(run: Finishing, judge: Judge, searched: list[Entry]) -> list[
         richer = np.argsort([each.length - each.constants / 2 for each in lengths], kind="stable")[:2].tolist()
         new = [new[at] for at in sorted({*range(len(new))[:_MOST_ON_ALL_ROWS], *richer})]
     return [each.form for each in new]
+
+
+def _swept(run: Finishing, judge: Judge, entries: list[Entry]) -> list[Entry]:
+    """Formulas that might reach the front lose their debris, chosen or not. Start formulas stay as typed."""
+    values, least = np.array([entry.values for entry in entries]), min((e.length for e in entries), default=0.0)
+    swept = []
+    for entry in entries:
+        model, form = entry.model, entry.model._named_form
+        is_beaten = entry.length > least and (values < entry.values).all(axis=1).any()
+        is_kept = is_beaten or run.is_late or model in run.start_models or _uses_primitives(model)
+        if not is_kept and model.error and has_debris(form, judge.sample):
+            shorter = pruned(judge.scored(form), judge.sample).form
+            if shorter is not form and judge.solvers.allows(shorter):
+                new = _entry(run, judge, judge.model(shorter))
+                entry = new if _is_feasible(run, new) and new.length < entry.length else entry
+        swept.append(entry)
+    return swept
 
 
 def _proposed(form: Form, judge: Judge) -> Scored:
