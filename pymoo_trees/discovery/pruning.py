@@ -144,11 +144,11 @@ def _straightened(form: Form, sample: Sample, near: Tangent) -> Iterator[Form]:
         if not read or expression.sizes[term] <= 3 * len(read):
             continue
         design = np.column_stack([*(input_values(form.inputs, sample.matrix, at) for at in read), np.ones(len(sample))])
-        design, wanted = design * near.roots[:, None], values[term] * near.roots
+        design, wanted = design * near.roots[:, None], values[term] * near.roots + near.residuals
         if not np.isfinite(wanted).all():
             continue
         *slopes, level = coefficients = np.linalg.lstsq(design, wanted)[0]
-        if np.sum((wanted - design @ coefficients) ** 2) < 2 * near.variance * _MOST_LOST:
+        if np.sum((wanted - design @ coefficients) ** 2 - near.residuals**2) < 2 * near.variance * _MOST_LOST:
             writer = LiteralWriter()
             leaves = (input_node(writer, form.inputs, at) for at in read)
             parts = [writer.operation("mul", [writer.number(c), leaf]) for c, leaf in zip(slopes, leaves, strict=True)]
