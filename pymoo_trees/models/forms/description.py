@@ -96,6 +96,9 @@ def parts_of(form: Form) -> tuple[dict[str, float], Counter[int]]:
         kind, _, index = nodes[at]
         return kind == "number" or (is_named(at) and form.parameters.constants[int(index) - len(inputs)].column is None)
 
+    def is_indicator(node: tuple) -> bool:
+        return node[0] == "input" and node[2] < len(inputs) and inputs.category_of[int(node[2])] is not None
+
     products = [nodes[term][1] if nodes[term][0] == "mul" else [term] for term, _, _ in pending]
     parts["unscaled"] = sum(not any(nodes[at] != ("number", (), -1) and is_named(at) for at in p) for p in products)
     rests = [[nodes[at][0] for at in factors if not is_number(at)] for factors in products]
@@ -120,6 +123,9 @@ def parts_of(form: Form) -> tuple[dict[str, float], Counter[int]]:
             parts["factor"] += 2
         elif kind == "add":
             parts["inner_term"] += sum(not is_number(child) for child in children) - 1
+            varying = [nodes[child] for child in children if not is_number(child)]
+            # An effect that equals another term's coefficient does so by chance.
+            parts["unscaled"] += len(varying) > 1 and any(map(is_indicator, varying))
             pending += [(child, depth, True) for child in children]
         elif kind == "mul":
             parts["factor"] += max(sum(not is_number(child) for child in children) - 1, 0)
