@@ -4,16 +4,20 @@ PYMOO_TREES_PRECOMPILE=0 leaves them out, as does any failure to compile. That w
 """
 
 import os
+import re
 import shutil
+import site
 import subprocess
 import sys
 import tempfile
 import tomllib
+from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
 from hatchling import build
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+from packaging.requirements import Requirement
 
 _IS_WANTED = os.environ.get("PYMOO_TREES_PRECOMPILE") != "0"
 _MACHINE_CODE = "pymoo_trees/kernels/runtime/machine_code"
@@ -26,8 +30,22 @@ def __getattr__(name: str) -> Any:
 
 def get_requires_for_build_wheel(config_settings: Any = None) -> list[str]:
     """Compiling runs small fits. Hatchling's own option for this would burden editable installs too."""
-    project = tomllib.loads(Path("pyproject.toml").read_text(encoding="utf-8"))["project"]
-    return build.get_requires_for_build_wheel(config_settings) + (project["dependencies"] if _IS_WANTED else [])
+    own = build.get_requires_for_build_wheel(config_settings)
+    needs = tomllib.loads(Path("pyproject.toml").read_text(encoding="utf-8"))["project"]["dependencies"]
+    return [*own, *needs, *_installed_compiler(needs)] if _IS_WANTED else own
+
+
+def _installed_compiler(needs: list[str]) -> list[str]:
+    """pip builds in the Python that it installs into, and keeps any Numba that is there. The kernels must fit it."""
+    allowed = next(need.specifier for need in map(Requirement, needs) if need.name == "numba")
+    found = {
+        name: each.version
+        for name in ("numba", "llvmlite")
+        for each in distributions(name=name, path=site.getsitepackages())
+        if re.fullmatch(r"[0-9.]+", each.version) and not each.read_text("direct_url.json")  # no index has any other
+    }
+    fits = len(found) == 2 and found["numba"] in allowed
+    return [f"{name}=={version}" for name, version in found.items()] if fits else []
 
 
 class PrecompileHook(BuildHookInterface):

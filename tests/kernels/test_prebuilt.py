@@ -1,6 +1,7 @@
 """The machine code in a wheel loads where it fits, and nowhere else."""
 
 import os
+import runpy
 import shutil
 import subprocess
 import sys
@@ -149,3 +150,15 @@ def test_a_wheel_is_tagged_for_its_code_and_builds_even_without(precompile, has_
     assert name.endswith("-py3-none-any.whl") != has_code
     with zipfile.ZipFile(tmp_path / name) as wheel:
         assert ("pymoo_trees/kernels/runtime/machine_code/key/kernel.bin" in wheel.namelist()) == has_code
+
+
+@pytest.mark.parametrize(("version", "is_kept"), [("0.62.1", True), ("0.50.0", False), ("0.63.0.dev0", False)])
+def test_the_build_takes_the_numba_that_will_run_the_kernels(version, is_kept, tmp_path, monkeypatch):
+    for name, release in ("numba", version), ("llvmlite", "0.45.1"):
+        (folder := tmp_path / f"{name}-{release}.dist-info").mkdir()
+        (folder / "METADATA").write_text(f"Name: {name}\nVersion: {release}\n")
+    monkeypatch.setattr("site.getsitepackages", lambda: [str(tmp_path)])
+    monkeypatch.delenv("PYMOO_TREES_PRECOMPILE", raising=False)
+    monkeypatch.chdir(REPOSITORY)
+    needs = runpy.run_path(".ci/build_wheel.py")["get_requires_for_build_wheel"]()
+    assert [need for need in needs if "==" in need] == (["numba==0.62.1", "llvmlite==0.45.1"] if is_kept else [])
