@@ -25,7 +25,7 @@ def main() -> None:
     out = parser.parse_args().out
 
     X, y = PLANETS[["distance"]], PLANETS.period
-    model = pt.ModularTreeRegressor(loss="relative", fit_intercept=False, random_state=0).fit(X, y).model_
+    model = pt.ModularTreeRegressor(loss="relative", random_state=0).fit(X, y).model_
     figure = Figure(figsize=(9, 3.6), layout="constrained")
     axes = figure.subplot_mosaic("TC\nTR", width_ratios=(1, 1.6), height_ratios=(2, 1))
     table, curve, misses = axes["T"], axes["C"], axes["R"]

@@ -18,6 +18,7 @@ from pymoo_trees.statistics.fitting import Observations
 from pymoo_trees.statistics.likelihood import Likelihood
 
 _WILDEST = 30.0  # times the overshoot that is allowed; no probe counts as further out, though it be undefined
+_LEAST_OFFSET = 0.1  # of the median size of what a constant is added to
 _POWERS = {1.0: None, 2.0: "square", 0.5: "root"}
 _FUNCTIONS = {"log": "log", "exp": "exp", "tanh": "tanh", "sin": "wave", "cos": "wave"}
 _KINKS = dict.fromkeys(("max", "min", "abs"), "kink")
@@ -164,7 +165,7 @@ def _constants_length(form: Form, evaluator: Evaluator, sample: Sample, rest: co
     weights, predictions = observations.unit_weights * scale / rest.variance, evaluator.values(values)
     weights = weights / np.maximum(rest.likelihood.variances(predictions), 1e-300)
     slopes, nats, leeway = evaluator.slopes(values), 0.0, 0.0
-    anchor = _anchor(form, slopes, predictions)
+    anchor, least = _anchor(form, slopes, predictions), _least_offsets(form, evaluator)
     for at, (constant, own) in enumerate(form.parameters.items()):
         slope = slopes[:, at]
         if constant.column is not None:
@@ -182,11 +183,23 @@ def _constants_length(form: Form, evaluator: Evaluator, sample: Sample, rest: co
             slope = slope - level * shared
             leeway += min(shared**2 / max(np.sum(weights * slope**2), 1e-300), (shared * own[0]) ** 2)
         if anchor != at:
-            nats += coding.digits(np.sum(weights * (own[0] * slope) ** 2))
+            nats += coding.digits(np.sum(weights * (max(abs(own[0]), least[at]) * slope) ** 2))
     if anchor is not None:  # it takes up the others' rounding, so it is not free even where it is 0
-        value = values[form.parameters.spans[anchor].start]
+        value = max(abs(values[form.parameters.spans[anchor].start]), least[anchor])
         nats += coding.digits((value**2 + leeway) * np.sum(weights * slopes[:, anchor] ** 2))
     return nats if math.isfinite(nats) else math.inf
+
+
+def _least_offsets(form: Form, evaluator: Evaluator) -> np.ndarray:
+    """A true offset is seldom far smaller than what it is added to, so a tiny one is sent as if it were not."""
+    nodes, first, least = form.expression.nodes, len(form.inputs), np.zeros(len(form.parameters.constants))
+    values = evaluator.node_values(form.parameters.values)
+    for at in form.expression.order:
+        for child in nodes[at][1] if nodes[at][0] == "add" else ():
+            if nodes[child][0] == "input" and nodes[child][2] >= first:
+                sizes = np.sort(abs(np.ravel(values[at] - values[child])[:256]))
+                least[int(nodes[child][2]) - first] = _LEAST_OFFSET * sizes[len(sizes) // 2]
+    return least
 
 
 def _anchor(form: Form, slopes: np.ndarray, predictions: np.ndarray) -> int | None:

@@ -29,6 +29,7 @@ from pymoo_trees.trees.nodes import PRIMITIVE
 
 _MOST_REFINED = 3  # of the formulas with the shortest descriptions
 _REFINED_WITHIN = 15.0  # nats of the shortest
+_RIVAL_WITHIN = 5.0  # nats of the shortest
 _MOST_VARIED = 2  # formulas whose constants are tried by level
 _MOST_ON_ALL_ROWS = 2  # of the shortest proposals, that are fitted to the whole of a large table
 _CHANCE_SHARE = 0.13  # degrees of freedom that the search is taken to have spent, for each nat of the chosen form
@@ -191,7 +192,8 @@ def _on_front(
 ) -> list[Entry]:
     """Those that no other beats on every objective, and those that the user must be able to compare with.
 
-    A formula that beats the `best` one only by having fitted more of the noise does not push it off the front.
+    A formula that beats the `best` one only by having fitted more of the noise does not push it off the front, and
+    nor does one that so beats a close rival of its own size.
     """
 
     def objectives(entry: Entry) -> np.ndarray:
@@ -205,8 +207,12 @@ def _on_front(
         is_smaller = one.model.formula_size < other.model.formula_size and one.length < other.length
         return is_closer and (other not in starts or is_smaller)
 
+    def is_outdone(one: Entry) -> bool:
+        rivals = (other for other in entries if other.length < min(one.length, best.length + _RIVAL_WITHIN))
+        return beats(one, best) or any((objectives(other)[1:] == objectives(one)[1:]).all() for other in rivals)
+
     if prefers_best:
-        entries = [one for one in entries if one in starts or one in references or not beats(one, best)]
+        entries = [one for one in entries if one in starts or one in references or not is_outdone(one)]
     for entry in entries:
         is_wanted = entry in starts or entry in references
         is_best = entry is best and prefers_best
