@@ -34,6 +34,7 @@ def rehearse() -> None:
     y = X[:, 0] * X[:, 1] + np.random.default_rng(1).normal(0, 0.1, len(X))
     budget: dict[str, Any] = {"pop_size": 16, "n_gen": 2, "random_state": 0}
     with warnings.catch_warnings(action="ignore"):
+        warnings.filterwarnings("error", "Cannot cache")  # such a kernel holds addresses of this process
         for name in presets.MODULAR_PRESETS:
             pt.ModularTreeRegressor(name, **budget).fit(X, y)
         for name in presets.NEURAL_PRESETS:
