@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
@@ -74,7 +75,7 @@ class History(Callback):
         if individuals:
             measures[:, : len(self.objective_names)] = [individual.F for individual in individuals]
             for at, name in enumerate(self._extras, len(self.objective_names)):
-                measures[:, at] = np.ravel([individual.get(name) for individual in individuals])
+                measures[:, at] = np.ravel([individual.data.get(name) for individual in individuals])
         self._measures.append(measures[(np.abs(measures) < _PENALTY).all(axis=1)])
         self.generations.append(int(algorithm.n_gen))
         self.n_evals.append(int(algorithm.evaluator.n_eval))
@@ -166,11 +167,13 @@ class History(Callback):
 
     def _count_survivors(self, offspring: Any, individuals: list[Any]) -> None:
         alive, fates = set(map(id, individuals)), dict(self._fates)
-        for child in offspring.tolist() if isinstance(offspring, np.ndarray) else ():
-            for role in "crossover", "mutation":
-                if isinstance(name := child.data.get(role), str):
-                    children, survivors = fates.get(name, (0, 0))
-                    fates[name] = children + 1, survivors + (id(child) in alive)
+        children = offspring.tolist() if isinstance(offspring, np.ndarray) else []
+        is_alive = [id(child) in alive for child in children]
+        for role in "crossover", "mutation":
+            names = [name if isinstance(name := child.data.get(role), str) else "" for child in children]
+            for name in filter(None, dict.fromkeys(names)):
+                born, survivors = fates.get(name, (0, 0))
+                fates[name] = born + names.count(name), survivors + list(compress(names, is_alive)).count(name)
         self._fates = fates
 
     def _name_measures(self, problem: Any, individual: Any) -> None:

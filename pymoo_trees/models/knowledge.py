@@ -21,7 +21,7 @@ from pymoo_trees.trees.primitive import Primitive
 
 Value = TypeVar("Value")
 
-_HALVINGS = 5  # of a column's range, where the whole of it proves nothing
+HALVINGS = 5  # of a column's range, where the whole of it proves nothing
 
 
 def formula_model(text: str, inputs: Inputs, primitives: Sequence[Primitive] = (), target: str = "y") -> Model:
@@ -48,10 +48,7 @@ class Monotonic:
     def __call__(self, model: Model) -> float:
         """0 if proven; otherwise the share of the slope's interval that has the wrong sign."""
         names, ranges = list(model.inputs.names), model.inputs.ranges
-        if self.column not in names:
-            raise unknown("numeric column", self.column, names)
-        column = names.index(self.column)
-        nodes = nodes_of(model.genome)
+        column, nodes = self._input(model.inputs), nodes_of(model.genome)
         if not np.any((nodes["index"] == column) & (nodes["op"] == INPUT)):
             return 0.0
         box = [ANY] * len(names) if ranges is None else ranges.tolist()
@@ -63,7 +60,12 @@ class Monotonic:
             middle = (low + high) / 2
             return share if violation(low, middle, halvings - 1) or violation(middle, high, halvings - 1) else 0.0
 
-        return violation(box[column][0], box[column][1], 0 if ranges is None else _HALVINGS)
+        return violation(box[column][0], box[column][1], 0 if ranges is None else HALVINGS)
+
+    def _input(self, inputs: Inputs) -> int:
+        if self.column not in (names := list(inputs.names)):
+            raise unknown("numeric column", self.column, names)
+        return names.index(self.column)
 
     def _violation(self, slope: Interval) -> float:
         low, high = slope if self.increasing else scale(slope, -1.0)
@@ -101,11 +103,7 @@ class NoNesting:
 
     def __call__(self, model: Model) -> float:
         """The number of `outer` nodes that hold an `inner` one."""
-        primitives = tuple(primitive.name for primitive in model.primitives)
-        outer, inner = (
-            _kinds((names,) if isinstance(names, str) else tuple(names), primitives)
-            for names in (self.outer, self.outer if self.inner is None else self.inner)
-        )
+        outer, inner = self._codes(model.primitives)
         count = 0
 
         def holds_inner(op: int, children: list[bool], *_: float) -> bool:
@@ -118,6 +116,12 @@ class NoNesting:
 
         _fold(model, lambda index: False, holds_inner, of_primitive)
         return float(count)
+
+    def _codes(self, primitives: Sequence[Primitive]) -> list[frozenset[int]]:
+        """Of the outer functions, and of the inner."""
+        known = tuple(primitive.name for primitive in primitives)
+        given = self.outer, self.outer if self.inner is None else self.inner
+        return [_kinds((names,) if isinstance(names, str) else tuple(names), known) for names in given]
 
 
 @lru_cache(maxsize=64)

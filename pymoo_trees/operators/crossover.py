@@ -8,8 +8,8 @@ import numpy as np
 from pymoo_trees.errors import InputError, check_share
 from pymoo_trees.kernels.genomes.variation import cross_subtrees, take_trees
 from pymoo_trees.kernels.papers.neural_variation import cross_neurons
-from pymoo_trees.kernels.search.term_moves import cross_terms
 from pymoo_trees.operators.base import Generator, GenomeCrossover, engine_of
+from pymoo_trees.problems.scoring.kernel_calls import breed
 from pymoo_trees.trees.genome import Genome
 from pymoo_trees.trees.modular import ModularTrees
 
@@ -31,10 +31,10 @@ class SubtreeCrossover(GenomeCrossover):
         engine, space = engine_of(problem, self), problem.space
         if not isinstance(space, ModularTrees):
             return engine.vary(cross_neurons, pairs, len(pairs) // 2, random_state)
-        layer = 1 if space.sliding else space.scope
-        return engine.vary(
-            cross_subtrees, pairs, len(pairs) // 2, random_state, rates_for(self.rate, engine.n_trees), layer
-        )
+        return engine.vary(cross_subtrees, pairs, len(pairs) // 2, random_state, *self._rates_and_layer(space))
+
+    def _rates_and_layer(self, space: Any) -> tuple[np.ndarray, int]:
+        return rates_for(self.rate, space.n_trees), 1 if space.sliding else space.scope
 
 
 class MacroCrossover(GenomeCrossover):
@@ -60,7 +60,8 @@ class TermCrossover(GenomeCrossover):
 
     def _cross(self, problem: Any, pairs: Sequence[Genome], random_state: Generator) -> list[Genome]:
         engine = engine_of(problem, self, ModularTrees, fitted=True)
-        return engine.vary(cross_terms, both_ways(pairs), len(pairs), random_state, shared=True)
+        places = np.arange(len(pairs))
+        return breed(engine, pairs, random_state, np.column_stack([places, places ^ 1]))
 
 
 def both_ways(pairs: Sequence[Genome]) -> list[Genome]:

@@ -1,12 +1,14 @@
 """Dropping offspring that exist already."""
 
 import zlib
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from pymoo.core.duplicate import DuplicateElimination
 
 from pymoo_trees.operators.population import genomes_of
+from pymoo_trees.trees.genome import Genome
 
 
 class TreeDuplicateElimination(DuplicateElimination):
@@ -23,15 +25,28 @@ class TreeDuplicateElimination(DuplicateElimination):
         return kept if others or kwargs or (len(pop) and pop[0].evaluated) else pop
 
     def _do(self, pop: Any, other: Any, is_duplicate: np.ndarray) -> np.ndarray:
-        keys: list[Any] = [genome._data for genome in genomes_of(pop)]
         if other is not None:
             known = {genome._data for genome in genomes_of(other)}
-            return np.array([key in known for key in keys])
-        seen = self._seen if self.remember else set()
-        for at, key in enumerate([zlib.crc32(key) | len(key) << 32 for key in keys] if self.remember else keys):
-            is_duplicate[at] = key in seen  # a checksum, unlike Python's hash, is the same after a checkpoint
-            seen.add(key)
+            return np.array([genome._data in known for genome in genomes_of(pop)])
+        is_duplicate[:] = True
+        is_duplicate[self._new_places(genomes_of(pop), self._seen if self.remember else set())] = False
         return is_duplicate
+
+    def _known(self, genomes: Sequence[Genome]) -> set[Any]:
+        """What `_new_places` needs to know of a population."""
+        return self._seen if self.remember else {genome._data for genome in genomes}
+
+    def _new_places(self, genomes: Sequence[Genome], known: set[Any]) -> list[int]:
+        """Of the genomes that were not known, as they are from now on."""
+        keys: list[Any] = [genome._data for genome in genomes]
+        if self.remember:  # a checksum, unlike Python's hash, is the same after a checkpoint
+            keys = [zlib.crc32(key) | len(key) << 32 for key in keys]
+        places = []
+        for at, key in enumerate(keys):
+            if key not in known:
+                known.add(key)
+                places.append(at)
+        return places
 
     def get_state(self) -> dict[str, Any]:
         return {"seen": np.sort(np.fromiter(self._seen, np.int64))}

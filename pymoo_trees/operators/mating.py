@@ -8,6 +8,7 @@ from pymoo.core.population import Population
 
 from pymoo_trees.errors import InputError, check_share
 from pymoo_trees.kernels.genomes.limits import restore_deep_trees
+from pymoo_trees.operators import broods
 from pymoo_trees.operators.automatic import with_mixtures
 from pymoo_trees.operators.base import Generator
 from pymoo_trees.operators.crossover import MacroCrossover, SubtreeCrossover
@@ -51,11 +52,21 @@ class TreeMating(Mating):
 
     def do(self, problem: Any, pop: Any, n_offsprings: int, random_state: Any = None, **kwargs: Any) -> Any:
         kwargs["random_state"] = np.random.default_rng(random_state)
+        if n_offsprings and kwargs.keys() <= {"random_state", "algorithm"} and (breeder := self._breeder(problem)):
+            return broods.offspring(self, breeder, problem, pop, n_offsprings, **kwargs)
         offspring = super().do(problem, pop, n_offsprings, **kwargs)
         if missing := n_offsprings - len(offspring):
             duplicates = self.repair(problem, self._do(problem, pop, missing, **kwargs)[:missing], **kwargs)
             offspring = Population.merge(offspring, duplicates)
         return offspring
+
+    def _breeder(self, problem: Any) -> broods.Breeder | None:
+        """What does the work of `_do` and the repair in one call, if nothing of the user's would be passed over."""
+        if type(self)._do is not TreeMating._do or vars(self).keys() & {"_do", "_breed"}:
+            return None
+        if type(self)._breed is EitherMating._breed:
+            return broods.screened_breeder(self, problem)
+        return broods.paper_breeder(self, problem) if type(self)._breed is TreeMating._breed else None
 
     def _do(self, problem: Any, pop: Any, n_offsprings: int, parents: Any = None, **kwargs: Any) -> Any:
         if parents is None:

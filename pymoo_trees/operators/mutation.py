@@ -7,18 +7,18 @@ import numpy as np
 
 from pymoo_trees.errors import InputError, check_integer, unknown
 from pymoo_trees.kernels.genomes.variation import mutate_constants, mutate_subtrees
+from pymoo_trees.kernels.papers.modular_mating import weigh_terminals
 from pymoo_trees.kernels.papers.neural_variation import MUTATIONS, mutate_neurons
 from pymoo_trees.kernels.search.neural_screening import mutate_screened_neural
-from pymoo_trees.kernels.search.screening import mutate_screened
 from pymoo_trees.operators.base import Generator, GenomeMutation, engine_of, has_constants
 from pymoo_trees.operators.crossover import Rate, check_rates, rates_for
 from pymoo_trees.operators.population import PerPopulation, best_first, genomes_of, values_of
 from pymoo_trees.operators.sampling import NO_GUIDE
+from pymoo_trees.problems.scoring.kernel_calls import breed
 from pymoo_trees.problems.search_settings import DEFAULT
-from pymoo_trees.trees.genome import Genome, pack, root_positions
+from pymoo_trees.trees.genome import Genome
 from pymoo_trees.trees.modular import ModularTrees
 from pymoo_trees.trees.neural import NeuralTrees
-from pymoo_trees.trees.nodes import CONSTANT, INPUT, MODULE
 
 
 class SubtreeMutation(GenomeMutation):
@@ -65,15 +65,9 @@ class GuidedMutation(SubtreeMutation):
         """For each index, the running total of the importance of each terminal."""
         better = pop[best_first(problem, pop)[: max(1, len(pop) // 2)]]
         n_inputs, n_trees = problem._engine.settings["n_inputs"], problem.space.n_trees
-        nodes, _ = pack(genomes_of(better))
-        ops, leaves = nodes["op"], np.flatnonzero(nodes["op"] <= MODULE)
-        trees = np.searchsorted(root_positions(nodes), leaves, side="right") - 1
-        first_terminal = np.zeros(MODULE + 1, int)
-        first_terminal[[INPUT, CONSTANT, MODULE]] = 0, n_inputs, n_inputs + 1
-        width = n_inputs + 1 + n_trees
-        cells = trees % n_trees * width + first_terminal[ops[leaves]] + nodes["index"][leaves]
-        totals = np.bincount(cells, values_of(better, "importances", self).ravel()[trees], n_trees * width)
-        return totals.reshape(n_trees, width).cumsum(axis=1)
+        importances, totals = values_of(better, "importances", self), np.zeros((n_trees, n_inputs + 1 + n_trees))
+        problem._engine.run(weigh_terminals, genomes_of(better), len(better), importances, totals, shared=False)
+        return totals.cumsum(axis=1)
 
 
 class GateMutation(GenomeMutation):
@@ -130,5 +124,6 @@ class ScreenedMutation(GenomeMutation):
 
     def _mutate(self, problem: Any, genomes: Sequence[Genome], random_state: Generator, algorithm: Any) -> list[Genome]:
         engine = engine_of(problem, self, fitted=True)
-        kernel = mutate_screened if isinstance(problem.space, ModularTrees) else mutate_screened_neural
-        return engine.vary(kernel, genomes, len(genomes), random_state, int(self.n_trials), shared=True)
+        if isinstance(problem.space, ModularTrees):
+            return breed(engine, genomes, random_state, n_trials=self.n_trials)
+        return engine.vary(mutate_screened_neural, genomes, len(genomes), random_state, int(self.n_trials), shared=True)

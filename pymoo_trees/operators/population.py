@@ -1,6 +1,7 @@
 """Reading and making pymoo populations without pymoo's cost for each individual."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from pymoo.core.population import Population
 from pymoo_trees.errors import InputError
 from pymoo_trees.trees.genome import Genome
 
+_NOTHING: Mapping[str, Any] = {}
+
 
 class _Member(Individual):
     """An individual that shares the blank values which pymoo makes anew for each."""
@@ -18,12 +21,24 @@ class _Member(Individual):
     data: dict[str, Any]
     evaluated: set[str]
 
-    def __init__(self, X: np.ndarray | None = None) -> None:
-        self._X, self.data, self.evaluated = X, {}, set()
+    def __init__(self, X: np.ndarray | None = None, data: Mapping[str, Any] = _NOTHING) -> None:
+        self._X, self.data, self.evaluated = X, {**data}, set()
 
 
 for _name, _blank in vars(Individual()).items():
     setattr(_Member, _name, _blank)
+
+
+class _Members(Population):
+    """A population that is quick to stamp with its generation, as pymoo does twice."""
+
+    def set(self, *args: Any, **kwargs: Any) -> Any:
+        if kwargs or len(args) != 2 or args[0] not in ("n_gen", "n_iter") or not isinstance(args[1], int):
+            return super().set(*args, **kwargs)
+        key, value = args
+        for member in self.tolist():
+            member.data[key] = value
+        return self
 
 
 def column(genomes: Iterable[Genome]) -> np.ndarray:
@@ -31,8 +46,8 @@ def column(genomes: Iterable[Genome]) -> np.ndarray:
     return np.fromiter(genomes, object)[:, None]
 
 
-def population_of(genomes: Iterable[Genome]) -> Population:
-    return np.fromiter(map(_Member, column(genomes)), object).view(Population)
+def population_of(genomes: Iterable[Genome], data: Iterable[Mapping[str, Any]] = ()) -> Population:
+    return np.fromiter(map(_Member, column(genomes), data or repeat(_NOTHING)), object).view(_Members)
 
 
 def set_genomes(pop: Any, X: np.ndarray) -> Any:
@@ -118,9 +133,11 @@ class TreeEvaluator(Evaluator):
         violations = G.clip(min=0).sum(axis=1, keepdims=True)
         # A row that is a view keeps its whole generation's array alive, so wide ones are copied.
         columns = [v.tolist() if v.ndim == 1 else v if v.shape[1] <= 1024 else map(np.copy, v) for v in scores.values()]
-        for member, objectives, constraints, violation, *data in zip(
-            pop.tolist(), F, G, violations, *columns, strict=True
-        ):
+        members = pop.tolist()
+        data = [member.data for member in members]
+        for key, values in zip(scores, columns, strict=True):
+            for own, value in zip(data, values, strict=True):
+                own[key] = value
+        for member, objectives, constraints, violation in zip(members, F, G, violations, strict=True):
             member._F, member._G, member._CV = objectives, constraints, violation
-            member.data.update(zip(scores, data, strict=True))
             member.evaluated.update(evaluate_values_of)

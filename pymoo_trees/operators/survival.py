@@ -8,7 +8,6 @@ import numpy as np
 from pymoo.algorithms.moo.nsga3 import HyperplaneNormalization
 from pymoo.core.population import Population
 from pymoo.core.survival import Survival
-from pymoo.operators.survival.rank_and_crowding.metrics import calc_crowding_distance
 from pymoo.util.nds.non_dominated_sorting import NonDominatedSorting
 
 from pymoo_trees.operators.base import Generator, is_tunable
@@ -50,12 +49,14 @@ class FrontSurvival(Survival):
         F, is_copy = self._penalised(problem, pop, F)
         ranks, crowding = np.full(len(F), len(F)), np.zeros(len(F))
         originals = np.flatnonzero(~is_copy)
-        for rank, front in enumerate(NonDominatedSorting().do(F[originals], n_stop_if_ranked=n_survive)):
-            ranks[originals[front]] = rank
-            crowding[originals[front]] = _crowding(F[originals[front]])
+        fronts = NonDominatedSorting().do(F[originals], n_stop_if_ranked=n_survive)
+        ranked, sizes = originals[np.concatenate(fronts)], np.array([len(front) for front in fronts])
+        ranks[ranked] = np.arange(len(fronts)).repeat(sizes)
+        crowding[ranked] = _crowding(F[ranked], ranks[ranked], sizes)
         kept = np.lexsort((F[:, 0], -crowding, ranks))[:n_survive]
         for at, rank, distance in zip(kept.tolist(), ranks[kept].tolist(), crowding[kept].tolist(), strict=True):
-            members[at].data.update(rank=rank, crowding=distance)
+            data = members[at].data
+            data["rank"], data["crowding"] = rank, distance
         return pop[kept]
 
     def _penalised(self, problem: Any, pop: Any, F: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -137,5 +138,15 @@ def replace_look_alikes(problem: Any, pop: Any, least: int, algorithm: Any, rand
     return Population.merge(pop, algorithm.evaluator.eval(problem, fresh, algorithm=algorithm))
 
 
-def _crowding(F: np.ndarray) -> np.ndarray:
-    return calc_crowding_distance(F) if len(F) > 2 else np.full(len(F), np.inf)
+def _crowding(F: np.ndarray, ranks: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """pymoo's crowding distance, for all fronts at once. They follow one another, and have these sizes."""
+    total, lasts = np.zeros(len(F)), np.cumsum(sizes) - 1
+    firsts = lasts - sizes + 1
+    for values in F.T:
+        order = np.lexsort((values, ranks))
+        values, gaps = values[order], np.empty(len(F))
+        gaps[1:-1] = values[2:] - values[:-2]
+        gaps[firsts] = gaps[lasts] = np.inf
+        spans = (values[lasts] - values[firsts])[ranks]
+        total[order] += np.divide(gaps, spans, out=np.zeros(len(F)), where=spans > 0)
+    return np.where(sizes[ranks] > 2, total / F.shape[1], np.inf)

@@ -3,18 +3,24 @@
 Each function gives it for every genome, times the number of rows.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 from scipy.special import gammaln
 
 from pymoo_trees.kernels.runtime.engine import Engine
-from pymoo_trees.kernels.runtime.workspace import EXTRAPOLATION, FEATURES, FORMULA_SIZE, SIZE, TRAIN_ERROR
+from pymoo_trees.kernels.runtime.workspace import (
+    EXTRAPOLATION,
+    FEATURES,
+    FORMULA_SIZE,
+    N_FREE,
+    N_LEAVES,
+    NODE_COST,
+    SIZE,
+    TRAIN_ERROR,
+)
 from pymoo_trees.problems.base import Scores
 from pymoo_trees.problems.search_settings import SearchSettings
 from pymoo_trees.statistics.coding import COSTS, scarcity
-from pymoo_trees.trees.genome import Genome, pack
-from pymoo_trees.trees.nodes import CONSTANT, INPUT, NAMES
+from pymoo_trees.trees.nodes import NAMES
 
 _COSTS_BY_NAME = {
     **dict.fromkeys(("add", "sub"), COSTS.inner_term),
@@ -29,11 +35,10 @@ _COSTS_BY_NAME = {
     "exp": COSTS.exp + COSTS.nesting / 2,
     "log": COSTS.log + COSTS.nesting / 2,
 }
-_NODE_COSTS = np.array([_COSTS_BY_NAME.get(name, 0.0) for name in NAMES])
+NODE_COSTS = np.array([_COSTS_BY_NAME.get(name, 0.0) for name in NAMES])
 
 
 def description_penalty(
-    genomes: Sequence[Genome],
     measured: np.ndarray,
     scores: Scores,
     engine: Engine,
@@ -46,11 +51,7 @@ def description_penalty(
     """
     assert engine.table is not None
     n_rows, n_targets, n_columns = len(engine.rows), engine.settings["n_targets"], engine.table.first_target
-    nodes, starts = pack(genomes)
-    is_constant = nodes["op"] == CONSTANT
-    is_free = (abs(nodes["weight"]) != 1) + 1 * (nodes["offset"] % np.where(is_constant, 0.5, np.inf) != 0)
-    parts = np.stack([_NODE_COSTS[nodes["op"]], is_free, nodes["op"] == INPUT])
-    functions, n_inner, n_uses = np.add.reduceat(parts, starts[:-1], axis=1)
+    functions, n_inner, n_uses = measured[:, NODE_COST], measured[:, N_FREE], measured[:, N_LEAVES]
     n_used = measured[:, FEATURES].clip(1, n_columns)
     few = np.minimum(n_used, n_columns // 2)
     picks = gammaln(n_columns + 1) - gammaln(few + 1) - gammaln(n_columns - few + 1)

@@ -46,13 +46,18 @@ class Goals:
         self.names = tuple(distinct(_name(measure, at) for at, measure in enumerate(objectives)))
         self.need_models = any(map(callable, self.measures))
 
-    def estimated(self, measured: np.ndarray, models: Sequence[Model | None]) -> np.ndarray:
-        """A row for each genome, from the kernels' measures. A genome that failed has no model."""
-        values = np.empty((len(measured), len(self.measures)))
+    def estimated(
+        self, measured: np.ndarray, compiled: Callable[[Measure], Any], make_models: Callable[[], list[Model | None]]
+    ) -> np.ndarray:
+        """A row for each genome. A function is called only if `compiled` gives None. A failed genome has no model."""
+        values, models = np.empty((len(measured), len(self.measures))), None
         for at, measure in enumerate(self.measures):
             if isinstance(measure, str):
                 values[:, at] = measured[:, COLUMNS[measure]]
+            elif (column := compiled(measure)) is not None:
+                values[:, at] = column
             else:
+                models = models or make_models()
                 values[:, at] = [np.inf if model is None else _call(measure, model, self.targets) for model in models]
         return values
 

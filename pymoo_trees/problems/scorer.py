@@ -11,11 +11,13 @@ import numpy as np
 
 from pymoo_trees.kernels.runtime.engine import Engine
 from pymoo_trees.kernels.runtime.table import Table, padded
-from pymoo_trees.kernels.runtime.workspace import BLOCK, ERROR, N_MEASURES
-from pymoo_trees.kernels.solve.scoring import write_outputs
+from pymoo_trees.kernels.runtime.workspace import BLOCK, ERROR
+from pymoo_trees.kernels.solve.scoring import write_sums
 from pymoo_trees.models.model import Model
 from pymoo_trees.problems.base import Scores
-from pymoo_trees.problems.complexity import description_penalty
+from pymoo_trees.problems.complexity import NODE_COSTS, description_penalty
+from pymoo_trees.problems.scoring.candidates import Candidates
+from pymoo_trees.problems.scoring.kernel_calls import Results
 from pymoo_trees.problems.scoring.template import Template
 from pymoo_trees.problems.search_settings import SearchSettings
 from pymoo_trees.problems.space_kinds import SpaceKind, kind_of
@@ -24,6 +26,7 @@ from pymoo_trees.problems.training_rows import TrainingRows, input_groups
 from pymoo_trees.statistics.likelihood import Custom, spreads_of
 from pymoo_trees.trees.algebra import affine, balanced
 from pymoo_trees.trees.genome import Genome, Tree, from_bytes, nodes_of
+from pymoo_trees.trees.modular import ModularTrees
 from pymoo_trees.trees.nodes import INPUT
 
 _LARGEST_SAMPLE = 16 * BLOCK
@@ -31,6 +34,8 @@ _LARGEST_SAMPLE = 16 * BLOCK
 
 class Scorer:
     """It gives the `engine` its table. Kernels see the batch that was last asked for, of `n_batches`."""
+
+    _expected: tuple[list[Genome], Any, Results] | None = None
 
     def __init__(
         self,
@@ -63,6 +68,7 @@ class Scorer:
             alphas=kind.alphas(n_rows, settings),
             rescaled=kind.scaling is not None,
             guarded=kind.is_guarded,
+            node_costs=NODE_COSTS,
             **targets.guards(self.table.domain.decades.sum(), settings),
             **settings.for_kernels() | targets.settings,
         )
@@ -71,6 +77,14 @@ class Scorer:
     @property
     def kind(self) -> SpaceKind:
         return kind_of(self.engine.space)
+
+    @property
+    def has_linear_model(self) -> bool:
+        return isinstance(self.engine.space, ModularTrees)
+
+    @property
+    def _conditions(self) -> Any:
+        return self.engine.rows, self._batch, self.engine.settings["reweightings"]
 
     def use_batch(self, batch: int) -> None:
         start = batch % self.n_batches * padded(self._batch_size)
@@ -107,32 +121,53 @@ class Scorer:
             self.engine.configure(reweightings=usual)
 
     def tune(self, genomes: Sequence[Genome], turns: int, tolerance: float, random_state: Any) -> list[Genome]:
-        return self.engine.vary(self.kind.tuner, genomes, len(genomes), random_state, turns, tolerance, shared=True)
+        return self.kind.tuner(self.engine, genomes, turns, tolerance, random_state)
+
+    def blank_results(self, count: int) -> Results:
+        n_cases, engine = min(self._batch_size, self.kind.most_cases), self.engine
+        return Results.blank(count, n_cases, engine.n_trees * self.has_linear_model, engine.settings["n_targets"])
+
+    def expect(self, genomes: list[Genome], results: Results) -> None:
+        """Keep what breeding measured, in case exactly these genomes are scored next, and on the same rows."""
+        self._expected = genomes, self._conditions, results
+
+    def run(self, genomes: Sequence[Genome]) -> Results:
+        """The kernels' results, with errors in the user's units and under the user's loss."""
+        expected, self._expected = self._expected, None
+        if expected and expected[:2] == (genomes, self._conditions):
+            results = expected[2]
+        else:
+            self.kind.score(self.engine, genomes, results := self.blank_results(len(genomes)))
+        measured = results.measured
+        measured[:, ERROR] *= self.targets.error_unit
+        measured[measured[:, ERROR] < self.targets.negligible_error, :2] = 0.0
+        return results
+
+    def candidates(self, genomes: Sequence[Genome], results: Results) -> Candidates:
+        """For those that did not fail. A user's loss replaces the errors in the results."""
+        candidates = Candidates(self, genomes, results)
+        for at in candidates.sound if isinstance(self.targets.loss, Custom) else ():
+            results.measured[at, ERROR] = self.targets.mean_loss(candidates.values(at))
+        return candidates
+
+    def scores(self, results: Results) -> Scores:
+        """What operators read."""
+        scores: Scores = {"cases": results.cases}
+        if self.has_linear_model:
+            scores |= {"importances": results.importances, "signatures": results.signatures}
+        if penalty_of := self.kind.penalty:
+            if "classes" in self.targets.fields:
+                penalty = penalty_of(results.measured, scores, self.engine.settings["n_targets"], self.settings)
+            else:
+                penalty = description_penalty(results.measured, scores, self.engine, self._variance, self.settings)
+            scores["complexity_penalty"] = penalty / len(self.engine.rows)
+        return scores
 
     def measure(self, genomes: Sequence[Genome], with_models: bool) -> tuple[np.ndarray, Scores, list[Model | None]]:
         """The kernels' measures, the scores that operators read, and the model of each genome that did not fail."""
-        kind, measured = self.kind, np.zeros((len(genomes), N_MEASURES))
-        cases = np.empty((len(genomes), min(self._batch_size, kind.most_cases)), np.float32)
-        scores: Scores = {"measured": measured, "cases": cases}
-        fitted = kind.score(self.engine, genomes, scores)
-        del scores["measured"]
-        measured[:, ERROR] *= self.targets.error_unit
-        measured[measured[:, ERROR] < self.targets.negligible_error, :2] = 0.0
-        models: list[Model | None] = [None] * len(genomes)
-        is_custom = isinstance(self.targets.loss, Custom)
-        for at in np.flatnonzero(np.isfinite(measured[:, ERROR])).tolist() if with_models or is_custom else ():
-            error, train_error = measured[at, :2].tolist()
-            coefficients = None if fitted[at] is None else self.targets.coefficients(fitted[at], error)
-            model = models[at] = self.model(genomes[at], coefficients, error, train_error)
-            if is_custom:
-                model.error = measured[at, ERROR] = self.targets.mean_loss(self.results(genomes[at], coefficients))
-        if kind.penalty:
-            if "classes" in self.targets.fields:
-                penalty = kind.penalty(measured, scores, self.engine.settings["n_targets"], self.settings)
-            else:
-                penalty = description_penalty(genomes, measured, scores, self.engine, self._variance, self.settings)
-            scores["complexity_penalty"] = penalty / len(self.engine.rows)
-        return measured, scores, models
+        candidates = self.candidates(genomes, results := self.run(genomes))
+        models = candidates.each(candidates.model) if with_models else [None] * len(genomes)
+        return results.measured, self.scores(results), models
 
     def models_on_all_rows(self, genomes: Sequence[Genome]) -> list[Model | None]:
         with self.first_rows(len(self.rows)):
@@ -165,19 +200,24 @@ class Scorer:
 
     def results(self, genome: Genome, coefficients: np.ndarray | None) -> np.ndarray:
         """A model's values or class scores on the training rows, in the user's order."""
-        values = self.outputs(genome, len(self.rows))
-        if coefficients is not None:
-            values = values @ coefficients[np.flatnonzero(genome.gates)] + coefficients[-1]
-        results = np.empty(values.shape)
-        results[self.table.order] = np.exp(values) if self.targets.loss.link == "log" else values
-        return results
+        weights = _each_open_tree(genome) if coefficients is None else coefficients
+        return self.in_user_order(self.sums([genome], weights[None], len(self.rows))[0])
 
     def outputs(self, genome: Genome, n_rows: int) -> np.ndarray:
         """A column for each open tree, with its values on the table's first rows."""
-        values = np.zeros((sum(genome.gates), padded(n_rows)))
+        return self.sums([genome], _each_open_tree(genome)[None], n_rows)[0, :, :n_rows].T
+
+    def sums(self, genomes: Sequence[Genome], weights: np.ndarray, n_rows: int) -> np.ndarray:
+        """By genome, sum and row of the table. `weights` are by genome, tree and sum, with the intercepts last."""
+        sums = np.empty((len(genomes), weights.shape[2], padded(n_rows)))
         with self.first_rows(n_rows, in_order=True):
-            self.engine.run(write_outputs, [genome], 1, values)
-        return values[:, :n_rows].T
+            self.engine.run(write_sums, genomes, len(genomes), np.array(weights, float, order="C"), sums)
+        return sums
+
+    def in_user_order(self, sums: np.ndarray) -> np.ndarray:
+        """One genome's `sums` on all rows as its results."""
+        results = sums.take(self.table.place, axis=1).T
+        return np.exp(results) if self.targets.loss.link == "log" else results
 
     def _predictions(self, genome: Genome, coefficients: np.ndarray | None) -> np.ndarray:
         return self.targets.predictions(self.results(genome, coefficients))
@@ -188,6 +228,12 @@ class Scorer:
         nodes["weight"][leaves] /= self.table.spreads[nodes["index"][leaves]]
         nodes["offset"][leaves] -= nodes["weight"][leaves] * self.table.centres[nodes["index"][leaves]]
         return from_bytes(nodes.tobytes())
+
+
+def _each_open_tree(genome: Genome) -> np.ndarray:
+    """Weights that make a sum of each open tree alone."""
+    gates = genome.gates
+    return np.eye(len(gates) + 1)[:, np.flatnonzero(gates)]
 
 
 def _exponential(genome: Genome, coefficients: np.ndarray) -> Genome:

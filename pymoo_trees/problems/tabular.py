@@ -17,6 +17,7 @@ from pymoo_trees.problems.base import Scores, TreeProblem, require_any
 from pymoo_trees.problems.finishing.pipeline import Candidates, Finishing, Step
 from pymoo_trees.problems.goals import Goals
 from pymoo_trees.problems.scorer import Scorer
+from pymoo_trees.problems.scoring.compiled_knowledge import compiled_values
 from pymoo_trees.problems.scoring.template import Template
 from pymoo_trees.problems.targets import Targets
 from pymoo_trees.problems.training_rows import EncodedRows, TrainingRows
@@ -87,8 +88,14 @@ class TabularProblem(TreeProblem):
         return {key: values for key, values in self._score(genomes).items() if key not in ("F", "G")}
 
     def _score(self, genomes: Sequence[Genome]) -> Scores:
-        measured, scores, models = self._scorer.measure(genomes, with_models=self._goals.need_models)
-        values = self._goals.estimated(measured, models)
+        scorer = self._scorer
+        candidates = scorer.candidates(genomes, results := scorer.run(genomes))
+        measured, scores = results.measured, scorer.scores(results)
+        values = self._goals.estimated(
+            measured,
+            lambda rule: compiled_values(rule, scorer, genomes, results),
+            lambda: candidates.each(candidates.lazy_model),
+        )
         values[:, self._goals.n_obj :] -= self._goals.limits
         failed = ~(np.isfinite(values).all(axis=1) & np.isfinite(measured[:, ERROR]))
         values[failed] = measured[failed, ERROR] = max(FAILED, 1e6 * self._baseline)

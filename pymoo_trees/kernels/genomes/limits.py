@@ -104,22 +104,26 @@ def enforce_limits(works: Any, nodes: Any, starts: Any, first: int, last: int, s
         finish_if(work.child, work.output, work.space.neural > 0 or limit_modular(work))
 
 
+@inner
+def restore_from_parents(work: Any) -> bool:
+    """A tree of the child that is too deep gives way to one of the two parents'. True if any did."""
+    space, child, has_changed = work.space, work.child, False
+    for tree in range(space.n_trees):
+        root = child.roots[tree]
+        size = child.roots[tree + 1] - root
+        if size > space.max_depth + 1 and measure_depths(work.editing, child, root) > space.max_depth:
+            copy_tree(child, tree, work.parent if below(work.rng, 2) else work.other_parent, tree)
+            has_changed = True
+    return has_changed
+
+
 @kernel
 def restore_deep_trees(works: Any, nodes: Any, starts: Any, first: int, last: int, seeds: Any, parents: Any) -> None:
-    """A tree that is too deep gives way to a parent's. `parents` has the index of each child's pair."""
+    """`parents` has the index of each child's pair."""
     work = works[0]
-    space, child = work.space, work.child
     for job in range(first, last):
         work.rng.seed = seeds[job]
-        load(work, child, nodes, starts, job)
-        has_changed = False
-        for tree in range(space.n_trees):
-            root = child.roots[tree]
-            size = child.roots[tree + 1] - root
-            if size > space.max_depth + 1 and measure_depths(work.editing, child, root) > space.max_depth:
-                if not has_changed:
-                    load(work, work.mate, nodes, starts, parents[job])
-                    load(work, work.other_parent, nodes, starts, parents[job] + 1)
-                copy_tree(child, tree, work.mate if below(work.rng, 2) else work.other_parent, tree)
-                has_changed = True
-        finish_if(child, work.output, has_changed)
+        load(work, work.child, nodes, starts, job)
+        load(work, work.parent, nodes, starts, parents[job])
+        load(work, work.other_parent, nodes, starts, parents[job] + 1)
+        finish_if(work.child, work.output, restore_from_parents(work))

@@ -22,25 +22,43 @@ def _tree_of_round(space: Any, rng: Any, rates: Any, turn: int) -> int:
     return turn if len(rates) > 1 else below(rng, space.n_trees)
 
 
+@inner
+def swap_subtrees(work: Any, rates: Any, layer: int) -> None:
+    """Between the child and the mate. A tree crosses with one from the same run of `layer` trees."""
+    space, rng = work.space, work.rng
+    for turn in range(space.n_trees):
+        tree = _tree_of_round(space, rng, rates, turn)
+        if tree >= 0:
+            lowest = tree - tree % layer
+            partner = lowest + below(rng, min(layer, space.n_trees - lowest))
+            exchange(work, draw_position(rng, work.child, tree), draw_position(rng, work.mate, partner))
+
+
 @kernel
 def cross_subtrees(
     works: Any, nodes: Any, starts: Any, first: int, last: int, seeds: Any, rates: Any, layer: int
 ) -> None:
-    """A tree crosses with one from the same run of `layer` trees."""
     work = works[0]
-    space, rng, child, mate = work.space, work.rng, work.child, work.mate
     for job in range(first, last):
-        rng.seed = seeds[job]
-        load(work, child, nodes, starts, 2 * job)
-        load(work, mate, nodes, starts, 2 * job + 1)
-        for turn in range(space.n_trees):
-            tree = _tree_of_round(space, rng, rates, turn)
-            if tree >= 0:
-                lowest = tree - tree % layer
-                partner = lowest + below(rng, min(layer, space.n_trees - lowest))
-                exchange(work, draw_position(rng, child, tree), draw_position(rng, mate, partner))
-        finish(work.output, child)
-        finish(work.output, mate)
+        work.rng.seed = seeds[job]
+        load(work, work.child, nodes, starts, 2 * job)
+        load(work, work.mate, nodes, starts, 2 * job + 1)
+        swap_subtrees(work, rates, layer)
+        finish(work.output, work.child)
+        finish(work.output, work.mate)
+
+
+@inner
+def regrow_subtrees(work: Any, rates: Any, guide: Any) -> bool:
+    """True if the child was changed."""
+    rng, subtree, has_changed = work.rng, work.subtree, False
+    for turn in range(work.space.n_trees):
+        tree = _tree_of_round(work.space, rng, rates, turn)
+        if tree >= 0:
+            subtree.length, has_changed = 0, True
+            grow(work, subtree, tree, below(rng, 3), True, guide)
+            graft(work.child, draw_position(rng, work.child, tree), subtree, 0)
+    return has_changed
 
 
 @kernel
@@ -48,19 +66,17 @@ def mutate_subtrees(
     works: Any, nodes: Any, starts: Any, first: int, last: int, seeds: Any, rates: Any, guide: Any
 ) -> None:
     work = works[0]
-    rng, child, subtree = work.rng, work.child, work.subtree
     for job in range(first, last):
-        rng.seed = seeds[job]
-        has_changed = False
-        for turn in range(work.space.n_trees):
-            tree = _tree_of_round(work.space, rng, rates, turn)
-            if tree >= 0:
-                if not has_changed:
-                    load(work, child, nodes, starts, job)
-                subtree.length, has_changed = 0, True
-                grow(work, subtree, tree, below(rng, 3), True, guide)
-                graft(child, draw_position(rng, child, tree), subtree, 0)
-        finish_if(child, work.output, has_changed)
+        work.rng.seed = seeds[job]
+        load(work, work.child, nodes, starts, job)
+        finish_if(work.child, work.output, regrow_subtrees(work, rates, guide))
+
+
+@inner
+def copy_trees(buffer: Any, source: Any, taken: Any) -> None:
+    for tree in range(len(taken)):
+        if taken[tree]:
+            copy_tree(buffer, tree, source, tree)
 
 
 @kernel
@@ -70,9 +86,7 @@ def take_trees(works: Any, nodes: Any, starts: Any, first: int, last: int, taken
     for job in range(first, last):
         load(work, work.child, nodes, starts, 2 * job)
         load(work, work.mate, nodes, starts, 2 * job + 1)
-        for tree in range(work.space.n_trees):
-            if taken[job, tree]:
-                copy_tree(work.child, tree, work.mate, tree)
+        copy_trees(work.child, work.mate, taken[job])
         finish(work.output, work.child)
 
 

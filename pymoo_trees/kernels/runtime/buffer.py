@@ -52,9 +52,20 @@ def load(work: Any, buffer: Any, nodes: Any, starts: Any, job: int) -> None:
 
 
 @inner
+def copy_genome(buffer: Any, source: Any) -> None:
+    move(buffer.nodes, 0, source.nodes, 0, source.length)
+    buffer.length, buffer.n_trees = source.length, source.n_trees
+    for tree in range(source.n_trees + 1):
+        buffer.roots[tree] = source.roots[tree]
+
+
+@inner
 def finish(output: Any, buffer: Any) -> None:
     """Hand a genome back."""
     start = output.ends[output.n_finished]
+    if start + buffer.length > len(output.finished):
+        output.overflowed = 1  # the caller tries again, with fewer jobs
+        return
     move(output.finished, start, buffer.nodes, 0, buffer.length)
     output.n_finished += 1
     output.ends[output.n_finished] = start + buffer.length

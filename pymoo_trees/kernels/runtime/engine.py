@@ -10,7 +10,7 @@ import numpy as np
 
 from pymoo_trees.errors import InputError
 from pymoo_trees.kernels.runtime.table import Table, padded
-from pymoo_trees.kernels.runtime.workspace import BLOCK, JOBS, WORK, aligned_zeros
+from pymoo_trees.kernels.runtime.workspace import BLOCK, JOBS, SAFE_JOBS, WORK, aligned_zeros
 from pymoo_trees.trees.genome import Genome, nodes_of, pack, unpack
 from pymoo_trees.trees.modular import ModularTrees
 from pymoo_trees.trees.neural import NeuralTrees
@@ -19,6 +19,7 @@ from pymoo_trees.trees.primitive import Primitive
 
 Space = ModularTrees | NeuralTrees
 
+_ROWS_A_CALL = 2**18  # summed over its jobs; Ctrl-C waits for a call to end
 _PARTS_WITH = {name: [part] for part in ("space", "table", "loss", "search") for name in WORK[part].names or ()}
 _PARTS_WITH["stride"] = ["tape", "solver", "classes"]
 
@@ -68,25 +69,30 @@ class Engine:
     ) -> list[Genome]:
         """The genomes that the jobs finish, in order. Unless `shared`, the work is too light for threads."""
         nodes, starts = pack(genomes)
-        if len(genomes) and np.diff(starts).max() > MAX_NODES:
+        if starts[-1] > MAX_NODES and np.diff(starts).max() > MAX_NODES:
             raise InputError(f"A genome has more than {MAX_NODES} nodes.")
         n_threads = min(self.n_threads, n_jobs) if shared else 1
         while len(self._works) < max(n_threads, 1):
             self._works.append(self._new_work())
-        chunks = list(_chunks(n_jobs, n_threads))
+        most = min(max(_ROWS_A_CALL // max(len(self.rows), 1), SAFE_JOBS), JOBS)
+        chunks = list(_chunks(n_jobs, n_threads, most))
         pending = enumerate(chunks)
         finished: list[list[Genome]] = [[] for _ in chunks]
+
+        def call(works: np.ndarray, output: Any, first: int, last: int) -> list[Genome]:
+            output["n_finished"] = output["misfit"] = output["overflowed"] = 0
+            kernel(works, nodes, starts, first, last, *arguments)
+            if output["misfit"]:
+                raise InputError(f"Every genome of this problem must have {self.n_trees} trees.")
+            count = 0 if output["overflowed"] else output["n_finished"]
+            return unpack(output["finished"], output["ends"][: count + 1], genomes[first:last]) if count else []
 
         def drain(works: np.ndarray) -> None:
             output = works[0]["output"]
             for at, (first, last) in pending:
-                output["n_finished"] = 0
-                kernel(works, nodes, starts, first, last, *arguments)
-                if output["misfit"]:
-                    output["misfit"] = 0
-                    raise InputError(f"Every genome of this problem must have {self.n_trees} trees.")
-                if count := output["n_finished"]:
-                    finished[at] = unpack(output["finished"], output["ends"][: count + 1], genomes[first:last])
+                finished[at] = call(works, output, first, last)
+                for start in range(first, last, SAFE_JOBS) if output["overflowed"] else ():
+                    finished[at] += call(works, output, start, min(start + SAFE_JOBS, last))
 
         if n_threads > 1 and self._pool is None:
             self._pool = ThreadPoolExecutor(self.n_threads - 1)
@@ -148,11 +154,11 @@ def _assign(works: np.ndarray, settings: Mapping[str, Any]) -> None:
             works[part][name] = value
 
 
-def _chunks(n_jobs: int, n_threads: int) -> Iterator[tuple[int, int]]:
-    """A job may finish two genomes. With threads, chunks shrink towards the end, so that none is left waiting."""
+def _chunks(n_jobs: int, n_threads: int, most: int) -> Iterator[tuple[int, int]]:
+    """With threads, chunks shrink towards the end, so that none is left waiting."""
     first = 0
     while first < n_jobs:
-        size = min(JOBS // 2, n_jobs - first if n_threads == 1 else max(1, (n_jobs - first) // (2 * n_threads)))
+        size = min(most, n_jobs - first if n_threads == 1 else max(1, (n_jobs - first) // (n_threads + 1)))
         yield first, first + size
         first += size
 

@@ -1,5 +1,6 @@
 """The training rows in the layout that kernels read, and their ways to read it."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -68,13 +69,16 @@ class Table:
         medians = np.where(is_number, np.median(abs(held[:, :_COPY_ROWS]), axis=1)[column_of], np.inf)
         self.domain = Domain(low, high, gaps, medians)
         self.near, self.far = self.domain.near().box, self.domain.far(means).box
-        self._place = np.argsort(order) if n_spare else None
+
+    @cached_property
+    def place(self) -> np.ndarray:
+        """Where each of the user's rows is."""
+        return np.argsort(self.order)
 
     def hold(self, rows: np.ndarray, weights: np.ndarray) -> range:
         """Copy some of the user's rows to the spare ones, with other weights, and say where they are."""
-        assert self._place is not None
         spare = self.columns[:, self.spare_row :]
-        spare[:-1, : len(rows)] = self.columns[:-1, self._place[rows]]
+        spare[:-1, : len(rows)] = self.columns[:-1, self.place[rows]]
         spare[-1] = np.pad(np.sqrt(weights), (0, spare.shape[1] - len(rows)))
         return range(self.spare_row, self.spare_row + len(rows))
 

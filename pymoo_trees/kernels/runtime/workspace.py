@@ -12,10 +12,12 @@ MAX_STEPS = 2 * MAX_NODES
 MAX_SLOPES = 192  # constants tuned at once
 N_ALPHAS = 3
 SIDE = 2 * MAX_TREES + MAX_SLOPES + 24  # of every matrix
-JOBS = 32  # genomes in one call
+JOBS = 512  # in one call; each may finish two genomes
+SAFE_JOBS = 16  # so few that their genomes fit in the output, however large
 FAILED = 1e30
 
-ERROR, TRAIN_ERROR, SIZE, FORMULA_SIZE, FEATURES, DEPTH, EXTRAPOLATION, N_MEASURES = range(8)
+ERROR, TRAIN_ERROR, SIZE, FORMULA_SIZE, FEATURES, DEPTH, EXTRAPOLATION = range(7)
+NODE_COST, N_FREE, N_LEAVES, N_MEASURES = range(7, 11)  # what describing the genome takes; leaves count if inputs
 # An input's source: its column of the table and, for an indicator, the code that it marks and its two values.
 COLUMN, LEVEL, OFF, ON, FEATURE, SOURCE_WIDTH = range(6)
 LOW, HIGH, GAP, BOX_WIDTH = range(4)  # an input's bounds, and how near it comes to zero
@@ -47,6 +49,7 @@ STEP = _record(
     _each(_INT, "out wanted reached shape"),  # out is the address of the values
     _each(_REAL, "weight offset unit size"),  # a node's constant is the step's times `unit`
     _each(_REAL, "low high least"),  # bounds on the values, and on how near they come to zero
+    _each(_REAL, "least_slope most_slope"),  # bounds on the derivative by one input
     _each(_INT, "is_linear"),
 )
 """One instruction: ``out = weight * code(a, b) + offset``."""
@@ -81,7 +84,7 @@ WORK = _in_cache_lines(
         _each(_REAL, "further_edit term_nesting subtree_nesting widest_span calm_span calm_argument weight_decay"),
         _each(_REAL, "growth_share most_growth most_pruning bend_share neuron_share"),
         _each(_REAL, "edit_totals", 8),
-        _each(_REAL, "preferences", len(NAMES)),
+        _each(_REAL, "preferences node_costs", len(NAMES)),
         _each(_REAL, "alphas", N_ALPHAS),
     ),
     outer=BUFFER,  # a template's outer tree
@@ -89,13 +92,16 @@ WORK = _in_cache_lines(
     rng=_record(_each(np.uint64, "seed")),
     child=BUFFER,
     mate=BUFFER,
+    parent=BUFFER,
     other_parent=BUFFER,
     subtree=BUFFER,  # a new part for the child
     operand=BUFFER,  # another argument for a function above `subtree`
     best=BUFFER,  # the best subtree that screening has tried
     editing=_record(_each(_INT, "depths open_depths", MAX_NODES + 1), _each(STEP, "folded", 2)),
     output=_record(
-        _each(NODE, "finished", JOBS * MAX_NODES), _each(_INT, "ends", JOBS + 1), _each(_INT, "n_finished misfit")
+        _each(NODE, "finished", 2 * SAFE_JOBS * MAX_NODES),
+        _each(_INT, "ends", 2 * JOBS + 1),
+        _each(_INT, "n_finished misfit overflowed"),
     ),
     # The child as instructions, and its free constants. `stride` is the distance between a part's columns.
     tape=_record(

@@ -3,9 +3,9 @@
 from typing import Any
 
 from pymoo_trees.kernels.genomes.limits import limit_modular
-from pymoo_trees.kernels.runtime.buffer import finish, graft, load
+from pymoo_trees.kernels.runtime.buffer import graft
 from pymoo_trees.kernels.runtime.chance import below, uniform
-from pymoo_trees.kernels.runtime.jit import inner, kernel
+from pymoo_trees.kernels.runtime.jit import inner
 from pymoo_trees.kernels.search.edits import add_term, insert_subtree, replace_function, rewrite_term
 from pymoo_trees.kernels.search.gains import prepare
 from pymoo_trees.kernels.search.pruning import drop_term, round_constant
@@ -94,16 +94,11 @@ def _edit(work: Any, n_trials: int) -> None:
         drop_term(work)
 
 
-@kernel
-def mutate_screened(works: Any, nodes: Any, starts: Any, first: int, last: int, seeds: Any, n_trials: int) -> None:
-    work = works[0]
-    for job in range(first, last):
-        work.rng.seed = seeds[job]
-        load(work, work.child, nodes, starts, job)
-        if work.space.n_unknowns:
-            limit_modular(work)
-        work.subtree.nodes[0].op = INPUT  # a failed trial looks at it, and must not see the thread's last job
+@inner
+def mutate_screened(work: Any, n_trials: int) -> None:
+    if work.space.n_unknowns:
+        limit_modular(work)
+    work.subtree.nodes[0].op = INPUT  # a failed trial looks at it, and must not see the thread's last job
+    _edit(work, n_trials)
+    while uniform(work.rng) < work.search.further_edit:
         _edit(work, n_trials)
-        while uniform(work.rng) < work.search.further_edit:
-            _edit(work, n_trials)
-        finish(work.output, work.child)

@@ -4,9 +4,9 @@ import math
 from typing import Any
 
 from pymoo_trees.kernels.genomes.tidy import rescale, tidy
-from pymoo_trees.kernels.runtime.buffer import copy_tree, extend, finish, graft, load
+from pymoo_trees.kernels.runtime.buffer import copy_tree, extend, graft
 from pymoo_trees.kernels.runtime.chance import below
-from pymoo_trees.kernels.runtime.jit import inner, kernel
+from pymoo_trees.kernels.runtime.jit import inner
 from pymoo_trees.kernels.search.pruning import drop_term
 from pymoo_trees.kernels.search.subtrees import join
 from pymoo_trees.kernels.solve import ridge
@@ -71,22 +71,16 @@ def _adopt_terms(work: Any, child: Any, mate: Any) -> int:
     return count
 
 
-@kernel
-def cross_terms(works: Any, nodes: Any, starts: Any, first: int, last: int, seeds: Any) -> None:
-    """One child for each pair: the first parent with some terms of the second, less about as many that help least.
+@inner
+def cross_terms(work: Any) -> None:
+    """The child takes some terms of the mate, and loses about as many that help least.
 
-    Under a template, it takes one of the second's functions.
+    Under a template, it takes one of the mate's functions.
     """
-    work = works[0]
-    for job in range(first, last):
-        work.rng.seed = seeds[job]
-        load(work, work.child, nodes, starts, 2 * job)
-        load(work, work.mate, nodes, starts, 2 * job + 1)
-        if work.space.n_unknowns:
-            tree = below(work.rng, work.space.n_unknowns)
-            copy_tree(work.child, tree, work.mate, tree)
-        elif lower(work, True):
-            for _ in range(_adopt_terms(work, work.child, work.mate) - below(work.rng, 2)):
-                if lower(work, True):
-                    drop_term(work)
-        finish(work.output, work.child)
+    if work.space.n_unknowns:
+        tree = below(work.rng, work.space.n_unknowns)
+        copy_tree(work.child, tree, work.mate, tree)
+    elif lower(work, True):
+        for _ in range(_adopt_terms(work, work.child, work.mate) - below(work.rng, 2)):
+            if lower(work, True):
+                drop_term(work)

@@ -6,8 +6,7 @@ from typing import Any
 from pymoo_trees.kernels.genomes.limits import limit_modular
 from pymoo_trees.kernels.genomes.tidy import blank_tree, tidy
 from pymoo_trees.kernels.runtime import linear
-from pymoo_trees.kernels.runtime.buffer import finish, load
-from pymoo_trees.kernels.runtime.jit import inner, kernel
+from pymoo_trees.kernels.runtime.jit import inner
 from pymoo_trees.kernels.solve import ridge
 from pymoo_trees.kernels.solve.descent import descent
 from pymoo_trees.kernels.tape.slopes import list_slopes, set_pivots
@@ -67,19 +66,12 @@ def _blank_undefined_tree(work: Any) -> bool:
     return False
 
 
-@kernel
-def tune_modular(
-    works: Any, nodes: Any, starts: Any, first: int, last: int, seeds: Any, turns: int, tolerance: float
-) -> None:
-    work = works[0]
-    for job in range(first, last):
-        work.rng.seed = seeds[job]
-        load(work, work.child, nodes, starts, job)
-        limit_modular(work)
-        for _ in range(0 if work.space.gates else work.space.n_trees):
-            if not _blank_undefined_tree(work):
-                break
-        tidy(work)
-        if lower(work, True):
-            _descend(work, turns, tolerance)
-        finish(work.output, work.child)
+@inner
+def tune_modular(work: Any, turns: int, tolerance: float) -> None:
+    limit_modular(work)
+    for _ in range(0 if work.space.gates else work.space.n_trees):
+        if not _blank_undefined_tree(work):
+            break
+    tidy(work)
+    if lower(work, True):
+        _descend(work, turns, tolerance)

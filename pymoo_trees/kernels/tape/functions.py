@@ -86,7 +86,7 @@ _CLEARANCE = 1e-6  # how near to zero a divisor may come, as a share of the offs
 
 
 @inner
-def _product(a: float, b: float, c: float, d: float) -> tuple[float, float]:
+def product(a: float, b: float, c: float, d: float) -> tuple[float, float]:
     return min(min(a * c, a * d), min(b * c, b * d)), max(max(a * c, a * d), max(b * c, b * d))
 
 
@@ -102,20 +102,20 @@ def interval(code: int, first: Any, second: Any) -> tuple[float, float]:
     if code == op.SUB:
         return a - d, b - c
     if code == op.MUL:
-        return _product(a, b, c, d)
+        return product(a, b, c, d)
     if code == op.DIV and max(c, -d) > _CLEARANCE * abs(second.offset):
-        return _product(a, b, 1 / d, 1 / c)
+        return product(a, b, 1 / d, 1 / c)
     if code == op.DIV and c < 0 < d and second.least > 0:
-        return _product(a, b, -1 / second.least, 1 / second.least)
+        return product(a, b, -1 / second.least, 1 / second.least)
     if code == op.AQ:
         least, most = max(max(c, -d), 0.0), max(-c, d)
-        return _product(a, b, 1 / math.sqrt(1 + most * most), 1 / math.sqrt(1 + least * least))
+        return product(a, b, 1 / math.sqrt(1 + most * most), 1 / math.sqrt(1 + least * least))
     if code == op.MAX:
         return max(a, c), max(b, d)
     if code == op.MIN:
         return min(a, c), min(b, d)
     if code == op.POW and (a > 0 or (a == 0 and c > 0)):
-        low, high = _product(math.log(max(a, 1e-300)), math.log(max(b, 1e-300)), c, d)
+        low, high = product(math.log(max(a, 1e-300)), math.log(max(b, 1e-300)), c, d)
         return math.exp(low) if a > 0 else 0.0, math.exp(high)
     if code == op.POW and c == d == math.floor(c) and (c >= 0 or b < 0):
         low, high = (a**c, b**c) if c % 2 else (near**c, far**c)
@@ -135,9 +135,9 @@ def interval(code: int, first: Any, second: Any) -> tuple[float, float]:
     if code == op.LOG and a > 0:
         return math.log(a), math.log(b)
     if code == op.SIN:
-        return _sine_bounds(a, b)
+        return sine_bounds(a, b)
     if code == op.COS:
-        return _sine_bounds(a + math.pi / 2, b + math.pi / 2)
+        return sine_bounds(a + math.pi / 2, b + math.pi / 2)
     if code == op.TANH:
         return math.tanh(a), math.tanh(b)
     if code == op.SIGMOID:
@@ -162,7 +162,7 @@ def least_size(code: int, first: Any, second: Any) -> float:
 
 
 @inner
-def _sine_bounds(low: float, high: float) -> tuple[float, float]:
+def sine_bounds(low: float, high: float) -> tuple[float, float]:
     if not high - low < _WIDEST_ANGLE:
         return math.nan, math.nan
     if high - low >= 2 * math.pi:

@@ -5,8 +5,18 @@ from typing import Any
 from pymoo_trees.kernels.runtime.buffer import measure_depths
 from pymoo_trees.kernels.runtime.jit import inner
 from pymoo_trees.kernels.runtime.table import source_of
-from pymoo_trees.kernels.runtime.workspace import DEPTH, FEATURE, FEATURES, FORMULA_SIZE, SIZE
+from pymoo_trees.kernels.runtime.workspace import (
+    DEPTH,
+    FEATURE,
+    FEATURES,
+    FORMULA_SIZE,
+    N_FREE,
+    N_LEAVES,
+    NODE_COST,
+    SIZE,
+)
 from pymoo_trees.kernels.tape.functions import BELL, COPY
+from pymoo_trees.kernels.tape.slopes import is_round
 from pymoo_trees.trees import nodes as op
 
 # What a formula is at its top. A sum takes in further terms, and a product further factors, with no new node.
@@ -95,3 +105,15 @@ def measure(work: Any, out: Any) -> None:
                 first += 1
             features += first == features
     out[SIZE], out[FORMULA_SIZE], out[FEATURES], out[DEPTH] = size, _formula_size(work), features, depth
+
+
+@inner
+def count_parts(work: Any, out: Any) -> None:
+    """Write what the child's functions cost, and how many free constants and inputs it holds."""
+    cost, n_free, n_leaves = 0.0, 0, 0
+    for at in range(work.child.length):
+        node = work.child.nodes[at]
+        cost += work.search.node_costs[node.op]
+        n_free += (abs(node.weight) != 1) + (not is_round(node.offset) if node.op == op.CONSTANT else node.offset != 0)
+        n_leaves += node.op == op.INPUT
+    out[NODE_COST], out[N_FREE], out[N_LEAVES] = cost, n_free, n_leaves
