@@ -91,7 +91,8 @@ def write_sums(works: Any, nodes: Any, starts: Any, first: int, last: int, weigh
                 total, start = pointer(out[job, at], block), pointer(table.zeros, 0)
                 intercept = weights[job, work.space.n_trees, at]
                 for output in range(tape.n_outputs * is_lowered):
-                    if weight := weights[job, tape.outputs[output], at]:
+                    weight = weights[job, tape.outputs[output], at]
+                    if weight:
                         _add_term(rows, total, start, output_of(tape, output), weight, intercept)
                         start, intercept = total, 0.0
                 if address(start) != address(total):
