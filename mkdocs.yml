@@ -25,6 +25,7 @@ nav:
   - File formats and limits: formats.md
   - API: api.md
   - Architecture: architecture.md
+  - Changes: changelog.md
 
 validation:
   omitted_files: warn
