@@ -43,7 +43,9 @@ def main() -> None:
     curve.plot(X.distance, y, "o", color=INK)
     label_axes(curve, "", "period (days)")
     misses.set(xscale="log", xlim=curve.get_xlim())
-    misses.fill_between(grid.distance, *(100 * (band[end] / fitted - 1) for end in band), color=BLUE, alpha=0.15, linewidth=0)
+    misses.fill_between(
+        grid.distance, *(100 * (band[end] / fitted - 1) for end in band), color=BLUE, alpha=0.15, linewidth=0
+    )
     misses.text(0.07, 0.72, "95% limits for a new row", transform=misses.transAxes, color=BLUE, fontsize=9)
     misses.plot(X.distance, 100 * (y / model.predict(X) - 1), "o", color=INK)
     misses.set_xticks([0.5, 1, 2, 5, 10], ["0.5", "1", "2", "5", "10"])

@@ -81,6 +81,8 @@ def has_debris(form: Form, sample: Sample) -> bool:
         if nodes[at][0] == "add":
             spans = [np.ptp(values[child]) for child in nodes[at][1] if np.ndim(values[child])]
             size = np.ptp(values[at]) if at in form.expression.roots else np.max(abs(values[at]))
+            if any(abs(values[child]) < _DEBRIS**2 * size for child in nodes[at][1] if not np.ndim(values[child])):
+                return True
             if spans and (min(spans) < _DEBRIS * size or _CANCELLED * max(spans) > np.ptp(values[at])):
                 return True
     return False

@@ -136,7 +136,8 @@ class Stepwise:
             else:
                 values.append(beta[span] / self._spreads[term.place])
                 intercept -= values[-1][0] * self._centres[term.place]
-        return float(intercept), values
+        is_rounding = abs(intercept) < 1e-13 * math.sqrt(self._y @ self._y / self.n_rows)  # as on centred columns
+        return 0.0 if is_rounding else float(intercept), values
 
     def _columns(self, term: Term) -> tuple[np.ndarray, np.ndarray]:
         """A term's columns of the design, as rows, and the shrinkage of each."""

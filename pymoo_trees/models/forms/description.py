@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -48,7 +49,7 @@ def describe(form: Form, sample: Sample, whole: tuple[Observations, np.ndarray] 
     evaluator = Evaluator(form, sample.matrix)
     observations, predictions = whole or (sample.observations, evaluator.values(form.parameters.values))
     n_rows, n_values = len(observations.y), len(form.parameters.values) / len(form.expression.roots)
-    outline = form_length(form) * coding.scarcity(n_rows, n_values)
+    outline = form_length(form, sample.two_valued) * coding.scarcity(n_rows, n_values)
     with np.errstate(all="ignore"):
         rest = coding.residuals(observations, predictions)
         if not rest.nats < math.inf:
@@ -69,19 +70,19 @@ def _excursion(form: Form, sample: Sample) -> float:
     return COSTS.excursion * overshoot(sample.probes, 1.0) + COSTS.far_excursion * overshoot(sample.far_probes, 1.25)
 
 
-def form_length(form: Form) -> float:
-    parts, columns = parts_of(form)
+def form_length(form: Form, two_valued: Collection[int] = ()) -> float:
+    parts, columns = parts_of(form, two_valued)
     n_uses, n_columns = sum(columns.values()), len(form.inputs.columns)
     picks = coding.choosing(len(columns), n_columns) + (n_uses - len(columns)) * math.log(max(len(columns), 1))
     picks += unit_length(form)
     return picks + parts.pop("pick", 0.0) + sum(getattr(COSTS, part) * count for part, count in parts.items())
 
 
-def parts_of(form: Form) -> tuple[dict[str, float], Counter[int]]:
+def parts_of(form: Form, two_valued: Collection[int] = ()) -> tuple[dict[str, float], Counter[int]]:
     """How many of each part of `FormCosts` the form has, and how often it names each column.
 
     A part that is shared counts once, and then as a factor wherever it is used again. The entry "pick" is the cost
-    of picking single levels of categories.
+    of picking single levels of categories. Numeric columns that are `two_valued` count as indicators.
     """
     expression, inputs, nodes, outermost = form.expression, form.inputs, form.expression.nodes, _scaled_results(form)
     parts: dict[str, float] = defaultdict(float)
@@ -98,7 +99,9 @@ def parts_of(form: Form) -> tuple[dict[str, float], Counter[int]]:
         return kind == "number" or (is_named(at) and form.parameters.constants[int(index) - len(inputs)].column is None)
 
     def is_indicator(node: tuple) -> bool:
-        return node[0] == "input" and node[2] < len(inputs) and inputs.category_of[int(node[2])] is not None
+        if node[0] != "input" or (index := int(node[2])) >= len(inputs):
+            return False
+        return inputs.category_of[index] is not None or inputs.column_of[index] in two_valued
 
     products = [nodes[term][1] if nodes[term][0] == "mul" else [term] for term, _, _ in pending]
     parts["unscaled"] = sum(not any(nodes[at] != ("number", (), -1) and is_named(at) for at in p) for p in products)
@@ -113,7 +116,7 @@ def parts_of(form: Form) -> tuple[dict[str, float], Counter[int]]:
             parts["one" if abs(value) == 1 else "number"] += value != -1
         elif kind == "input" and value < len(inputs):
             columns[column := inputs.column_of[int(value)]] += 1
-            parts["bent_indicator"] += depth > 0 and inputs.category_of[int(value)] is not None
+            parts["bent_indicator"] += depth > 0 and is_indicator((kind, children, value))
             parts["pick"] += math.log(max(len(inputs.schema[column].categories) - 1, 1))
         elif kind == "input":
             if (constant := form.parameters.constants[int(value) - len(inputs)]).column is not None:

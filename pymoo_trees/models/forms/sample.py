@@ -42,6 +42,12 @@ class Sample:
         return len(self.matrix)
 
     @cached_property
+    def two_valued(self) -> set[int]:
+        """The positions of the columns that hold at most two values."""
+        is_end = (self.matrix == self.matrix.min(axis=0)) | (self.matrix == self.matrix.max(axis=0))
+        return set(np.flatnonzero(is_end.all(axis=0)).tolist())
+
+    @cached_property
     def probes(self) -> np.ndarray:
         """Points within the rows' ranges: each is a row in which some columns have moved part of the way to another."""
         random, count = np.random.default_rng(0), _N_PROBES

@@ -58,7 +58,12 @@ def measure_formulas(run: Finishing, candidates: Candidates) -> Candidates:
         if judge.solvers.can_refine and not run.is_late:
             searched += [_entry(run, judge, judge.model(form)) for form in _further_forms(run, judge, searched)]
             searched = _swept(run, judge, searched)
-        entries = starts + references + searched
+        # A reference has the best constants for its form, where the search's are shrunk.
+        taken = {entry.model._named_form.outline for entry in references if _is_feasible(run, entry)}
+        others = (
+            one for one in searched if one.model._named_form.outline not in taken or one.model in run.start_models
+        )
+        entries = [*starts, *references, *others]
         entries = _distinct([entry for entry in entries if _is_feasible(run, entry)])
         if entries:
             best = min(entries, key=lambda entry: entry.length)
