@@ -7,19 +7,35 @@ there are 2,000 rows (10,000 for threads) and 20 columns. Repeats go in turns, t
 
 import argparse
 import multiprocessing
+import os
+import platform
+import re
 import resource
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from llvmlite import binding as llvm
 from sklearn.datasets import make_friedman1
 
 import pymoo_trees as pt
 
 TEST_ROWS = 5_000
 COUNTS = {"rows": [100_000, 1_000_000], "columns": [100, 1_000], "generations": [100, 1_000]}
+
+
+def processor():
+    about = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.*)", about.read_text()) if about.exists() else None
+    return f"{model[1] if model else platform.processor()} ({llvm.get_host_cpu_name()}), {os.cpu_count()} cores"
+
+
+def spread(values, digits=2):
+    """The range of a figure over several runs."""
+    return " to ".join(dict.fromkeys(f"{value:,.{digits}f}" for value in (min(values), max(values))))
 
 
 def friedman(rows, columns=20, neural=False, seed=0):
@@ -59,7 +75,7 @@ def time_growth(what, counts, repeats, **params):
     turns = counts * repeats
     fits = pd.DataFrame([in_fresh_process(measure_fit, **{what: count}, **params) for count in turns], turns)
     table = fits.groupby(level=0).median().T
-    table["ratio"] = table[counts[-1]] / table[counts[0]]
+    table["ratio"] = (fits.loc[[counts[-1]]] / fits.loc[[counts[0]]].to_numpy()).apply(spread)
     print(table.rename_axis(columns=what).round(3))
 
 
@@ -75,19 +91,22 @@ def time_threads(rows, repeats, neural, **params):
     one, two = map(np.median, seconds.values())
     first, second = ([(model.to_text(), model.error) for model in each.front_] for each in estimators.values())
     print(f"{rows:,} rows, median of {repeats}: {one:.2f} s with one thread and {two:.2f} s with two")
-    print(f"Two threads are {one / two:.2f} times as fast. Identical fronts: {first == second}")
+    print(f"Two threads are {spread(np.divide(*seconds.values()))} times as fast. Identical fronts: {first == second}")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("what", choices=["threads", *COUNTS])
     parser.add_argument("--counts", type=int, nargs="+", help="other counts to compare; for threads, the rows")
-    parser.add_argument("--repeats", type=int, default=3, help="of each fit; the median is printed")
+    parser.add_argument(
+        "--repeats", type=int, default=3, help="of each fit; medians are printed, and the range of each ratio"
+    )
     parser.add_argument("--neural", action="store_true", help="neural trees, which tell high targets from low ones")
     parser.add_argument("--preset", default="default")
     parser.add_argument("--seed", type=int, default=0, help="of the search")
     given = parser.parse_args()
     params = {"neural": given.neural, "preset": given.preset, "random_state": given.seed}
+    print(processor())
     if given.what == "threads":
         for rows in given.counts or [10_000]:
             time_threads(rows, given.repeats, **params)

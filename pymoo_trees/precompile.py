@@ -41,9 +41,17 @@ def rehearse() -> None:
             pt.NeuralTreeClassifier(name, **budget).fit(X, y > 2.2)
         pt.ModularTreeClassifier(**budget).fit(X, y > 2.2)
         pt.DynamicsRegressor(**budget).fit(np.arange(20.0), np.exp(-0.1 * np.arange(20.0))[:, None])
+        knowledge = [pt.Monotonic("x0"), pt.NoNesting("sin")]
+        pt.ModularTreeRegressor(constraints=knowledge, objectives=["error", _bias], **budget).fit(X, y)
+        singly = {"eliminate_duplicates": False}  # which keeps a mating from doing all in one call
+        minimize(pt.RegressionProblem(X, y, pt.ModularTrees.paper()), pt.MMTGP("paper", 16, **singly), ("n_gen", 3))
         for mutation in pt.ConstantMutation(), pt.ScreenedMutation():
             search = pt.MMTGP(pop_size=16, sampling=pt.TreeSampling(), mutation=mutation, repair=pt.TreeRepair())
             minimize(pt.RegressionProblem(X, y), search, ("n_gen", 3), seed=0)
+
+
+def _bias(model: Any) -> float:
+    return abs(np.mean(model.train_predictions - model.train_targets))
 
 
 def prebuild() -> None:
