@@ -19,8 +19,9 @@ _SEARCH_ONLY = (
     "space preset algorithm objectives n_gen pop_size max_time patience jobs checkpoint functions primitive start"
     " compare max_size max_inputs no_nesting increasing decreasing select template no_intercept units target_units time"
 )
-_REGRESSION_ONLY = "start compare quantile sigma template no_intercept units target_units"
-_NOT_FOR_DYNAMICS = f"{_REGRESSION_ONLY} example task weights test_size space preset loss increasing decreasing"
+_TABLES_ONLY = "compare quantile sigma template no_intercept units target_units"
+_REGRESSION_ONLY = f"start {_TABLES_ONLY}"
+_NOT_FOR_DYNAMICS = f"{_TABLES_ONLY} example task weights test_size space preset loss increasing decreasing"
 
 Text = str | None
 Texts = list[str] | None
@@ -174,7 +175,8 @@ def fit(
         present = partial(fit_results.present, estimator, job, rivals)
     else:
         trajectories = fit_dynamics.prepare(table, time, run, target or [])
-        estimator = fit_estimator.for_dynamics(known, **search, **common)
+        guesses = fit_dynamics.guesses(start or [], list(trajectories.states[0]))
+        estimator = fit_estimator.for_dynamics(known, start=guesses, **search, **common)
         fit_rows = partial(estimator.fit, *trajectories)
         present = partial(fit_dynamics.present, estimator, trajectories)
     if checkpoint and checkpoint.parent == out:

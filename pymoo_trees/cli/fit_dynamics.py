@@ -1,5 +1,6 @@
 """`fit --time`: differential equations for a table of trajectories."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -51,6 +52,20 @@ def prepare(table: pd.DataFrame, time: str, run: str | None, targets: Sequence[s
     tell(f"Fitting {counted(len(table), 'row')} in {counted(len(runs), 'trajectory', 'trajectories')}.")
     forcing = [rows[inputs] for rows in runs] if inputs else None
     return Trajectories([rows[time] for rows in runs], [rows[states] for rows in runs], forcing)
+
+
+def guesses(texts: Sequence[str], states: list[str]) -> list[dict[str, str]] | None:
+    """Systems from the texts of `--start`. A state that is named again begins another."""
+    systems: list[dict[str, str]] = []
+    for text in texts:
+        name, sign, formula = text.partition("=")
+        if not sign and len(states) > 1:
+            raise InputError(f"--start needs to name a state, as in '{states[0]}={text}'.")
+        state = find_column(states, re.sub(r"^d\((.*)\)/dt$", r"\1", name.strip())) if sign else states[0]
+        if not systems or state in systems[-1]:
+            systems.append({})
+        systems[-1][state] = formula if sign else text
+    return systems or None
 
 
 def present(estimator: Any, data: Trajectories, facts: Mapping[str, object], folder: Path, report: bool) -> None:

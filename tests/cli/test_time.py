@@ -17,7 +17,9 @@ def files(tmp_path, monkeypatch):
 
 
 def test_two_runs_give_their_common_rate():
-    status, out, err = run("fit", "decay.csv", "--time", "hours", "--run", "flask", "--n-gen", 2, "--pop-size", 20)
+    options = "--time hours --run flask --n-gen 1 --pop-size 10 --algorithm nsga2 --start d(mass)/dt=-0.7*tanh(mass)"
+    status, out, err = run("fit", "decay.csv", *options.split())
+    assert "*tanh(mass)\n" in out
     model = pt.load("results/model.json")
     assert (status, "50 rows in 2 trajectories" in err, "\nd(mass)/dt = -0.4*mass\n" in out) == (0, True, True)
     assert model.predict(pd.DataFrame({"mass": [1, 3]})) == pytest.approx([-0.4, -1.2], rel=0.01)
@@ -31,6 +33,7 @@ def test_two_runs_give_their_common_rate():
         ("--time hours --ignore flask", "do not in row 27"),
         ("--time hours --target hours", "different columns"),
         ("--time hours --run flask --test-size 0.2 --loss huber", "with --test-size or --loss"),
+        ("--time hours --run flask --start mas=2", "'mas'"),
         ("--target mass --run flask", "needs --time"),
     ],
 )

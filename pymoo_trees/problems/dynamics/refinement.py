@@ -17,7 +17,7 @@ from pymoo_trees.problems.dynamics.linearising import Proposal, Screen
 from pymoo_trees.problems.dynamics.shooting import SHORTEST, Fit, Shooting
 from pymoo_trees.problems.dynamics.smoothing import excerpts, noise_of, spreads_of
 from pymoo_trees.problems.dynamics.systems import ONE, Part, System, Term, degree_of, shape_of
-from pymoo_trees.problems.dynamics.tidying import tidier
+from pymoo_trees.problems.dynamics.tidying import thinner, tidier
 
 _MOST_VALUES, _LEAST_ROWS = 1200, 200  # that systems are sought on; the best are then fitted to all rows
 _LEAST_WORTH = 12  # independent rows that any series counts for
@@ -85,6 +85,7 @@ class Refinement:
                 break
             if not idle and self._adapt():
                 parents.clear()
+            self._simplify(self.ranked[:1], thinner)
             ranked = self.ranked
             # Terms that make up for each other are hard to get rid of, so a sparing system takes every other turn.
             charge = 0.03 * self.shooting.noise.size * (idle % 2)
@@ -96,9 +97,10 @@ class Refinement:
             self._vary(parent, parts)
             idle = 0 if self.ranked[0].length < ranked[0].length - 1 else idle + 1
         self._adapt()
-        for fit in self.ranked[:6]:
-            self._tidy(fit)
+        self._simplify(self.ranked[:2], thinner)
+        self._simplify(self.ranked[:6], tidier)
         self._shrink()
+        self._simplify(self.ranked[:1], tidier)  # a smaller one may have come first
         if len(self.series) < len(self._whole):
             self._take_all_rows()
         for best in self.ranked[:1]:
@@ -212,13 +214,13 @@ class Refinement:
                 self.consider(other.system, fit.paths, 12, _HOPELESS)
         return True
 
-    def _tidy(self, fit: Fit) -> None:
-        """Make constants round, or equal to each other, for as long as that shortens the description."""
-        while not self.is_late:
-            trials = (self.consider(system, fit.paths) for system in tidier(fit))
-            if (better := next((new for new in trials if new and new.length < fit.length), None)) is None:
-                return
-            fit = better
+    def _simplify(self, fits: list[Fit], simpler: Callable[[Fit], list[System]]) -> None:
+        """Drop terms, or make constants round or equal, for as long as that shortens a description."""
+        while fits and not self.is_late:
+            fit = fits.pop(0)
+            trials = (self.consider(system, fit.paths) for system in simpler(fit))
+            if better := next((new for new in trials if new and new.length < fit.length), None):
+                fits.insert(0, better)
 
     def _shrink(self) -> None:
         """Smaller systems for the front: the best one, without one term after another."""

@@ -1,4 +1,4 @@
-"""Constants that the rows cannot tell from 1, from a round exponent, or from each other."""
+"""Constants that the rows cannot tell from 0, from 1, from a round exponent, or from each other."""
 
 from __future__ import annotations
 
@@ -8,6 +8,28 @@ import numpy as np
 
 from pymoo_trees.problems.dynamics.shooting import Fit
 from pymoo_trees.problems.dynamics.systems import Part, System, constant
+
+
+_LEAST_EVIDENCE = 40.0  # the squared z-score of a coefficient that surely pays for its term
+
+
+def thinner(fit: Fit) -> list[System]:
+    """Systems without the terms of one doubtful coefficient, the likeliest first. The others move to make up for it."""
+    system, sizes = fit.system, np.array(fit.system.sizes)
+    coefficients = {abs(term.coefficient.value) for term in system.terms if term.coefficient.kind == "constant"}
+    if not len(free := np.flatnonzero([size in coefficients for size in sizes])):
+        return []
+    sizes, information = sizes[free], fit.information[np.ix_(free, free)]
+    norms = np.sqrt(information.diagonal().clip(1e-300))
+    scales = np.outer(norms, norms)
+    covariance = np.linalg.inv(information / scales + 1e-12 * np.eye(len(free))) / scales
+    evidence, found = sizes**2 / abs(covariance.diagonal()), []
+    for at in np.argsort(evidence)[:2]:
+        if evidence[at] < _LEAST_EVIDENCE:
+            moved = sizes - covariance[at] * sizes[at] / covariance[at, at]
+            kept = system.of_terms(term for term in system.terms if abs(term.coefficient.value) != sizes[at])
+            found.append(kept.replaced(dict(zip(sizes.tolist(), map(constant, moved), strict=True))))
+    return found
 
 
 def tidier(fit: Fit) -> list[System]:
