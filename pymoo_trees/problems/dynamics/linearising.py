@@ -21,6 +21,7 @@ from pymoo_trees.problems.dynamics.systems import Part, System, Term, constant, 
 
 MOST_TERMS = 7  # in one rate
 _TURNS = 14
+_SLIGHT = 1e-3  # of a state's spread, from one row to the next
 
 
 class Proposal(NamedTuple):
@@ -113,6 +114,19 @@ class Screen:
         coefficients = np.linalg.lstsq(columns / norms, self.target)[0] / norms
         return system.of_terms(
             term._replace(coefficient=constant(value)) for term, value in zip(system.terms, coefficients, strict=True)
+        )
+
+    def padded(self, system: System, terms: Sequence[Term]) -> System:
+        """With those of `terms` that it lacks, each too small to matter yet."""
+        held = {term[:2] for term in system.terms}
+        new = [term for term in terms if term[:2] not in held]
+        sizes = abs(self.library.values([term.part for term in new], self.columns)).max(axis=0) if new else []
+        series = self.shooting.series
+        paces = _SLIGHT * self.shooting.spreads / np.median(np.diff(series.times)[~series.is_first[1:]])
+        apart = 1 + 1e-3 * np.arange(len(new))  # equal constants would be one
+        values = paces[[term.rate for term in new]] * apart / sizes
+        return system.of_terms(
+            [*system.terms, *(t._replace(coefficient=constant(v)) for t, v in zip(new, values, strict=True))]
         )
 
     def _polynomial(self, places: dict[Part, int], degree: int) -> list[int]:

@@ -15,13 +15,14 @@ from pymoo_trees.models.inputs import Inputs
 from pymoo_trees.problems.dynamics.library import Library
 from pymoo_trees.problems.dynamics.linearising import Proposal, Screen
 from pymoo_trees.problems.dynamics.shooting import SHORTEST, Fit, Shooting
-from pymoo_trees.problems.dynamics.smoothing import excerpts, noise_of, spreads_of
+from pymoo_trees.problems.dynamics.smoothing import excerpts, interpolated, noise_of, spreads_of
 from pymoo_trees.problems.dynamics.systems import ONE, Part, System, Term, degree_of, shape_of
-from pymoo_trees.problems.dynamics.tidying import thinner, tidier
+from pymoo_trees.problems.dynamics.tidying import Simpler, thinner, tidier
 
 _MOST_VALUES, _LEAST_ROWS = 1200, 200  # that systems are sought on; the best are then fitted to all rows
 _LEAST_WORTH = 12  # independent rows that any series counts for
 _FIRST_NOISE = 0.01  # the least, as a share of a state's spread
+_ROUGH = 0.15  # of a state's spread; a spline that misses by more may have taken motion for noise
 _MOST_FLEXIBLE = 45  # terms
 _MOST_ROUNDS, _PATIENCE = 16, 4
 _TRIALS = 24  # systems that are integrated in a round
@@ -73,7 +74,11 @@ class Refinement:
         shapes = {shape_of(term.part): term.part for system in [*found, *given] for term in system.terms}
         known = set(map(shape_of, self.library.plain))
         parts = self.library.plain + [part for shape, part in shapes.items() if shape not in known]
-        self._begin(given, parts)
+        for system in [self.empty, *given]:
+            self.consider(system, self.smooth[0], 30)
+        self._begin(parts, *self.smooth)
+        if ((self.series.states - self.smooth[0]).std(axis=0) > _ROUGH * self.shooting.spreads).any():
+            self._begin(parts, *interpolated(self.series))
         given = self._fit_given(given, self.smooth[0])
         for system in found:
             if system.shape not in self._tried and not self.is_spent:
@@ -120,17 +125,14 @@ class Refinement:
     def _least_model_cost(self, system: System) -> float:
         return 2.0 * len(system.sizes) + 2.0 * self.series.n_states * len(self.shooting.firsts)
 
-    def _begin(self, given: Sequence[System], parts: list[Part]) -> None:
-        states = self.smooth[0]
-        for system in [self.empty, *given]:
-            self.consider(system, states, 30)
-        screen = Screen.near_rows(self.shooting, self.library, *self.smooth)
+    def _begin(self, parts: list[Part], states: np.ndarray, rates: np.ndarray) -> None:
+        screen, self._tried = Screen.near_rows(self.shooting, self.library, states, rates), {self.empty.shape}
         low = [part for part in parts if degree_of(part) <= 2]
         for some in low, parts:
             for system in self._combinations(screen.proposals(self.empty, some, are_apart=True)):
                 if system.shape not in self._tried and not (self.is_late and len(self.fits) > 1):
                     self.consider(system, states, 8, _HOPELESS)
-        self._begin_flexibly(screen, low)
+        self._begin_flexibly(screen, low, states)
 
     def _fit_given(self, given: Sequence[System], near: np.ndarray) -> list[System]:
         """The user's systems, tuned beside the best rates so far where they leave some open."""
@@ -144,12 +146,15 @@ class Refinement:
             tuned.append(system)
         return tuned
 
-    def _begin_flexibly(self, screen: Screen, low: list[Part]) -> None:
+    def _begin_flexibly(self, screen: Screen, low: list[Part], states: np.ndarray) -> None:
         """Where the rows are too far apart to be smoothed, a full quadratic system finds a better path between them."""
         terms = [Term(rate, part, ONE) for rate in range(self.series.n_states) for part in low]
         if self.is_spent or len(terms) > _MOST_FLEXIBLE or 4 * len(low) > len(self.series):
             return
-        fit = self.shooting.fit(screen.solved(self.empty.of_terms(terms)), self.smooth[0])
+        fit = self.shooting.fit(screen.solved(self.empty.of_terms(terms)), states)
+        plain = next((one for one in self.ranked if all(term.part in low for term in one.system.terms)), None)
+        if fit is None and plain:  # terms that the rows hardly fix made it explode, so they start small
+            fit = self.shooting.fit(screen.padded(plain.system, terms), plain.paths)
         if fit and (closer := Screen.near_fit(self.shooting, self.library, fit)):
             for system in self._combinations(closer.proposals(fit.system, low)):
                 if system.shape not in self._tried and not self.is_spent:
@@ -214,11 +219,11 @@ class Refinement:
                 self.consider(other.system, fit.paths, 12, _HOPELESS)
         return True
 
-    def _simplify(self, fits: list[Fit], simpler: Callable[[Fit], list[System]]) -> None:
+    def _simplify(self, fits: list[Fit], simpler: Callable[[Fit], Simpler]) -> None:
         """Drop terms, or make constants round or equal, for as long as that shortens a description."""
         while fits and not self.is_late:
             fit = fits.pop(0)
-            trials = (self.consider(system, fit.paths) for system in simpler(fit))
+            trials = (self.consider(system, self.shooting.shifted(fit, moves)) for system, moves in simpler(fit))
             if better := next((new for new in trials if new and new.length < fit.length), None):
                 fits.insert(0, better)
 

@@ -26,13 +26,15 @@ _RESTART = 6.0  # nats for a stretch after the first, besides its start: the equ
 class Fit:
     """`misfits` has each state's mean squared residual, in units of the noise. The costs are in nats.
 
-    `information` is the inverse of the constants' covariance, with the starts free.
+    `information` is the inverse of the constants' covariance, with the starts free. `drifts` has, by stretch and state,
+    how the best start changes with each constant.
     """
 
     system: System
     paths: np.ndarray
     misfits: np.ndarray
     information: np.ndarray
+    drifts: np.ndarray
     model_cost: float
     residual_cost: float
 
@@ -83,6 +85,12 @@ class Shooting:
         self.work += integrator.work
         return self._described(system, values, best) if best else None
 
+    def shifted(self, fit: Fit, moves: np.ndarray) -> np.ndarray:
+        """The fit's paths, with the starts that suit its constants once they have moved."""
+        paths = fit.paths.copy()
+        paths[self.firsts] += fit.drifts @ moves
+        return paths
+
     def _linearised(self, integrator: Integrator, values: np.ndarray, starts: np.ndarray) -> _Linear | None:
         series = self.series
         lanes = integrator.run(values, starts, series.times, series.forcing, self.is_start)
@@ -120,9 +128,10 @@ class Shooting:
     def _described(self, system: System, values: np.ndarray, linear: _Linear) -> Fit | None:
         fitted, scale = system.at(values), 1 / math.exp(np.log(linear.misfits).mean())
         try:
-            information = scale * linear.reduced(0.0)[0][1:, 1:]
+            gram, follows = linear.reduced(0.0)
         except np.linalg.LinAlgError:
             return None
+        information = scale * gram[1:, 1:]
         prior = np.eye(len(self.spreads)) + scale * linear.of_starts * np.outer(self.spreads, self.spreads)
         cost = _RESTART * (len(self.firsts) - self.series.is_first.sum())
         cost += system.form_length + 0.5 * np.linalg.slogdet(prior)[1].sum()
@@ -132,7 +141,8 @@ class Shooting:
         order = [abs(values).tolist().index(size) for size in fitted.sizes]
         signs = np.sign(values[order])
         information = information[np.ix_(order, order)] * np.outer(signs, signs)
-        return Fit(fitted, linear.paths, linear.misfits, information, cost, self._residual_cost(linear.misfits))
+        drifts = -follows[:, :, 1:][:, :, order] * signs
+        return Fit(fitted, linear.paths, linear.misfits, information, drifts, cost, self._residual_cost(linear.misfits))
 
 
 class _Linear:

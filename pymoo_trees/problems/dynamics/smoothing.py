@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 import numpy as np
-from scipy.interpolate import splev, splrep
+from scipy.interpolate import CubicSpline, splev, splrep
 
 from pymoo_trees.models.dynamics.series import Series
 
@@ -24,6 +24,12 @@ def smoothed(series: Series) -> tuple[np.ndarray, np.ndarray]:
             for at, values in enumerate(series.states[rows].T):
                 states[rows, at], rates[rows, at] = _spline(series.times[rows], values)
     return states, rates
+
+
+def interpolated(series: Series) -> tuple[np.ndarray, np.ndarray]:
+    """The states as they are, and the rates of a spline through every one."""
+    parts = ((series.times[rows], series.states[rows]) for rows in series.trajectories)
+    return series.states, np.vstack([CubicSpline(times, states)(times, 1) for times, states in parts])
 
 
 def excerpts(series: Series, states: np.ndarray, most_rows: int) -> list[np.ndarray]:

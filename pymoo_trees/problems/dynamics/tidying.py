@@ -10,10 +10,13 @@ from pymoo_trees.problems.dynamics.shooting import Fit
 from pymoo_trees.problems.dynamics.systems import Part, System, constant
 
 
+Simpler = list[tuple[System, np.ndarray]]
+"""Systems, each with how far the fit's constants have moved."""
+
 _LEAST_EVIDENCE = 40.0  # the squared z-score of a coefficient that surely pays for its term
 
 
-def thinner(fit: Fit) -> list[System]:
+def thinner(fit: Fit) -> Simpler:
     """Systems without the terms of one doubtful coefficient, the likeliest first. The others move to make up for it."""
     system, sizes = fit.system, np.array(fit.system.sizes)
     coefficients = {abs(term.coefficient.value) for term in system.terms if term.coefficient.kind == "constant"}
@@ -26,13 +29,16 @@ def thinner(fit: Fit) -> list[System]:
     evidence, found = sizes**2 / abs(covariance.diagonal()), []
     for at in np.argsort(evidence)[:2]:
         if evidence[at] < _LEAST_EVIDENCE:
-            moved = sizes - covariance[at] * sizes[at] / covariance[at, at]
+            moves = np.zeros(len(system.sizes))
+            moves[free] = -covariance[at] * sizes[at] / covariance[at, at]
             kept = system.of_terms(term for term in system.terms if abs(term.coefficient.value) != sizes[at])
-            found.append(kept.replaced(dict(zip(sizes.tolist(), map(constant, moved), strict=True))))
+            found.append(
+                (kept.replaced(dict(zip(system.sizes, map(constant, system.sizes + moves), strict=True))), moves)
+            )
     return found
 
 
-def tidier(fit: Fit) -> list[System]:
+def tidier(fit: Fit) -> Simpler:
     """Systems with one constant fewer that the errors allow, the likeliest first. The others move to make up for it."""
     system, sizes = fit.system, np.array(fit.system.sizes)
     if not len(sizes):
@@ -53,5 +59,5 @@ def tidier(fit: Fit) -> list[System]:
             moved = sizes - covariance @ direction * gap / variance
             changes = dict(zip(system.sizes, map(constant, moved), strict=True))
             changes[sizes[at]] = Part("number", (), goal) if twin is None else constant(moved[twin])
-            found.append((gap**2 / variance, system.replaced(changes)))
+            found.append((gap**2 / variance, (system.replaced(changes), moved - sizes)))
     return [one for _, one in sorted(found, key=lambda pair: pair[0])[:4]]
