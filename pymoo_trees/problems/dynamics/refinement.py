@@ -28,6 +28,7 @@ _MOST_ROUNDS, _PATIENCE = 16, 4
 _TRIALS = 24  # systems that are integrated in a round
 _KEPT = 12  # fits that are made again when the noise or the stretches change
 _WORK = 1.2e9  # as an `Integrator` counts it
+_MOST_GROWTH = 50.0  # along a stretch, while terms are sought: beyond it, other systems lose their way
 _HOPELESS = 15.0  # nats behind the best
 
 
@@ -88,7 +89,7 @@ class Refinement:
         for _ in range(_MOST_ROUNDS):
             if idle >= _PATIENCE or self.is_spent:
                 break
-            if not idle and self._adapt():
+            if not idle and self._adapt(_MOST_GROWTH):
                 parents.clear()
             self._simplify(self.ranked[:1], thinner)
             ranked = self.ranked
@@ -101,8 +102,9 @@ class Refinement:
             parents.add(_family(parent))
             self._vary(parent, parts)
             idle = 0 if self.ranked[0].length < ranked[0].length - 1 else idle + 1
-        self._adapt()
         self._simplify(self.ranked[:2], thinner)
+        self._adapt()
+        self._simplify(self.ranked[:1], thinner)
         self._simplify(self.ranked[:6], tidier)
         self._shrink()
         self._simplify(self.ranked[:1], tidier)  # a smaller one may have come first
@@ -193,7 +195,7 @@ class Refinement:
         if len(best) > 1 and not self.is_spent:
             self.consider(screen.solved(_changed(system, [one for _, one in best.values()])), parent.paths)
 
-    def _adapt(self) -> bool:
+    def _adapt(self, most_growth: float = math.inf) -> bool:
         """Take the noise from the best fit, and make the stretches as long as pays. Whether anything changed."""
         if not self.fits or self.is_late:
             return False
@@ -207,6 +209,7 @@ class Refinement:
             horizon = self.series.longest if 3 * horizon > self.series.longest else 2 * horizon
             shooting = Shooting(self.series, noise, horizon)
             fit, work = shooting.fit(fit.system, fit.paths), work + shooting.work
+            fit = fit if fit and fit.growth < most_growth else None
             if fit and fit.length < chosen[0].length:
                 chosen = fit, shooting
         fit, shooting = chosen
@@ -246,7 +249,7 @@ class Refinement:
         for fit in kept:
             if not self.fits:
                 self.consider(fit.system, self._whole_states)
-                self._adapt()
+                self._adapt(_MOST_GROWTH)
             elif not self.is_late:
                 self.consider(fit.system, self.ranked[0].paths, 6, _HOPELESS)
 

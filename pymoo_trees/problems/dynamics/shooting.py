@@ -27,7 +27,7 @@ class Fit:
     """`misfits` has each state's mean squared residual, in units of the noise. The costs are in nats.
 
     `information` is the inverse of the constants' covariance, with the starts free. `drifts` has, by stretch and state,
-    how the best start changes with each constant.
+    how the best start changes with each constant. `growth` is how many times a small change of a start can be magnified.
     """
 
     system: System
@@ -35,6 +35,7 @@ class Fit:
     misfits: np.ndarray
     information: np.ndarray
     drifts: np.ndarray
+    growth: float
     model_cost: float
     residual_cost: float
 
@@ -132,7 +133,8 @@ class Shooting:
         except np.linalg.LinAlgError:
             return None
         information = scale * gram[1:, 1:]
-        prior = np.eye(len(self.spreads)) + scale * linear.of_starts * np.outer(self.spreads, self.spreads)
+        of_starts = linear.of_starts * np.outer(self.spreads, self.spreads)
+        prior = np.eye(len(self.spreads)) + scale * of_starts
         cost = _RESTART * (len(self.firsts) - self.series.is_first.sum())
         cost += system.form_length + 0.5 * np.linalg.slogdet(prior)[1].sum()
         cost += coding.digits(values**2 * information.diagonal().clip(0))
@@ -142,7 +144,11 @@ class Shooting:
         signs = np.sign(values[order])
         information = information[np.ix_(order, order)] * np.outer(signs, signs)
         drifts = -follows[:, :, 1:][:, :, order] * signs
-        return Fit(fitted, linear.paths, linear.misfits, information, drifts, cost, self._residual_cost(linear.misfits))
+        steady = np.add.reduceat(((self.spreads / self.noise) ** 2).sum(axis=1), self.firsts)
+        growth = float(np.sqrt(np.einsum("sii->s", of_starts) / steady).max())
+        return Fit(
+            fitted, linear.paths, linear.misfits, information, drifts, growth, cost, self._residual_cost(linear.misfits)
+        )
 
 
 class _Linear:
