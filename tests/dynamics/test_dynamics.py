@@ -9,6 +9,13 @@ from scipy.integrate import solve_ivp
 from scipy.optimize import curve_fit
 
 import pymoo_trees as pt
+from pymoo_trees.models.dynamics.series import Series
+from pymoo_trees.models.forms.form import Form
+from pymoo_trees.models.inputs import Inputs
+from pymoo_trees.problems.dynamics.shooting import Shooting
+from pymoo_trees.problems.dynamics.systems import System
+from pymoo_trees.problems.dynamics.tidying import thinner
+from pymoo_trees.trees.parser import parse_formula
 
 T = np.linspace(0, 12, 60)
 
@@ -139,6 +146,24 @@ def test_a_disturbed_system_says_that_it_was_cut_into_stretches(tmp_path):
     t, kicks = np.arange(120.0), np.random.default_rng(0).normal(size=120)
     quick().fit(t, kicks.cumsum()).model_.save(tmp_path / "walk.json")
     assert f"stretches of up to {pt.load(tmp_path / 'walk.json').horizon}," in pt.load(tmp_path / "walk.json").summary()
+
+
+def test_a_cycle_of_six_rows_is_not_taken_for_noise():
+    t = np.linspace(0, 16, 14)
+    counts = predators(t, [4, 1]) * (1 + 0.03 * np.random.default_rng(1).normal(size=(14, 2)))
+    assert quick().fit(t, counts).score(t, counts) > 0.8
+
+
+def test_dropping_a_term_foresees_the_fit_without_it():
+    series, inputs = Series.of(T, logistic(T)), Inputs.named(["x0"])
+    shooting = Shooting(series, np.full((60, 1), 0.05), 60)
+    system = System.of(Form.of_guesses(parse_formula("0.01 + 0.7*x0 - 0.07*x0**2", ["x0"]), inputs))
+    fit = shooting.fit(system, series.states, 50)
+    smaller, moves = thinner(fit)[0]
+    true = curve_fit(lambda t, r, b, x: r / (b + (r / x - b) * np.exp(-r * t)), T, logistic(T), [0.7, 0.07, 0.5])[0]
+    before = [*fit.system.sizes[-2:], fit.paths[0, 0]]
+    np.testing.assert_allclose([*smaller.sizes, shooting.shifted(fit, moves)[0, 0]], true, rtol=3e-3)
+    assert before != pytest.approx(true, rel=1e-2)
 
 
 def test_constraints_hold_and_threads_change_nothing():

@@ -34,7 +34,7 @@ class Oracle(RegressorMixin, BaseEstimator):
         return self
 
     def predict(self, X):
-        return X.eval(self.formula_).to_numpy()
+        return eval(self.formula_, dict(zip(X, X.to_numpy().T, strict=True)))
 
     def sympy(self):
         return sympy.parse_expr(self.formula_)

@@ -6,7 +6,6 @@ import math
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import product
 
 import numpy as np
 
@@ -139,9 +138,10 @@ class Refinement:
     def _fit_given(self, given: Sequence[System], near: np.ndarray) -> list[System]:
         """The user's systems, tuned beside the best rates so far where they leave some open."""
         tuned, self.given_shapes = [], set()
-        for system, best in product(given, self.ranked[:1] or [None]):
+        best = [term for fit in self.ranked[:1] for term in fit.system.terms]
+        for system in given:
             rates = {term.rate for term in system.terms}
-            others = [term for term in best.system.terms if term.rate not in rates] if best else []
+            others = [term for term in best if term.rate not in rates]
             if fit := self.consider(system.of_terms([*system.terms, *others]), near, 30):
                 self.given_shapes.add(fit.system.shape)
                 system = system.of_terms(term for term in fit.system.terms if term.rate in rates)

@@ -27,7 +27,7 @@ class Fit:
     """`misfits` has each state's mean squared residual, in units of the noise. The costs are in nats.
 
     `information` is the inverse of the constants' covariance, with the starts free. `drifts` has, by stretch and state,
-    how the best start changes with each constant. `growth` is how many times a small change of a start can be magnified.
+    how the best start changes with each constant. `growth` is how far a small change of a start is magnified.
     """
 
     system: System

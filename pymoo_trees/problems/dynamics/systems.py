@@ -122,7 +122,7 @@ class System:
     def form_length(self) -> float:
         """In nats. A rate with no terms costs nothing."""
         roots = [self.form.expression.roots[rate] for rate in {term.rate for term in self.terms}]
-        written = replace(self.form, expression=Expression(self.form.expression, roots))  # type: ignore[arg-type]
+        written = replace(self.form, expression=Expression(self.form.expression, roots))
         return form_length(written) + sum(map(_surcharge, {term.part for term in self.terms}))
 
     @cached_property

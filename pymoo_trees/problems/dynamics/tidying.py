@@ -9,7 +9,6 @@ import numpy as np
 from pymoo_trees.problems.dynamics.shooting import Fit
 from pymoo_trees.problems.dynamics.systems import Part, System, constant
 
-
 Simpler = list[tuple[System, np.ndarray]]
 """Systems, each with how far the fit's constants have moved."""
 

@@ -34,7 +34,7 @@ def exported(estimator: Any) -> list[str]:
     if isinstance(estimator, MultiOutputRegressor):
         return [text for part in estimator.estimators_ for text in exported(part)]
     export = getattr(estimator, "to_sympy", None) or getattr(estimator, "sympy", list)
-    found = export()
+    found: Any = export()
     found = list(found.values()) if isinstance(found, dict) else found
     return [str(one) for one in as_list(found)]
 
