@@ -10,7 +10,7 @@ import numpy as np
 
 from pymoo_trees.discovery.pursuit import Remainder, regress, unit
 from pymoo_trees.discovery.solver_rows import Rows
-from pymoo_trees.discovery.terms import ONE, Monomial, Sum, Term, applied, plain, raised
+from pymoo_trees.discovery.terms import ONE, Factor, Monomial, Sum, Term, applied, plain, raised, spliced
 
 
 class Family(NamedTuple):
@@ -25,9 +25,9 @@ class Family(NamedTuple):
 class Curves:
     """A grid finds the settings that a local fit could not reach, such as a frequency or the place of a peak."""
 
-    def __init__(self, rows: Rows, column: int, functions: Collection[str]) -> None:
-        self.rows, self.column = rows, column
-        families = _families(rows.columns[column], column).items()
+    def __init__(self, rows: Rows, column: int, functions: Collection[str], is_wide: bool = False) -> None:
+        self.rows, self.column, self.is_wide = rows, column, is_wide
+        families = _families(rows.columns[column], column, is_wide).items()
         self.families = {
             name: family._replace(values=unit(family.values))
             for name, family in families
@@ -48,6 +48,17 @@ class Curves:
             gains[abs(family.values @ family.values[best]) > 0.9] = -1  # its like would end in the same fit
         return found
 
+    def split(self, terms: Sum) -> list[Sum]:
+        """`terms` with one decay or peak as two, since a single curve settles between two that overlap."""
+        found = []
+        for at, term in enumerate(terms):
+            if [factor.function for factor in term.factors] == ["exp"]:
+                halves = (
+                    Term(term.coefficient / 2, (applied("exp", part),)) for part in _apart(*term.factors[0].terms)
+                )
+                found.append(spliced(terms, at, *halves))
+        return found
+
     def ratios(self, knee: float) -> Iterator[Sum]:
         """Each is solved as ``y*Q = P``, again and again with the last Q divided out (Sanathanan and Koerner)."""
         rows, x = self.rows, self.rows.columns[self.column]
@@ -64,7 +75,16 @@ class Curves:
                 yield (plain(top, applied("sum", ONE, *map(Term, values[n_above:].tolist(), monomials[1:]), power=-1)),)
 
 
-def _families(values: np.ndarray, column: int) -> dict[str, Family]:
+def _apart(exponent: Term) -> list[Term]:
+    """Two exponents on either side of this one: a slower and a faster rate, or two narrower peaks."""
+    if not (inner := exponent.factors[0].terms):
+        return [exponent.scaled(0.6), exponent.scaled(1.4)]
+    (shift, x), step = inner, 0.4 * abs(exponent.coefficient) ** -0.5
+    centres = (applied("sum", Term(shift.coefficient + side), x, power=2) for side in (-step, step))
+    return [Term(1.5 * exponent.coefficient, (centre,)) for centre in centres]
+
+
+def _families(values: np.ndarray, column: int, is_wide: bool) -> dict[str, Family]:
     x, span, reach = raised(column), float(np.ptp(values)), float(abs(values).max())
     places, widths = np.linspace(values.min(), values.max(), 21)[1:-1], span * np.array([0.02, 0.05, 0.12, 0.3])
     rates = np.geomspace(0.2, 60, 14)
@@ -80,7 +100,10 @@ def _families(values: np.ndarray, column: int) -> dict[str, Family]:
     def shifted(by: float, power: int) -> Monomial:
         return (applied("sum", Term(by), plain(x), power=power),)
 
-    return {
+    def free(factor: Factor, power: float) -> Factor:
+        return factor._replace(power=power, is_odd=False, is_free=True)
+
+    common = {
         "power": family(
             "sum",
             lambda power: values**power,
@@ -135,5 +158,46 @@ def _families(values: np.ndarray, column: int) -> dict[str, Family]:
             lambda rate, phase: (applied("sin", Term(phase), Term(rate, (x,))),),
             2 * np.pi * turns / span,
             np.pi * (np.arange(4) + 0.1) / 4,
+        ),
+    }
+    if not is_wide:
+        return common
+    shifts, powers = span * np.geomspace(0.05, 20, 8) - values.min(), np.array([0.5, 1.5, 2.5, 4.0])
+    scales = np.quantile(values[values > 0], [0.1, 0.3, 0.5, 0.7, 0.9]) if values.min() >= 0 else np.zeros(0)
+    return common | {
+        "shifted power": family(
+            "pow",
+            lambda shift, power: (values + shift) ** power,
+            lambda shift, power: (free(*shifted(shift, 1), power),),
+            shifts,
+            np.append(-powers, powers),
+        ),
+        "activation": family(
+            "exp",
+            lambda shift, rate: np.exp(rate * (values.min() + shift) / (values + shift)),
+            lambda shift, rate: exp(Term(rate * (values.min() + shift), shifted(shift, -1))).factors,
+            shifts,
+            np.append(-rates[2:], rates[2:]),
+        ),
+        "cooperation": family(
+            "pow",
+            lambda half, power: 1 / (1 + (values / half) ** power),
+            lambda half, power: (applied("sum", ONE, Term(np.float_power(half, -power), (free(x, power),)), power=-1),),
+            scales,
+            np.append(-powers, powers),
+        ),
+        "stretched decay": family(
+            "exp",
+            lambda scale, power: np.exp(-((values / scale) ** power)),
+            lambda scale, power: exp(Term(-np.float_power(scale, -power), (free(x, power),))).factors,
+            scales,
+            powers,
+        ),
+        "lopsided step": family(
+            "exp",
+            lambda place, width: np.exp(-np.exp((place - values) / width)),
+            lambda place, width: exp(exp(Term(place / width), Term(-1 / width, (x,))).scaled(-1)).factors,
+            places[::2],
+            np.append(widths, -widths),
         ),
     }

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
+from functools import partial
+from itertools import islice
 
 import numpy as np
 
@@ -11,6 +13,7 @@ from pymoo_trees.discovery.pursuit import Pursuit, Remainder, regress, unit
 from pymoo_trees.discovery.quick_fits import Fit
 from pymoo_trees.discovery.rewriting import freed
 from pymoo_trees.discovery.solver_rows import logarithm
+from pymoo_trees.discovery.sparse_sums import View, sparse_sums
 from pymoo_trees.discovery.terms import (
     ONE,
     Factor,
@@ -18,6 +21,7 @@ from pymoo_trees.discovery.terms import (
     Sum,
     Term,
     applied,
+    cost_of,
     merged,
     plain,
     raised,
@@ -26,6 +30,7 @@ from pymoo_trees.discovery.terms import (
     with_sum,
 )
 
+_DEAR_SUM = 15.0  # nats
 _FEWEST_ROWS = 60  # to free every power while growing
 
 
@@ -122,6 +127,35 @@ class Growth:
             if self.is_loose
             else formula
         )
+
+
+def solved_afresh(fit: Fit, pursuit: Pursuit) -> Iterator[Sum]:
+    """The formula with one of its dearest sums, or all but the plain terms of one, replaced by a sparse sum.
+
+    The rest of the formula tells what values that part should have. They may also be a ratio, or the root of a sum.
+    """
+    rows = pursuit.rows
+    fit = Fit(fit.terms, rows, fit.knee, 0, is_open=True)
+    dearest = sorted(sums_in(fit.terms), key=lambda entry: -cost_of(entry[2]))[:3] if fit.is_sound else []
+    for path, _, terms in dearest:
+        pull, slopes = fit.pulls[path], rows.slopes(rows.y, fit.knee) / fit.pulls[path]
+        simple = tuple(term for term in terms if all(f.is_natural and not f.function for f in term.factors))
+        choices = [(), *((term,) for term in simple[:2]), simple] if len(simple) < len(terms) else [()]
+        for kept in dict.fromkeys(choices) if cost_of(terms) > _DEAR_SUM else ():
+            wanted = rows.total(terms) + fit.residuals / pull - rows.total(kept)
+            sign = float(np.sign(np.median(wanted)))
+            views = [View(wanted, slopes, tuple, is_ratio=True)] * (not kept)
+            if path or kept:
+                views.append(View(wanted, slopes, tuple))
+                views.append(View(1 / wanted, slopes / wanted**2, partial(_raised_sum, -1, 1.0)))
+                views += [View(wanted**2, slopes * wanted, partial(_raised_sum, 0.5, sign))] * bool(kept)
+            for view in views:
+                for new in islice(sparse_sums(view, pursuit, fit.knee, 4), 2):
+                    yield with_sum(fit.terms, path, kept + new)
+
+
+def _raised_sum(power: float, sign: float, terms: Sum) -> Sum:
+    return (plain(applied("sum", *terms, power=power), sign=sign),)
 
 
 def _columns_in(factor: Factor) -> set[int]:

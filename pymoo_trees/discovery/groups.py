@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pymoo_trees.discovery.pursuit import regress
 from pymoo_trees.discovery.solver_rows import ABSOLUTE, Rows, logarithm
-from pymoo_trees.discovery.terms import Factor, Group, Sum, Term, cost_of, raised
+from pymoo_trees.discovery.terms import Factor, Group, Sum, Term, cost_of, power_of, raised
 from pymoo_trees.models.units.parsing import Unit
 from pymoo_trees.models.units.table_units import TOLERANCE, TableUnits
 
@@ -75,7 +76,17 @@ def find_groups(rows: Rows, units: TableUnits, columns: Sequence[Unit | None]) -
         if _is_real(term, rows) and np.linalg.matrix_rank(more) == len(more):
             groups, powers = [*groups, term], more
     groups += [Term(1.0, (raised(at),), False) for at in range(rows.width) if at not in usable]
-    return Groups(min(scales, key=lambda term: np.var(logarithm(rows.y / rows.total((term,))))), groups)
+    scale = min(scales, key=lambda term: np.var(logarithm(rows.y / rows.total((term,)))))
+    logs = np.array([rows.ones, *(logarithm(rows.total((group,))) for group in groups)])
+    slopes = regress(logs, logarithm(rows.y / rows.total((scale,))))[1:]
+    return Groups(scale, [_upright(group, slope) for group, slope in zip(groups, slopes, strict=True)])
+
+
+def _upright(group: Term, slope: float) -> Term:
+    """A ratio is turned so that the target rises with it, which makes its fitted power positive."""
+    powers = [factor.power for factor in group.factors]
+    is_turned = slope < 0 and min(powers) < 0 < max(powers) and not any(factor.power % 1 for factor in group.factors)
+    return Term(1 / group.coefficient, power_of(group.factors, -1), group.is_free) if is_turned else group
 
 
 def _products(vectors: dict[int, np.ndarray], goal: np.ndarray) -> Iterator[Term]:

@@ -12,13 +12,15 @@ from typing import NamedTuple
 import numpy as np
 
 from pymoo_trees.discovery.curves import Curves
-from pymoo_trees.discovery.extending import Growth
+from pymoo_trees.discovery.extending import Growth, solved_afresh
+from pymoo_trees.discovery.groups import Groups
 from pymoo_trees.discovery.products import Products, log_weights, power_law
-from pymoo_trees.discovery.pursuit import Pursuit, regress, small_factors
-from pymoo_trees.discovery.quick_fits import Fit
+from pymoo_trees.discovery.pursuit import Pursuit, small_factors
+from pymoo_trees.discovery.quick_fits import PATIENT_STEPS, Fit
 from pymoo_trees.discovery.rewriting import freed, rewritings, with_round_coefficients, with_round_powers
-from pymoo_trees.discovery.solver_rows import Rows, logarithm
+from pymoo_trees.discovery.solver_rows import Rows, logarithm, roughness
 from pymoo_trees.discovery.sparse_sums import View, exponential_views, sparse_sums, views
+from pymoo_trees.discovery.symmetries import symmetric_groups
 from pymoo_trees.discovery.terms import (
     FREE_POWER_COST,
     Group,
@@ -36,6 +38,9 @@ from pymoo_trees.discovery.terms import (
 _SCANNED_ROWS = 250
 _MOST_KEPT = 8
 FEW_ROWS = 100
+_FAMILIAR_SHARE, _REPEAT_COST = 0.6, 2.5
+_GROUPS_SHARE = 0.4  # of the work, at most
+_CONTRIVED = 28.0  # nats of structure, past which a formula is more likely an approximation than the law
 _SETTLING = 1e4  # work
 DEAREST = 70.0  # nats of structure; a wrong formula always gains by growing, so dearer ones are not grown
 _PRETENDED_ROWS = (12, math.inf, 6, 30)  # parents are chosen in turn as if there were only so many rows
@@ -49,7 +54,7 @@ class Effort(NamedTuple):
     is_wary: bool  # whether to stop early where nothing looks like a law
 
 
-EFFORTS = {"quick": Effort(5e4, 2, 0.15, 9, True), "thorough": Effort(3.2e5, 6, 0.0, 12, False)}
+EFFORTS = {"quick": Effort(5e4, 2, 0.15, 9, True), "thorough": Effort(6e5, 5, 0.0, 12, False)}
 
 
 class Pool:
@@ -60,7 +65,7 @@ class Pool:
         self.best = Fit((Term(float(np.mean(rows.y))),), rows, rows.knees[-1])
         self._familiar: list[Fit] = []
         self.fits = {shape_of(self.best.terms): self.best} if self.best.length < math.inf else {}
-        self.is_exact = False
+        self.is_exact = self.trusts_curves = False
         self._visits: Counter[str] = Counter()
         self._polished: set[float] = set()
         self._shortened: set[Fit] = set()
@@ -69,18 +74,20 @@ class Pool:
         """Fits a formula on all rows, under the noise that suits it, and keeps it. See `front` for `is_familiar`."""
         terms = normal(terms, self.rows.signed)
         self._visits[shape := shape_of(terms)] += 1
-        if self._visits[shape] > 3 or cost_of(terms) > 1.5 * DEAREST or not self.is_allowed(terms):
+        if is_familiar and self.trusts_curves:
+            self.rows.discounts[shape] = _discount(terms)
+        if self._visits[shape] > 3 + 3 * is_familiar or cost_of(terms) > 1.5 * DEAREST or not self.is_allowed(terms):
             return None
         fit = Fit(terms, self.rows, knee, steps)
         for _ in range(2):
             if fit.is_sound and len(self.rows.knees) > 1:
                 knee = min(self.rows.knees, key=lambda knee: self.rows.misfit(fit.predictions, knee))
                 fit = fit if knee == fit.knee else Fit(fit.terms, self.rows, knee, steps)
-        if fit.length == math.inf:
+        if fit.length == math.inf or (fit.has_spike and not self.rows.is_exact(fit.predictions)):
             return None
         for rounding in (with_round_powers, with_round_coefficients) if fit.length < self.best.length + 60 else ():
             if shape_of(terms := rounding(fit)) != shape_of(fit.terms):
-                rounded = Fit(normal(terms, self.rows.signed), self.rows, fit.knee, steps)
+                rounded = Fit(self._heir(terms, fit), self.rows, fit.knee, steps)
                 fit = rounded if rounded.length < fit.length else fit
         if fit.length < self.fits.setdefault(shape := shape_of(fit.terms), fit).length:
             self.fits[shape] = fit
@@ -128,7 +135,7 @@ class Pool:
         """Records the most promising of the formulas that are one rewriting away."""
         if fit not in self._shortened:
             self._shortened.add(fit)
-            forms = {shape_of(t): t for t in (normal(t, self.rows.signed) for t in rewritings(fit.terms, self.rows))}
+            forms = {shape_of(t): t for t in (self._heir(t, fit) for t in rewritings(fit.terms, self.rows))}
             fits = [Fit(terms, self.scanned, fit.knee, 8) for shape, terms in forms.items() if shape not in self.fits]
             for other in sorted((other for other in fits if other.is_sound), key=lambda other: other.length)[:most]:
                 self.record(other.terms, fit.knee)
@@ -149,16 +156,41 @@ class Pool:
             is_new = all(abs(fit.misfit - other.misfit) > 1e-6 for other in found) and not self._mimics_exact(fit)
             if is_new and fit.cost <= self.best.cost + 1 and sum(other.cost <= fit.cost + 1 for other in found) < depth:
                 found.append(fit)
+        if shape_of(self.best.terms) in self.rows.discounts:
+            return found[:_MOST_KEPT]
         close = [fit for fit in self._familiar if fit.length < self.best.length + 10 and fit not in found]
         close = [
             fit for fit in close if not any(o.cost < fit.cost and o.misfit < fit.misfit + 3 for o in found + close)
         ]
         return found[:_MOST_KEPT] + sorted(close, key=lambda fit: fit.length)[:4]
 
+    def _heir(self, terms: Sum, parent: Fit) -> Sum:
+        """The normal form of a rewriting. What is left of a familiar curve is familiar too."""
+        terms, discounts = normal(terms, self.rows.signed), self.rows.discounts
+        if discounts and shape_of(parent.terms) in discounts and cost_of(terms) < cost_of(parent.terms):
+            discounts.setdefault(shape_of(terms), _discount(terms))
+        return terms
+
     def _mimics_exact(self, fit: Fit) -> bool:
         """Whether an approximation is so close that a description length would take it for the exact law."""
         is_close = fit.variance < 1e-12 * np.var(self.rows.targets[fit.knee])
         return bool(self.is_exact and is_close and not self.rows.is_exact(fit.predictions))
+
+
+def _letters(group: Term) -> frozenset:
+    return frozenset(factor.base for factor in group.factors)
+
+
+def _misfit(fit: Fit) -> float:
+    return fit.misfit
+
+
+def _discount(terms: Sum) -> float:
+    """Familiar curves are picked from a few dozen, and not from thousands. One more of a kind takes less still."""
+    kinds = {shape_of((term,)): term for term in terms}
+    return (_FAMILIAR_SHARE * cost_of(kinds.values()) + _REPEAT_COST * (len(terms) - len(kinds))) / (
+        cost_of(terms) or 1
+    )
 
 
 def _cost_if_rounded(fit: Fit) -> float:
@@ -183,6 +215,9 @@ class Search:
         self._views = views(self.scanned, functions)
         self._extremes = dict.fromkeys((self.rows.knees[0], self.rows.knees[-1]))
         self._grown: set[int] = set()
+        self._reductions: set[frozenset[frozenset]] = set()
+        self._rethought: set[Fit] = set()
+        pool.trusts_curves = not effort.is_wary
 
     @property
     def is_over(self) -> bool:
@@ -197,22 +232,62 @@ class Search:
             return
         self._solve()
         pool.settle()
-        if pool.is_exact and (pool.best.cost > 22 or _corrections(pool.best)):  # something shorter may be exact too
+        if pool.is_exact and (
+            pool.best.cost > 22 or _corrections(pool.best, 0.03)
+        ):  # something shorter may be exact too
+            pool.consider(solved_afresh(pool.best, self.pursuit), pool.best.knee, 2)
             pool.consider(self._refactored(pool.best), pool.best.knee, 3)
             pool.consider(self.products.summed_series(pool.best.knee, _corrections(pool.best)), pool.best.knee, 4)
             pool.settle()
 
+    def within(self, groups: Groups, knee: float) -> Pool | None:
+        """Searches the table of the groups, and records what it finds there."""
+        rows = groups.reduced(self.rows, knee)
+        if not (np.isfinite([*rows.columns, rows.y, rows.roots]).all() and np.ptp(rows.columns, axis=1).all()):
+            return None
+        inner = Pool(rows, self.pool.is_allowed)
+        Search(inner, self.functions, self.effort._replace(work=self.effort.work * _GROUPS_SHARE)).run()
+        self.rows.meter.spend(rows.meter.spent)
+        for fit in inner.front():
+            self.pool.record(groups.restored(fit.terms), knee)
+        self.pool.settle()
+        return inner
+
+    def _rethink(self) -> None:
+        """A contrived formula that fits well is no law, but it shows the law's symmetries and the values of its parts."""
+        best = self.pool.best
+        if best.cost <= _CONTRIVED or not self._unexplained < 0.1:
+            return
+        for tolerance in (0.06, 0.005):
+            groups = None if self.is_over else symmetric_groups(best, self.scanned, tolerance)
+            if groups and (columns := frozenset(map(_letters, groups.groups))) not in self._reductions:
+                self._reductions.add(columns)
+                self.within(groups, best.knee)
+        if best is self.pool.best and best not in self._rethought:
+            self._rethought.add(best)
+            self._try(solved_afresh(best, self.pursuit), best.knee, 3)
+
     def _glance(self) -> None:
         rows, is_wary = self.scanned, self.effort.is_wary
+        attempt = self._skim if is_wary and len(rows) > FEW_ROWS else self._try
         for knee in self._extremes:
-            self._try([(power_law(rows, rows.y, log_weights(rows, knee)),)], knee, 1)
-        if is_wary and rows.width > 2 and len(rows) > FEW_ROWS and self._unexplained > 0.9 and not self._scales:
-            return
-        self._try(sparse_sums(self._views[0], self.pursuit, self._calm_knee, 3 if is_wary else 7), self._calm_knee, 2)
-        if len(rows) > FEW_ROWS or not is_wary:
+            attempt([(power_law(rows, rows.y, log_weights(rows, knee)),)], knee, 1)
+        attempt(sparse_sums(self._views[0], self.pursuit, self._calm_knee, 3 if is_wary else 7), self._calm_knee, 2)
+        if not is_wary or (len(rows) > FEW_ROWS and self._looks_lawful()):
             self._try(self.products.proposals(self.pool.best.knee, is_wide=False), self.pool.best.knee, 2)
         if not self.is_over and (len(rows) <= FEW_ROWS or rows.width <= 2 or not is_wary):
             self._trace_curves()
+
+    def _skim(self, proposals: Iterable[Sum], knee: float, keep: int) -> None:
+        """Polishing is most of the work, and is wasted on formulas that are far from the rows."""
+        rows = self.scanned
+        fits = [fit for terms in proposals if (fit := Fit(terms, rows, knee, 4)).is_sound] if not self.is_over else []
+        if (fit := min(fits, key=_misfit, default=None)) is None:
+            return
+        if fit.variance < 0.1 * np.var(rows.targets[knee]) or self._spans_decades:
+            self._try((fit.terms for fit in fits), knee, keep)
+        elif fit.misfit < rows.misfit(self.pool.best.predictions[: len(rows)], self.pool.best.knee):
+            self.pool.record(with_round_powers(fit, len(rows) / 20, is_forced=True), knee, 4)
 
     def _solve(self) -> None:
         pool, rows, effort = self.pool, self.scanned, self.effort
@@ -230,8 +305,9 @@ class Search:
             before = pool.best.length
             self._sum_up(waiting, 2)
             self._grow(n_rows)
+            self._rethink()
             idle = 0 if pool.best.length < before - 1 - effort.least_gain * len(self.rows) else idle + 1
-            if self.is_over or idle >= effort.patience:
+            if self.is_over or idle >= effort.patience * (1 + (pool.best.cost > _CONTRIVED)):
                 return
 
     def _sum_up(self, waiting: list[View], count: int) -> None:
@@ -257,20 +333,23 @@ class Search:
         return float(best.variance / np.var(self.rows.targets[best.knee])) if best.is_sound else 1.0
 
     def _looks_lawful(self) -> bool:
-        return self._unexplained < 0.002 or (len(self.rows) > FEW_ROWS and (self._unexplained < 0.04 or self._scales))
+        """Noise hides laws from a quick search, so it goes on only where there seems to be little."""
+        if self._unexplained < 0.002 or len(self.rows) <= FEW_ROWS:
+            return self._unexplained < 0.002
+        return self._unexplained < 0.04 or self._spans_decades or self._is_smooth
 
     @cached_property
-    def _scales(self) -> bool:
-        """Whether the target's size spans decades, and powers of the columns account for much of that."""
-        rows, logs = self.rows, logarithm(self.rows.y)
-        vectors = np.vstack([rows.ones, rows.logs])
-        return bool(
-            rows.y.all() and logs.std() > 1.6 and np.var(logs - regress(vectors, logs) @ vectors) < 0.7 * logs.var()
-        )
+    def _spans_decades(self) -> bool:
+        return bool(self.rows.y.all() and logarithm(self.rows.y).std() > 1.6)
+
+    @cached_property
+    def _is_smooth(self) -> bool:
+        return roughness(self.scanned) < 0.05
 
     @cached_property
     def _curves(self) -> list[Curves]:
-        return [Curves(self.scanned, column, self.functions) for column in range(self.rows.width)]
+        is_wide = not self.effort.is_wary and self.rows.width <= 2
+        return [Curves(self.scanned, column, self.functions, is_wide) for column in range(self.rows.width)]
 
     def _trace_curves(self) -> None:
         """The best curve of each family, over all columns, with an offset and without."""
@@ -282,7 +361,7 @@ class Search:
                     options.setdefault(name, []).extend(curves.added(start, name, knee))
             for found in options.values():
                 best = min(found, key=lambda terms: rows.misfit(rows.total(terms), knee))
-                self.pool.record(best, knee, is_familiar=True)
+                self.pool.record(best, knee, PATIENT_STEPS if self._curves[0].is_wide else 20, is_familiar=True)
 
     def _mix_curves(self) -> None:
         """Adds curves one at a time, and refits all their constants after each."""
@@ -291,13 +370,16 @@ class Search:
             self.pool.record(terms, knee, 60, is_familiar=True)
         for names in (["decay"], ["decay", "peak"], ["resonance"], ["wave"]):
             for terms in ((), (Term(float(np.mean(rows.y))),)) if set(names) <= set(curves.families) else ():
-                slopes, length = None, math.inf
+                slopes, misfit = None, math.inf
                 while len(terms) < 5 and not self.is_over:
                     found = [new for name in names for new in curves.added(terms, name, knee, 3, slopes)]
-                    fit = min((Fit(new, rows, knee, 30) for new in found), key=lambda fit: fit.length)
-                    if not (fit.is_sound and (fit := Fit(fit.terms, rows, knee, 200)).length < length + 10):
+                    fits = sorted((Fit(new, rows, knee, 30) for new in found + curves.split(terms)), key=_misfit)
+                    fits = [fit for fit in fits if fit.is_sound and not fit.has_spike][:2]
+                    fits = [Fit(fit.terms, rows, knee, PATIENT_STEPS) for fit in fits]
+                    fit = min((fit for fit in fits if fit.is_sound and not fit.has_spike), key=_misfit, default=None)
+                    if fit is None or fit.misfit > misfit - 4:
                         break
-                    terms, slopes, length = fit.terms, fit.jacobian, fit.length
+                    terms, slopes, misfit = fit.terms, fit.jacobian, fit.misfit
                     self.pool.record(terms, knee, is_familiar=True)
 
     @cached_property
@@ -329,12 +411,16 @@ class Search:
             yield from self.products.proposals(fit.knee, rest, hints)
 
 
-def _corrections(fit: Fit) -> list[Term]:
+def _corrections(fit: Fit, most: float = 0.3) -> list[Term]:
     """The largest product of columns, if any, that is small in an exponent or beside another term."""
     found: list[Term] = []
     for _, function, terms in sums_in(fit.terms):
         found += terms * (function == "exp")
         for main, other in permutations(terms, 2):
             found.append(Term(other.coefficient / main.coefficient, merged(other.factors + power_of(main.factors, -1))))
-    sizes = {term: abs(fit.rows.total((term,))).max() for term in found if not any(f.function for f in term.factors)}
-    return sorted((term for term in sizes if term.factors and sizes[term] < 0.1), key=lambda term: -sizes[term])[:1]
+    sizes = {
+        term: np.quantile(abs(fit.rows.total((term,))), 0.75)
+        for term in found
+        if not any(f.function for f in term.factors)
+    }
+    return sorted((term for term in sizes if term.factors and sizes[term] < most), key=lambda term: -sizes[term])[:1]

@@ -27,7 +27,6 @@ from pymoo_trees.statistics.likelihood import Likelihood, Mixed, Poisson, Relati
 from pymoo_trees.trees.nodes import FUNCTION_ARITIES
 
 MOST_ROWS = 1000
-_GROUPS_SHARE = 0.5  # of the work, at most
 _LARGEST_FORM = 120  # nodes; a larger formula is no law
 _ALL_FUNCTIONS = frozenset(FUNCTION_ARITIES) - {"abs"}
 
@@ -154,13 +153,8 @@ class _Table:
         pool.record(found.restored((Term(1.0),)), knee)
         if not found.groups or pool.is_exact:
             return
-        inner = Pool(found.reduced(self.rows, knee), pool.is_allowed)
-        Search(inner, self.functions, effort._replace(work=effort.work * _GROUPS_SHARE)).run()
-        self.rows.meter.spend(inner.rows.meter.spent)
-        for fit in inner.front():
-            pool.record(found.restored(fit.terms), knee)
-        pool.settle()
-        if any(slot.role == "power" for slot in inner.best.slots):
+        inner = Search(pool, self.functions, effort).within(found, knee)
+        if inner and any(slot.role == "power" for slot in inner.best.slots):
             leaves = [self._written((plain(*term.factors),)) for term in (*found.groups, found.scale)]
             table = _Table(self.sample, leaves, self.functions)
             if table.is_usable:

@@ -40,11 +40,13 @@ def _called(name: str) -> Bend:
 
 
 _BINOMIAL = Bend("sum", lambda u: 1 + u, lambda u: Group("sum", (ONE, u)), (1, -1))
+_CATENARY = Bend("exp", np.cosh, lambda u: Group("sum", tuple(plain(applied("exp", u.scaled(by))) for by in (1, -1))))
 _WAVES = (_called("sin"), _called("cos"))
 _BENDS = (
     _BINOMIAL,
     Bend("exp", np.expm1, lambda u: Group("sum", (plain(sign=-1), plain(applied("exp", u)))), (1, -1)),
     Bend("exp", lambda u: 1 + np.exp(u), lambda u: Group("sum", (ONE, plain(applied("exp", u))))),
+    _CATENARY,
     Bend("log", np.log1p, lambda u: Group("log", (ONE, u))),
     _called("log"),
     _called("tanh"),
@@ -62,9 +64,11 @@ def power_law(rows: Rows, target: np.ndarray, weights: np.ndarray, bases: Sequen
     every, values = [every[at] for at in usable], values[usable]
     size, *powers = regress(np.vstack([rows.ones, logarithm(values)]) * weights, logarithm(target) * weights).tolist()
     negative = np.flatnonzero((values < 0).any(axis=1))[-9:]
-    subsets = (np.arange(2 ** len(negative))[:, None] >> np.arange(len(negative))) % 2
-    votes = (1 - 2 * (subsets @ (values[negative] < 0).astype(float) % 2)) @ (np.sign(target) * weights)
-    odd = negative[subsets[best := abs(votes).argmax()] == 1]
+    bits = 1 << np.arange(len(negative))
+    votes = np.bincount(bits @ (values[negative] < 0), np.sign(target) * weights, 2 ** len(negative))
+    for _ in bits:  # Walsh and Hadamard's transform: the agreement with the sign of each subset's product
+        votes = np.concatenate([votes[::2] + votes[1::2], votes[::2] - votes[1::2]])
+    odd = negative[(best := abs(votes).argmax()) & bits > 0]
     factors = tuple(Factor(base, powers[at], at in odd, True) for at, base in enumerate(every))
     return Term(float(np.copysign(np.exp(size), votes[best])), factors)
 
@@ -127,7 +131,9 @@ class _Library:
             if len(found) < count and sum(other is bend for other, _ in found) < 2 + (bend is _BINOMIAL):
                 found.setdefault(
                     (bend, monomial),
-                    bend.write(Term(float(size), monomial, bool(abs(size) != 1 or bend not in (_BINOMIAL, *_WAVES)))),
+                    bend.write(
+                        Term(float(size), monomial, bool(abs(size) != 1 or bend not in (_BINOMIAL, _CATENARY, *_WAVES)))
+                    ),
                 )
         return list(found.values())
 
@@ -151,9 +157,8 @@ class Products:
         ratios = [m for size in (1, 2, 3) for m in monomials(size, (1, -1, 2, -2)) if m[0].power > 0]
         library = _Library(self.rows, self.functions).add(_BENDS, simple, (1.0,), (0.1, 0.5, 2.0))
         library.add(_WAVES, simple + differences, _ANGLES)
-        library.add(
-            _WAVES, [m + c for m in differences for c in columns][:300] + monomials(3, (1, -1))[:500], _ANGLES[:3]
-        )
+        library.add(_WAVES, [m + c for m in differences for c in columns][:300], _ANGLES[:3])
+        library.add(_WAVES, monomials(3, (1, -1))[:500], _ANGLES if self.rows.width < 6 else _ANGLES[:3])
         return library.add([_BINOMIAL], ratios + waves + [wave + c for wave in waves for c in columns], (1.0,))
 
     def proposals(

@@ -150,6 +150,8 @@ def _small_factors(rows: Rows) -> Iterator[Factor]:
         if abs(sizes[a] - sizes[b]) < 2.5:  # only like quantities are added
             yield from (applied("sum", *difference, power=power) for power in (1, 2, -1))
             yield applied("sum", plain(x[a]), plain(x[b]), power=-1)
+            if not rows.signed & {a, b}:
+                yield from (applied("log", plain(x[a], raised(b, -1)), power=power) for power in (1, -1))
         angles = [difference] * (is_angle(columns[a]) and is_angle(columns[b]))
         angles += [(plain(x[a], x[b]),)] * is_angle(columns[a] * columns[b])  # type: ignore[list-item]
         yield from (applied(wave, *angle) for wave, angle in product(("sin", "cos"), angles))

@@ -10,9 +10,22 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg.lapack import dposv
 
+from pymoo_trees.discovery.pursuit import regress
 from pymoo_trees.discovery.solver_rows import TINY, Rows, logarithm, sign_of, signed_power
-from pymoo_trees.discovery.terms import KINK_COST, Factor, Group, Path, Sum, Term, cost_of, has_constants, sums_in
+from pymoo_trees.discovery.terms import (
+    KINK_COST,
+    Factor,
+    Group,
+    Path,
+    Sum,
+    Term,
+    cost_of,
+    has_constants,
+    shape_of,
+    sums_in,
+)
 
+PATIENT_STEPS = 100
 _SLOPES = {
     "exp": lambda inner, value: value,
     "log": lambda inner, value: 1 / inner,
@@ -70,7 +83,20 @@ class Fit:
     def cost(self) -> float:
         """Of the structure. A power that needs an absolute value, to make sense of a negative base, costs extra."""
         factors = (f for _, _, terms in sums_in(self.terms) for term in terms for f in term.factors if not f.is_natural)
-        return cost_of(self.terms) + self.kink_cost * sum(sign_of(self.rows.base(f.base)) == 0 for f in factors)
+        discount = self.rows.discounts.get(shape_of(self.terms), 1.0) if self.rows.discounts else 1.0
+        n_kinks = sum(sign_of(self.rows.base(f.base)) == 0 for f in factors)
+        return discount * cost_of(self.terms) + self.kink_cost * n_kinks
+
+    @cached_property
+    def has_spike(self) -> bool:
+        """Whether a curve that is added to others matters in only a row or two, so that it merely fits their noise."""
+        for term in self.terms if len(self.terms) > 1 and len(self.rows) > 8 else ():
+            if any(map(has_constants, term.factors)):
+                sizes = abs(self.rows.total((term,)))
+                sizes = np.sort([sizes, sizes / (abs(self.rows.y) + TINY)])
+                if (sizes[:, -3] < 0.02 * sizes[:, -1]).all():
+                    return True
+        return False
 
     @cached_property
     def digits(self) -> np.ndarray:
@@ -99,10 +125,14 @@ class Fit:
         trial, least, damping = self.values, math.inf, 1e-5
         for step in range(steps + 1):
             predictions = self._root.forward(trial)
+            if step and steps >= PATIENT_STEPS:
+                predictions = self._root.forward(trial := self._rescaled(trial))
             rows.meter.spend((3 + self.n_products + len(trial) / 4) * (1 + len(rows) / 600) * (1 + 2 * (not step)))
             residuals = target - rows.evened(predictions, knee)
             if (loss := residuals @ residuals) < least:
-                is_settled = loss > least * (1 - 0.02 / len(rows)) and damping < 1e-3
+                is_settled = (
+                    loss > least * (1 - (1e-3 if steps >= PATIENT_STEPS else 0.02) / len(rows)) and damping < 1e-3
+                )
                 least, damping = loss, damping / 10
                 self.values, self.predictions, self.residuals = trial, predictions, residuals
                 self._root.backward(rows.slopes(predictions, knee), self.jacobian)
@@ -116,10 +146,23 @@ class Fit:
             elif not step or damping > 100 or loss < least * (1 + 1e-6) or least < 1e-28 * (target @ target):
                 break
             else:
-                damping = max(20 * damping, 1e-6)
+                damping = max(20 * damping, 1e-12 if steps >= PATIENT_STEPS else 1e-6)
             normal.flat[:: len(trial) + 1] = 1 + damping + 1e-14
             trial = self.values + dposv(normal, gradient)[1] * scales
         return least < math.inf
+
+    def _rescaled(self, values: np.ndarray) -> np.ndarray:
+        """The sizes of the terms, solved for afresh. Steps alone only creep along the curved valley of a mixture."""
+        rows, products, values = self.rows, [each for each in self._root.products if each.slot >= 0], values.copy()
+        weights = rows.slopes(rows.y, self.knee)
+        if products:
+            parts = np.array([product.value for product in products])
+            ratios = 1 + regress(parts * weights, (rows.y - self._root.value) * weights)
+            for product, ratio in zip(products, ratios, strict=True) if ratios.min() > 0 else ():
+                values[product.slot] += (
+                    math.log(ratio) if product.is_logarithmic else values[product.slot] * (ratio - 1)
+                )
+        return values
 
 
 class _Sum:

@@ -20,6 +20,7 @@ from pymoo_trees.discovery.terms import (
     Term,
     anchored,
     applied,
+    has_constants,
     merged,
     plain,
     power_cost,
@@ -79,15 +80,18 @@ def with_round_coefficients(fit: Fit) -> Sum:
     choices, errors = {}, np.sqrt(abs(_covariance(fit, 1.0).diagonal()))
     for at, (slot, value) in enumerate(zip(fit.slots, fit.values, strict=True)):
         if slot.role == "coefficient" and errors[at] < _SHARP * abs(value):
-            numbers, costs = _round_numbers(slot)
+            numbers, costs = _round_numbers(slot, abs(value), errors[at])
             costs = np.where((numbers == 1) | (errors[at] < _SHARP / 10 * abs(value)), costs, 1e6)
             choices[at] = numbers * np.sign(value), costs, min(math.log(abs(value) / (errors[at] + TINY)), 9.0)
     return _rounded(fit, choices, 1.0, 1e-11) if choices else fit.terms
 
 
-def _round_numbers(slot: Slot) -> tuple[np.ndarray, np.ndarray]:
+def _round_numbers(slot: Slot, size: float, error: float) -> tuple[np.ndarray, np.ndarray]:
     if slot.function == "exp":
         return np.append(_NUMBERS, _RATES), np.append(_NUMBER_COSTS, np.full(len(_RATES), 7.0))
+    if error < 1e-8 * size and 0.1 < size < 10 and np.round(6 * size) / 6 not in _NUMBERS:
+        # an exact fit would take any detour to save a constant's digits
+        return np.append(_NUMBERS, np.round(6 * size) / 6), np.append(_NUMBER_COSTS, 5.0)
     return _NUMBERS, _NUMBER_COSTS
 
 
@@ -175,11 +179,12 @@ def _cleared(term: Term) -> Iterator[Term]:
 
 
 def _ties(terms: Sum) -> Iterator[Sum]:
-    """Terms whose coefficients agree in size share one."""
-    for at, first in enumerate(terms):
+    """Terms whose coefficients agree in size share one. Curves with settings of their own agree only by chance."""
+    fitted = [term for term in terms if term.is_free and not any(map(has_constants, term.factors))]
+    for at, first in enumerate(fitted):
         size = abs(first.coefficient)
-        alike = [term for term in terms[at:] if term.is_free and abs(abs(term.coefficient) - size) < 0.1 * size]
-        if first.is_free and len(alike) > 1:
+        alike = [term for term in fitted[at:] if abs(abs(term.coefficient) - size) < 0.1 * size]
+        if len(alike) > 1:
             inner = (plain(*term.factors, sign=math.copysign(1, term.coefficient)) for term in alike)
             yield (*(term for term in terms if term not in alike), Term(size, (applied("sum", *inner),)))
 

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.linalg.lapack import dtrtri
 
 from pymoo_trees.discovery.terms import Factor, Group, Monomial, Sum
 
@@ -43,6 +44,7 @@ class Rows:
         self._stretches = {knee: -float(np.log(self.slopes(y, knee)).sum()) for knee in knees}
         self.meter = Meter()
         self.surcharge: Callable[[Sum], float] = lambda terms: 0.0  # what the columns' units add to a formula's cost
+        self.discounts: dict[str, float] = {}  # by shape, the share of its cost that a familiar curve pays
         self._known: dict[Factor, np.ndarray] = {}
 
     def __len__(self) -> int:
@@ -65,7 +67,7 @@ class Rows:
         if len(self) <= n_rows:
             return self
         head = Rows(self.columns[:, :n_rows], self.y[:n_rows], self.roots[:n_rows], self.knees)
-        head.meter, head.surcharge = self.meter, self.surcharge
+        head.meter, head.surcharge, head.discounts = self.meter, self.surcharge, self.discounts
         return head
 
     def evened(self, values: np.ndarray, knee: float) -> np.ndarray:
@@ -157,6 +159,25 @@ def telling_columns(columns: np.ndarray, y: np.ndarray, most: int) -> list[int]:
         axes = np.linalg.qr(curves[chosen[-1], :2].T)[0]
         left, curves = left - left @ axes @ axes.T, curves - curves @ axes @ axes.T
     return sorted(chosen)
+
+
+def roughness(rows: Rows) -> float:
+    """The share of the variance of the target's rank that a smoother misses in rows that it leaves out.
+
+    It is a Gaussian process on the columns' ranks. A second pass stretches the columns along which the first was steep.
+    """
+    ranks, target, least = _ranks(rows.columns).T, _ranks(rows.y[None])[0], 1.0
+    stretches = np.ones(rows.width)
+    for _ in range(2):
+        points = ranks * stretches * math.sqrt(6 / (stretches @ stretches))
+        squares = (points * points).sum(axis=1)
+        kernel = np.exp(points @ points.T - (squares[:, None] + squares) / 2)
+        root = dtrtri(np.linalg.cholesky(kernel + 1e-3 * np.eye(len(rows))), lower=1)[0]
+        weights = root @ target @ root
+        least = min(least, float(np.mean((weights / (root * root).sum(axis=0)) ** 2) / target.var()))
+        slopes = kernel @ (weights[:, None] * points) - (kernel @ weights)[:, None] * points
+        stretches = stretches * np.sqrt((slopes * slopes).mean(axis=0)) + 1e-100
+    return least
 
 
 def _ranks(values: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection, Iterator
+from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
@@ -20,12 +21,13 @@ from pymoo_trees.discovery.terms import (
     applied,
     cost_of,
     factor_cost,
+    merged,
     plain,
     raised,
     spliced,
 )
 
-_MOST_GATHERED = 50
+_MOST_GATHERED, _MOST_QUADRATIC = 50, 12
 
 
 class View(NamedTuple):
@@ -84,6 +86,8 @@ def exponential_views(rows: Rows, functions: Collection[str]) -> list[View]:
 def sparse_sums(view: View, pursuit: Pursuit, knee: float, most_terms: int = 7) -> Iterator[Sum]:
     """Gathers far more terms than needed and eliminates backwards, since forward steps lock onto approximations."""
     system, rows = _System(view, pursuit.rows, knee), pursuit.rows
+    if not view.is_ratio and (terms := _quadratic(system)):
+        yield view.undo(terms)
     columns = ((raised(column),) for column in range(rows.width))
     gathered = [_Candidate(monomial) for monomial in ((), *view.seeds, *columns)]
     best: dict[int, tuple[float, list[_Candidate]]] = {}
@@ -114,6 +118,18 @@ def sparse_sums(view: View, pursuit: Pursuit, knee: float, most_terms: int = 7) 
     for size in dict.fromkeys([*sorted(best, key=lambda n: best[n][0])[:2], 1, 2, 3]):
         if size in best and (terms := system.solved(best[size][1])):
             yield view.undo(terms)
+
+
+def _quadratic(system: _System) -> Sum:
+    """A quadratic in several columns, if one fits closely. Its terms may be too many, and cancel too much, to gather."""
+    rows, x = system.rows, [raised(column) for column in range(system.rows.width)]
+    monomials = [(), *((factor,) for factor in x), *map(merged, combinations_with_replacement(x, 2))]
+    if not 3 < rows.width or len(rows) < 3 * len(monomials):
+        return ()
+    candidates, costs = list(map(_Candidate, monomials)), np.full(len(monomials), 3.0)
+    subsets = eliminations(unit(system.vectors(candidates)), system.target, costs, _MOST_QUADRATIC)
+    chosen, loss = min(subsets, key=lambda each: EVIDENCE * math.log(each[1]) + 3 * len(each[0]), default=((), 1.0))
+    return system.solved([candidates[at] for at in chosen]) if len(chosen) > 3 and loss < 1e-3 else ()
 
 
 def _stripped(candidates: list[_Candidate]) -> list[_Candidate]:

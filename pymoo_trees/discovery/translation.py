@@ -10,7 +10,20 @@ from itertools import count
 import numpy as np
 
 from pymoo_trees.discovery.solver_rows import Rows, sign_of
-from pymoo_trees.discovery.terms import Factor, Group, Sum, Term, applied, plain, raised, sums_in
+from pymoo_trees.discovery.terms import (
+    ONE,
+    Factor,
+    Group,
+    Sum,
+    Term,
+    applied,
+    merged,
+    plain,
+    power_of,
+    raised,
+    spliced,
+    sums_in,
+)
 from pymoo_trees.models.expression.dag import Expression
 from pymoo_trees.models.expression.folding import input_node
 from pymoo_trees.models.expression.literal import LiteralWriter
@@ -136,6 +149,7 @@ class Writing:
         return self.writer.operation("add", [self._term(term, is_result) for term in ordered])
 
     def _term(self, term: Term, is_result: bool = False) -> int:
+        term = _as_saturation(term)
         coefficient, factors = term.coefficient, []
         for factor in sorted(term.factors, key=lambda factor: factor.power < 0):
             factor, sign = self._upright(factor)
@@ -240,6 +254,20 @@ class Writing:
 
     def _negated(self, node: int) -> int:
         return self.writer.operation("mul", [self.writer.number(-1), node])
+
+
+def _as_saturation(term: Term) -> Term:
+    """``x/(b + x)``, and not ``1/(1 + b/x)``."""
+    for at, factor in enumerate(term.factors):
+        if factor.function == "sum" and factor[1:] == (-1, True, False) and len(factor.terms) == 2:
+            one, ratio = factor.terms
+            below = [f for f in ratio.factors if f.power < 0]
+            is_plain = len(below) == 1 and below[0].is_natural and not below[0].function and len(ratio.factors) <= 2
+            if one == ONE and ratio.coefficient > 0 and is_plain:
+                (x,) = power_of(below, -1)
+                bracket = applied("sum", ratio._replace(factors=merged((*ratio.factors, x))), plain(x), power=-1)
+                return term._replace(factors=merged(spliced(term.factors, at, x, bracket)))
+    return term
 
 
 def _turned(bracket: Factor) -> Factor:

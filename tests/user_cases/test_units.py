@@ -92,7 +92,7 @@ def test_constants_show_their_units_after_saving_and_refitting(tmp_path):
 
 
 def test_a_constant_that_depends_on_a_column_left_out_has_an_unknown_unit():
-    assert fitted(3 * X.a * X.b, {"a": "m"}, "m").model_.constants.units.tolist() == ["unknown"]
+    assert fitted(3.7 * X.a * X.b, {"a": "m"}, "m").model_.constants.units.tolist() == ["unknown"]
 
 
 def test_centimetres_and_metres_mix():

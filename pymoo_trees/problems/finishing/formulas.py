@@ -29,6 +29,7 @@ from pymoo_trees.trees.nodes import PRIMITIVE
 
 _MOST_REFINED = 3  # of the formulas with the shortest descriptions
 _REFINED_WITHIN = 15.0  # nats of the shortest
+_LUCK = 8.0  # nats
 _RIVAL_WITHIN = 5.0  # nats of the shortest
 _MOST_VARIED = 2  # formulas whose constants are tried by level
 _MOST_ON_ALL_ROWS = 2  # of the shortest proposals, that are fitted to the whole of a large table
@@ -58,6 +59,9 @@ def measure_formulas(run: Finishing, candidates: Candidates) -> Candidates:
         if judge.solvers.can_refine and not run.is_late:
             searched += [_entry(run, judge, judge.model(form)) for form in _further_forms(run, judge, searched)]
             searched = _swept(run, judge, searched)
+            if judge.effort == "thorough" and judge.proposals:
+                law = _entry(run, judge, judge.model(judge.proposals[0]))
+                searched = _without_luck(searched, law) if _is_feasible(run, law) else searched
         # A reference has the best constants for its form, where the search's are shrunk.
         taken = {entry.model._named_form.outline for entry in references if _is_feasible(run, entry)}
         others = (
@@ -124,6 +128,16 @@ def _further_forms(run: Finishing, judge: Judge, searched: list[Entry]) -> list[
         richer = np.argsort([each.length - each.constants / 2 for each in lengths], kind="stable")[:2].tolist()
         new = [new[at] for at in sorted({*range(len(new))[:_MOST_ON_ALL_ROWS], *richer})]
     return [each.form for each in new]
+
+
+def _without_luck(entries: list[Entry], law: Entry) -> list[Entry]:
+    """Of the thousands of formulas that a search tries, some beat the solved law a little by chance."""
+
+    def is_lucky(entry: Entry) -> bool:
+        is_simpler = entry.model.formula_size < law.model.formula_size and entry.description.form < law.description.form
+        return law.length - _LUCK < entry.length <= law.length and not is_simpler
+
+    return [law, *(entry for entry in entries if not is_lucky(entry))]
 
 
 def _swept(run: Finishing, judge: Judge, entries: list[Entry]) -> list[Entry]:
