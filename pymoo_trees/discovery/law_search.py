@@ -41,6 +41,7 @@ FEW_ROWS = 100
 _FAMILIAR_SHARE, _REPEAT_COST = 0.6, 2.5
 _GROUPS_SHARE = 0.4  # of the work, at most
 _CONTRIVED = 28.0  # nats of structure, past which a formula is more likely an approximation than the law
+_NEARLY_EXACT = 5e-4  # of the variance; only a law leaves so little, so even a quick search then works longer
 _SETTLING = 1e4  # work
 DEAREST = 70.0  # nats of structure; a wrong formula always gains by growing, so dearer ones are not grown
 _PRETENDED_ROWS = (12, math.inf, 6, 30)  # parents are chosen in turn as if there were only so many rows
@@ -54,7 +55,7 @@ class Effort(NamedTuple):
     is_wary: bool  # whether to stop early where nothing looks like a law
 
 
-EFFORTS = {"quick": Effort(5e4, 2, 0.15, 9, True), "thorough": Effort(6e5, 5, 0.0, 12, False)}
+EFFORTS = {"quick": Effort(4e4, 2, 0.15, 9, True), "thorough": Effort(6e5, 5, 0.0, 12, False)}
 
 
 class Pool:
@@ -221,7 +222,9 @@ class Search:
 
     @property
     def is_over(self) -> bool:
-        return self.pool.is_exact or self.rows.meter.spent > self.effort.work
+        spent, work = self.rows.meter.spent, self.effort.work
+        is_promising = self.effort.is_wary and spent > work and self._unexplained < _NEARLY_EXACT
+        return self.pool.is_exact or spent > work * (5 if is_promising else 1)
 
     def run(self) -> None:
         pool = self.pool
@@ -232,9 +235,9 @@ class Search:
             return
         self._solve()
         pool.settle()
-        if pool.is_exact and (
-            pool.best.cost > 22 or _corrections(pool.best, 0.03)
-        ):  # something shorter may be exact too
+        is_nested = any(len(path) > 2 for path, _, _ in sums_in(pool.best.terms))
+        if pool.is_exact and (pool.best.cost > 22 or is_nested or _corrections(pool.best, 0.03)):
+            # Something shorter may be exact too.
             pool.consider(solved_afresh(pool.best, self.pursuit), pool.best.knee, 2)
             pool.consider(self._refactored(pool.best), pool.best.knee, 3)
             pool.consider(self.products.summed_series(pool.best.knee, _corrections(pool.best)), pool.best.knee, 4)
@@ -254,7 +257,7 @@ class Search:
         return inner
 
     def _rethink(self) -> None:
-        """A contrived formula that fits well is no law, but it shows the law's symmetries and the values of its parts."""
+        """A contrived formula that fits well shows the law's symmetries, and the values of its parts."""
         best = self.pool.best
         if best.cost <= _CONTRIVED or not self._unexplained < 0.1:
             return
@@ -328,9 +331,12 @@ class Search:
 
     @property
     def _unexplained(self) -> float:
-        """The share of the target's variance that the best formula leaves."""
-        best = self.pool.best
-        return float(best.variance / np.var(self.rows.targets[best.knee])) if best.is_sound else 1.0
+        """The share of the target's variance that the best formula leaves, under its own noise or under absolute."""
+        best, rows = self.pool.best, self.rows
+        if not best.is_sound:
+            return 1.0
+        plain = np.mean((rows.roots * (rows.y - best.predictions)) ** 2) / np.var(rows.roots * rows.y)
+        return float(max(best.variance / np.var(rows.targets[best.knee]), plain))
 
     def _looks_lawful(self) -> bool:
         """Noise hides laws from a quick search, so it goes on only where there seems to be little."""
@@ -344,7 +350,7 @@ class Search:
 
     @cached_property
     def _is_smooth(self) -> bool:
-        return roughness(self.scanned) < 0.05
+        return roughness(self.scanned) < 0.035
 
     @cached_property
     def _curves(self) -> list[Curves]:

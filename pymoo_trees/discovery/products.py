@@ -180,7 +180,7 @@ class Products:
         leads = [*self._directions(known, target, weights), *exponents[:2], *hints]
         leads = list(dict.fromkeys(power_of(lead, sign) for lead in leads if lead for sign in (1, -1)))
         found = _Library(rows, self.functions).add(_BENDS, leads, (1.0,), np.geomspace(0.01, 30, 10).tolist())
-        for base in found.best(remainder, weights, 12) + (self.library.best(remainder, weights, 6) if is_wide else []):
+        for base in found.best(remainder, weights, 14) + (self.library.best(remainder, weights, 6) if is_wide else []):
             yield (power_law(rows, rows.y, weights, [*bases, base]),)
 
     def joint_proposals(self, knee: float) -> Iterator[Sum]:

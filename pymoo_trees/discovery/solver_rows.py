@@ -165,6 +165,7 @@ def roughness(rows: Rows) -> float:
     """The share of the variance of the target's rank that a smoother misses in rows that it leaves out.
 
     It is a Gaussian process on the columns' ranks. A second pass stretches the columns along which the first was steep.
+    The median miss counts, scaled as for normal noise, so that a pole or a kink does not.
     """
     ranks, target, least = _ranks(rows.columns).T, _ranks(rows.y[None])[0], 1.0
     stretches = np.ones(rows.width)
@@ -174,7 +175,7 @@ def roughness(rows: Rows) -> float:
         kernel = np.exp(points @ points.T - (squares[:, None] + squares) / 2)
         root = dtrtri(np.linalg.cholesky(kernel + 1e-3 * np.eye(len(rows))), lower=1)[0]
         weights = root @ target @ root
-        least = min(least, float(np.mean((weights / (root * root).sum(axis=0)) ** 2) / target.var()))
+        least = min(least, float(np.median((weights / (root * root).sum(axis=0)) ** 2) / (0.455 * target.var())))
         slopes = kernel @ (weights[:, None] * points) - (kernel @ weights)[:, None] * points
         stretches = stretches * np.sqrt((slopes * slopes).mean(axis=0)) + 1e-100
     return least

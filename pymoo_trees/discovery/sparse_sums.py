@@ -121,10 +121,10 @@ def sparse_sums(view: View, pursuit: Pursuit, knee: float, most_terms: int = 7) 
 
 
 def _quadratic(system: _System) -> Sum:
-    """A quadratic in several columns, if one fits closely. Its terms may be too many, and cancel too much, to gather."""
+    """A quadratic in several columns, if one fits closely. Its terms cancel too much to be gathered singly."""
     rows, x = system.rows, [raised(column) for column in range(system.rows.width)]
     monomials = [(), *((factor,) for factor in x), *map(merged, combinations_with_replacement(x, 2))]
-    if not 3 < rows.width or len(rows) < 3 * len(monomials):
+    if rows.width < 4 or len(rows) < 3 * len(monomials):
         return ()
     candidates, costs = list(map(_Candidate, monomials)), np.full(len(monomials), 3.0)
     subsets = eliminations(unit(system.vectors(candidates)), system.target, costs, _MOST_QUADRATIC)

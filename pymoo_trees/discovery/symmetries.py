@@ -1,4 +1,4 @@
-"""Fewer columns, by symmetry. A contrived formula that fits well has nearly the law's gradient, and so its symmetries."""
+"""Fewer columns, by symmetry. A contrived formula that fits well has nearly the law's gradient."""
 
 from __future__ import annotations
 

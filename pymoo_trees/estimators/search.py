@@ -14,11 +14,13 @@ from pymoo_trees.errors import InputError
 from pymoo_trees.estimators.filters import filters_restored
 from pymoo_trees.models.model import Model
 from pymoo_trees.operators.sampling import LawSampling
-from pymoo_trees.problems.finishing.solvers import solvers_of
+from pymoo_trees.problems.finishing.solvers import Solvers, solvers_of
 from pymoo_trees.problems.regression import RegressionProblem
 
 _LEAST_GAIN = 1e-3  # the fall in error that counts as progress
 _SOLVED_GENERATIONS = 3  # which give the front its smaller formulas
+_SHRINKING_GENERATIONS = 8
+_FEWEST_ROWS = 50  # on which an exact fit is taken for a law
 _SAVE_INTERVAL = 1.0  # seconds
 _GRACE = 0.7  # seconds for finishing the front after Ctrl-C
 _COMPILING = (
@@ -30,7 +32,8 @@ _COMPILING = (
 class Budget(MaximumGenerationTermination):
     """Ends after `n_gen` generations beyond the first population, or `patience` of them with no fall in error.
 
-    If it `may_be_solved`, it also ends soon after the solvers have found an exact law.
+    If it `may_be_solved`, it also ends soon after the solvers have found an exact law. One that evolution found
+    gets some more generations, in which to shrink.
     """
 
     def __init__(self, n_gen: int, patience: int | None, may_be_solved: bool = False) -> None:
@@ -46,14 +49,20 @@ class Budget(MaximumGenerationTermination):
         self.started_at += n_done
 
     def _update(self, algorithm: Algorithm) -> float:
-        if self.may_be_solved and algorithm.n_gen - self.started_at >= _SOLVED_GENERATIONS and _is_solved(algorithm):
+        solvers = _law_solvers(algorithm) if self.may_be_solved else None
+        age = algorithm.n_gen - self.started_at
+        if solvers and age >= _SOLVED_GENERATIONS and solvers.has_exact_law(algorithm.initialization.sampling.effort):
             self.reason = "solved"
             return 1.0
-        if self.patience is not None:
+        if solvers or self.patience is not None:
             violation, error = best_member(algorithm)
             if violation < self.violation or (violation == self.violation and error < (1 - _LEAST_GAIN) * self.error):
                 self.violation, self.error, self.improved_at = violation, error, algorithm.n_gen
-            if algorithm.n_gen - max(self.improved_at, self.started_at) >= self.patience:
+            idle = algorithm.n_gen - max(self.improved_at, self.started_at)
+            if solvers and self.error == 0 and idle >= _SHRINKING_GENERATIONS and len(solvers.sample) >= _FEWEST_ROWS:
+                self.reason = "solved"
+                return 1.0
+            if self.patience is not None and idle >= self.patience:
                 self.reason = "patience"
                 return 1.0
         if algorithm.n_gen >= self.n_max_gen:
@@ -67,11 +76,11 @@ class Budget(MaximumGenerationTermination):
         self.violation, self.error, self.improved_at = state["violation"], state["error"], state["improved_at"]
 
 
-def _is_solved(algorithm: Any) -> bool:
-    """Under constraints, the law may not be allowed."""
+def _law_solvers(algorithm: Any) -> Solvers | None:
+    """None under constraints, where the law may not be allowed."""
     problem, sampling = algorithm.problem, algorithm.initialization.sampling
     is_solving = isinstance(sampling, LawSampling) and isinstance(problem, RegressionProblem)
-    return is_solving and not problem.has_constraints() and solvers_of(problem._scorer).has_exact_law(sampling.effort)
+    return solvers_of(problem._scorer) if is_solving and not problem.has_constraints() else None
 
 
 def best_member(algorithm: Algorithm) -> tuple[float, float]:

@@ -75,6 +75,12 @@ def test_an_exact_law_ends_the_search_unless_its_length_was_set():
     assert solved.n_gen_ < 6
 
 
+def test_an_exact_law_that_the_solvers_cannot_write_ends_the_search_too():
+    X = draw(1, 5, "ab", 60)
+    found = fitted(X, np.maximum(X.a, X.b), space={"functions": ["add", "max"]})
+    assert (found.stop_reason_, found.model_.error) == ("solved", 0)
+
+
 @pytest.mark.parametrize(
     ("knee", "share", "word"), [(30, 0, "absolute:"), (0, 0.02, "relative:"), (2, 0.02, "between absolute and")]
 )
