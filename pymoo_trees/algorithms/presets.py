@@ -50,7 +50,12 @@ MODULAR_PRESETS = {
     },
 }
 MODULAR_CLASSIFIER_PRESETS = {name: preset for name, preset in MODULAR_PRESETS.items() if name != "laws"} | {
-    "default": replace(MODULAR_PRESETS["default"], space=ModularTrees(n_trees=40), operators=default.class_operators)
+    "default": replace(
+        MODULAR_PRESETS["default"],
+        space=ModularTrees(n_trees=100),
+        operators=default.class_operators,
+        classification_loss="log_loss",
+    )
 }
 NEURAL_PRESETS = {
     name: Preset(space, ("error", "size"), mont.MONT, default.class_operators, "description_length", "log_loss")

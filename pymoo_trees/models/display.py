@@ -72,7 +72,7 @@ def position(front: Candidates, model: Formula) -> int:
 def formula_html(model: Formula) -> str:
     names = list(map(str, model.classes.tolist())) if model._has_two_classes else model._result_names
     digits = model._digits() if model.formula_size <= MAX_WRITTEN_SIZE else FEWEST_DIGITS
-    return html.formula(model._shown, model.inputs, names, digits)
+    return html.formula(model._shown, model.inputs, names, digits, *model._shared)
 
 
 def drawing_svg(model: Formula) -> str:

@@ -98,16 +98,17 @@ class Formula:
     def to_text(self, digits: int | None = None) -> str:
         """The formula as plain text, at full precision or rounded to `digits`. Several results take a line each.
 
-        Two classes have one formula: the log odds of the second.
+        Two classes have one formula: the log odds of the second. What more classes share is named, and written first.
         """
         if self.formula_size > text.MAX_WRITTEN_SIZE:
             raise InputError(text.TOO_LONG)
-        results = text.formula_texts(self._shown, self.inputs, checked_digits(digits))
+        printer = text.TextPrinter(self._shown, self.inputs, checked_digits(digits))
+        shared, results = printer.lines(self._shown, *self._shared)
         if self._has_two_classes:
             first, second = map(one_line, self.classes.tolist())
             return f"log(P[{second}]/P[{first}]) = {results[0]}"
-        lines = (f"{one_line(name)} = {result}" for name, result in zip(self._result_names, results, strict=True))
-        return results[0] if len(results) == 1 else "\n".join(lines)
+        equations = [*shared, *zip(self._result_names, results, strict=True)]
+        return results[0] if len(results) == 1 else "\n".join(f"{one_line(name)} = {side}" for name, side in equations)
 
     def __str__(self) -> str:
         return f"<{text.TOO_LONG}>" if self.formula_size > text.MAX_WRITTEN_SIZE else self.to_text(self._digits())
@@ -147,6 +148,12 @@ class Formula:
         (first, first_offset), (second, second_offset) = self._head.results
         terms = [*second, *((-weight, tree) for weight, tree in first)]
         return fold(self._trees, [(terms, second_offset - first_offset)], self.inputs, self.primitives)
+
+    @property
+    def _shared(self) -> tuple[list[int], list[str]]:
+        """The nodes of `_shown` that several classes read, and their names."""
+        nodes, taken = [] if self.classes is None else self._shown.shared_factors(), self.inputs.names
+        return nodes, distinct([*taken, *(f"h{at + 1}" for at in range(len(nodes)))], "_")[len(taken) :]
 
     @property
     def _has_two_classes(self) -> bool:

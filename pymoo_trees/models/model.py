@@ -206,7 +206,7 @@ class Model(Formula):
 
     def to_latex(self, digits: int | None = None) -> str:
         """The formula for LaTeX's math mode, at full precision or rounded to `digits`; of two classes, the log odds."""
-        formula = latex.formula(self._shown, self.inputs, self._result_names, checked_digits(digits))
+        formula = latex.formula(self._shown, self.inputs, self._result_names, checked_digits(digits), *self._shared)
         return f"{latex.log_odds(self.classes.tolist())} = {formula}" if self._has_two_classes else formula
 
     def to_python(self, name: str = "predict") -> str:

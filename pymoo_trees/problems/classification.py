@@ -53,12 +53,10 @@ class ClassificationProblem(TabularProblem):
         observations = Observations(codes[measured.is_kept], likelihood, measured.observations.weights)
         rows = TrainingRows(X, observations, measured.is_kept, has_labels=True)
         space = NeuralTrees() if space is None else space
-        n_outputs, steps = (1, [count_mistakes]) if isinstance(space, ModularTrees) else (len(self.classes), [])
+        n_outputs = 1 if isinstance(space, ModularTrees) else len(self.classes)
         super().__init__(rows, space, n_outputs, objectives, constraints, n_jobs)
-        self._settings, self._finishing_steps = (
-            kind_of(space).classifier_settings,
-            [add_finalists, choose_terms, *steps],
-        )
+        self._settings = kind_of(space).classifier_settings
+        self._finishing_steps = [add_finalists, choose_terms, count_mistakes]
         self._lay_out(LabelTargets(rows, target, self.classes, likelihood))
 
 

@@ -91,5 +91,5 @@ class SearchSettings:
 
 DEFAULT = SearchSettings()
 # Classifiers need more nodes than formulas do, and a narrow, long search grows them sooner.
-MODULAR_CLASSIFIER = SearchSettings(pop_size=32, n_gen=80, tuning_steps=3, node_penalty=0.6)
+MODULAR_CLASSIFIER = SearchSettings(pop_size=32, n_gen=50, tuning_steps=3, node_penalty=0.6)
 NEURAL_CLASSIFIER = SearchSettings(pop_size=32, n_gen=50, tuning_steps=3, node_penalty=4.0, n_trials=20)

@@ -90,7 +90,8 @@ def test_classes_share_neurons_and_every_export_agrees(tmp_path):
     assert readings
     assert min(map(readings.count, readings)) > 1
     assert model.size == 1 + len(nodes)
-    assert model.error == pytest.approx(log_loss(y, model.predict_proba(X)))
+    assert model.error > log_loss(y, model.predict_proba(X))  # each row is left out
+    assert model.train_error == pytest.approx(np.mean(model.predict(X) != y))
     scores = [sympy.lambdify(sympy.symbols("x0:3"), score)(*X.T) for score in model.to_sympy().values()]
     assert (np.argmax(np.broadcast_arrays(*scores), axis=0) == model.predict(X)).all()
     model.save(tmp_path / "model.json")

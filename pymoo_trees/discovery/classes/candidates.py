@@ -49,7 +49,7 @@ def plain_terms(
     `categories` has the column of each input that is an indicator. The levels of one column are a family.
     """
     terms = [Term(Tree("input", index=at), categories.get(at, LINE)) for at in inputs]
-    scales = {at: standard_scale(values) for at, values in inputs.items()}
+    scales = {at: _round_scale(values) for at, values in inputs.items()}
     bent = [at for at, values in inputs.items() if len(np.unique(values)) > 2][:_MOST_BENT]
     for at in bent:
         terms += _bends(at, inputs[at], *scales[at], space)
@@ -87,6 +87,12 @@ def bare(tree: Tree) -> Tree:
     return replace(tree, weight=1.0, offset=tree.offset if tree.name in NEURONS else 0.0)
 
 
+def _round_scale(values: np.ndarray) -> tuple[float, float]:
+    """The centre is printed, so it has no needless digits."""
+    centre, spread = standard_scale(values)
+    return round(float(centre), -math.floor(math.log10(spread / 2))), spread
+
+
 def _bends(
     index: int, values: np.ndarray, centre: float, spread: float, space: ModularTrees | NeuralTrees
 ) -> Iterator[Term]:
@@ -104,5 +110,7 @@ def _bends(
     if "gaussian_neuron" in names:
         yield Term(bend("gaussian_neuron", 0.9 / spread, centre), CURVE)
     if step := next((name for name in ("tanh", "tanh_neuron", "sigmoid_neuron") if name in names), None):
-        for knot in np.unique(np.quantile(values, _KNOTS)).tolist():
+        distinct = np.unique(values)
+        above = np.unique(np.searchsorted(distinct, np.quantile(values, _KNOTS)).clip(1))
+        for knot in ((distinct[above - 1] + distinct[above]) / 2).tolist():  # between the values of a score or a count
             yield Term(bend(step, _STEEPNESS / spread, knot), STEP)

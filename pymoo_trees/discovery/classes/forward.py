@@ -30,10 +30,12 @@ _INDICATOR_SPREAD = 0.5  # the same for every level, so that the effects of rare
 class ScoreCosts:
     """In nats."""
 
-    node: float = 0.05  # of a modular tree
-    neural_node: float = 0.25
-    choice: float = 0.6  # for each nat that says which terms, inputs and classes
+    node: float = 0.15
+    long_size: float = 100.0  # at which a node costs twice as much on average, and ever more beyond
     found_node: float = 1.5  # of a term whose form and constants a search has fitted to these rows
+
+    def of_size(self, size: float) -> float:
+        return self.node * size * (1 + (size / self.long_size) ** 2)
 
 
 COSTS = ScoreCosts()
@@ -107,6 +109,17 @@ class TermPool:
         fit = LogisticFit(features, labels, scores.used, scores.coefficients, scores.ridge, _TOLERANCE)
         return self._scores(terms, scores.used, fit)
 
+    def unscaled(self, scores: Scores) -> np.ndarray:
+        """The coefficients of the terms as they stand, and then the intercepts.
+
+        Only differences between scores matter, so the first class gives up each term that every class reads.
+        """
+        centres, spreads = self.scales[list(scores.terms)].T
+        slopes = scores.coefficients[:-1] / spreads[:, None]
+        slopes -= slopes[:, :1] * scores.used.all(axis=1, keepdims=True)
+        intercepts = scores.coefficients[-1] - centres @ slopes
+        return np.vstack([slopes, intercepts - intercepts[0]])
+
     def improve(self, used: np.ndarray, near: Scores | None = None) -> Iterator[Scores]:
         """Every model on the way: terms are dropped while that pays, then added, then dropped."""
         best, work = self.fit(used, near), 0.0
@@ -124,7 +137,7 @@ class TermPool:
 
     def _scores(self, terms: np.ndarray, used: np.ndarray, fit: LogisticFit) -> Scores:
         size = int(self._nodes(terms, used.sum(axis=1)).sum())
-        form = self._form_length(terms, used) + _TOO_MANY * max(len(terms) - self.most_terms, 0)
+        form = COSTS.of_size(size) + self._form_length(terms, used) + _TOO_MANY * max(len(terms) - self.most_terms, 0)
         fitted = fit.coefficients, fit.ridge, fit.left_out_chances
         return Scores(tuple(terms.tolist()), used, *fitted, size, form + fit.nats, form + fit.left_out_nats)
 
@@ -133,25 +146,24 @@ class TermPool:
         counts = Counter(family for at in terms if (family := self.terms[at].family) is not None)
         partial = [(count, self._families[name]) for name, count in counts.items() if count < self._families[name]]
         choices = sum(_choosing(count, total) + math.log1p(count) for count, total in partial)
-        return COSTS.choice * choices + float(self._term_nats(terms, used.sum(axis=1)).sum())
+        return choices + float(self._term_nats(terms, used.sum(axis=1)).sum())
 
     def _nodes(self, terms: np.ndarray, readers: np.ndarray) -> np.ndarray:
         """A neuron that several classes read counts once, and each reading as one node."""
-        sizes = self._sizes[terms]
+        sizes, readers = self._sizes[terms], readers.clip(max=self.labels.n_classes - 1)
         if not self._has_neurons:
             return sizes * (readers > 0)
         return np.where((readers > 1) & (sizes > 1), sizes + readers, sizes * readers)
 
     def _term_nats(self, terms: np.ndarray, readers: np.ndarray) -> np.ndarray:
-        which_classes = 0.0 if self.is_dense else COSTS.choice * _choosing(readers, self.labels.n_classes)
-        node = COSTS.neural_node if self._has_neurons else COSTS.node
-        return node * self._nodes(terms, readers) + (readers > 0) * self._own_nats[terms] + which_classes
+        which_classes = 0.0 if self.is_dense else _choosing(readers, self.labels.n_classes)
+        return (readers > 0) * self._own_nats[terms] + which_classes
 
     def _found_nats(self, term: Term) -> float:
         if term.family is not None:
             return 0.0
         n_leaves = sum(node.name in ("input", "module") for node in term.tree.walk())
-        return COSTS.found_node * term.tree.size + COSTS.choice * n_leaves * math.log(self.n_inputs)
+        return COSTS.found_node * term.tree.size + n_leaves * math.log(self.n_inputs)
 
     def _margins(self, used: np.ndarray, change: int) -> np.ndarray:
         """About what one more reader of each term would cost, or what one fewer would save."""
@@ -159,8 +171,10 @@ class TermPool:
         after = (readers + change * (self.scored.sum() if self.is_dense else 1)).clip(0, used.shape[1])
         counts = Counter(self.terms[at].family for at in np.flatnonzero(readers))
         odds = {name: (n - counts[name] + 1) / (counts[name] + 1) for name, n in self._families.items()} | {None: 1}
-        choices = COSTS.choice * np.log([odds[term.family] for term in self.terms]) * ((readers == 0) | (after == 0))
-        return change * (self._term_nats(terms, after) - self._term_nats(terms, readers)) + choices
+        choices = np.log([odds[term.family] for term in self.terms]) * ((readers == 0) | (after == 0))
+        size = (nodes := self._nodes(terms, readers)).sum()
+        growth = COSTS.of_size(size + self._nodes(terms, after) - nodes) - COSTS.of_size(size)
+        return change * (growth + self._term_nats(terms, after) - self._term_nats(terms, readers)) + choices
 
     def _added(self, scores: Scores, fit: LogisticFit) -> np.ndarray | None:
         """By the score test, in each class against the terms that it has."""

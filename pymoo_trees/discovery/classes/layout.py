@@ -28,8 +28,9 @@ def neural_genome(trees: Sequence[Tree], coefficients: np.ndarray, max_arity: in
     If it `shares`, a neuron that several classes read comes first, as a tree of its own whose gate is closed.
     """
     weights, intercepts = coefficients[:-1].copy(), coefficients[-1]
-    if weights.shape[1] == 2 and len(trees) > 1:  # a neuron needs a child, and only the difference matters
-        weights[0] = -weights[0, 1], 0.0
+    full = np.flatnonzero(weights[:, 1:].all(axis=1))
+    if len(full) > 1 and not weights[:, 0].any():  # a neuron needs a child, and only differences matter
+        weights[full[0]] -= weights[full[0], -1]
     shared = [at for at, tree in enumerate(trees) if shares and tree.children and np.count_nonzero(weights[at]) > 1]
     leaves = [Tree("module", index=shared.index(at)) if at in shared else tree for at, tree in enumerate(trees)]
     scores = []

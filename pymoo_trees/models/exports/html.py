@@ -51,18 +51,28 @@ class _HtmlPrinter(TextPrinter):
         return super().call(name, arguments)
 
 
-def formula(expression: Expression, inputs: Inputs, result_names: Sequence[str], digits: int = 4) -> str:
-    """An equation for each result. One result with two names is the log odds of the second."""
+def formula(
+    expression: Expression,
+    inputs: Inputs,
+    result_names: Sequence[str],
+    digits: int = 4,
+    steps: Sequence[int] = (),
+    step_names: Sequence[str] = (),
+) -> str:
+    """An equation for each step and each result. One result with two names is the log odds of the second."""
     if expression.size > MAX_WRITTEN_SIZE:
         return f"<p>{TOO_LONG}</p>"
-    results = _HtmlPrinter(expression, inputs, digits).lines(expression)[1]
-    # A line may break before a sign, never after it.
-    spaced = (result.replace("-", "−").replace(" − ", " −&nbsp;").replace(" + ", " +&nbsp;") for result in results)
-    sides = [_symbol(name) for name in result_names]
-    if (len(results), len(sides)) == (1, 2):
-        sides = [f"log(P[{sides[1]}]/P[{sides[0]}])"]
-    equations = zip(sides, spaced, strict=True)
-    return "".join(f'<div class="pt-formula">{side} = {result}</div>' for side, result in equations)
+    shared, results = _HtmlPrinter(expression, inputs, digits).lines(expression, steps, list(map(_symbol, step_names)))
+    names = [_symbol(name) for name in result_names]
+    if (len(results), len(names)) == (1, 2):
+        names = [f"log(P[{names[1]}]/P[{names[0]}])"]
+    equations = [*shared, *zip(names, results, strict=True)]
+    return "".join(f'<div class="pt-formula">{name} = {_spaced(side)}</div>' for name, side in equations)
+
+
+def _spaced(text: str) -> str:
+    """A line may break before a sign, never after it."""
+    return text.replace("-", "−").replace(" − ", " −&nbsp;").replace(" + ", " +&nbsp;")
 
 
 def _symbol(name: str) -> str:

@@ -66,10 +66,18 @@ class _LatexPrinter(TextPrinter):
         return rf"{command}\left({', '.join(arguments)}\right)"
 
 
-def formula(expression: Expression, inputs: Inputs, result_names: Sequence[str], digits: int | None) -> str:
-    """One result on its own, or several as aligned equations."""
-    results = _results(expression, inputs, digits)
-    return results[0] if len(results) == 1 else _aligned(map(symbol, result_names), results)
+def formula(
+    expression: Expression,
+    inputs: Inputs,
+    result_names: Sequence[str],
+    digits: int | None,
+    steps: Sequence[int] = (),
+    step_names: Sequence[str] = (),
+) -> str:
+    """One result on its own, or several as aligned equations, after those of the `steps`."""
+    names = list(map(symbol, step_names))
+    results = _results(expression, inputs, digits, steps, names)
+    return results[0] if len(results) == 1 else _aligned([*names, *map(symbol, result_names)], results)
 
 
 def rates(expression: Expression, inputs: Inputs, digits: int | None) -> str:
@@ -79,10 +87,13 @@ def rates(expression: Expression, inputs: Inputs, digits: int | None) -> str:
     return f"{sides[0]} = {results[0]}" if len(results) == 1 else _aligned(sides, results)
 
 
-def _results(expression: Expression, inputs: Inputs, digits: int | None) -> list[str]:
+def _results(
+    expression: Expression, inputs: Inputs, digits: int | None, steps: Sequence[int] = (), names: Sequence[str] = ()
+) -> list[str]:
     if expression.size > MAX_WRITTEN_SIZE:
         raise InputError(TOO_LONG)
-    return _LatexPrinter(expression, inputs, digits).lines(expression)[1]
+    shared, results = _LatexPrinter(expression, inputs, digits).lines(expression, steps, names)
+    return [*(text for _, text in shared), *results]
 
 
 def _aligned(sides: Iterable[str], results: Sequence[str]) -> str:

@@ -113,6 +113,15 @@ class Expression:
         """What a node adds up; the node itself if it is no sum."""
         return self.nodes[root][1] if self.nodes[root][0] == "add" else (root,)
 
+    def shared_factors(self) -> list[int]:
+        """The functions that stand in the terms of several results, children first."""
+        uses: Counter[int] = Counter()
+        for root in self.roots:
+            parts = (self.nodes[term][1] if self.nodes[term][0] == "mul" else (term,) for term in self.terms(root))
+            uses.update(list(dict.fromkeys(at for factors in parts for at in factors)))
+        plain = "number", "input", "fill", "add"
+        return sorted(at for at, count in uses.items() if count > 1 and self.nodes[at][0] not in plain)
+
     def _is_slight(self, at: int) -> bool:
         """Whether a node is a sign or a reciprocal of a leaf, which reads better in place."""
         children = self.nodes[at][1]

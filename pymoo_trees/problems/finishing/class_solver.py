@@ -15,6 +15,8 @@ from pymoo_trees.discovery.classes import layout
 from pymoo_trees.discovery.classes.candidates import CURVE, Term, bare, plain_terms, values_of
 from pymoo_trees.discovery.classes.forward import COSTS, Scores, TermPool
 from pymoo_trees.errors import InputError
+from pymoo_trees.kernels.runtime.workspace import EXTRAPOLATION
+from pymoo_trees.models.model import Model
 from pymoo_trees.problems.finishing.pipeline import Candidate
 from pymoo_trees.problems.scorer import Scorer
 from pymoo_trees.statistics.logistic import Labels
@@ -141,7 +143,7 @@ class ClassSolver:
         if isinstance(space, ModularTrees):
             placed = layout.modular_genome(proposal.trees, space, proposal.base)
             return placed and placed[0]
-        coefficients = _unscaled(proposal.pool, proposal.scores)
+        coefficients = proposal.pool.unscaled(proposal.scores)
         genome = layout.neural_genome(proposal.trees, coefficients, space.max_arity, shares=False)
         try:
             space.validate(genome, self._scorer.rows.n_inputs)
@@ -150,39 +152,45 @@ class ClassSolver:
         return genome
 
     def finished(self, proposal: Proposal) -> Candidate | None:
-        """Its model, with its errors and its description length. None if the space cannot hold it, or it overflows."""
-        space = self._space
-        return self._formulas(proposal, space) if isinstance(space, ModularTrees) else self._network(proposal, space)
+        """Its model, with its left-out error and its description length. None if the space cannot hold it."""
+        space, targets = self._space, self._scorer.targets
+        built = self._formulas(proposal, space) if isinstance(space, ModularTrees) else self._network(proposal, space)
+        if built is None:
+            return None
+        (genome, model, scores), labels = built, self._fitting_rows.labels
+        model.error = targets.loss.mean(
+            targets.fields["classes"][labels.codes], scores.left_out_chances, labels.weights
+        )
+        return Candidate(genome, model, True)
 
-    def _formulas(self, proposal: Proposal, space: ModularTrees) -> Candidate | None:
+    def _formulas(self, proposal: Proposal, space: ModularTrees) -> tuple[Genome, Model, Scores] | None:
         if (placed := layout.modular_genome(proposal.trees, space, proposal.base)) is None:
             return None
-        (genome, places), scorer, labels = placed, self._scorer, self._fitting_rows.labels
+        (genome, places), scorer = placed, self._scorer
         scores = self._refitted(proposal, lambda rows: rows.open_trees(genome)[np.argsort(np.argsort(places))])
         if scores is None:
             return None
-        coefficients, (weights, offsets) = _unscaled(proposal.pool, scores), _root_constants(genome)
-        slopes = np.zeros((space.n_trees, labels.n_classes))
+        coefficients, (weights, offsets) = proposal.pool.unscaled(scores), _root_constants(genome)
+        slopes = np.zeros((space.n_trees, coefficients.shape[1]))
         slopes[places] = coefficients[:-1] / weights[places, None]
-        classes = scorer.targets.fields["classes"]
-        error = scorer.targets.loss.mean(classes[labels.codes], scores.left_out_chances, labels.weights)
-        model = scorer.model(genome, np.vstack([slopes, coefficients[-1] - offsets @ slopes]), error, 0.0)
+        model = scorer.model(genome, np.vstack([slopes, coefficients[-1] - offsets @ slopes]), np.nan, np.nan)
         n_closed = model.size - scores.size  # nodes of the trees that only other trees read
         model.description_length = scores.length + n_closed * (COSTS.node + COSTS.found_node)
-        return Candidate(genome, model, True)
+        if any(proposal.pool.terms[at].family is None for at in scores.terms):
+            penalty = scorer.measure([genome], with_models=False)[0][0, EXTRAPOLATION]
+            model.description_length += scorer.settings.extrapolation_nats * penalty
+        return genome, model, scores
 
-    def _network(self, proposal: Proposal, space: NeuralTrees) -> Candidate | None:
+    def _network(self, proposal: Proposal, space: NeuralTrees) -> tuple[Genome, Model, Scores] | None:
         """Kernels run the genome in which each class has its own copies. The model has each shared neuron once."""
         scorer, trees = self._scorer, proposal.trees
         scores = self._refitted(proposal, lambda rows: [values_of(tree, rows.read) for tree in trees])
         if scores is None or (genome := self.genome(replace(proposal, scores=scores))) is None:
             return None
-        if (copied := scorer.models_on_all_rows([genome])[0]) is None:
-            return None
-        shared = layout.neural_genome(trees, _unscaled(proposal.pool, scores), space.max_arity, shares=True)
-        model = scorer.model(shared, None, copied.error, copied.train_error)
-        model.predictions, model.description_length = copied.predictions, scores.length
-        return Candidate(genome, model, True)
+        shared = layout.neural_genome(trees, proposal.pool.unscaled(scores), space.max_arity, shares=True)
+        model = scorer.model(shared, None, np.nan, np.nan)
+        model.predictions, model.description_length = scorer.model(genome, None, 0, 0).predictions, scores.length
+        return genome, model, scores
 
     def _refitted(self, proposal: Proposal, values_on: Callable[[Rows], Any]) -> Scores | None:
         """On the larger sample, if there is one."""
@@ -230,12 +238,6 @@ def _promise(values: np.ndarray, labels: Labels) -> float:
         return -1.0
     totals = np.bincount(labels.codes, labels.weights * ((values - centre) / spread).clip(-5, 5))
     return float(np.sum(totals**2 / np.maximum(np.bincount(labels.codes, labels.weights), 1e-300)))
-
-
-def _unscaled(pool: TermPool, scores: Scores) -> np.ndarray:
-    centres, spreads = pool.scales[list(scores.terms)].T
-    slopes = scores.coefficients[:-1] / spreads[:, None]
-    return np.vstack([slopes, scores.coefficients[-1] - centres @ slopes])
 
 
 def _root_constants(genome: Genome) -> Any:

@@ -64,13 +64,12 @@ def refit_logistic(run: Finishing, candidates: Candidates) -> Candidates:
 
 
 def count_mistakes(run: Finishing, candidates: Candidates) -> Candidates:
-    """A classifier's `train_error` is its error rate."""
+    """A classifier's `train_error` is its error rate. Kernels count it only for a neural tree as it was scored."""
     rows = run.scorer.rows
     labels = run.scorer.targets.fields["classes"][rows.y]
     for candidate in candidates:
-        candidate.model.train_error = float(
-            np.average(candidate.model.train_predictions != labels, weights=rows.weights)
-        )
+        if (model := candidate.model).coefficients is not None or math.isnan(model.train_error):
+            model.train_error = float(np.average(model.train_predictions != labels, weights=rows.weights))
         yield candidate
 
 
