@@ -61,7 +61,8 @@ def test_each_level_of_a_category_gets_its_effect(kind):
 
 @both
 def test_a_large_table_is_fitted_on_more_rows_than_it_is_chosen_on(kind, monkeypatch):
-    monkeypatch.setattr(class_solver, "_CHOOSING_ROWS", 200)
+    monkeypatch.setattr(class_solver, "_LEAST_ROWS", 200)
+    monkeypatch.setattr(class_solver, "_CHOOSING_SCORES", 400)
     X = normal(3000, 3)
     log_odds = 2 * X[:, 2] - X[:, 0]
     assert abs(kind(**QUICK).fit(X, drawn(log_odds)).predict_proba(X)[:, 1] - expit(log_odds)).mean() < 0.025

@@ -57,6 +57,10 @@ class Scores:
     cost: float
     length: float
 
+    @property
+    def length_but_size(self) -> float:
+        return self.length - COSTS.of_size(self.size)
+
 
 class TermPool:
     """Terms with their values on some rows. With `is_dense`, every class reads every term that is in use."""
@@ -142,10 +146,9 @@ class TermPool:
         return Scores(tuple(terms.tolist()), used, *fitted, size, form + fit.nats, form + fit.left_out_nats)
 
     def _form_length(self, terms: np.ndarray, used: np.ndarray) -> float:
-        """A whole family is no choice at all, which favours a shrunken sum of many weak inputs."""
+        """How many of each family, and which. All of them is little choice, which favours a sum of many weak inputs."""
         counts = Counter(family for at in terms if (family := self.terms[at].family) is not None)
-        partial = [(count, self._families[name]) for name, count in counts.items() if count < self._families[name]]
-        choices = sum(_choosing(count, total) + math.log1p(count) for count, total in partial)
+        choices = sum(_choosing(count, self._families[name]) + math.log1p(count) for name, count in counts.items())
         return choices + float(self._term_nats(terms, used.sum(axis=1)).sum())
 
     def _nodes(self, terms: np.ndarray, readers: np.ndarray) -> np.ndarray:

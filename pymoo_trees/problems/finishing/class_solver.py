@@ -26,8 +26,8 @@ from pymoo_trees.trees.genome import Genome, Tree
 from pymoo_trees.trees.modular import ModularTrees
 from pymoo_trees.trees.neural import NeuralTrees
 
-_CHOOSING_ROWS, _FITTING_ROWS = 2048, 20_000
-_FITTING_SCORES = 100_000  # rows times classes
+_CHOOSING_SCORES, _FITTING_SCORES = 16_384, 100_000  # rows times classes
+_LEAST_ROWS = 2048
 _MOST_CLASSES = 32  # leaving rows out takes their number cubed
 _LARGEST_SEED = 60  # nodes
 _SIZE_STEP = 1.3
@@ -66,12 +66,12 @@ class Proposal:
 
 
 class Rows:
-    """Up to `count` training rows, with the rare classes among them."""
+    """A sample of the training rows, the smaller the more classes there are, with the rare classes among them."""
 
-    def __init__(self, scorer: Scorer, count: int) -> None:
-        self._scorer, (self._chosen, weights) = scorer, scorer.rows.subset(count)
-        codes, n_classes = scorer.rows.y[self._chosen], scorer.targets.settings["n_classes"]
-        self.labels = Labels(codes, weights / weights.mean(), n_classes)
+    def __init__(self, scorer: Scorer, n_scores: int) -> None:
+        n_classes = scorer.targets.settings["n_classes"]
+        self._scorer, (self._chosen, weights) = scorer, scorer.rows.subset(max(n_scores // n_classes, _LEAST_ROWS))
+        self.labels = Labels(scorer.rows.y[self._chosen], weights / weights.mean(), n_classes)
 
     def read(self, index: int) -> np.ndarray:
         """An input, in the table's units."""
@@ -95,7 +95,7 @@ class ClassSolver:
     def __init__(self, scorer: Scorer) -> None:
         self._scorer, self._space = scorer, scorer.engine.space
         self._is_modular = isinstance(self._space, ModularTrees)
-        self._rows = Rows(scorer, _CHOOSING_ROWS)
+        self._rows = Rows(scorer, _CHOOSING_SCORES)
 
     @cached_property
     def proposals(self) -> list[Proposal]:
@@ -107,7 +107,7 @@ class ClassSolver:
         starts = [[], lines[:most], *([lines + curves] if curves and len(lines + curves) <= most else [])]
         with one_thread():
             found = [scores for start in starts for scores in pool.improve(pool.dense(start))]
-        return shortest_by_size(Proposal(pool, scores) for scores in found)
+        return best_by_size(Proposal(pool, scores) for scores in found)
 
     @property
     def has_proposals(self) -> bool:
@@ -201,8 +201,8 @@ class ClassSolver:
 
     @cached_property
     def _fitting_rows(self) -> Rows:
-        count = min(_FITTING_ROWS, _FITTING_SCORES // self._rows.labels.n_classes)
-        return self._rows if len(self._scorer.rows) <= _CHOOSING_ROWS else Rows(self._scorer, count)
+        has_all = len(self._rows.labels.codes) == len(self._scorer.rows)
+        return self._rows if has_all else Rows(self._scorer, _FITTING_SCORES)
 
     @cached_property
     def _pool(self) -> TermPool:
@@ -218,17 +218,18 @@ class ClassSolver:
         return pool
 
 
-def shortest_by_size(proposals: Iterable[Proposal]) -> list[Proposal]:
-    """Those whose description is shorter than that of every smaller one, thinned out. The shortest comes first."""
+def best_by_size(proposals: Iterable[Proposal]) -> list[Proposal]:
+    """The shortest description, and then smaller and larger models at wide steps, each better than all below it."""
     kept: list[Proposal] = []
     for proposal in sorted(proposals, key=lambda one: (one.scores.size, one.scores.length)):
-        if not kept or proposal.scores.length < kept[-1].scores.length:
+        if not kept or proposal.scores.length_but_size < kept[-1].scores.length_but_size:
             kept.append(proposal)
-    thinned = kept[-1:]
-    for proposal in reversed(kept[:-1]):
-        if _SIZE_STEP * proposal.scores.size <= thinned[-1].scores.size:
-            thinned.append(proposal)
-    return thinned
+    best = sorted(kept, key=lambda one: one.scores.length)[:1]
+    for proposal in reversed(kept):
+        small, large = np.sort([(proposal.scores.size, one.scores.size) for one in best]).T
+        if (_SIZE_STEP * small < large).all():
+            best.append(proposal)
+    return best
 
 
 def _promise(values: np.ndarray, labels: Labels) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
-from pymoo_trees.problems.finishing.class_solver import Proposal, class_solver, shortest_by_size
+from pymoo_trees.problems.finishing.class_solver import Proposal, best_by_size, class_solver
 from pymoo_trees.problems.finishing.pipeline import Candidate, Candidates, Finishing
 from pymoo_trees.problems.scorer import Scorer
 from pymoo_trees.statistics.likelihood import Custom
@@ -43,8 +43,8 @@ def choose_terms(run: Finishing, candidates: Candidates) -> Candidates:
         proposals = list(solver.proposals) if solver.has_proposals or not run.is_late else []
         if restated and not run.is_late:
             best = min(restated, key=lambda one: one.scores.length)
-            proposals += [one for one in shortest_by_size(best.improved()) if one.scores.length < best.scores.length]
-        for at, proposal in enumerate(shortest_by_size(proposals)):
+            proposals += [one for one in best_by_size(best.improved()) if one.scores.length < best.scores.length]
+        for at, proposal in enumerate(best_by_size(proposals)):
             if not (at and run.is_late) and (solved := solver.finished(proposal)):
                 finished.append(solved)
     if described := [one.model for one in finished if one.model.description_length < np.inf]:
