@@ -82,7 +82,7 @@ class LogisticFit:
         curvatures = (weights[:, None] * chances)[:, :, None] * (np.eye(n_classes) - chances[:, None, :])
         pulls = (weights * (self.labels.indicators - self.chances)).T[:, :, None]
         moves = spreads @ np.linalg.solve((1 + 1e-9) * np.eye(n_classes) - curvatures @ spreads, pulls)
-        return _softmax(self.coefficients.T @ self._design - moves[:, :, 0].T)[0].T
+        return softmax_rows(self.coefficients.T @ self._design - moves[:, :, 0].T)[0].T
 
     def _descend(self, values: np.ndarray, tolerance: float, is_fixed: bool) -> None:
         labels = self.labels
@@ -124,7 +124,7 @@ class LogisticFit:
         return table
 
     def _loss(self, values: np.ndarray) -> tuple[float, np.ndarray]:
-        chances, logarithms = _softmax(self._table(values).T @ self._design)
+        chances, logarithms = softmax_rows(self._table(values).T @ self._design)
         return -float((logarithms * self.labels.indicators).sum(axis=0) @ self.labels.weights), chances
 
     def _invert(self, ridges: np.ndarray) -> float:
@@ -153,7 +153,7 @@ class LogisticFit:
         return np.concatenate([part @ pulls[block] for block, part in zip(self._blocks, self._inverses, strict=True)])
 
 
-def _softmax(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def softmax_rows(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The chances and their logarithms, from a row for each class."""
     scores = scores - scores.max(axis=0)
     odds = np.exp(np.maximum(scores, -100.0))  # smaller odds would be slow, subnormal numbers in the curvature

@@ -17,6 +17,7 @@ from scipy.special import gammaln
 from pymoo_trees.discovery.classes.candidates import Term
 from pymoo_trees.statistics.logistic import Labels, LogisticFit
 from pymoo_trees.statistics.scaling import standard_scale
+from pymoo_trees.trees.nodes import NEURONS
 
 _PATIENCE = 2  # steps that gain nothing
 _STRIDE = 7  # a step edits one more term for each so many in use
@@ -30,8 +31,10 @@ _INDICATOR_SPREAD = 0.5  # the same for every level, so that the effects of rare
 class ScoreCosts:
     """In nats."""
 
-    node: float = 0.15
+    node: float = 0.12
     long_size: float = 100.0  # at which a node costs twice as much on average, and ever more beyond
+    choice: float = 2.0  # for each nat that says which plain terms; choosing has flattered the left-out rows as much
+    readers: float = 0.5  # for each nat that says which classes read a term
     found_node: float = 1.5  # of a term whose form and constants a search has fitted to these rows
 
     def of_size(self, size: float) -> float:
@@ -148,7 +151,8 @@ class TermPool:
     def _form_length(self, terms: np.ndarray, used: np.ndarray) -> float:
         """How many of each family, and which. All of them is little choice, which favours a sum of many weak inputs."""
         counts = Counter(family for at in terms if (family := self.terms[at].family) is not None)
-        choices = sum(_choosing(count, self._families[name]) + math.log1p(count) for name, count in counts.items())
+        choices = COSTS.choice * sum(_choosing(count, self._families[name]) for name, count in counts.items())
+        choices += sum(map(math.log1p, counts.values()))
         return choices + float(self._term_nats(terms, used.sum(axis=1)).sum())
 
     def _nodes(self, terms: np.ndarray, readers: np.ndarray) -> np.ndarray:
@@ -159,14 +163,16 @@ class TermPool:
         return np.where((readers > 1) & (sizes > 1), sizes + readers, sizes * readers)
 
     def _term_nats(self, terms: np.ndarray, readers: np.ndarray) -> np.ndarray:
-        which_classes = 0.0 if self.is_dense else _choosing(readers, self.labels.n_classes)
+        which_classes = 0.0 if self.is_dense else COSTS.readers * _choosing(readers, self.labels.n_classes)
         return (readers > 0) * self._own_nats[terms] + which_classes
 
     def _found_nats(self, term: Term) -> float:
         if term.family is not None:
             return 0.0
-        n_leaves = sum(node.name in ("input", "module") for node in term.tree.walk())
-        return COSTS.found_node * term.tree.size + n_leaves * math.log(self.n_inputs)
+        nodes = list(term.tree.walk())
+        n_leaves = sum(node.name in ("input", "module") for node in nodes)
+        orders = sum(math.lgamma(len(node.children) + 1) for node in nodes if node.name in NEURONS)  # all alike
+        return COSTS.found_node * len(nodes) + n_leaves * math.log(self.n_inputs) - orders
 
     def _margins(self, used: np.ndarray, change: int) -> np.ndarray:
         """About what one more reader of each term would cost, or what one fewer would save."""
@@ -174,7 +180,7 @@ class TermPool:
         after = (readers + change * (self.scored.sum() if self.is_dense else 1)).clip(0, used.shape[1])
         counts = Counter(self.terms[at].family for at in np.flatnonzero(readers))
         odds = {name: (n - counts[name] + 1) / (counts[name] + 1) for name, n in self._families.items()} | {None: 1}
-        choices = np.log([odds[term.family] for term in self.terms]) * ((readers == 0) | (after == 0))
+        choices = COSTS.choice * np.log([odds[term.family] for term in self.terms]) * ((readers == 0) | (after == 0))
         size = (nodes := self._nodes(terms, readers)).sum()
         growth = COSTS.of_size(size + self._nodes(terms, after) - nodes) - COSTS.of_size(size)
         return change * (growth + self._term_nats(terms, after) - self._term_nats(terms, readers)) + choices

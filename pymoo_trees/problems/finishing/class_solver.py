@@ -14,6 +14,7 @@ import numpy as np
 from pymoo_trees.discovery.classes import layout
 from pymoo_trees.discovery.classes.candidates import CURVE, Term, bare, plain_terms, values_of
 from pymoo_trees.discovery.classes.forward import COSTS, Scores, TermPool
+from pymoo_trees.discovery.classes.hidden_layer import shared_neurons
 from pymoo_trees.errors import InputError
 from pymoo_trees.kernels.runtime.workspace import EXTRAPOLATION
 from pymoo_trees.models.model import Model
@@ -31,7 +32,7 @@ _LEAST_ROWS = 2048
 _MOST_CLASSES = 32  # leaving rows out takes their number cubed
 _LARGEST_SEED = 60  # nodes
 _SIZE_STEP = 1.3
-_MOST_INPUTS = 200
+_MOST_INPUTS, _MOST_LAYER_INPUTS = 200, 64
 _MOST_DENSE = 400  # coefficients of a model that has every input
 _SOLVERS: WeakKeyDictionary[Scorer, ClassSolver] = WeakKeyDictionary()
 
@@ -99,15 +100,18 @@ class ClassSolver:
 
     @cached_property
     def proposals(self) -> list[Proposal]:
-        """Sums of plain terms: grown from nothing, and pruned from all inputs, with and without their curves."""
+        """Sums of plain terms: grown from nothing, and pruned from all inputs, with and without their curves.
+
+        For neural trees of over two classes, also layers of shared neurons.
+        """
         pool = self._pool
         lines = [at for at, term in enumerate(pool.terms) if term.tree.name == "input"]
         curves = [at for at, term in enumerate(pool.terms) if term.family == CURVE]
         most = min(_MOST_DENSE // pool.scored.sum(), 2 * pool.most_terms)
         starts = [[], lines[:most], *([lines + curves] if curves and len(lines + curves) <= most else [])]
         with one_thread():
-            found = [scores for start in starts for scores in pool.improve(pool.dense(start))]
-        return best_by_size(Proposal(pool, scores) for scores in found)
+            sums = [Proposal(pool, scores) for start in starts for scores in pool.improve(pool.dense(start))]
+            return best_by_size([*sums, *self._networks(lines[:_MOST_LAYER_INPUTS])])
 
     @property
     def has_proposals(self) -> bool:
@@ -120,22 +124,12 @@ class ClassSolver:
 
     def restated(self, genome: Genome) -> Proposal:
         """A genome of the search, with the coefficients of its terms fitted to the likelihood."""
-        pool, base, values = copy.copy(self._pool), genome.trees if self._is_modular else (), {}
-        if self._is_modular:
-            trees = [bare(tree) for tree, is_open in zip(base, genome.gates, strict=True) if is_open]
-            values = dict(zip(trees, self._rows.open_trees(genome), strict=True))
-            read = [[tree for tree in trees if tree.name != "constant"]]
-        else:
-            read = layout.class_terms(genome)
-        places = {term.tree: at for at, term in enumerate(pool.terms)}
-        found = list(dict.fromkeys(tree for trees in read for tree in trees if tree not in places))
-        places |= {tree: len(pool.terms) + at for at, tree in enumerate(found)}
-        columns = [values[tree] if self._is_modular else values_of(tree, self._rows.read) for tree in found]
-        pool.extend([Term(tree) for tree in found], columns)
-        used = pool.dense([])
-        for label, trees in enumerate(read):
-            used[[places[tree] for tree in trees]] |= pool.scored if pool.is_dense else np.arange(len(read)) == label
-        return Proposal(pool, pool.fit(used)[0], base)
+        if not self._is_modular:
+            return self._reading(layout.class_terms(genome))
+        trees = [bare(tree) for tree, is_open in zip(genome.trees, genome.gates, strict=True) if is_open]
+        values = dict(zip(trees, self._rows.open_trees(genome), strict=True))
+        read = [tree for tree in trees if tree.name != "constant"]
+        return replace(self._reading([read], values.__getitem__), base=genome.trees)
 
     def genome(self, proposal: Proposal) -> Genome | None:
         """None if the space cannot hold it."""
@@ -162,6 +156,28 @@ class ClassSolver:
             targets.fields["classes"][labels.codes], scores.left_out_chances, labels.weights
         )
         return Candidate(genome, model, True)
+
+    def _reading(self, read: list[list[Tree]], values: Callable[[Tree], np.ndarray] | None = None) -> Proposal:
+        """The model in which each class reads its list of trees or, in a dense pool, all of them."""
+        pool = copy.copy(self._pool)
+        places = {term.tree: at for at, term in enumerate(pool.terms)}
+        found = list(dict.fromkeys(tree for trees in read for tree in trees if tree not in places))
+        places |= {tree: len(pool.terms) + at for at, tree in enumerate(found)}
+        columns = [values(tree) if values else values_of(tree, self._rows.read) for tree in found]
+        pool.extend([Term(tree) for tree in found], columns)
+        used = pool.dense([])
+        for label, trees in enumerate(read):
+            used[[places[tree] for tree in trees]] |= pool.scored if pool.is_dense else np.arange(len(read)) == label
+        return Proposal(pool, pool.fit(used)[0])
+
+    def _networks(self, lines: list[int]) -> Iterator[Proposal]:
+        """Hidden layers on these terms of the pool, and stepwise edits of the best."""
+        pool, space = self._pool, self._space
+        if isinstance(space, NeuralTrees) and space.max_depth > 1 and lines and not pool.is_dense:
+            indices = [pool.terms[at].tree.index for at in lines]
+            layers = shared_neurons(indices, pool.features[lines], pool.scales[lines], pool.labels, space)
+            yield from (networks := [self._reading(read) for read in layers])
+            yield from min(networks, key=lambda one: one.scores.length).improved()
 
     def _formulas(self, proposal: Proposal, space: ModularTrees) -> tuple[Genome, Model, Scores] | None:
         if (placed := layout.modular_genome(proposal.trees, space, proposal.base)) is None:
