@@ -11,14 +11,14 @@ from pymoo_trees.errors import InputError, check_integer
 from pymoo_trees.models.columns import distinct
 from pymoo_trees.models.exports import drawing, rounding, text
 from pymoo_trees.models.expression.dag import Expression
-from pymoo_trees.models.expression.folding import Record, depth_of, fold, trees_in_use
+from pymoo_trees.models.expression.folding import Record, Result, depth_of, fold, trees_in_use
 from pymoo_trees.models.forms.form import Form
 from pymoo_trees.models.head import Head, Softmax
 from pymoo_trees.models.inputs import Inputs
 from pymoo_trees.plots.graph_data import Graph
 from pymoo_trees.statistics.uncertainty import Uncertainty
 from pymoo_trees.trees.genome import Genome
-from pymoo_trees.trees.nodes import LINEAR_NEURON, PRIMITIVE
+from pymoo_trees.trees.nodes import CONSTANT, LINEAR_NEURON, PRIMITIVE
 from pymoo_trees.trees.parser import one_line
 from pymoo_trees.trees.primitive import Primitive
 
@@ -128,9 +128,13 @@ class Formula:
         return rounding.needed_digits(self._shown, self.inputs, noise, power)
 
     def _graph(self) -> Graph:
-        names = self._result_names if self._labels is None else map(str, self._labels)
-        results = zip(names, self._head.results, strict=True)
-        return drawing.graph(self._trees, results, self.inputs.names, self.primitives, self.classes is not None)
+        names = self._result_names if self._labels is None else list(map(str, self._labels))
+        trees, results = self._trees, self._head.results
+        if self._has_two_classes:
+            names, results = [f"log(P[{names[1]}]/P[{names[0]}])"], [self._log_odds]
+            trees = trees_in_use(self.genome, [tree for _, tree in self._log_odds[0]])
+        has_choice = self.classes is not None and not self._has_two_classes
+        return drawing.graph(trees, zip(names, results, strict=True), self.inputs.names, self.primitives, has_choice)
 
     @cached_property
     def _trees(self) -> dict[int, list[Record]]:
@@ -145,9 +149,14 @@ class Formula:
         """What people read. Of two classes' scores, only the difference means anything."""
         if not self._has_two_classes:
             return self._expression
+        return fold(self._trees, [self._log_odds], self.inputs, self.primitives)
+
+    @property
+    def _log_odds(self) -> Result:
         (first, first_offset), (second, second_offset) = self._head.results
+        zeros = [at for at, tree in self._trees.items() if tree[0][0] == CONSTANT and not tree[0][5]]
         terms = [*second, *((-weight, tree) for weight, tree in first)]
-        return fold(self._trees, [(terms, second_offset - first_offset)], self.inputs, self.primitives)
+        return [(weight, tree) for weight, tree in terms if weight and tree not in zeros], second_offset - first_offset
 
     @property
     def _shared(self) -> tuple[list[int], list[str]]:

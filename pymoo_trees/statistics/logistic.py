@@ -17,11 +17,16 @@ _MOST_STEPS = 25
 
 @dataclass(frozen=True)
 class Labels:
-    """Each row's class, as a code, and its weight. The weights' mean is 1."""
+    """Each row's class, as a code, and its weight. The weights' mean is 1.
+
+    A sample may favour rare classes, as a case-control study does. `shares` then has what each class's rows should
+    count for. A logistic model needs no more than their logarithms added to its intercepts.
+    """
 
     codes: np.ndarray
     weights: np.ndarray
     n_classes: int
+    shares: np.ndarray | None = None
 
     @cached_property
     def indicators(self) -> np.ndarray:

@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import sympy
+from model_helpers import check_exports, sympy_values
 from pymoo.algorithms.moo.nsga2 import NSGA2
 from pymoo.optimize import minimize
-from scipy.special import expit
+from scipy.special import expit, softmax
 from sklearn.metrics import log_loss
 
 import pymoo_trees as pt
+from pymoo_trees.models.display import formula_html
 from pymoo_trees.problems.finishing import class_solver
 
 both = pytest.mark.parametrize("kind", [pt.NeuralTreeClassifier, pt.ModularTreeClassifier])
@@ -82,19 +84,74 @@ def test_a_limit_on_size_holds_for_solved_models(kind):
     assert len(classifier.model_.features) >= 4
 
 
-def test_classes_share_neurons_and_every_export_agrees(tmp_path):
-    X = normal(600, 3)
-    y = np.digitize((X**2).sum(axis=1), [1.0, 2.0, 3.0, 5.0])
-    model = pt.NeuralTreeClassifier(**QUICK).fit(X, y).model_
+@both
+def test_a_rare_class_is_not_lost_from_a_large_table(kind, monkeypatch):
+    monkeypatch.setattr(class_solver, "_LEAST_ROWS", 200)
+    monkeypatch.setattr(class_solver, "_CHOOSING_SCORES", 600)
+    monkeypatch.setattr(class_solver, "_FITTING_SCORES", 1500)
+    X = normal(6000, 3)
+    y = drawn(2 * X[:, 0]).astype(int)
+    y[:6], X[:6, 2] = 2, X[:6, 2] + 9
+    model = kind(**QUICK).fit(X, y).model_
+    assert np.mean(model.predict(X)[:6] == 2) > 0.6
+    assert model.predict_proba(X)[:, 2].sum() == pytest.approx(6, abs=4)
+    assert model.error == pytest.approx(log_loss(y, model.predict_proba(X)), rel=0.15)
+
+
+@both
+def test_the_error_is_the_log_loss_of_left_out_rows(kind):
+    X = normal(60, 4)
+    y = drawn(X.sum(axis=1))
+    model = kind(**QUICK).fit(X, y).model_
+    assert 1 < model.error / log_loss(y, model.predict_proba(X)) < 2
+    assert model.train_error == pytest.approx(np.mean(model.predict(X) != y))
+
+
+@both
+def test_two_classes_are_one_formula(kind):
+    X = normal(200, 2)
+    model = kind(**QUICK).fit(X, np.where(drawn(2 * X[:, 0] - X[:, 1]), "yes", "no")).model_
+    name, formula = model.to_text().split(" = ")
+    log_odds = sympy.lambdify(sympy.symbols("x0:2"), sympy.sympify(formula))(*X.T)
+    assert name == "log(P[yes]/P[no])"
+    assert expit(log_odds) == pytest.approx(model.predict_proba(X)[:, 1])
+    assert model.to_sympy()["no"] == 0
+    assert model.to_dot().count("rounded,bold") == 1
+
+
+@pytest.fixture(scope="module")
+def shells():
+    """A model of five nested shells, whose classes all need the same curves, and its rows."""
+    X = pd.DataFrame(normal(400, 2), columns=["u", "h1"])
+    y = np.digitize((X**2).sum(axis=1), [0.5, 1.0, 2.0, 3.5])
+    return pt.NeuralTreeClassifier(**QUICK).fit(X, y).model_, X
+
+
+def test_a_shared_neuron_is_counted_and_drawn_once(shells):
+    model = shells[0]
     nodes = [node for tree in model.genome.trees for node in tree.walk()]
     readings = [node.index for node in nodes if node.name == "module"]
     assert readings
     assert min(map(readings.count, readings)) > 1
     assert model.size == 1 + len(nodes)
-    assert model.error > log_loss(y, model.predict_proba(X))  # each row is left out
-    assert model.train_error == pytest.approx(np.mean(model.predict(X) != y))
-    scores = [sympy.lambdify(sympy.symbols("x0:3"), score)(*X.T) for score in model.to_sympy().values()]
-    assert (np.argmax(np.broadcast_arrays(*scores), axis=0) == model.predict(X)).all()
+    assert model.to_dot().count("#fde7c8") == sum(node.name.endswith("_neuron") for node in nodes)
+
+
+def test_a_shared_neuron_is_named_and_written_once(shells):
+    model, X = shells
+    values, lines = dict(X.items()), [line.split(" = ") for line in model.to_text().splitlines()]
+    for name, formula in lines:
+        assert name not in values
+        values[name] = sympy_values(sympy.sympify(formula), values) + np.zeros(len(X))
+    scores = np.column_stack([values[f"score[{label}]"] for label in model.classes])
+    assert softmax(scores, axis=1) == pytest.approx(model.predict_proba(X))
+    assert len(lines) == len(model.genome.trees) == model.to_latex().count("&=")
+    assert formula_html(model).count("pt-formula") == len(lines)
+
+
+def test_exports_and_files_hold_shared_neurons(shells, tmp_path):
+    model, X = shells
+    check_exports(model, X[:20], tmp_path)
     model.save(tmp_path / "model.json")
     for copy in pt.load(tmp_path / "model.json"), pickle.loads(pickle.dumps(model)):
         assert (copy.size, copy.description_length) == (model.size, model.description_length)

@@ -15,6 +15,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from pymoo_trees.discovery.classes.candidates import Term
+from pymoo_trees.statistics.likelihood import Likelihood
 from pymoo_trees.statistics.logistic import Labels, LogisticFit
 from pymoo_trees.statistics.scaling import standard_scale
 from pymoo_trees.trees.nodes import NEURONS
@@ -51,6 +52,7 @@ class Scores:
     The coefficients are those of the pool's standardised features. `cost` is the form's less the log evidence.
     """
 
+    labels: Labels
     terms: tuple[int, ...]
     used: np.ndarray
     coefficients: np.ndarray
@@ -63,6 +65,12 @@ class Scores:
     @property
     def length_but_size(self) -> float:
         return self.length - COSTS.of_size(self.size)
+
+    def left_out_error(self, loss: Likelihood, classes: np.ndarray) -> float:
+        """The mean loss to expect on the whole table, if each row is predicted from the others."""
+        codes, shares = self.labels.codes, np.ones(len(classes)) if self.labels.shares is None else self.labels.shares
+        odds = self.left_out_chances * shares
+        return loss.mean(classes[codes], odds / odds.sum(axis=1, keepdims=True), self.labels.weights * shares[codes])
 
 
 class TermPool:
@@ -125,6 +133,8 @@ class TermPool:
         slopes = scores.coefficients[:-1] / spreads[:, None]
         slopes -= slopes[:, :1] * scores.used.all(axis=1, keepdims=True)
         intercepts = scores.coefficients[-1] - centres @ slopes
+        if scores.labels.shares is not None:
+            intercepts += np.log(scores.labels.shares)
         return np.vstack([slopes, intercepts - intercepts[0]])
 
     def improve(self, used: np.ndarray, near: Scores | None = None) -> Iterator[Scores]:
@@ -146,7 +156,7 @@ class TermPool:
         size = int(self._nodes(terms, used.sum(axis=1)).sum())
         form = COSTS.of_size(size) + self._form_length(terms, used) + _TOO_MANY * max(len(terms) - self.most_terms, 0)
         fitted = fit.coefficients, fit.ridge, fit.left_out_chances
-        return Scores(tuple(terms.tolist()), used, *fitted, size, form + fit.nats, form + fit.left_out_nats)
+        return Scores(fit.labels, tuple(terms.tolist()), used, *fitted, size, form + fit.nats, form + fit.left_out_nats)
 
     def _form_length(self, terms: np.ndarray, used: np.ndarray) -> float:
         """How many of each family, and which. All of them is little choice, which favours a sum of many weak inputs."""

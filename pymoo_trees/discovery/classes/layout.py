@@ -25,11 +25,12 @@ def class_terms(genome: Genome) -> list[list[Tree]]:
 def neural_genome(trees: Sequence[Tree], coefficients: np.ndarray, max_arity: int, shares: bool) -> Genome:
     """A linear neuron for each column of `coefficients`, whose last row has the intercepts.
 
-    If it `shares`, a neuron that several classes read comes first, as a tree of its own whose gate is closed.
+    If it `shares`, it is a model's and not a search's. A neuron that several classes read then comes first, as a tree
+    of its own whose gate is closed, and a class that reads nothing is a constant.
     """
     weights, intercepts = coefficients[:-1].copy(), coefficients[-1]
     full = np.flatnonzero(weights[:, 1:].all(axis=1))
-    if len(full) > 1 and not weights[:, 0].any():  # a neuron needs a child, and only differences matter
+    if not shares and len(full) > 1 and not weights[:, 0].any():  # a neuron needs a child, and only differences matter
         weights[full[0]] -= weights[full[0], -1]
     shared = [at for at, tree in enumerate(trees) if shares and tree.children and np.count_nonzero(weights[at]) > 1]
     leaves = [Tree("module", index=shared.index(at)) if at in shared else tree for at, tree in enumerate(trees)]
@@ -39,7 +40,8 @@ def neural_genome(trees: Sequence[Tree], coefficients: np.ndarray, max_arity: in
         children.sort(key=lambda child: bool(child.children))  # inputs have the most room to move down
         while len(children) > max_arity > 1:
             children = [*children[max_arity:], Tree("linear_neuron", tuple(children[:max_arity]))]
-        scores.append(Tree("linear_neuron", tuple(children or [Tree("input", weight=0.0)]), offset=intercept))
+        neuron = Tree("linear_neuron", tuple(children or [Tree("input", weight=0.0)]), offset=intercept)
+        scores.append(constant(intercept) if shares and not children else neuron)
     return Genome([*(trees[at] for at in shared), *scores], [False] * len(shared) + [True] * len(scores))
 
 

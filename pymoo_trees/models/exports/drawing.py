@@ -31,7 +31,7 @@ def graph(
     results: Iterable[tuple[str, Result]],
     input_names: Sequence[str],
     primitives: Sequence[Primitive],
-    is_classifier: bool,
+    has_choice: bool,
 ) -> Graph:
     """Each tree in use, drawn once. A reference to a tree is an edge from its root. Operands run from left to right."""
     drawn = Graph([], [])
@@ -64,7 +64,7 @@ def graph(
         label = f"{name} = Σ{_added(intercept)}" if intercept else name
         label = label if children else f"{name} = {rounded(intercept, DIGITS)}"
         outputs.append((add(label, "output", None, children), 1.0, 0.0))
-    if is_classifier:
+    if has_choice:
         add("argmax", "output", None, outputs)
     return drawn
 

@@ -72,7 +72,10 @@ class Rows:
     def __init__(self, scorer: Scorer, n_scores: int) -> None:
         n_classes = scorer.targets.settings["n_classes"]
         self._scorer, (self._chosen, weights) = scorer, scorer.rows.subset(max(n_scores // n_classes, _LEAST_ROWS))
-        self.labels = Labels(scorer.rows.y[self._chosen], weights / weights.mean(), n_classes)
+        codes, own = scorer.rows.y[self._chosen], scorer.rows.observations.unit_weights[self._chosen]
+        # Weighted back to its share of the table, a rare class would have too little evidence for any term.
+        due, held = (np.bincount(codes, each / each.mean(), n_classes) + 1e-300 for each in (weights, own))
+        self.labels = Labels(codes, weights / weights.mean() * (held / due)[codes], n_classes, due / held)
 
     def read(self, index: int) -> np.ndarray:
         """An input, in the table's units."""
@@ -151,10 +154,8 @@ class ClassSolver:
         built = self._formulas(proposal, space) if isinstance(space, ModularTrees) else self._network(proposal, space)
         if built is None:
             return None
-        (genome, model, scores), labels = built, self._fitting_rows.labels
-        model.error = targets.loss.mean(
-            targets.fields["classes"][labels.codes], scores.left_out_chances, labels.weights
-        )
+        genome, model, scores = built
+        model.error = scores.left_out_error(targets.loss, targets.fields["classes"])
         return Candidate(genome, model, True)
 
     def _reading(self, read: list[list[Tree]], values: Callable[[Tree], np.ndarray] | None = None) -> Proposal:

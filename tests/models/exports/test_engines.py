@@ -160,6 +160,17 @@ def test_signs_integers_logarithms_and_gaps(engine, text):
 
 
 @each_engine
+def test_neurons_that_classes_share_equal_predict(engine):
+    bell, step = node("gaussian_neuron", leaf(0), leaf(1, -2.0)), node("tanh_neuron", leaf(2), offset=0.5)
+    reads = [node("module", index=at, weight=weight) for at, weight in [(0, 9.0), (1, 1.5), (0, -4.0), (1, -2.0)]]
+    scores = node("constant"), node("linear_neuron", *reads[:2], offset=-2.0), node("linear_neuron", *reads[2:])
+    model = model_of(bell, step, *scores, outputs=[2, 3, 4], classes=LEVELS[:3])
+    table = pd.DataFrame({"x": [3.0, 1.0, 4.0], "y": [0.0, 0.5, 0.0], "z": [0.5, 1.0, -3.0]})
+    assert model.predict(table).tolist() == LEVELS[:3]
+    assert_agrees(model, table, engine(model, table))
+
+
+@each_engine
 def test_random_forms_with_constants_by_level_equal_predict(engine):
     terms = ["a[kind]*x", "exp(-b[run]*x)", "c[run]/(2 + x^2)", "d[kind]*sin(w)", "e*log(x)"]
 
