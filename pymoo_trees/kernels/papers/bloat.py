@@ -10,7 +10,8 @@ from pymoo_trees.kernels.runtime.chance import below
 from pymoo_trees.kernels.runtime.jit import inner, kernel
 from pymoo_trees.kernels.runtime.simd import rowsum
 from pymoo_trees.kernels.runtime.table import root_weights, rows_in
-from pymoo_trees.kernels.tape.steps import lower, lower_range, run, values_of
+from pymoo_trees.kernels.tape.instructions import values_of
+from pymoo_trees.kernels.tape.steps import lower, lower_range, run
 from pymoo_trees.trees import nodes as op
 
 _dot = rowsum(lambda s, a, b: s * s * a * b)

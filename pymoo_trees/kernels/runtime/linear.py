@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from llvmlite import ir
+from numba import types
 
 from pymoo_trees.kernels.runtime.jit import inner
 from pymoo_trees.kernels.runtime.simd import WIDTH, Variable, generated, load, loop, pointer, rowsum, rowwise, store
@@ -40,6 +41,27 @@ def _products(height: int) -> Any:
 
 
 _tile, _strip = _products(4), _products(1)
+
+
+def _shifted_strip(width: int) -> Any:
+    """The dot products of ``carrier * (values - shift)`` with `width` columns. It returns that with itself."""
+
+    def emit(builder: ir.IRBuilder, rows: Any, carrier: Any, values: Any, shift: Any, *rest: Any) -> Any:
+        columns, stride, dots = rest
+        square, *sums = (Variable(builder) for _ in range(1 + width))
+        with loop(builder, rows) as row:
+            own = load(builder, carrier, row) * (load(builder, values, row) - load(builder, shift))
+            square.add(own * own)
+            for j, total in enumerate(sums):
+                total.add(own * load(builder, _at(builder, columns, j, stride), row))
+        for j, total in enumerate(sums):
+            builder.store(total.get().total(), _at(builder, dots, j))
+        return square.get().total()
+
+    return generated(types.float64)(emit)
+
+
+_shifted_four, _shifted_six, _shifted_eight = map(_shifted_strip, (4, 6, 8))
 
 
 def _subtract(parts: range) -> Any:
@@ -138,6 +160,21 @@ def products_of(solver: Any, rows: int, column: Any, start: int, end: int) -> No
     for j in range(start, end, 4):
         solver.dots[j] = solver.dots[j + 1] = solver.dots[j + 2] = solver.dots[j + 3] = 0.0
         _strip(rows, column, design_column(solver, j), solver.stride, pointer(solver.dots, j))
+
+
+@inner
+def shifted_products(solver: Any, rows: int, carrier: Any, values: Any, shift: float, count: int) -> float:
+    """`products_of` from the start, for a `shifted` column that is never written. Returns its sum of squares."""
+    square = 0.0
+    for j in range(0, count, 8):
+        columns, dots = design_column(solver, j), pointer(solver.dots, j)
+        if count - j <= 4:
+            square = _shifted_four(rows, carrier, values, shift, columns, solver.stride, dots)
+        elif count - j <= 6:
+            square = _shifted_six(rows, carrier, values, shift, columns, solver.stride, dots)
+        else:
+            square = _shifted_eight(rows, carrier, values, shift, columns, solver.stride, dots)
+    return square
 
 
 @inner

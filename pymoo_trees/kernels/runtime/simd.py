@@ -73,6 +73,12 @@ class Lanes:
     def __lt__(self, other: Lanes | float) -> Lanes:
         return self._compare("<", other)
 
+    def equals(self, other: Lanes | float) -> Lanes:
+        return self._compare("==", other)
+
+    def __or__(self, other: Lanes) -> Lanes:
+        return Lanes(self.builder, self.builder.or_(self.value, other.value))
+
     def __and__(self, other: Lanes) -> Lanes:
         return Lanes(self.builder, self.builder.and_(self.value, other.value))
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pymoo_trees.kernels.runtime.jit import inner
-from pymoo_trees.kernels.runtime.simd import Lanes, pointer, rowwise
+from pymoo_trees.kernels.runtime.simd import Lanes, pointer
 from pymoo_trees.kernels.runtime.workspace import (
     BLOCK,
     COLUMN,
@@ -97,27 +97,24 @@ def has_code(codes: Lanes, code: Lanes) -> Lanes:
     return abs(codes - code) < 0.5
 
 
-_indicator = rowwise(lambda codes, level, on, off: has_code(codes, level).pick(on, off))
-
-
 @inner
 def rows_in(table: Any, block: int) -> int:
     return min(BLOCK, table.n_rows - block)
 
 
 @inner
-def _column(table: Any, column: int, block: int) -> Any:
+def table_column(table: Any, column: int, block: int) -> Any:
     return pointer(table.columns, column * table.column_stride + table.first_row + block)
 
 
 @inner
 def target_column(table: Any, target: int, block: int) -> Any:
-    return _column(table, table.first_target + target, block)
+    return table_column(table, table.first_target + target, block)
 
 
 @inner
 def root_weights(table: Any, block: int) -> Any:
-    return _column(table, table.weight_column, block)
+    return table_column(table, table.weight_column, block)
 
 
 @inner
@@ -126,18 +123,7 @@ def source_of(table: Any, index: int) -> Any:
 
 
 @inner
-def input_column(table: Any, index: int, block: int, room: Any) -> Any:
-    """An input's values in a block: the table's own column, or an indicator that is written into `room`."""
-    source = source_of(table, index)
-    column = _column(table, int(source[COLUMN]), block)
-    if source[LEVEL] < 0:
-        return column
-    _indicator(rows_in(table, block), room, column, source[LEVEL], source[ON], source[OFF])
-    return room
-
-
-@inner
 def input_value(table: Any, index: int, row: int) -> float:
     source = source_of(table, index)
-    value = _column(table, int(source[COLUMN]), 0)[row]
+    value = table_column(table, int(source[COLUMN]), 0)[row]
     return value if source[LEVEL] < 0 else source[ON if value == source[LEVEL] else OFF]

@@ -5,6 +5,7 @@ import numpy as np
 from pymoo_trees.trees.nodes import MAX_BODY_SIZE, MAX_FUNCTIONS, MAX_NODES, MAX_TREES, NAMES, NODE
 
 BLOCK = 2048  # rows evaluated at once
+TILE = 256  # rows that go through all instructions together, so that they stay in the first cache
 ROW_MULTIPLE = 32
 MAX_CASES = 5 * BLOCK
 SLOTS = 1024  # columns of intermediate values
@@ -43,16 +44,28 @@ def _in_cache_lines(**parts: np.dtype) -> np.dtype:
 BUFFER = _record(_each(NODE, "nodes", MAX_NODES), _each(_INT, "roots", MAX_TREES + 1), _each(_INT, "length n_trees"))
 """A genome or a subtree that is being edited. `roots` ends with `length`."""
 
+OPERAND = _record(
+    _each(_INT, "address moves"),  # unless it moves along with the tiles, it holds only one
+    _each(_REAL, "scale shift"),
+)
+"""A column that stands for ``scale * column + shift``."""
+
+INSTRUCTION = _record(_each(_INT, "code"), _each(OPERAND, "out a b"))
+"""One pass over the rows. The scale and the shift of `out` are applied before it is written."""
+
 STEP = _record(
     _each(_INT, "code a b slot"),  # a and b are earlier steps; for an input, a is its index
     _each(_INT, "weight_node offset_node weight_param offset_param"),  # -1 for none
-    _each(_INT, "out wanted reached shape"),  # out is the address of the values
+    _each(OPERAND, "value"),
+    _each(_INT, "home"),  # the slot that holds its value's column, or -1
+    _each(_INT, "out is_kept is_stale"),  # out is the address of the values as they are, or 0 until they are written
+    _each(_INT, "wanted reached shape"),
     _each(_REAL, "weight offset unit size"),  # a node's constant is the step's times `unit`
     _each(_REAL, "low high least"),  # bounds on the values, and on how near they come to zero
     _each(_REAL, "least_slope most_slope"),  # bounds on the derivative by one input
     _each(_INT, "is_linear"),
 )
-"""One instruction: ``out = weight * code(a, b) + offset``."""
+"""One node, or a part of one: ``out = weight * code(a, b) + offset``."""
 
 PARAM = _record(_each(_INT, "step is_weight"), _each(_REAL, "saved pivot centre"))
 
@@ -103,13 +116,15 @@ WORK = _in_cache_lines(
         _each(_INT, "ends", 2 * JOBS + 1),
         _each(_INT, "n_finished misfit overflowed"),
     ),
-    # The child as instructions, and its free constants. `stride` is the distance between a part's columns.
+    # The child as steps and instructions, and its free constants. `stride` is the distance between a part's columns.
     tape=_record(
         _each(_REAL, "values adjoints", SLOTS * _COLUMN),
+        _each(_REAL, "tiles", SLOTS * TILE),
         _each(STEP, "steps", MAX_STEPS),
+        _each(INSTRUCTION, "instructions", 2 * MAX_STEPS + MAX_TREES**2),
         _each(_INT, "stack step_of features", MAX_STEPS),
         _each(_INT, "live is_read outputs root_steps", MAX_TREES + 1),
-        _each(_INT, "n_steps height n_outputs keeps_values block_in_slots stride"),
+        _each(_INT, "n_steps n_instructions height n_outputs keeps_values block_in_slots has_stale rows stride"),
     ),
     constants=_record(
         _each(PARAM, "params", MAX_SLOPES),

@@ -37,6 +37,7 @@ def breed_modular(works: Any, nodes: Any, starts: Any, first: int, last: int, *a
     work = works[0]
     for job in range(first, last):
         load(work, work.child, nodes, starts, parents[job, 0])
+        is_lowered = False
         if len(seeds):
             work.rng.seed = seeds[job]
             for attempts_left in range(n_attempts - 1, -1, -1):
@@ -46,10 +47,11 @@ def breed_modular(works: Any, nodes: Any, starts: Any, first: int, last: int, *a
                 elif n_trials:
                     mutate_screened(work, n_trials)
                 if turns != SKIPPED:
-                    tune_modular(work, turns, tolerance)
+                    is_lowered = tune_modular(work, turns, tolerance)
                 if not (attempts_left and _is_among(work.child, nodes, starts)):
                     break
                 load(work, work.child, nodes, starts, parents[job, 0])
             finish(work.output, work.child)
         if len(measures):
-            score_modular(work, measures[job], cases[job], importances[job], signatures[job], coefficients[job])
+            own = measures[job], cases[job], importances[job], signatures[job], coefficients[job]
+            score_modular(work, is_lowered, own)

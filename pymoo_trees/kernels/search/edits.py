@@ -15,8 +15,9 @@ from pymoo_trees.kernels.runtime.workspace import ROW_MULTIPLE
 from pymoo_trees.kernels.search.gains import gain_as_term, gain_within, is_best
 from pymoo_trees.kernels.search.subtrees import adjust, moments, settle, start_atom, start_constant, start_copy, wrap
 from pymoo_trees.kernels.tape import elementary
+from pymoo_trees.kernels.tape.instructions import values_of
 from pymoo_trees.kernels.tape.sizes import estimate_sizes
-from pymoo_trees.kernels.tape.steps import adjoint_of, backward, emit, has_room, spread_wanted, values_of
+from pymoo_trees.kernels.tape.steps import adjoint_of, backward, emit, has_room, spread_wanted
 from pymoo_trees.trees import nodes as op
 
 _times_log = rowwise(lambda carrier, value: carrier * elementary.log(value))

@@ -9,9 +9,10 @@ from pymoo_trees.kernels.runtime.linear import design_column
 from pymoo_trees.kernels.runtime.simd import pointer
 from pymoo_trees.kernels.runtime.workspace import SIDE
 from pymoo_trees.kernels.solve import ridge
+from pymoo_trees.kernels.tape.instructions import values_of
 from pymoo_trees.kernels.tape.sizes import estimate_sizes
 from pymoo_trees.kernels.tape.slopes import find_params, list_slopes, set_pivots
-from pymoo_trees.kernels.tape.steps import bound, forward, values_of
+from pymoo_trees.kernels.tape.steps import bound, forward
 
 
 @inner
@@ -51,11 +52,9 @@ def prepare(work: Any) -> bool:
 def _novelty(work: Any, carrier: Any, values: Any, shift: float) -> float:
     """The sum of squares that a column adds to the outputs. Its products with the residuals are left in `dots`."""
     table, solver = work.table, work.solver
-    k, column = work.screening.n_columns, pointer(work.screening.candidate, 0)
-    linear.shifted(table.n_rows, column, carrier, values, shift)
-    linear.products_of(solver, table.n_rows, column, 0, k + table.n_targets)
+    k = work.screening.n_columns
+    novelty = whole = linear.shifted_products(solver, table.n_rows, carrier, values, shift, k + table.n_targets)
     linear.solve_lower(solver.factor, k, solver.dots)
-    novelty = whole = linear.dot(table.n_rows, column, column)
     for j in range(k):
         novelty -= solver.dots[j] * solver.dots[j]
     return novelty if novelty > 1e-9 * whole else math.inf

@@ -10,9 +10,9 @@ from pymoo_trees.kernels.runtime.buffer import append, extend, move, splice, sub
 from pymoo_trees.kernels.runtime.chance import below, log_uniform, sign, uniform
 from pymoo_trees.kernels.runtime.jit import inner
 from pymoo_trees.kernels.runtime.linear import total
-from pymoo_trees.kernels.runtime.simd import rowsum
+from pymoo_trees.kernels.runtime.simd import pointer, rowsum
 from pymoo_trees.kernels.tape.functions import COPY
-from pymoo_trees.kernels.tape.steps import bound, emit, emit_primitive, run, values_of
+from pymoo_trees.kernels.tape.steps import bound, emit, emit_primitive, run
 from pymoo_trees.trees import nodes as op
 
 _SAMPLE = 64  # rows that give a mean and a spread
@@ -22,9 +22,10 @@ _squares = rowsum(lambda value, mean: (value - mean) * (value - mean))
 
 @inner
 def moments(work: Any, step: int) -> tuple[float, float]:
-    rows = min(work.table.n_rows, _SAMPLE)
-    mean = total(rows, values_of(work.tape, step)) / rows
-    spread = math.sqrt(_squares(rows, values_of(work.tape, step), mean) / rows)
+    rows, value = min(work.table.n_rows, _SAMPLE), work.tape.steps[step].value
+    mean = total(rows, pointer(value.address, 0)) / rows
+    spread = abs(value.scale) * math.sqrt(_squares(rows, pointer(value.address, 0), mean) / rows)
+    mean = value.scale * mean + value.shift
     return mean, spread if spread > 1e-9 * abs(mean) else (work.tape.steps[step].high - work.tape.steps[step].low) / 4
 
 
@@ -51,10 +52,9 @@ def adjust(work: Any, buffer: Any, step: int, factor: float, addend: float) -> i
 @inner
 def _typical(work: Any, step: int) -> float:
     """The value in a random row, moved a little so that tuning takes it for a free constant."""
-    return (
-        values_of(work.tape, step)[below(work.rng, work.table.n_rows)]
-        + 0.05 * (uniform(work.rng) - 0.5) * moments(work, step)[1]
-    )
+    value = work.tape.steps[step].value
+    typical = value.scale * pointer(value.address, 0)[below(work.rng, work.table.n_rows)] + value.shift
+    return typical + 0.05 * (uniform(work.rng) - 0.5) * moments(work, step)[1]
 
 
 @inner

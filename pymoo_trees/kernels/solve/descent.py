@@ -22,7 +22,7 @@ def set_value(work: Any, at: int, value: float) -> None:
         step.weight, work.child.nodes[step.weight_node].weight = value, value * step.unit
     else:
         step.offset, work.child.nodes[step.offset_node].offset = value, value * step.unit
-    work.tape.block_in_slots = -1
+    step.is_stale = work.tape.has_stale = 1
 
 
 @inner

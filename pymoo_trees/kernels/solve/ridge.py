@@ -284,12 +284,19 @@ def cross_validate(work: Any) -> tuple[float, float, int]:
         rows = table.n_rows if table.n_rows <= BLOCK else lay_out(work, block, constants.n_slopes, 0.0)
         weight += dot(rows, design, design)
         for at in range(N_ALPHAS):
-            linear.leverages(solver, rows, solver.ridges[at], wide)
+            squares = 0.0
             for target in range(n_targets):
                 residual, y = pointer(solver.left_out, target * solver.stride), design_column(solver, wide + target)
                 beta = pointer(solver.solutions[at, target], 0)
                 linear.subtract_columns(rows, residual, y, design, solver.stride, beta, 1, k)
-                training[at] += dot(rows, residual, residual) * table.target_variances[target]
+                own = dot(rows, residual, residual)
+                squares, training[at] = squares + own, training[at] + own * table.target_variances[target]
+            if at and table.n_rows <= BLOCK and squares >= min(left_out[0], left_out[at - 1]):
+                left_out[at] = math.inf  # leaving rows out would only add to that
+                continue
+            linear.leverages(solver, rows, solver.ridges[at], wide)
+            for target in range(n_targets):
+                residual, y = pointer(solver.left_out, target * solver.stride), design_column(solver, wide + target)
                 _leave_out(rows, residual, residual, pointer(solver.leverage, 0), y)
                 left_out[at] += dot(rows, residual, residual)
                 if block < MAX_CASES:

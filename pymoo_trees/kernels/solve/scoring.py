@@ -7,15 +7,14 @@ from pymoo_trees.kernels.genomes.limits import limit_modular
 from pymoo_trees.kernels.runtime import linear
 from pymoo_trees.kernels.runtime.buffer import load
 from pymoo_trees.kernels.runtime.jit import inner, kernel
-from pymoo_trees.kernels.runtime.simd import address, pointer, rowwise
-from pymoo_trees.kernels.runtime.table import rows_in
+from pymoo_trees.kernels.runtime.simd import address, pointer
 from pymoo_trees.kernels.runtime.workspace import BLOCK, ERROR, EXTRAPOLATION, FAILED, TRAIN_ERROR
 from pymoo_trees.kernels.solve import ridge, softmax
+from pymoo_trees.kernels.tape.instructions import describe, execute, instruct, link, rescaled
 from pymoo_trees.kernels.tape.sizes import count_parts, measure
 from pymoo_trees.kernels.tape.slopes import find_params, list_slopes, set_pivots
 from pymoo_trees.kernels.tape.steps import forward, lower, output_of
-
-_add_term = rowwise(lambda total, term, weight, shift: total + (weight * term + shift))
+from pymoo_trees.trees.nodes import ADD
 
 
 @inner
@@ -29,18 +28,20 @@ def _report(solver: Any, error: float, train_error: float, case_row: int, measur
 
 
 @inner
-def score_modular(work: Any, measures: Any, cases: Any, importances: Any, signatures: Any, coefficients: Any) -> None:
-    """The last three are by tree. All but `cases` must start as zeros."""
+def score_modular(work: Any, is_lowered: bool, results: Any) -> None:
+    """The last three results are by tree. All but `cases` must start as zeros."""
+    measures, cases, importances, signatures, coefficients = results
     space, table, tape, constants, solver = work.space, work.table, work.tape, work.constants, work.solver
     error, train_error, case_row = math.inf, math.inf, 0
     constants.n_slopes = work.rng.seed = 0
-    if space.fitted and not work.loss.is_reweighted and lower(work, True):
+    is_misshapen = space.n_unknowns > 0 and limit_modular(work)
+    is_lowered = (is_lowered and not space.n_unknowns) or (space.fitted > 0 and lower(work, True))
+    if is_lowered and not work.loss.is_reweighted:
         find_params(work, 0, tape.n_steps)
         list_slopes(tape, constants)
         forward(table, tape, 0)
         set_pivots(tape, constants, True)
-    is_misshapen = space.n_unknowns > 0 and limit_modular(work)
-    if not is_misshapen and (constants.n_slopes or lower(work, False)):
+    if not is_misshapen and (is_lowered or lower(work, False)):
         error, train_error, case_row = ridge.cross_validate(work)
         measure(work, measures)
     if not _report(solver, error, train_error, case_row, measures, cases):
@@ -77,6 +78,24 @@ def score_neural(works: Any, nodes: Any, starts: Any, first: int, last: int, *re
         _report(work.solver, error, train_error, 0, measures[job], cases[job])
 
 
+@inner
+def _instruct_sum(work: Any, weights: Any, out: int) -> None:
+    """The first instruction takes two terms and the intercept, and each later one a further term."""
+    tape, count = work.tape, 0
+    blank = tape.instructions[tape.n_instructions].out
+    describe(blank, address(pointer(work.table.zeros, 0)), 0, 1.0, 0.0)
+    last = instruct(tape, ADD, blank, blank, blank)
+    describe(last.out, out, 1, 1.0, weights[work.space.n_trees])
+    for output in range(tape.n_outputs):
+        tree = tape.outputs[output]
+        if weights[tree]:
+            if count > 1:
+                last = instruct(tape, ADD, last.out, last.out, last.out)
+                last.out.shift = last.a.shift = 0.0
+            rescaled(last.b if count else last.a, tape.steps[tape.root_steps[tree]].value, weights[tree], 0.0)
+            count += 1
+
+
 @kernel
 def write_sums(works: Any, nodes: Any, starts: Any, first: int, last: int, weights: Any, out: Any) -> None:
     """``out[genome, sum]`` becomes a weighted sum of the open trees on every row. The last weight is the intercept."""
@@ -84,16 +103,11 @@ def write_sums(works: Any, nodes: Any, starts: Any, first: int, last: int, weigh
     table, tape = work.table, work.tape
     for job in range(first, last):
         load(work, work.child, nodes, starts, job)
-        is_lowered = lower(work, False)
-        for block in range(0, table.n_rows, BLOCK):
-            rows = forward(table, tape, block) if is_lowered else rows_in(table, block)
-            for at in range(out.shape[1]):
-                total, start = pointer(out[job, at], block), pointer(table.zeros, 0)
-                intercept = weights[job, work.space.n_trees, at]
-                for output in range(tape.n_outputs * is_lowered):
-                    weight = weights[job, tape.outputs[output], at]
-                    if weight:
-                        _add_term(rows, total, start, output_of(tape, output), weight, intercept)
-                        start, intercept = total, 0.0
-                if address(start) != address(total):
-                    _add_term(rows, total, start, start, 0.0, intercept)
+        if not lower(work, False):
+            tape.n_steps = tape.n_outputs = 0
+        for at in range(tape.n_steps):
+            tape.steps[at].is_kept = 0
+            link(table, tape, 0, tape.steps[at])
+        for at in range(out.shape[1]):
+            _instruct_sum(work, weights[job, :, at], address(pointer(out[job, at], 0)))
+        execute(tape, table.n_rows)

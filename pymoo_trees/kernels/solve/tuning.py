@@ -67,11 +67,14 @@ def _blank_undefined_tree(work: Any) -> bool:
 
 
 @inner
-def tune_modular(work: Any, turns: int, tolerance: float) -> None:
+def tune_modular(work: Any, turns: int, tolerance: float) -> bool:
+    """True if it leaves the child lowered, with its values kept."""
     limit_modular(work)
     for _ in range(0 if work.space.gates else work.space.n_trees):
         if not _blank_undefined_tree(work):
             break
     tidy(work)
-    if lower(work, True):
+    is_lowered = lower(work, True)
+    if is_lowered:
         _descend(work, turns, tolerance)
+    return is_lowered

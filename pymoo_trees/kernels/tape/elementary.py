@@ -61,7 +61,9 @@ def _log_of_normal(x: Lanes) -> Lanes:
 
 
 def log(x: Lanes) -> Lanes:
-    return ((x > 1e-300) & (x < 1e300)).all_or(_log_of_normal(x), lambda: x.call("log"))
+    is_zero = x.equals(0.0)  # common enough to be spared the library
+    is_usual = ((x > 1e-300) | is_zero) & (x < 1e300)
+    return is_usual.all_or(is_zero.pick(-math.inf, _log_of_normal(x)), lambda: x.call("log"))
 
 
 def power(base: Lanes, exponent: Lanes) -> Lanes:

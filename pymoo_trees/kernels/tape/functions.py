@@ -62,8 +62,29 @@ _OPERATIONS: dict[int, tuple[Formula, ...]] = {
 }
 
 
+# Instructions that are no node's. The powers are those of `SHORT_EXPONENTS`, in order.
+INDICATOR, SHORT_POWER = op.INPUT, len(op.NAMES)
+_SHORT_POWERS: dict[float, Formula] = {
+    -2.0: lambda a, b: 1.0 / (a * a),
+    -1.0: lambda a, b: 1.0 / a,
+    -0.5: lambda a, b: 1.0 / el.sqrt(a),
+    1.5: lambda a, b: a * el.sqrt(a),
+    2.0: lambda a, b: a * a,
+    3.0: lambda a, b: a * a * a,
+    4.0: lambda a, b: (a * a) * (a * a),
+}
+SHORT_EXPONENTS = tuple(_SHORT_POWERS)
+_VALUES = {code: formulas[0] for code, formulas in _OPERATIONS.items()}
+_VALUES |= {INDICATOR: lambda a, b: (abs(a) < 0.5).pick(1.0, 0.0)} | dict(
+    enumerate(_SHORT_POWERS.values(), SHORT_POWER)
+)
+
+
 def _scaled(value: Formula) -> Formula:
-    return lambda a, b, weight, offset: weight * value(a, b) + offset
+    def formula(a: Lanes, a_scale: Lanes, a_shift: Lanes, b: Lanes, b_scale: Lanes, b_shift: Lanes, *out: Lanes) -> Any:
+        return out[0] * value(a_scale * a + a_shift, b_scale * b + b_shift) + out[1]
+
+    return formula
 
 
 def _chained(derivative: Formula) -> Formula:
@@ -73,9 +94,7 @@ def _chained(derivative: Formula) -> Formula:
     return formula
 
 
-apply = rowwise_choice(
-    {op.CONSTANT: lambda a, b, weight, offset: offset} | {code: _scaled(f[0]) for code, f in _OPERATIONS.items()}
-)
+apply = rowwise_choice({code: _scaled(value) for code, value in _VALUES.items()})
 # The key is twice the code, plus 1 for the second argument.
 pull_back = rowwise_choice(
     {2 * code + side: _chained(slope) for code, f in _OPERATIONS.items() for side, slope in enumerate(f[1:])}

@@ -8,7 +8,8 @@ from pymoo_trees.kernels.runtime.jit import inner
 from pymoo_trees.kernels.runtime.linear import design_column, total
 from pymoo_trees.kernels.runtime.simd import pointer, rowwise
 from pymoo_trees.kernels.runtime.workspace import MAX_SLOPES, ROW_MULTIPLE
-from pymoo_trees.kernels.tape.steps import adjoint_of, backward, spread_wanted, values_of
+from pymoo_trees.kernels.tape.instructions import values_of
+from pymoo_trees.kernels.tape.steps import adjoint_of, backward, spread_wanted
 from pymoo_trees.trees import nodes as op
 
 _slope = rowwise(lambda adjoint, value, centre, factor: adjoint * (value - centre) * factor)

@@ -1,14 +1,15 @@
-"""Both kinds of tree as one flat list of instructions, run forwards for values and backwards for derivatives."""
+"""Both kinds of tree as one flat list of steps, run forwards for values and backwards for derivatives."""
 
 import math
 from typing import Any
 
 from pymoo_trees.kernels.runtime.buffer import mark_live
 from pymoo_trees.kernels.runtime.jit import inner
-from pymoo_trees.kernels.runtime.simd import address, pointer
-from pymoo_trees.kernels.runtime.table import input_column, rows_in
+from pymoo_trees.kernels.runtime.simd import pointer
+from pymoo_trees.kernels.runtime.table import rows_in
 from pymoo_trees.kernels.runtime.workspace import BOX_WIDTH, GAP, HIGH, LOW, MAX_STEPS, SLOTS
-from pymoo_trees.kernels.tape.functions import BELL, COPY, apply, interval, least_size, pull_back
+from pymoo_trees.kernels.tape.functions import BELL, COPY, interval, least_size, pull_back
+from pymoo_trees.kernels.tape.instructions import execute, link, values_of
 from pymoo_trees.trees import nodes as op
 from pymoo_trees.trees.nodes import MAX_BODY_SIZE, MAX_FUNCTIONS
 
@@ -21,7 +22,7 @@ def emit(tape: Any, code: int, a: int, b: int, weight: float, offset: float) -> 
     step = tape.steps[tape.n_steps]
     step.code, step.a, step.b, step.weight, step.offset, step.unit = code, a, b, weight, offset, 1.0
     step.weight_node = step.offset_node = step.weight_param = step.offset_param = -1
-    step.slot = tape.n_steps if tape.keeps_values else tape.height
+    step.slot, step.is_kept, step.is_stale = tape.n_steps if tape.keeps_values else tape.height, tape.keeps_values, 0
     tape.stack[tape.height] = tape.n_steps
     tape.height += 1
     tape.n_steps += 1
@@ -99,6 +100,7 @@ def lower_range(space: Any, tape: Any, buffer: Any, start: int, end: int, tree: 
         if not op.LINEAR_NEURON <= node.op < op.PRIMITIVE:
             step.offset_node = at
         tape.step_of[at] = tape.n_steps - 1
+    tape.steps[tape.n_steps - 1].is_kept = 1
     return True
 
 
@@ -122,11 +124,6 @@ def lower(work: Any, keeps_values: bool) -> bool:
 
 
 @inner
-def values_of(tape: Any, step: int) -> Any:
-    return pointer(tape.steps[step].out, 0)
-
-
-@inner
 def output_of(tape: Any, output: int) -> Any:
     return values_of(tape, tape.root_steps[tape.outputs[output]])
 
@@ -138,25 +135,29 @@ def adjoint_of(tape: Any, step: int) -> Any:
 
 @inner
 def run(table: Any, tape: Any, block: int, first_step: int, end_step: int) -> None:
-    rows = rows_in(table, block)
+    tape.rows = rows_in(table, block)
     for at in range(first_step, end_step):
-        step = tape.steps[at]
-        is_input, out = step.code == op.INPUT, pointer(tape.values, step.slot * tape.stride)
-        a = input_column(table, step.a, block, out) if is_input else values_of(tape, step.a)
-        outlives_it = is_input or (step.code == COPY and tape.steps[step.a].slot < step.slot)
-        if outlives_it and step.weight == 1 and step.offset == 0:
-            step.out = address(a)
-        else:
-            apply(COPY if is_input else step.code, rows, out, a, values_of(tape, step.b), step.weight, step.offset)
-            step.out = address(out)
+        link(table, tape, block, tape.steps[at])
+    if tape.n_instructions:
+        execute(tape, tape.rows)
 
 
 @inner
 def forward(table: Any, tape: Any, block: int) -> int:
     """Make the steps' values those of the block that starts at this row, and return its length."""
-    if tape.block_in_slots != block:
-        run(table, tape, block, 0, tape.n_steps)
-        tape.block_in_slots = block
+    is_new = tape.block_in_slots != block or (tape.has_stale and not tape.keeps_values)
+    if is_new or tape.has_stale:
+        tape.rows = rows_in(table, block)
+        for at in range(tape.n_steps):
+            step = tape.steps[at]
+            if step.code > op.INPUT:
+                step.is_stale |= tape.steps[step.a].is_stale | tape.steps[step.b].is_stale
+            if is_new or step.is_stale:
+                link(table, tape, block, step)
+        for at in range(tape.n_steps):
+            tape.steps[at].is_stale = 0
+        execute(tape, tape.rows)
+        tape.block_in_slots, tape.has_stale = block, 0
     return rows_in(table, block)
 
 
@@ -171,9 +172,10 @@ def backward(table: Any, tape: Any, rows: int, root: int, seed: Any) -> None:
         out[row] = seed[row]
     for at in range(root, -1, -1):
         step = tape.steps[at]
-        if step.reached and step.code > op.INPUT:
-            a, b = values_of(tape, step.a), values_of(tape, step.b)
-            value, adjoint = values_of(tape, at), adjoint_of(tape, at)
+        if step.reached and step.code > op.INPUT and tape.steps[step.a].wanted | tape.steps[step.b].wanted:
+            a = b = value = adjoint = adjoint_of(tape, at)
+            if step.code > op.SUB:  # a sum's derivatives need no values
+                a, b, value = values_of(tape, step.a), values_of(tape, step.b), values_of(tape, at)
             for side in range(2 if op.ADD <= step.code <= op.POW else 1):
                 argument = step.b if side else step.a
                 if tape.steps[argument].wanted:
