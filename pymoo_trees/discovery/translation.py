@@ -149,6 +149,8 @@ class Writing:
         return self.writer.operation("add", [self._term(term, is_result) for term in ordered])
 
     def _term(self, term: Term, is_result: bool = False) -> int:
+        if not is_result and (scaled := self._over_a_scale(term)) is not None:
+            return scaled
         term = _as_saturation(term)
         coefficient, factors = term.coefficient, []
         for factor in sorted(term.factors, key=lambda factor: factor.power < 0):
@@ -172,6 +174,17 @@ class Writing:
             whole = applied("sum", plain(*(raised(root.base, root.power / power) for root in roots)), power=power)
             factors = sorted([*(f for f in factors if f not in roots), whole], key=lambda factor: factor.power < 0)
         return self.writer.operation("mul", front + [self._factor(factor) for factor in factors])
+
+    def _over_a_scale(self, term: Term) -> int | None:
+        """``(x/b)**p``, and not ``c*x**p``, so that `b` is a value of the column, such as a half-life."""
+        if len(term.factors) != 1 or (factor := term.factors[0]).function or not (factor.is_free and factor.power):
+            return None
+        column, scale = self.rows.base(factor.base), float(np.float_power(abs(term.coefficient), -1 / factor.power))
+        if not 0 <= column.min() < scale < column.max() or (factor.power < 0 and not column.all()):
+            return None
+        above, below = (self._base(factor.base), self._constant(scale))[:: 1 if factor.power > 0 else -1]
+        whole = self._power(self.writer.operation("mul", [above, self._power(below, -1)]), abs(factor.power), True)
+        return whole if term.coefficient > 0 else self._negated(whole)
 
     def _changes_sign(self, factor: Factor) -> bool:
         return not sign_of(self.rows.base(factor.base)) and min(term.coefficient for term in factor.terms) < 0

@@ -9,6 +9,7 @@ import numpy as np
 
 from pymoo_trees.discovery import laws, levels
 from pymoo_trees.discovery.pruning import Scored, has_debris, pruned, refitted
+from pymoo_trees.models.forms.derivatives import columns_of
 from pymoo_trees.models.forms.description import Description, describe
 from pymoo_trees.models.forms.form import Form
 from pymoo_trees.models.inference.assessment import assess
@@ -30,6 +31,7 @@ from pymoo_trees.trees.nodes import PRIMITIVE
 _MOST_REFINED = 3  # of the formulas with the shortest descriptions
 _REFINED_WITHIN = 15.0  # nats of the shortest
 _LUCK = 8.0  # nats
+_SAME_LOSS = 1e-3
 _RIVAL_WITHIN = 5.0  # nats of the shortest
 _MOST_VARIED = 2  # formulas whose constants are tried by level
 _MOST_ON_ALL_ROWS = 2  # of the shortest proposals, that are fitted to the whole of a large table
@@ -59,9 +61,7 @@ def measure_formulas(run: Finishing, candidates: Candidates) -> Candidates:
         if judge.solvers.can_refine and not run.is_late:
             searched += [_entry(run, judge, judge.model(form)) for form in _further_forms(run, judge, searched)]
             searched = _swept(run, judge, searched)
-            if judge.effort == "thorough" and judge.proposals:
-                law = _entry(run, judge, judge.model(judge.proposals[0]))
-                searched = _without_luck(searched, law) if _is_feasible(run, law) else searched
+            searched = _with_law(run, judge, searched)
         # A reference has the best constants for its form, where the search's are shrunk.
         taken = {entry.model._named_form.outline for entry in references if _is_feasible(run, entry)}
         others = (
@@ -130,14 +130,30 @@ def _further_forms(run: Finishing, judge: Judge, searched: list[Entry]) -> list[
     return [each.form for each in new]
 
 
-def _without_luck(entries: list[Entry], law: Entry) -> list[Entry]:
-    """Of the thousands of formulas that a search tries, some beat the solved law a little by chance."""
+def _with_law(run: Finishing, judge: Judge, entries: list[Entry]) -> list[Entry]:
+    """The solvers' best law keeps its place against the same curve rearranged, since it is written as a textbook would.
 
-    def is_lucky(entry: Entry) -> bool:
-        is_simpler = entry.model.formula_size < law.model.formula_size and entry.description.form < law.description.form
-        return law.length - _LUCK < entry.length <= law.length and not is_simpler
+    In a search for laws it also keeps it against slight gains, which some of thousands of formulas make by chance.
+    """
+    is_thorough = judge.effort == "thorough"
+    forms = [form for form in judge.proposals[:1] if is_thorough or not _has_round_coefficient(form)]
+    if not forms or not (is_thorough or len(columns_of(forms[0])) == 1 < len(forms[0].parameters.values)):
+        return entries
+    law = _entry(run, judge, judge.model(forms[0]))
+    if not (law.model.error and _is_feasible(run, law)):
+        return entries
 
-    return [law, *(entry for entry in entries if not is_lucky(entry))]
+    def is_same(entry: Entry) -> bool:
+        extra = len(entry.model._named_form.parameters.values) - len(law.model._named_form.parameters.values)
+        is_as_close = math.isclose(entry.description.loss, law.description.loss, rel_tol=_SAME_LOSS)
+        return extra >= 0 and is_as_close and entry.length > law.length - _LUCK
+
+    def is_simpler(entry: Entry) -> bool:
+        return entry.model.formula_size < law.model.formula_size and entry.description.form < law.description.form
+
+    least = law.length - _LUCK if is_thorough else min(entry.length for entry in [law, *filter(is_same, entries)])
+    lucky = [entry for entry in entries if least < entry.length <= law.length and not is_simpler(entry)]
+    return [law, *(one for one in entries if one.model in run.start_models or not (is_same(one) or one in lucky))]
 
 
 def _swept(run: Finishing, judge: Judge, entries: list[Entry]) -> list[Entry]:
