@@ -9,12 +9,13 @@ from functools import partial
 
 import numpy as np
 
-from pymoo_trees.discovery.extending import Growth
-from pymoo_trees.discovery.groups import find_groups
-from pymoo_trees.discovery.law_search import DEAREST, EFFORTS, FEW_ROWS, Effort, Pool, Search
-from pymoo_trees.discovery.pursuit import Pursuit, small_factors
+from pymoo_trees.discovery.law_search import EFFORTS, FEW_ROWS, Effort, Search
+from pymoo_trees.discovery.pool import DEAREST, Pool
 from pymoo_trees.discovery.quick_fits import Fit
 from pymoo_trees.discovery.solver_rows import ABSOLUTE, Rows, knees_for, telling_columns
+from pymoo_trees.discovery.solvers.extending import Growth
+from pymoo_trees.discovery.solvers.groups import find_groups
+from pymoo_trees.discovery.solvers.pursuit import Pursuit, small_factors
 from pymoo_trees.discovery.terms import Sum, Term, normal, plain, shape_of
 from pymoo_trees.discovery.translation import Reading, Writing, can_write, column_form, values_of
 from pymoo_trees.errors import unknown

@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg.lapack import dposv
 
-from pymoo_trees.discovery.pursuit import regress
-from pymoo_trees.discovery.solver_rows import TINY, Rows, logarithm, sign_of, signed_power
+from pymoo_trees.discovery.solver_rows import TINY, Rows, logarithm, regress, sign_of, signed_power
 from pymoo_trees.discovery.terms import (
     KINK_COST,
     Factor,

@@ -122,6 +122,13 @@ def logarithm(values: np.ndarray) -> np.ndarray:
     return np.log(abs(values) + TINY)
 
 
+def regress(vectors: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """The coefficients of least squares, however unlike the vectors' sizes are."""
+    vectors = np.where(np.isfinite(vectors), vectors, 0.0)
+    sizes = abs(vectors).max(axis=1) + TINY
+    return np.linalg.lstsq(vectors.T / sizes, np.where(np.isfinite(target), target, 0.0), rcond=1e-13)[0] / sizes
+
+
 def sign_of(values: np.ndarray) -> int:
     """0 if the values have both signs."""
     return 1 if values.min() >= 0 else -1 if values.max() <= 0 else 0

@@ -6,10 +6,9 @@ from itertools import combinations, product
 
 import numpy as np
 
-from pymoo_trees.discovery.groups import Groups
-from pymoo_trees.discovery.pursuit import regress
 from pymoo_trees.discovery.quick_fits import Fit
-from pymoo_trees.discovery.solver_rows import TINY, Rows
+from pymoo_trees.discovery.solver_rows import TINY, Rows, regress
+from pymoo_trees.discovery.solvers.groups import Groups
 from pymoo_trees.discovery.terms import Factor, applied, plain, raised
 
 _STEP = 1e-6

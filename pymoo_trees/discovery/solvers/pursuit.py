@@ -24,13 +24,6 @@ def unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / (np.sqrt((vectors * vectors).sum(axis=-1, keepdims=True)) + TINY)
 
 
-def regress(vectors: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """The coefficients of least squares, however unlike the vectors' sizes are."""
-    vectors = np.where(np.isfinite(vectors), vectors, 0.0)
-    sizes = abs(vectors).max(axis=1) + TINY
-    return np.linalg.lstsq(vectors.T / sizes, np.where(np.isfinite(target), target, 0.0), rcond=1e-13)[0] / sizes
-
-
 class Remainder(NamedTuple):
     """What some vectors leave of a target, at length 1, and `axes` that span them."""
 

@@ -8,12 +8,12 @@ from itertools import islice
 
 import numpy as np
 
-from pymoo_trees.discovery.products import Products
-from pymoo_trees.discovery.pursuit import Pursuit, Remainder, regress, unit
 from pymoo_trees.discovery.quick_fits import Fit
 from pymoo_trees.discovery.rewriting import freed
-from pymoo_trees.discovery.solver_rows import logarithm
-from pymoo_trees.discovery.sparse_sums import View, sparse_sums
+from pymoo_trees.discovery.solver_rows import logarithm, regress
+from pymoo_trees.discovery.solvers.products import Products
+from pymoo_trees.discovery.solvers.pursuit import Pursuit, Remainder, unit
+from pymoo_trees.discovery.solvers.sparse_sums import View, sparse_sums
 from pymoo_trees.discovery.terms import (
     ONE,
     Factor,

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pymoo_trees.discovery.products import log_weights, power_law
-from pymoo_trees.discovery.pursuit import EVIDENCE, Pursuit, Remainder, eliminations, regress, unit
-from pymoo_trees.discovery.solver_rows import Rows, logarithm
+from pymoo_trees.discovery.solver_rows import Rows, logarithm, regress
+from pymoo_trees.discovery.solvers.products import log_weights, power_law
+from pymoo_trees.discovery.solvers.pursuit import EVIDENCE, Pursuit, Remainder, eliminations, unit
 from pymoo_trees.discovery.terms import (
     Factor,
     Group,

@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pymoo_trees.discovery.pursuit import regress
-from pymoo_trees.discovery.solver_rows import ABSOLUTE, Rows, logarithm
+from pymoo_trees.discovery.solver_rows import ABSOLUTE, Rows, logarithm, regress
 from pymoo_trees.discovery.terms import Factor, Group, Sum, Term, cost_of, power_of, raised
 from pymoo_trees.models.units.parsing import Unit
 from pymoo_trees.models.units.table_units import TOLERANCE, TableUnits

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pymoo_trees.discovery.pursuit import Remainder, regress, unit
-from pymoo_trees.discovery.solver_rows import Rows
+from pymoo_trees.discovery.solver_rows import Rows, regress
+from pymoo_trees.discovery.solvers.pursuit import Remainder, unit
 from pymoo_trees.discovery.terms import ONE, Factor, Monomial, Sum, Term, applied, plain, raised, spliced
 
 

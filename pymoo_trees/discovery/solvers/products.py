@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pymoo_trees.discovery.pursuit import Pursuit, Remainder, eliminations, regress, unit
-from pymoo_trees.discovery.solver_rows import TINY, Rows, logarithm
+from pymoo_trees.discovery.solver_rows import TINY, Rows, logarithm, regress
+from pymoo_trees.discovery.solvers.pursuit import Pursuit, Remainder, eliminations, unit
 from pymoo_trees.discovery.terms import (
     ONE,
     Factor,
