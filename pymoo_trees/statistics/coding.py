@@ -27,27 +27,27 @@ class FormCosts:
     term: float = 0.75  # of the result's sum
     inner_term: float = 1.0  # of any other sum, after the first
     factor: float = 1.0  # of a product, after the first
-    inner_constant: float = 0.5  # a fitted one inside a function, besides its digits
+    inner_constant: float = 1.0  # a fitted one inside a function, besides its digits
     one: float = 1.5  # as in 1 - x
     number: float = 4.0  # any other that is fixed
     unscaled: float = 3.0  # a term of the result with no coefficient, as if its unit were the target's
     through_origin: float = 0.7  # a sum of plain columns with no intercept, which it takes a theory to justify
     bent_indicator: float = 3.0  # an indicator inside a function, where a plain multiple of it would do
     level: float = 0.3  # for each value of a constant that varies by level
-    reciprocal: float = 2.0
+    reciprocal: float = 1.5
     square: float = 1.0
     root: float = 2.0
     power: float = 2.5  # any other fixed exponent
     high_power: float = 1.0  # for each unit by which a fixed exponent is past 3
     free_power: float = 1.5
     log: float = 1.0
-    exp: float = 0.5
+    exp: float = 1.25
     kink: float = 3.0  # max, min and abs
     tanh: float = 3.0
     wave: float = 3.5
     nesting: float = 2.0  # for each function that lies within another
     excursion: float = 3.0  # for each factor of e by which predictions between the rows overshoot the targets
-    far_excursion: float = 1.5  # the same, some way beyond the rows
+    far_excursion: float = 3.0  # the same, some way beyond the rows
 
 
 COSTS = FormCosts()
