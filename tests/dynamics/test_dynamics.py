@@ -13,6 +13,7 @@ from pymoo_trees.models.dynamics.series import Series
 from pymoo_trees.models.forms.form import Form
 from pymoo_trees.models.inputs import Inputs
 from pymoo_trees.problems.dynamics.shooting import Shooting
+from pymoo_trees.problems.dynamics.smoothing import smoothed
 from pymoo_trees.problems.dynamics.systems import System
 from pymoo_trees.problems.dynamics.tidying import thinner
 from pymoo_trees.trees.parser import parse_formula
@@ -164,6 +165,15 @@ def test_dropping_a_term_foresees_the_fit_without_it():
     before = [*fit.system.sizes[-2:], fit.paths[0, 0]]
     np.testing.assert_allclose([*smaller.sizes, shooting.shifted(fit, moves)[0, 0]], true, rtol=3e-3)
     assert before != pytest.approx(true, rel=1e-2)
+
+
+@pytest.mark.parametrize(("count", "pace", "bar"), [(150, 1, 0.15), (1000, 1, 0.08), (1000, 50, 0.15)])
+def test_smoothed_rates_are_near_the_true_ones_whatever_the_noise_and_the_pace(count, pace, bar):
+    generator = np.random.default_rng(0)
+    t = np.linspace(0, 12, count) + generator.uniform(0, 6 / count, count)
+    states = (2 + np.sin(pace * t))[:, None] * (1 + 0.02 * generator.normal(size=(count, 5)))
+    misses = smoothed(Series.of(t, states))[1] / pace - np.cos(pace * t)[:, None]
+    assert misses.std(axis=0).max() < bar
 
 
 def test_constraints_hold_and_threads_change_nothing():

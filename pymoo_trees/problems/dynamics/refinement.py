@@ -21,7 +21,7 @@ from pymoo_trees.problems.dynamics.tidying import Simpler, thinner, tidier
 _MOST_VALUES, _LEAST_ROWS = 1200, 200  # that systems are sought on; the best are then fitted to all rows
 _LEAST_WORTH = 12  # independent rows that any series counts for
 _FIRST_NOISE = 0.01  # the least, as a share of a state's spread
-_ROUGH = 0.15  # of a state's spread; a spline that misses by more may have taken motion for noise
+_ROUGH = 0.05  # of a state's spread; a spline that misses by more may have taken motion for noise
 _MOST_FLEXIBLE = 45  # terms
 _MOST_ROUNDS, _PATIENCE = 16, 4
 _TRIALS = 24  # systems that are integrated in a round

@@ -5,12 +5,15 @@ from __future__ import annotations
 import math
 
 import numpy as np
-from scipy.interpolate import CubicSpline, splev, splrep
+from scipy.interpolate import BSpline, CubicSpline
+from scipy.linalg import eigh
 
 from pymoo_trees.models.dynamics.series import Series
 
 EXACT = 1e-6  # noise below this share of a state's spread is taken for rounding
-_SPLINE_ROWS = 1000
+_SPLINE_ROWS, _MOST_KNOTS = 1000, 150
+_STIFFNESSES = 10.0 ** np.arange(-4, 13, 0.25)[:, None, None]
+_CAUTION = 1.4  # the price of a degree of freedom; at 1, cross-validation now and then follows the noise
 _LARGEST_MOVE = 0.25  # of a column from one thinned row to the next, as a share of its spread
 _KNEES = (math.inf, 1.0, 0.3, 0.1, 0.03, 0.01, 0.003)  # as shares of a state's root mean square
 _KNEE_COST = 3.0  # nats, for noise that is not simply absolute
@@ -21,8 +24,7 @@ def smoothed(series: Series) -> tuple[np.ndarray, np.ndarray]:
     states, rates = np.empty(series.states.shape), np.empty(series.states.shape)
     for whole in series.trajectories:
         for rows in np.array_split(np.r_[whole], math.ceil((whole.stop - whole.start) / _SPLINE_ROWS)):
-            for at, values in enumerate(series.states[rows].T):
-                states[rows, at], rates[rows, at] = _spline(series.times[rows], values)
+            states[rows], rates[rows] = _splines(series.times[rows], series.states[rows])
     return states, rates
 
 
@@ -61,18 +63,26 @@ def noise_of(states: np.ndarray, paths: np.ndarray) -> np.ndarray:
     return noise
 
 
-def _spline(times: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Ever closer splines are tried, with knots where they are needed, and generalised cross-validation picks one."""
-    count, span, centre, spread = len(times), np.ptp(times), values.mean(), values.std()
-    if not np.ptp(values):
-        return values, np.zeros(count)
-    x, y, degree = (times - times[0]) / span, (values - centre) / spread, 5 if count > 30 else 3
-    best, least = None, math.inf
-    for misfit in count * 0.5 ** np.arange(1, 40):
-        spline, found = splrep(x, y, k=degree, s=misfit, full_output=True)[:2]
-        left = count - (len(spline[0]) - degree - 1)
-        if best is not None and (left < 0.1 * count or found / left**2 > 3 * least):
-            break
-        if (score := found / max(left, 1) ** 2) < least:
-            best, least = spline, score
-    return centre + spread * splev(x, best), splev(x, best, der=1) * spread / span
+def _splines(times: np.ndarray, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Splines with a penalty on bending, whose stiffness generalised cross-validation picks for each state."""
+    count, span, degree = len(times), np.ptp(times), 5 if len(times) > 30 else 3
+    x, centres, spreads = (times - times[0]) / span, np.median(states, axis=0), spreads_of(states)
+    y, knots = (states - centres) / spreads, np.quantile(x, np.linspace(0, 1, np.clip(count - degree, 2, _MOST_KNOTS)))
+    basis = BSpline(np.pad(knots, degree, "edge"), np.eye(len(knots) + degree - 1), degree)
+    grid, order = np.quantile(knots, np.linspace(0, 1, 4 * len(knots))), min(3, degree - 1)
+    values, bends = basis(x), basis(grid, order) * np.gradient(grid)[:, None] ** order
+    gram, penalty = values.T @ values, bends.T @ bends
+    # Along these axes both matrices are diagonal, so every stiffness is tried at once.
+    shares, axes = eigh(gram, gram + penalty * np.trace(gram) / np.trace(penalty) + 1e-12 * np.eye(len(gram)))
+    values, shares = values @ axes, shares.clip(0, 1)[:, None]
+    divisors = shares + _STIFFNESSES * (1 - shares)
+    weights, freedom = values.T @ y / divisors, (shares / divisors).sum(axis=1)
+    scores = ((y - values @ weights) ** 2).sum(axis=1) / np.maximum(count - _CAUTION * freedom, 0.5) ** 2
+    best = scores.argmin(axis=0)
+    chosen = weights[best, :, np.arange(len(best))].T
+    misses = y - values @ chosen
+    is_streaky = ((misses[1:] * misses[:-1]).sum(axis=0) > 0.3 * (misses**2).sum(axis=0) + count * EXACT**2).any()
+    if count > 1.2 * _MOST_KNOTS and (is_streaky or freedom[best].max() > 0.6 * _MOST_KNOTS):  # too few knots
+        first, second = (_splines(times[rows], states[rows]) for rows in np.array_split(np.arange(count), 2))
+        return np.vstack([first[0], second[0]]), np.vstack([first[1], second[1]])
+    return centres + spreads * (values @ chosen), basis(x, 1) @ (axes @ chosen) * spreads / span

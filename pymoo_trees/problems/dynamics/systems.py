@@ -33,6 +33,7 @@ class Part(NamedTuple):
 
 
 _SURCHARGE = 1.5  # nats for each degree of a term
+_NESTING = 6.0  # nats for a function of a function
 ONE = Part("number", (), 1.0)
 
 
@@ -70,9 +71,19 @@ def degree_of(part: Part) -> float:
 def _surcharge(part: Part) -> float:
     """Nats besides those of any formula. Along one trajectory many terms look alike, and elsewhere they part ways.
 
-    So the first terms of a Taylor series go before the later ones, and before other functions.
+    So the first terms of a Taylor series go before the later ones, those before other functions, and those before
+    functions of functions.
     """
-    return _SURCHARGE * float(np.clip(degree_of(part), 1, 4))
+    curves = [node for node in part.walk() if _is_curve(node)]
+    n_nested = sum(any(map(_is_curve, list(curve.walk())[1:])) for curve in curves)
+    return _SURCHARGE * float(np.clip(degree_of(part), 1, 4)) + _NESTING * n_nested
+
+
+def _is_curve(part: Part) -> bool:
+    """Whether a node does more than arithmetic."""
+    if part.kind == "pow":
+        return part.children[1].kind != "number" or part.children[1].value % 1 != 0
+    return bool(part.children) and part.kind not in ("add", "mul")
 
 
 class System:
