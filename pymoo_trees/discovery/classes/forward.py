@@ -33,10 +33,11 @@ class ScoreCosts:
     """In nats."""
 
     node: float = 0.12
-    long_size: float = 100.0  # at which a node costs twice as much on average, and ever more beyond
+    long_size: float = 115.0  # at which a node costs twice as much on average, and ever more beyond
     choice: float = 2.0  # for each nat that says which plain terms; choosing has flattered the left-out rows as much
     readers: float = 0.5  # for each nat that says which classes read a term
     found_node: float = 1.5  # of a term whose form and constants a search has fitted to these rows
+    few_rows: float = 100.0  # on which such a term costs twice as much, since tuning flatters it more
 
     def of_size(self, size: float) -> float:
         return self.node * size * (1 + (size / self.long_size) ** 2)
@@ -182,7 +183,8 @@ class TermPool:
         nodes = list(term.tree.walk())
         n_leaves = sum(node.name in ("input", "module") for node in nodes)
         orders = sum(math.lgamma(len(node.children) + 1) for node in nodes if node.name in NEURONS)  # all alike
-        return COSTS.found_node * len(nodes) + n_leaves * math.log(self.n_inputs) - orders
+        nats = COSTS.found_node * len(nodes) + n_leaves * math.log(self.n_inputs) - orders
+        return nats * (1 + COSTS.few_rows / len(self.labels.codes))
 
     def _margins(self, used: np.ndarray, change: int) -> np.ndarray:
         """About what one more reader of each term would cost, or what one fewer would save."""
