@@ -52,7 +52,7 @@ MODULAR_PRESETS = {
 MODULAR_CLASSIFIER_PRESETS = {name: preset for name, preset in MODULAR_PRESETS.items() if name != "laws"} | {
     "default": replace(
         MODULAR_PRESETS["default"],
-        space=ModularTrees(n_trees=100),
+        space=ModularTrees(n_trees=40),
         operators=default.class_operators,
         classification_loss="log_loss",
     )

@@ -11,7 +11,7 @@ from pymoo_trees.errors import InputError
 from pymoo_trees.kernels.runtime.engine import Space
 from pymoo_trees.models.columns import Table, refuse_gaps
 from pymoo_trees.models.inference.measurements import checked_measurements
-from pymoo_trees.problems.finishing.class_steps import choose_terms, count_mistakes
+from pymoo_trees.problems.finishing.class_steps import choose_terms, count_mistakes, keep_the_shortest
 from pymoo_trees.problems.finishing.pipeline import add_finalists
 from pymoo_trees.problems.goals import Measure
 from pymoo_trees.problems.space_kinds import kind_of
@@ -56,7 +56,7 @@ class ClassificationProblem(TabularProblem):
         n_outputs = 1 if isinstance(space, ModularTrees) else len(self.classes)
         super().__init__(rows, space, n_outputs, objectives, constraints, n_jobs)
         self._settings = kind_of(space).classifier_settings
-        self._finishing_steps = [add_finalists, choose_terms, count_mistakes]
+        self._finishing_steps = [add_finalists, choose_terms, count_mistakes, keep_the_shortest]
         self._lay_out(LabelTargets(rows, target, self.classes, likelihood))
 
 

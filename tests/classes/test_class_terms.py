@@ -12,6 +12,7 @@ from model_helpers import check_exports, sympy_values
 from pymoo.algorithms.moo.nsga2 import NSGA2
 from pymoo.optimize import minimize
 from scipy.special import expit, softmax
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
 import pymoo_trees as pt
@@ -44,6 +45,15 @@ def test_many_weak_inputs_give_a_long_shrunken_sum(kind):
     classifier = kind(**QUICK).fit(X, drawn(0.5 * X.sum(axis=1)))
     assert len(classifier.model_.features) >= 32
     assert classifier.score(new, new.sum(axis=1) > 0) > 0.85
+
+
+def test_one_tree_sums_the_inputs_that_have_no_tree_of_their_own():
+    X, space = normal(300, 12), pt.ModularTrees(n_trees=5)
+    y = drawn(X.sum(axis=1))
+    model = pt.ModularTreeClassifier(space=space, **QUICK).fit(X, y).model_
+    space.validate(model.genome, 12)
+    assert len(model.features) == 12
+    assert abs(model.predict_proba(X) - LogisticRegression().fit(X, y).predict_proba(X)).mean() < 0.02
 
 
 @both

@@ -8,9 +8,26 @@ from dataclasses import replace
 import numpy as np
 
 from pymoo_trees.discovery.classes.candidates import bare
-from pymoo_trees.trees.algebra import constant
+from pymoo_trees.trees.algebra import affine, constant, total
 from pymoo_trees.trees.genome import Genome, Tree
 from pymoo_trees.trees.modular import ModularTrees
+from pymoo_trees.trees.neural import NeuralTrees
+
+_MOST_TERMS = 100
+
+
+def most_terms(space: ModularTrees | NeuralTrees, n_classes: int) -> int:
+    """How many plain terms a model may have. With two classes, one modular tree can be a sum of many."""
+    if isinstance(space, NeuralTrees):
+        return min(space.max_arity**2, _MOST_TERMS)
+    can_sum = n_classes == 2 and "add" in space.functions and 2 ** (space.max_depth - 1) >= _MOST_TERMS
+    return max(space.n_trees, min(3 * space.n_trees, _MOST_TERMS) * can_sum)
+
+
+def with_a_sum(trees: Sequence[Tree], coefficients: np.ndarray, count: int) -> tuple[list[Tree], np.ndarray]:
+    """The same log odds in `count` trees, of which the last adds up those that have no room."""
+    rest = total([affine(tree, slope) for tree, slope in zip(trees, coefficients[:-1, 1], strict=True)][count - 1 :])
+    return [*trees[: count - 1], rest], np.vstack([coefficients[: count - 1], [0.0, 1.0], coefficients[-1]])
 
 
 def class_terms(genome: Genome) -> list[list[Tree]]:

@@ -84,6 +84,10 @@ class Rows:
         values = rows.columns[self._chosen, column]
         return ((values if level < 0 else values == level) - table.centres[index]) / table.spreads[index]
 
+    def values(self, trees: list[Tree]) -> list[np.ndarray]:
+        """Of plain terms or neural trees."""
+        return [values_of(tree, self.read) for tree in trees]
+
     def open_trees(self, genome: Genome) -> np.ndarray:
         """A row for each open tree of a modular genome, without its root's weight and offset."""
         scorer = self._scorer
@@ -161,6 +165,8 @@ class ClassSolver:
     def _reading(self, read: list[list[Tree]], values: Callable[[Tree], np.ndarray] | None = None) -> Proposal:
         """The model in which each class reads its list of trees or, in a dense pool, all of them."""
         pool = copy.copy(self._pool)
+        if isinstance(self._space, ModularTrees):
+            pool.most_terms = self._space.n_trees
         places = {term.tree: at for at, term in enumerate(pool.terms)}
         found = list(dict.fromkeys(tree for trees in read for tree in trees if tree not in places))
         places |= {tree: len(pool.terms) + at for at, tree in enumerate(found)}
@@ -181,19 +187,26 @@ class ClassSolver:
             yield from min(networks, key=lambda one: one.scores.length).improved()
 
     def _formulas(self, proposal: Proposal, space: ModularTrees) -> tuple[Genome, Model, Scores] | None:
-        if (placed := layout.modular_genome(proposal.trees, space, proposal.base)) is None:
-            return None
-        (genome, places), scorer = placed, self._scorer
-        scores = self._refitted(proposal, lambda rows: rows.open_trees(genome)[np.argsort(np.argsort(places))])
-        if scores is None:
-            return None
-        coefficients, (weights, offsets) = proposal.pool.unscaled(scores), _root_constants(genome)
-        slopes = np.zeros((space.n_trees, coefficients.shape[1]))
+        trees, pool, scorer = proposal.trees, proposal.pool, self._scorer
+        if (n_added := max(len(trees) - space.n_trees, 0)) and not proposal.base:
+            if (scores := self._refitted(proposal, lambda rows: rows.values(proposal.trees))) is None:
+                return None
+            trees, coefficients = layout.with_a_sum(trees, pool.unscaled(scores), space.n_trees)
+            genome, places = Genome(trees), list(range(len(trees)))
+        else:
+            if (placed := layout.modular_genome(trees, space, proposal.base)) is None:
+                return None
+            genome, places = placed
+            scores = self._refitted(proposal, lambda rows: rows.open_trees(genome)[np.argsort(np.argsort(places))])
+            if scores is None:
+                return None
+            coefficients = pool.unscaled(scores)
+        (weights, offsets), slopes = _root_constants(genome), np.zeros((space.n_trees, coefficients.shape[1]))
         slopes[places] = coefficients[:-1] / weights[places, None]
         model = scorer.model(genome, np.vstack([slopes, coefficients[-1] - offsets @ slopes]), np.nan, np.nan)
-        n_closed = model.size - scores.size  # nodes of the trees that only other trees read
-        model.description_length = scores.length + n_closed * (COSTS.node + COSTS.found_node)
-        if any(proposal.pool.terms[at].family is None for at in scores.terms):
+        n_closed = model.size - scores.size - n_added  # nodes of the trees that only other trees read
+        model.description_length = scores.length_but_size + COSTS.of_size(model.size) + n_closed * COSTS.found_node
+        if any(pool.terms[at].family is None for at in scores.terms):
             penalty = scorer.measure([genome], with_models=False)[0][0, EXTRAPOLATION]
             model.description_length += scorer.settings.extrapolation_nats * penalty
         return genome, model, scores
@@ -201,7 +214,7 @@ class ClassSolver:
     def _network(self, proposal: Proposal, space: NeuralTrees) -> tuple[Genome, Model, Scores] | None:
         """Kernels run the genome in which each class has its own copies. The model has each shared neuron once."""
         scorer, trees = self._scorer, proposal.trees
-        scores = self._refitted(proposal, lambda rows: [values_of(tree, rows.read) for tree in trees])
+        scores = self._refitted(proposal, lambda rows: rows.values(trees))
         if scores is None or (genome := self.genome(replace(proposal, scores=scores))) is None:
             return None
         shared = layout.neural_genome(trees, proposal.pool.unscaled(scores), space.max_arity, shares=True)
@@ -228,8 +241,7 @@ class ClassSolver:
         best = np.argsort(-promise, kind="stable")[:_MOST_INPUTS].tolist()
         inputs = {at: rows.read(at) for at in best if promise[at] >= 0}
         categories = {at: int(sources[at, 0]) for at in inputs if sources[at, 1] >= 0}
-        most_terms = space.n_trees if isinstance(space, ModularTrees) else min(space.max_arity**2, 100)
-        pool = TermPool(rows.labels, len(sources), self._is_modular, most_terms)
+        pool = TermPool(rows.labels, len(sources), self._is_modular, layout.most_terms(space, rows.labels.n_classes))
         terms = plain_terms(inputs, categories, space)
         pool.extend(terms, [values_of(term.tree, inputs.__getitem__) for term in terms])
         return pool

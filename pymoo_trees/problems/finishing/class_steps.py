@@ -47,8 +47,6 @@ def choose_terms(run: Finishing, candidates: Candidates) -> Candidates:
         for at, proposal in enumerate(best_by_size(proposals)):
             if not (at and run.is_late) and (solved := solver.finished(proposal)):
                 finished.append(solved)
-    if described := [one.model for one in finished if one.model.description_length < np.inf]:
-        min(described, key=lambda model: model.description_length)._is_pinned = True
     yield from finished
 
 
@@ -71,6 +69,20 @@ def count_mistakes(run: Finishing, candidates: Candidates) -> Candidates:
         if (model := candidate.model).coefficients is not None or math.isnan(model.train_error):
             model.train_error = float(np.average(model.train_predictions != labels, weights=rows.weights))
         yield candidate
+
+
+def keep_the_shortest(run: Finishing, candidates: Candidates) -> Candidates:
+    """Drops what would push the shortest description off the front, with an error that tuning has flattered."""
+    candidates, goals = list(candidates), run.goals
+    lengths = np.array([one.model.description_length for one in candidates])
+    if np.isnan(lengths).all() or "error" not in goals.names:
+        return candidates
+    values = np.array([goals.exact(one.model) for one in candidates], float)
+    is_feasible = np.isfinite(values).all(axis=1) & (values[:, goals.n_obj :] <= goals.limits).all(axis=1)
+    if np.isnan(lengths := np.where(is_feasible, lengths, np.nan)).all():
+        return candidates
+    shortest, F = int(np.nanargmin(lengths)), values[:, : goals.n_obj]
+    return [one for at, one in enumerate(candidates) if at == shortest or not (F[at] <= F[shortest]).all()]
 
 
 def _thinned(run: Finishing, candidates: Candidates) -> Candidates:
