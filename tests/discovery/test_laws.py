@@ -15,7 +15,8 @@ from pymoo_trees.discovery.law_search import EFFORTS
 from pymoo_trees.discovery.laws import choose_noise, extend, propose, refine
 from pymoo_trees.discovery.quick_fits import Fit
 from pymoo_trees.discovery.rewriting import freed
-from pymoo_trees.discovery.solver_rows import Rows
+from pymoo_trees.discovery.solver_rows import Rows, roughness
+from pymoo_trees.discovery.solvers.symmetries import symmetric_groups
 from pymoo_trees.discovery.terms import ONE, Term, applied, normal, plain, raised
 from pymoo_trees.models.forms.form import Form, literal
 from pymoo_trees.models.forms.sample import Sample
@@ -89,6 +90,31 @@ def test_a_clean_law_is_solved(law):
     assert_is_law(propose(sample_of(X, values(law, X)), SCIENCE, "thorough")[0], law, X)
 
 
+@pytest.mark.parametrize("law", ["1.3*a/(exp(b*c/d) + exp(-b*c/d))", "a - 0.7*b*log(c/d)"])
+def test_a_law_in_a_product_of_columns_is_solved(law):
+    X = table(a=(1, 3), b=(1, 3), c=(1, 3), d=(1, 3))
+    assert_is_law(propose(sample_of(X, values(law, X)), SCIENCE, "thorough")[0], law, X)
+
+
+def test_an_approximation_shows_which_columns_act_together():
+    X = table(a=(1, 3), b=(1, 3), c=(1, 3), d=(4, 6), e=(1, 3))
+    rows = Rows(X.to_numpy().T, values("a**2*tanh(0.2*b*(d - e)/c)", X), np.ones(len(X)), (np.inf,))
+    u = (raised(1), raised(2, -1), applied("sum", plain(raised(3)), plain(raised(4), sign=-1)))
+    rough = Fit((Term(1.0, (raised(0, 2), applied("log", ONE, Term(0.3, u)))),), rows, np.inf)
+    scale, (group,) = symmetric_groups(rough, rows, 0.01)
+    np.testing.assert_allclose(rows.total((scale,)), X.a**2)
+    np.testing.assert_allclose(abs(np.log(rows.total((group,)))), abs(np.log(values("b*(d - e)/c", X))))
+
+
+def test_roughness_is_near_the_share_of_noise():
+    X = table(250, a=(1, 5), b=(1, 5), idle=(1, 5))
+    y = values("a*sin(b)", X)
+    shares = [
+        roughness(Rows(X.to_numpy().T, y + size * y.std() * noise(250), np.ones(250), (np.inf,))) for size in (0, 1, 99)
+    ]
+    assert shares == [pytest.approx(0, abs=0.02), pytest.approx(0.5, abs=0.2), pytest.approx(1, abs=0.3)]
+
+
 def test_whole_bases_are_shown():
     X = pd.DataFrame(np.random.default_rng(0).integers(1, 9, (200, 4)), columns=list("abcd")).astype(float)
     form = propose(sample_of(X, values("2**a*3**b*5**c*7**d", X)), SCIENCE)[0]
@@ -141,6 +167,12 @@ def test_a_mixture_is_taken_apart(brief):
     X, law = table(120, x=(0, 10)), "5.2*exp(-0.31*x) + 2.3*exp(-((x - 6.1)/0.8)**2)"
     form = propose(sample_of(X, values(law, X) + 0.01 * noise(120)), SCIENCE, "thorough")[0]
     np.testing.assert_allclose(sorted(form.parameters.values), [0.31, 0.8, 2.3, 5.2, 6.1], rtol=0.02)
+
+
+def test_three_close_decays_are_told_apart():
+    X, law = pd.DataFrame({"x": np.linspace(0, 2, 30)}), "0.4*exp(-0.7*x) + 1.1*exp(-2.3*x) + 1.7*exp(-4.1*x)"
+    form = propose(sample_of(X, values(law, X)), SCIENCE, "thorough")[0]
+    np.testing.assert_allclose(sorted(form.parameters.values), [0.4, 0.7, 1.1, 1.7, 2.3, 4.1], rtol=1e-5)
 
 
 def test_noise_alone_gives_a_constant():

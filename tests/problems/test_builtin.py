@@ -63,9 +63,9 @@ def test_the_script_that_scores_the_laws():
     spec = importlib.util.spec_from_file_location("score_laws", Path(__file__).parents[2] / "problems/score_laws.py")
     spec.loader.exec_module(script := importlib.util.module_from_spec(spec))
     assert script.law_size("gravity") == 7
-    budget = {"laws": ["gravity"], "seeds": 1, "pop_size": 8, "n_gen": 0}
-    assert script.score(**budget, start="6*x0*x1/x2^2").loc["all", 0.0] == 1
-    assert script.score(**budget, space={"functions": ["add"]}).loc["all"].tolist() == [0, 0]
+    budget = {"laws": ["coulomb-si"], "noise": [0.0], "pop_size": 8, "n_gen": 0}
+    assert script.score(**budget).found.tolist() == [1]
+    assert script.score(**budget, space={"functions": ["add"]}).found.tolist() == [0]
 
 
 @pytest.mark.parametrize("name", REALISTIC_LAWS)

@@ -68,6 +68,19 @@ def test_a_pendulum_has_a_pure_number():
     assert model.constants.units.tolist() == ["dimensionless"]
 
 
+@pytest.mark.parametrize(
+    ("law", "text"),
+    [
+        (lambda x: 3.3 * np.exp(-(((x - 2.4) / 0.7) ** 2)), "c1*exp(-((x - c2)/c3)**2)"),
+        (lambda x: 7 / (1 + np.exp(5.5 - 2.2 * x)), "c1/(1 + exp(c2 - c3*x))"),
+    ],
+)
+def test_a_noisy_curve_keeps_the_textbooks_form(law, text):
+    X = draw(0.5, 5, "x", 60)
+    y = law(X.x) + 0.02 * np.random.default_rng(1).normal(size=len(X))
+    assert text in fitted(X, y, preset="laws", n_gen=1).model_.summary()
+
+
 def test_an_exact_law_ends_the_search_unless_its_length_was_set():
     X = draw(1, 5, "ab")
     solved, full = fitted(X, X.a / X.b), fitted(X, X.a / X.b, n_gen=6)
