@@ -179,6 +179,12 @@ def _families(values: np.ndarray, column: int, is_wide: bool) -> dict[str, Famil
             shifts,
             np.append(-rates[2:], rates[2:]),
         ),
+        "levelling": family(
+            "tanh",
+            lambda rate: np.tanh(rate * values),
+            lambda rate: (applied("tanh", Term(rate, (x,))),),
+            rates / reach,
+        ),
         "cooperation": family(
             "pow",
             lambda half, power: 1 / (1 + (values / half) ** power),

@@ -20,6 +20,7 @@ from pymoo_trees.statistics.likelihood import Likelihood
 
 _WILDEST = 30.0  # times the overshoot that is allowed; no probe counts as further out, though it be undefined
 _LEAST_OFFSET = 0.1  # of the median size of what a constant is added to
+_LARGEST_CURVE = 24  # nodes
 _POWERS = {1.0: None, 2.0: "square", 0.5: "root"}
 _FUNCTIONS = {"log": "log", "exp": "exp", "tanh": "tanh", "sin": "wave", "cos": "wave"}
 _KINKS = dict.fromkeys(("max", "min", "abs"), "kink")
@@ -107,6 +108,8 @@ def parts_of(form: Form, two_valued: Collection[int] = ()) -> tuple[dict[str, fl
     parts["unscaled"] = sum(not any(nodes[at] != ("number", (), -1) and is_named(at) for at in p) for p in products)
     rests = [[nodes[at][0] for at in factors if not is_number(at)] for factors in products]
     parts["through_origin"] = all(rest in (["input"], ["fill"]) for rest in rests)
+    if len(pending) > 1 == len(expression.roots):  # one more curve of a kind costs just a term
+        pending = list({_kind_of(form, term[0]): term for term in pending}.values())
     while pending:
         at, depth, is_inner = pending.pop()
         kind, children, value = nodes[at]
@@ -152,6 +155,23 @@ def parts_of(form: Form, two_valued: Collection[int] = ()) -> tuple[dict[str, fl
             pending += [(child, depth + 1, True) for child in children]
         seen.add(at)
     return parts, columns
+
+
+def _kind_of(form: Form, at: int) -> str:
+    """Text that is the same for curves that differ only in their constants and signs. Any other term's is its own."""
+    nodes, first, count = form.expression.nodes, len(form.inputs), 0
+
+    def text(at: int) -> str:
+        nonlocal count
+        kind, children, value = nodes[at]
+        if kind == "input" and value >= first and form.parameters.constants[int(value) - first].column is None:
+            count += 1
+            return "c"
+        inner = [text(child) for child in children if kind != "mul" or nodes[child] != ("number", (), -1)]
+        return inner[0] if kind == "mul" and len(inner) == 1 else f"{kind}{value}({','.join(sorted(inner))})"
+
+    found = text(at) if form.expression.sizes[at] <= _LARGEST_CURVE else ""
+    return found if count > 1 and found.count("input") == 1 else str(at)
 
 
 def _scaled_results(form: Form) -> list[int]:

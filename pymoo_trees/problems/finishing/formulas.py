@@ -144,14 +144,20 @@ def _with_law(run: Finishing, judge: Judge, entries: list[Entry]) -> list[Entry]
         return entries
 
     def is_same(entry: Entry) -> bool:
-        extra = len(entry.model._named_form.parameters.values) - len(law.model._named_form.parameters.values)
         is_as_close = math.isclose(entry.description.loss, law.description.loss, rel_tol=_SAME_LOSS)
-        return extra >= 0 and is_as_close and entry.length > law.length - _LUCK
+        return is_as_close and n_saved(entry) <= 0 and entry.length > least - 1
 
     def is_simpler(entry: Entry) -> bool:
-        return entry.model.formula_size < law.model.formula_size and entry.description.form < law.description.form
+        """Not if the rows refute it, by far more than the constants that it saves could explain."""
+        is_refuted = entry.description.residuals - law.description.residuals > 2 + 1.5 * max(n_saved(entry), 0)
+        is_shorter = entry.description.form < law.description.form or n_saved(entry) > 0
+        return entry.model.formula_size <= law.model.formula_size and is_shorter and not (is_thorough and is_refuted)
 
-    least = law.length - _LUCK if is_thorough else min(entry.length for entry in [law, *filter(is_same, entries)])
+    def n_saved(entry: Entry) -> int:
+        return len(forms[0].parameters.values) - len(entry.model._named_form.parameters.values)
+
+    ornament = max(judge.scored(forms[0]).length - judge.scored(forms[0].simplified()).length, 0.0)
+    least = law.length - min(ornament, _LUCK) - _LUCK * is_thorough
     lucky = [entry for entry in entries if least < entry.length <= law.length and not is_simpler(entry)]
     return [law, *(one for one in entries if one.model in run.start_models or not (is_same(one) or one in lucky))]
 
