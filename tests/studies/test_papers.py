@@ -91,4 +91,4 @@ def test_the_manuals_study_files_start(bench):
     for text in re.findall(r"^```toml\n(.*?)^```$", (ROOT / "docs/studies.md").read_text("utf-8"), re.DOTALL | re.M):
         bench.file.write_text(text)
         wanted.append(bench.run(stored_only=True).n_missing)
-    assert wanted == [2 * 3 * 6, 3 * 10]
+    assert wanted == [2 * 3 * 6, 3 * 10, 14 * 2 * 5, 24 * 2 * 10]

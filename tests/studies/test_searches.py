@@ -110,6 +110,6 @@ def test_likely_mistakes_are_warned_of(bench):
     settings = {"data": {"t": (X, np.arange(60) % 3)}, "methods": {"m": small("nsga2")}, "n_evals": 12, "seeds": 1}
     with pytest.warns(UserWarning, match="t is taken for regression, but its target has 3 values"):
         pt.Study(**settings).run(bench.out, **QUICK)
-    with pytest.warns(UserWarning, match="no front on t gets below error 50, size 0.5") as caught:
-        pt.Study(**settings, task="regression", ref_point=[50, 0.5]).run(bench.out, **QUICK)
+    with pytest.warns(UserWarning, match="no front on t gets below error 50, size 0,") as caught:
+        pt.Study(**settings, task="regression", ref_point=[50, 0]).run(bench.out, **QUICK)
     assert len(caught) == 1

@@ -38,7 +38,7 @@ FAULTS = [
     (GOOD + "problems = ['own.Cart']", "problems: Unknown name in own"),
     (GOOD + "problems = [{ name = 'x' }]", "problems: A table in this list needs"),
     (GOOD + "problems = [{ problem = 'iris', params.nois = 1 }]", "problems: Unknown parameter 'nois'"),
-    (RIDGE, "needs data, pmlb or problems"),
+    (RIDGE, "needs data, pmlb, problems, laws or systems"),
     (RIDGE + "data = '*.tsv'", "data: No file matches"),
     (RIDGE + "data = 3", "data: Give file names"),
     (RIDGE + "problems = 'iris'", "methods.m, on iris: Ridge is not for classification"),
