@@ -157,8 +157,7 @@ class TreeAlgorithm(GeneticAlgorithm):
         order = np.lexsort(record.T[::-1])
         kept = order[:1]
         if self.problem.n_obj == 1:
-            order = order[np.diff(record[order], axis=0, prepend=np.nan).any(axis=1)]
-            kept = order[NonDominatedSorting().do(record[order], only_non_dominated_front=True)]
+            kept = order[np.diff(np.minimum.accumulate(record[order, 1]), prepend=np.inf) < 0]
         self.data[FINALISTS], self._record = [genomes[at] for at in kept], record[kept]
         if self.problem._engine.table is None:  # a simulation may be costly, or be the user's to run
             scores = self.data.get(FINALISTS_SCORES, {}) | {one.X[0]: own_scores(one) for one in pop.tolist()}

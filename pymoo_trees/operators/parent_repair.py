@@ -46,8 +46,7 @@ class MacroParentRepair(Selection):
 def judge_trees(pop: Any, reader: object) -> tuple[np.ndarray, np.ndarray]:
     """For each individual's trees: their importance, and whether an earlier tree has the same output."""
     signatures = values_of(pop, "signatures", reader)
-    order = signatures.argsort(axis=1, kind="stable")
-    repeats = np.diff(np.take_along_axis(signatures, order, axis=1), axis=1, prepend=np.nan) == 0
-    is_redundant = np.empty_like(repeats)
-    np.put_along_axis(is_redundant, order, repeats, axis=1)
+    is_redundant = np.zeros(signatures.shape, bool)
+    for gap in range(1, signatures.shape[1]):
+        is_redundant[:, gap:] |= signatures[:, gap:] == signatures[:, :-gap]
     return values_of(pop, "importances", reader), is_redundant

@@ -60,10 +60,17 @@ def genomes_of(pop: Any) -> list[Genome]:
     return [member._X[0] for member in np.asarray(pop).ravel().tolist()]
 
 
+def stacked(rows: list[Any]) -> np.ndarray:
+    """`np.array`, which is slow to take in many small arrays."""
+    if rows and isinstance(rows[0], np.ndarray) and rows[0].ndim == 1 and len(set(map(len, rows))) == 1:
+        return np.concatenate(rows).reshape(len(rows), -1)
+    return np.array(rows)
+
+
 def values_of(pop: Any, key: str, reader: object) -> np.ndarray:
     """What the problem stored under this key, for an operator that cannot do without it."""
     try:
-        return np.array([member.data[key] for member in pop.tolist()])
+        return stacked([member.data[key] for member in pop.tolist()])
     except KeyError:
         source = 'evaluate_model to set out["cases"]' if key == "cases" else "modular trees on a table"
         raise InputError(f"{type(reader).__name__} needs {source}.") from None
@@ -73,7 +80,7 @@ def fitness_of(pop: Any) -> np.ndarray:
     """The one objective or, if there are several, the error."""
     members = pop.tolist()
     if len(members[0].F) == 1:
-        return np.array([member._F[0] for member in members])
+        return np.concatenate([member._F for member in members])
     return np.array([member.data["error"] for member in members])
 
 
@@ -120,6 +127,12 @@ def add_extras(problem: Any, pop: Any) -> None:
 class TreeEvaluator(Evaluator):
     """pymoo's evaluator. Where nothing is overridden, it spares the copies of every individual's case errors."""
 
+    def eval(
+        self, problem: Any, pop: Any, skip_already_evaluated: bool | None = None, *args: Any, **kwargs: Any
+    ) -> Any:
+        is_new = isinstance(pop, _Members) and not any(member.evaluated for member in pop.tolist())
+        return super().eval(problem, pop, False if is_new else skip_already_evaluated, *args, **kwargs)
+
     def _eval(self, problem: Any, pop: Any, evaluate_values_of: Sequence[str], **kwargs: Any) -> None:
         if not problem._is_plain:
             for member in pop.tolist():  # one that is scored again must not keep what it had
@@ -138,6 +151,9 @@ class TreeEvaluator(Evaluator):
         for key, values in zip(scores, columns, strict=True):
             for own, value in zip(data, values, strict=True):
                 own[key] = value
+        if not G.size:  # all can share one row
+            G, violations = [G[0]] * len(G), [violations[0]] * len(G)
+        names = set(evaluate_values_of)
         for member, objectives, constraints, violation in zip(members, F, G, violations, strict=True):
             member._F, member._G, member._CV = objectives, constraints, violation
-            member.evaluated.update(evaluate_values_of)
+            member.evaluated |= names

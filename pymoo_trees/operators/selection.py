@@ -6,6 +6,7 @@ import numpy as np
 from pymoo.core.selection import Selection
 
 from pymoo_trees.kernels.papers.selection import STATE, lexicase
+from pymoo_trees.kernels.runtime.workspace import ROW_MULTIPLE
 from pymoo_trees.operators.base import Generator
 from pymoo_trees.operators.population import PerPopulation, eligible, values_of
 
@@ -22,7 +23,8 @@ class EpsilonLexicase(Selection):
     ) -> Any:
         members, errors, thresholds = self._cases.get(pop, lambda: self._by_case(problem, pop))
         chosen, (n_cases, size) = np.empty(n_select * n_parents, np.int64), errors.shape
-        scratch = np.arange(n_cases), np.empty(size, np.uint32), np.empty((2, size), np.float32), thresholds
+        floats = np.zeros((3, size + ROW_MULTIPLE))
+        scratch = np.arange(n_cases), np.empty(size, np.uint32), floats, thresholds
         lexicase(random_state.bit_generator.random_raw(1).view(STATE), errors, chosen, *scratch)
         return members[chosen].reshape(n_select, n_parents)
 

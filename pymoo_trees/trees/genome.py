@@ -163,9 +163,9 @@ def pack(genomes: Iterable[Genome]) -> tuple[np.ndarray, np.ndarray]:
 
 def unpack(nodes: np.ndarray, starts: np.ndarray, unchanged: Sequence[Genome] = ()) -> list[Genome]:
     """The reverse of `pack`. Where a genome has no nodes, the one in that place of `unchanged` stands in."""
-    data = nodes[: starts[-1]].view(np.uint8).tobytes()
+    data = nodes[: starts[-1]].view(np.uint8).data
     bounds = enumerate(pairwise((starts * NODE.itemsize).tolist()))
-    return [from_bytes(data[start:end]) if end > start else unchanged[at] for at, (start, end) in bounds]
+    return [from_bytes(data[start:end].tobytes()) if end > start else unchanged[at] for at, (start, end) in bounds]
 
 
 def _build(nodes: np.ndarray) -> tuple[Tree, ...]:

@@ -4,50 +4,73 @@ import math
 from typing import Any
 
 import numpy as np
+from numba import types
 
 from pymoo_trees.kernels.runtime.chance import below
 from pymoo_trees.kernels.runtime.jit import inner, kernel
-from pymoo_trees.kernels.runtime.workspace import WORK
+from pymoo_trees.kernels.runtime.simd import WIDTH, Variable, generated, load, loop, pointer, rowwise
+from pymoo_trees.kernels.runtime.workspace import ROW_MULTIPLE, WORK
 
 STATE = WORK["rng"]
+_FEW = 2 * ROW_MULTIPLE
+_fill = rowwise(lambda value: value)
+_deviations = rowwise(lambda value, centre: abs(value - centre))
+
+
+@generated(types.float64)
+def _middle(builder: Any, count: Any, values: Any, rank: Any, lower_rank: Any, lower: Any) -> Any:
+    """The mean of the values of two ranks, found by comparing all pairs. `lower` has the rank -1."""
+    found = [Variable(builder, load(builder, lower)) for _ in range(2)]
+    with loop(builder, count, ROW_MULTIPLE) as row:
+        parts = [load(builder, values, builder.add(row, row.type(at))) for at in range(0, ROW_MULTIPLE, WIDTH)]
+        places = [Variable(builder) for _ in parts]
+        with loop(builder, count, 1) as at:
+            other = load(builder, builder.load(builder.gep(values, [at])))
+            for part, place in zip(parts, places, strict=True):
+                place.set((other < part).pick(place.get() + 1.0, place.get()))
+        for part, place in zip(parts, places, strict=True):
+            for best, limit in zip(found, (rank, lower_rank), strict=True):
+                best.set(((load(builder, limit) >= place.get()) & (part > best.get())).pick(part, best.get()))
+    return builder.fmul(builder.fadd(*(best.get().largest() for best in found)), rank.type(0.5))
 
 
 @inner
 def _median(values: Any, spare: Any, count: int) -> float:
-    """Quickselect with no branch on the data. It overwrites both arrays."""
-    rank, lower, is_even = count // 2, -math.inf, count % 2 == 0
-    while True:
+    """Quickselect with no branch on the data, until few values are left. It overwrites both columns."""
+    rank, lower, gap = count // 2, -math.inf, 1 - count % 2
+    while count > _FEW:
         a, b, c = values[0], values[count // 2], values[count - 1]
         pivot, n_less, n_more = max(min(a, b), min(max(a, b), c)), 0, 0
         for at in range(count):
             value = values[at]
-            values[np.uint64(n_less)] = spare[np.uint64(n_more)] = value
+            values[n_less] = spare[n_more] = value
             n_less += value < pivot
             n_more += value > pivot
         if rank < n_less:
             count = n_less
         elif rank >= count - n_more:
-            rank, count, lower, values, spare = rank - (count - n_more), n_more, float(pivot), spare, values
-        elif not is_even or rank > n_less:
-            return float(pivot)
+            rank, count, lower, values, spare = rank - (count - n_more), n_more, pivot, spare, values
+        elif rank - gap >= n_less:
+            return pivot
         else:
-            for at in range(n_less):
-                lower = max(lower, float(values[at]))
-            return (lower + pivot) / 2
+            values[n_less], count = pivot, n_less + 1
+            break
+    _fill(ROW_MULTIPLE, pointer(values, count), math.inf)
+    return _middle(count, values, float(rank), float(rank - gap), lower)
 
 
 @inner
-def _threshold(errors: Any, pool: Any, count: int, values: Any, spare: Any) -> float:
+def _threshold(errors: Any, pool: Any, count: int, floats: Any) -> float:
     """The least error in the pool, plus the pool's median absolute deviation."""
+    own, values, spare = pointer(floats[0], 0), pointer(floats[1], 0), pointer(floats[2], 0)
     least = most = errors[pool[0]]
     for at in range(count):
-        value = values[at] = errors[pool[at]]
+        value = errors[pool[at]]
+        own[at] = values[at] = value
         least, most = min(least, value), max(most, value)
     if least == most:
         return float(least)
-    median = _median(values, spare, count)
-    for at in range(count):
-        values[at] = abs(errors[pool[at]] - median)
+    _deviations(count, values, own, _median(values, spare, count))
     return least + _median(values, spare, count)
 
 
@@ -65,7 +88,7 @@ def lexicase(states: Any, errors: Any, chosen: Any, order: Any, pool: Any, float
             case = errors[order[turn]]
             threshold = first_thresholds[order[turn]] if count == size else math.nan
             if threshold != threshold:
-                threshold = _threshold(case, pool, count, floats[0], floats[1])
+                threshold = _threshold(case, pool, count, floats)
                 if count == size:
                     first_thresholds[order[turn]] = threshold
             kept = 0

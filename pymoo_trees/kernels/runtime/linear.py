@@ -15,6 +15,7 @@ _PARTS = range(0, ROW_MULTIPLE, WIDTH)
 shifted = rowwise(lambda s, z, shift: s * (z - shift))
 dot = rowsum(lambda a, b: a * b)
 total = rowsum(lambda a: a)
+_write = rowwise(lambda a: a)
 
 
 def _at(builder: ir.IRBuilder, base: ir.Value, index: ir.Value | int, stride: ir.Value | int = 1) -> ir.Value:
@@ -110,14 +111,18 @@ def _substitute(height: int) -> Any:
             for i in range(height):
                 for total, value in zip(sums[i], earlier, strict=True):
                     total.set(total.get() - entry(j, i) * value)
+        totals = [load(builder, squares, part) for part in parts]
         for i in range(height):
             row = builder.add(done, done.type(i))
+            entries = [entry(row, later) for later in range(i, height)]
             for at, part in enumerate(parts):
-                value = sums[i][at].get() * entry(row, i)
+                value = sums[i][at].get() * entries[0]
                 store(value, _at(builder, lanes, row, ROW_MULTIPLE), part)
-                store(load(builder, squares, part) + value * value, squares, part)
+                totals[at] += value * value
                 for later in range(i + 1, height):
-                    sums[later][at].set(sums[later][at].get() - entry(row, later) * value)
+                    sums[later][at].set(sums[later][at].get() - entries[later - i] * value)
+        for part, square in zip(parts, totals, strict=True):
+            store(square, squares, part)
 
     return generated()(emit)
 
@@ -133,15 +138,15 @@ def design_column(solver: Any, index: int) -> Any:
 @inner
 def clear(matrix: Any, size: int) -> None:
     for i in range(size + 3):
-        for j in range(i & -WIDTH, (size + WIDTH) & -WIDTH):
-            matrix[i, j] = 0.0
+        first = i & -WIDTH
+        _write(size + 1 - first, pointer(matrix, i * SIDE + first), 0.0)
 
 
 @inner
 def copy(target: Any, source: Any, size: int) -> None:
     for i in range(size):
-        for j in range(i & -WIDTH, (size + WIDTH - 1) & -WIDTH):
-            target[i, j] = source[i, j]
+        first = i & -WIDTH
+        _write(size - first, pointer(target, i * SIDE + first), pointer(source, i * SIDE + first))
 
 
 @inner

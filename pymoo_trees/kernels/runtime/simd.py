@@ -109,11 +109,17 @@ class Lanes:
         return result.get()
 
     def total(self) -> ir.Value:
+        return self._reduce(self.builder.fadd)
+
+    def largest(self) -> ir.Value:
+        return self._reduce(lambda a, b: self.builder.select(self.builder.fcmp_ordered(">", a, b), a, b))
+
+    def _reduce(self, join: Callable[..., ir.Value]) -> ir.Value:
         builder, value, width = self.builder, self.value, WIDTH
         while width > 1:
             width //= 2
             halves = [ir.Constant(ir.VectorType(ir.IntType(32), width), [*range(k, k + width)]) for k in (0, width)]
-            value = builder.fadd(*(builder.shuffle_vector(value, value, half) for half in halves))
+            value = join(*(builder.shuffle_vector(value, value, half) for half in halves))
         return builder.extract_element(value, ir.IntType(32)(0))
 
 

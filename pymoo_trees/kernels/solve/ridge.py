@@ -260,6 +260,19 @@ def _class_loss(work: Any, block: int, rows: int) -> float:
 
 
 @inner
+def _least_squares_at(work: Any, at: int) -> float:
+    """A lower bound on the squared residuals under one alpha, from its factor alone."""
+    solver, k, squares = work.solver, 1 + work.tape.n_outputs, 0.0
+    for target in range(work.table.n_targets):
+        column = k + work.constants.n_slopes + target
+        squares += (1 - 1e-6) * solver.gram[column, column]
+        for j in range(k):
+            penalty = work.search.alphas[at] * solver.variances[j - 1] if j else 0.0
+            squares -= solver.ridges[at, j, column] ** 2 + penalty * solver.solutions[at, target, j] ** 2
+    return squares
+
+
+@inner
 def cross_validate(work: Any) -> tuple[float, float, int]:
     """Fit `solver.beta` at the alpha with the least leave-one-out error.
 
@@ -284,19 +297,15 @@ def cross_validate(work: Any) -> tuple[float, float, int]:
         rows = table.n_rows if table.n_rows <= BLOCK else lay_out(work, block, constants.n_slopes, 0.0)
         weight += dot(rows, design, design)
         for at in range(N_ALPHAS):
-            squares = 0.0
-            for target in range(n_targets):
-                residual, y = pointer(solver.left_out, target * solver.stride), design_column(solver, wide + target)
-                beta = pointer(solver.solutions[at, target], 0)
-                linear.subtract_columns(rows, residual, y, design, solver.stride, beta, 1, k)
-                own = dot(rows, residual, residual)
-                squares, training[at] = squares + own, training[at] + own * table.target_variances[target]
-            if at and table.n_rows <= BLOCK and squares >= min(left_out[0], left_out[at - 1]):
+            if at and table.n_rows <= BLOCK and _least_squares_at(work, at) >= min(left_out[0], left_out[at - 1]):
                 left_out[at] = math.inf  # leaving rows out would only add to that
                 continue
             linear.leverages(solver, rows, solver.ridges[at], wide)
             for target in range(n_targets):
                 residual, y = pointer(solver.left_out, target * solver.stride), design_column(solver, wide + target)
+                beta = pointer(solver.solutions[at, target], 0)
+                linear.subtract_columns(rows, residual, y, design, solver.stride, beta, 1, k)
+                training[at] += dot(rows, residual, residual) * table.target_variances[target]
                 _leave_out(rows, residual, residual, pointer(solver.leverage, 0), y)
                 left_out[at] += dot(rows, residual, residual)
                 if block < MAX_CASES:

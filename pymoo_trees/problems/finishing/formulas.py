@@ -164,11 +164,12 @@ def _with_law(run: Finishing, judge: Judge, entries: list[Entry]) -> list[Entry]
 
 def _swept(run: Finishing, judge: Judge, entries: list[Entry]) -> list[Entry]:
     """Formulas that might reach the front lose their debris, chosen or not. Start formulas stay as typed."""
-    values, least = np.array([entry.values for entry in entries]), min((e.length for e in entries), default=0.0)
+    n_obj, feasible = run.goals.n_obj, [entry for entry in entries if _is_feasible(run, entry)] or entries
+    values, least = np.array([e.values[:n_obj] for e in feasible]), min((e.length for e in feasible), default=0.0)
     swept = []
     for entry in entries:
         model, form = entry.model, entry.model._named_form
-        is_beaten = entry.length > least and (values < entry.values).all(axis=1).any()
+        is_beaten = entry.length > least and (values < entry.values[:n_obj]).all(axis=1).any()
         is_kept = is_beaten or run.is_late or model in run.start_models or _uses_primitives(model)
         if not is_kept and model.error and has_debris(form, judge.sample):
             shorter = pruned(judge.scored(form), judge.sample).form
