@@ -1,7 +1,7 @@
 """Evaluations a CPU second under the MMTGP paper's settings, over those of its authors' package.
 
-That package needs an environment of its own, with evolutionary-forest==0.2.5, torch, cachetools, faiss-cpu, skorch, shap
-and statsmodels. Its rate hardly changes over a run, so it runs only four generations.
+That package needs an environment of its own, with evolutionary-forest==0.2.5, torch, cachetools, faiss-cpu, skorch,
+shap and statsmodels. Its rate hardly changes over a run, so it runs only four generations.
 """
 
 import argparse
