@@ -98,7 +98,8 @@ def _changes(form: Form, sample: Sample) -> Iterator[Form]:
     if not np.isfinite(lengths).all():
         return
     ridges = loose.parameters.each("shrinkage")[:count] / lengths[:count] ** 2
-    slopes = np.linalg.qr(np.vstack([jacobian / lengths, np.eye(count, len(values)) * np.sqrt(ridges)[:, None]]), "r")
+    whole = np.vstack([jacobian / lengths, np.eye(count, len(values)) * np.sqrt(ridges)[:, None]])
+    slopes = np.asarray(np.linalg.qr(whole, "r"))
     goals, (bold, wary) = list(_goals(loose, count)), (_Mover(slopes, count, ridge) for ridge in _RIDGES)
     foreseen = sorted((bold.move(at, (goal - values[at]) * lengths[at])[0], at, goal) for at, goal in goals)
     targets, moves = near.roots * near.evaluator.values(values) + near.residuals, list[tuple[float, np.ndarray]]()

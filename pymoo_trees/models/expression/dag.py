@@ -52,6 +52,9 @@ class NodeStore:
 class Expression:
     """One or more results, which share their nodes."""
 
+    nodes: list[Node]
+    sizes: list[int]
+
     def __init__(self, store: NodeStore | Expression, roots: Iterable[int]) -> None:
         self.nodes, self.sizes = store.nodes, store.sizes
         self.roots = tuple(roots)
