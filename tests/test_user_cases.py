@@ -89,6 +89,9 @@ def test_the_front_s_figures_can_be_recomputed(kind, preset):
 def test_candidates_that_overflow_do_not_end_the_search():
     X, y = table(low=-300, high=300)
     estimator = tiny(space={"functions": ["exp", "square", "mul", "log"], "init_depth": (0, 5)}, pop_size=30).fit(X, y)
+    problem = pt.RegressionProblem(X, y, pt.ModularTrees(functions=["exp", "square", "mul", "log"], init_depth=(0, 5)))
+    errors = problem.evaluate(pt.TreeSampling().do(problem, 100, seed=0).get("X"))[:, 0]
+    assert np.isfinite(errors).all() and (errors > 1e6 * y.var()).any(), "some candidates must fail"
     assert estimator.n_gen_ == 3
     assert all(np.isfinite(model.predict(X)).all() for model in estimator.front_)
 

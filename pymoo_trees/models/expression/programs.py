@@ -56,7 +56,7 @@ class ColumnProgram:
         results = np.empty((table.n_rows, self.n_results))
         for start in range(0, table.n_rows, BLOCK_ROWS):
             rows = slice(start, start + BLOCK_ROWS)
-            self._fill(results[rows], [np.asarray(column[rows], np.float64) for column in columns])
+            self._fill(results[rows], [column[rows] for column in columns])
         return results
 
     def _fill(self, results: np.ndarray, columns: Sequence[np.ndarray]) -> None:
@@ -64,7 +64,9 @@ class ColumnProgram:
 
         values: dict[str, Any] = {f"x{index}": column for index, column in zip(self.inputs, columns, strict=True)}
         for at, (target, text) in enumerate(self.steps):
-            value = numexpr.evaluate(text, values, _SPECIAL_NUMBERS, optimization="moderate")
+            # Indicators stay one byte a row until they are read, since there may be thousands.
+            operands = {name: np.asarray(values[name], np.float64) for name in self.operands[at]}
+            value = numexpr.evaluate(text, operands, _SPECIAL_NUMBERS, optimization="moderate")
             if isinstance(target, str):
                 values[target] = value
             else:
