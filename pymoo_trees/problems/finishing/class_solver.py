@@ -204,8 +204,9 @@ class ClassSolver:
         (weights, offsets), slopes = _root_constants(genome), np.zeros((space.n_trees, coefficients.shape[1]))
         slopes[places] = coefficients[:-1] / weights[places, None]
         model = scorer.model(genome, np.vstack([slopes, coefficients[-1] - offsets @ slopes]), np.nan, np.nan)
+        # A sum's own nodes change nothing in the formula, so they are free.
         n_closed = model.size - scores.size - n_added  # nodes of the trees that only other trees read
-        model.description_length = scores.length_but_size + COSTS.of_size(model.size) + n_closed * COSTS.found_node
+        model.description_length = scores.length + n_closed * (COSTS.node + COSTS.found_node)
         if any(pool.terms[at].family is None for at in scores.terms):
             penalty = scorer.measure([genome], with_models=False)[0][0, EXTRAPOLATION]
             model.description_length += scorer.settings.extrapolation_nats * penalty
