@@ -126,7 +126,7 @@ class ModularTreeClassifier(TreeClassifier):
 
 
 class NeuralTreeClassifier(TreeClassifier):
-    """Finds a front of small neural trees, each with a subtree for each class.
+    """Finds a front of small neural trees, each with a subtree for each class. Classes may share neurons.
 
     The parameters and attributes are those of `ModularTreeClassifier`, with `NeuralTrees` as the space.
     """

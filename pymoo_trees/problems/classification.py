@@ -29,7 +29,8 @@ class ClassificationProblem(TabularProblem):
     """Trees that score classes. `classes` holds the labels, which may be text, in the order of the scores.
 
     The parameters are those of `RegressionProblem`. The default space is `NeuralTrees()`. `loss` is "error_rate",
-    "log_loss", "squared", or a function of ``(y_true, probabilities)``. With modular trees it is left-one-out.
+    "log_loss", "squared", or a function of ``(y_true, probabilities)``. In the default
+    spaces, a finished model's error is left-one-out.
     """
 
     def __init__(
