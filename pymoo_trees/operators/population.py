@@ -47,7 +47,8 @@ def column(genomes: Iterable[Genome]) -> np.ndarray:
 
 
 def population_of(genomes: Iterable[Genome], data: Iterable[Mapping[str, Any]] = ()) -> Population:
-    return np.fromiter(map(_Member, column(genomes), data or repeat(_NOTHING)), object).view(_Members)
+    members: Iterable[Any] = map(_Member, column(genomes), data or repeat(_NOTHING))
+    return np.fromiter(members, object).view(_Members)
 
 
 def set_genomes(pop: Any, X: np.ndarray) -> Any:

@@ -166,8 +166,8 @@ class Scorer:
     def measure(self, genomes: Sequence[Genome], with_models: bool) -> tuple[np.ndarray, Scores, list[Model | None]]:
         """The kernels' measures, the scores that operators read, and the model of each genome that did not fail."""
         candidates = self.candidates(genomes, results := self.run(genomes))
-        models = candidates.each(candidates.model) if with_models else [None] * len(genomes)
-        return results.measured, self.scores(results), models
+        blanks: list[Model | None] = [None] * len(genomes)
+        return results.measured, self.scores(results), candidates.each(candidates.model) if with_models else blanks
 
     def models_on_all_rows(self, genomes: Sequence[Genome]) -> list[Model | None]:
         with self.first_rows(len(self.rows)):

@@ -163,13 +163,24 @@ def _with_law(run: Finishing, judge: Judge, entries: list[Entry]) -> list[Entry]
 
 
 def _swept(run: Finishing, judge: Judge, entries: list[Entry]) -> list[Entry]:
-    """Formulas that might reach the front lose their debris, chosen or not. Start formulas stay as typed."""
-    n_obj, feasible = run.goals.n_obj, [entry for entry in entries if _is_feasible(run, entry)] or entries
-    values, least = np.array([e.values[:n_obj] for e in feasible]), min((e.length for e in feasible), default=0.0)
+    """Formulas that might reach the front lose their debris, chosen or not. Start formulas stay as typed.
+
+    One that reaches the front only by a user's function is left alone, since pruning knows nothing of that.
+    """
+    objectives, feasible = (
+        run.goals.measures[: run.goals.n_obj],
+        [e for e in entries if _is_feasible(run, e)] or entries,
+    )
+    named = [at for at, objective in enumerate(objectives) if isinstance(objective, str)]
+    compared = named if len(named) > 1 else list(range(len(objectives)))
+    values, least = np.array([e.values[compared] for e in feasible]), min((e.length for e in feasible), default=0.0)
     swept = []
     for entry in entries:
-        model, form = entry.model, entry.model._named_form
-        is_beaten = entry.length > least and (values < entry.values[:n_obj]).all(axis=1).any()
+        model, form, own = entry.model, entry.model._named_form, entry.values[compared]
+        is_better = values < own
+        if run.goals.need_models or len(run.goals.limits):  # each formula is there both polished and as it was
+            is_better[:, 1:] |= values[:, 1:] == own[1:]
+        is_beaten = entry.length > least and is_better.all(axis=1).any()
         is_kept = is_beaten or run.is_late or model in run.start_models or _uses_primitives(model)
         if not is_kept and model.error and has_debris(form, judge.sample):
             shorter = pruned(judge.scored(form), judge.sample).form

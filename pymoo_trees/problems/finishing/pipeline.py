@@ -113,7 +113,9 @@ def fitted(scorer: Scorer, genomes: list[Genome], is_polished: bool) -> Iterator
 
 def _finalists(run: Finishing) -> list[Genome]:
     """The genomes that are worth finishing. Any early part of the list is spread along the front."""
-    kind, n_obj, is_constrained = run.scorer.kind, run.goals.n_obj, len(run.goals.limits) > 0
+    kind, n_obj = run.scorer.kind, run.goals.n_obj
+    # Reserves are needed where the search's verdict may not hold: it estimates sizes, and may see only some rows.
+    is_constrained = any(isinstance(each, str) or run.scorer.n_batches > 1 for each in run.goals.measures[n_obj:])
     members = [one for one in run.result.pop.tolist() if one.F[0] < FAILED]
     members = [one for one in members if one.feas] or members
     if kind.penalty and n_obj > 1 and not is_constrained:
