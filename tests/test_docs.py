@@ -10,8 +10,6 @@ from manual import EXAMPLE, agrees, refresh, run_examples
 import pymoo_trees as pt
 
 ROOT = Path(__file__).parents[1]
-# The examples of these pages run, but need not show their output yet. Where they do, it is checked.
-OUTPUT_NOT_REQUIRED = {"api.md", "architecture.md", "formats.md", "index.md", "methods.md", "models.md", "pymoo.md"}
 PAGES = [
     page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))) if EXAMPLE.search(page.read_text("utf-8"))
 ]
@@ -20,10 +18,9 @@ PAGES = [
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_print_what_the_page_shows(page):
     for example, printed in run_examples(page):
-        if example["block"] or page.name not in OUTPUT_NOT_REQUIRED:
-            advice = f"If that is right, run: python tests/manual.py {page.relative_to(ROOT)}"
-            is_shown = agrees(example["shown"] or "", printed, bool(example["varies"]))
-            assert is_shown, f"{example[0]}\nprinted\n{printed}\n{advice}"
+        advice = f"If that is right, run: python tests/manual.py {page.relative_to(ROOT)}"
+        is_shown = agrees(example["shown"] or "", printed, bool(example["varies"]))
+        assert is_shown, f"{example[0]}\nprinted\n{printed}\n{advice}"
 
 
 @pytest.mark.parametrize(
