@@ -141,6 +141,8 @@ def _frame_or_array(X: Any) -> Any:
     if array.dtype.kind in "US":
         # NumPy turns every cell of a list into text once one of them is.
         array = np.array(X, object)
+    if array.ndim == 1 and hasattr(X, "to_frame"):
+        raise InputError("X must be a table, but it is one column. Reshape your data with X.to_frame().")
     if array.ndim != 2:
         raise InputError(
             f"X must be a table of rows and columns, but its shape is {array.shape}. Reshape your data with"

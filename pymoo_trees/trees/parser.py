@@ -18,6 +18,7 @@ MAX_LENGTH = 20_000
 MAX_OPERANDS = 1_000
 
 ALIASES = {"ln": "log", "Abs": "abs", "Max": "max", "Min": "min"}  # the capitals are how SymPy prints them
+_LOG_BASES = {"log10": 10, "log2": 2}
 _CONSTANTS = {"pi": math.pi, "π": math.pi, "e": math.e}
 _SIGNS = {"^": "**", "−": "-", "×": "*", "·": "*", "÷": "/"}
 _TOKEN = re.compile(
@@ -97,6 +98,10 @@ def _to_python(text: str) -> tuple[str, dict[str, str]]:
     operands = brackets = 0
     for match in _TOKEN.finditer(text):
         token = match[0]
+        if token == "=" and operands == 1:
+            raise InputError(
+                f"The formula cannot hold '='. Give only its right-hand side, without {text[: match.end()]!r}."
+            )
         if match.lastgroup == "other":
             raise InputError(
                 f"The formula cannot hold {token!r} (character {match.start() + 1}). Give one expression of numbers, "
@@ -184,6 +189,8 @@ class _Builder:
         if name not in arities:
             if name == "fill" and [type(part) for part in syntax[:1]] == [ast.Name] and len(syntax) == 2:
                 return self.build(syntax[0], depth)  # how a column with gaps is printed; the inputs fill them
+            if name in _LOG_BASES and len(syntax) == 1:
+                return algebra.affine(self._call("log", syntax, depth), 1 / math.log(_LOG_BASES[name]))
             return self._unknown_function(name, syntax, list(arities))
         if len(syntax) != arities[name] and not (name in ("max", "min") and len(syntax) > 2):
             noun = "argument" if arities[name] == 1 else "arguments"

@@ -120,6 +120,8 @@ def _refuse_misspelling(name: str, inputs: Inputs, used: list[str], targets: Col
 def _resembles(name: str, column: str, is_used: bool) -> bool:
     """Beside a column t that the formula uses, T, t0 and t_half are how people name constants."""
     word, other = name.casefold(), column.casefold()
+    if not is_used and re.fullmatch(re.escape(name) + r"\s*[(\[].*[)\]]", column):
+        return True  # the column without its unit, as T is of "T (K)"
     stem, other_stem = (re.sub(r"_?[0-9]+$", "", each) for each in (name, column))
     if stem == other_stem and stem != name and other_stem != column:
         return True

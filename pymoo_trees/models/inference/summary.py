@@ -12,6 +12,7 @@ from scipy import special
 
 from pymoo_trees.models.choice import NOISES
 from pymoo_trees.models.exports import text
+from pymoo_trees.models.expression.printing import Text
 from pymoo_trees.models.formula import Formula
 from pymoo_trees.models.inference import tables
 from pymoo_trees.models.inputs import Column, Inputs
@@ -22,6 +23,15 @@ from pymoo_trees.trees.parser import one_line
 MOST_ROWS = 60
 HEADINGS = {"stderr": "std. error", "low": "95% low", "high": "95% high"}
 _SURPRISE = 0.05  # a χ² in either tail of this size gets a sentence
+
+
+class _AsTyped(text.TextPrinter):
+    """Folding turns x/8.314 into 0.12027904739*x, which its writer would not know again."""
+
+    def _product(self, coefficient: float, above: list[Text], below: list[Text]) -> Text:
+        if 0 < abs(coefficient) < 1 and len(f"{1 / coefficient:.12g}") + 4 < len(f"{coefficient:.12g}"):
+            coefficient, below = math.copysign(1, coefficient), [self.number(1 / abs(coefficient)), *below]
+        return super()._product(coefficient, above, below)
 
 
 def summary(model: Formula) -> str:
@@ -42,7 +52,7 @@ def named_formula(model: Formula) -> str:
     if form.expression.size > text.MAX_WRITTEN_SIZE:
         return text.TOO_LONG
     named = Inputs([*inputs.schema, *(Column(constant.name) for constant in form.parameters.constants)])
-    printer, columns = text.TextPrinter(form.expression, named, 12), Inputs.named(inputs.columns)
+    printer, columns = _AsTyped(form.expression, named, 12), Inputs.named(inputs.columns)
     printer.inputs = names = dict(printer.inputs)
     for index, constant in enumerate(form.parameters.constants, len(inputs)):
         if constant.column is not None and index in names:
@@ -86,7 +96,7 @@ def notes(model: Formula) -> Iterator[str]:
         yield from _verdict(fit)
     if fit.is_noise_chosen:
         yield f"The noise was found to be {NOISES.get(fit.loss, 'absolute: the same for all values')}."
-    if fit.search_dof or model._form is None:
+    if fit.search_dof or model._form is None or model._is_system:
         yield "A search chose this form on these rows. The constants' errors take the form as given."
     else:
         yield "The errors take the form as given."
@@ -167,9 +177,10 @@ def fit_facts(model: Formula, fit: Uncertainty) -> Iterator[tuple[str, str]]:
         yield "noise", f"{share * fit.knee:.3g} and {100 * share:.3g}% of the value, added in quadrature"
     elif np.isfinite(fit.noise).all() and fit.loss == "squared":
         yield "residual std. dev.", each(np.sqrt(fit.noise))
+    weighted = " (weighted by 1/sigma²)" if fit.has_known_scale and fit.loss == "squared" else ""
     if np.isfinite(fit.r_squared).all():
-        yield "R²", each(fit.r_squared, ".6g" if fit.r_squared.max() > 0.999 else ".4f")
-    yield "RMSE", each(fit.rmse)
+        yield "R²", each(fit.r_squared, ".6g" if fit.r_squared.max() > 0.999 else ".4f") + weighted
+    yield "RMSE", each(fit.rmse) + weighted
     yield "RMSE on new rows", f"{math.sqrt(model.expected_error):.4g} (expected)"
     if math.isfinite(model.description_length):
         yield "description length", f"{model.description_length:,.1f} nats"

@@ -224,3 +224,21 @@ def test_fitting_compiles_nothing():
         "assert not {'numba', 'sympy', 'matplotlib', 'sklearn', 'pymoo'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_column_without_its_unit_is_not_taken_for_a_constant():
+    X = LINE.rename(columns={"x": "T (K)"})
+    with pytest.raises(pt.InputError, match=r"Did you mean `T \(K\)`"):
+        pt.fit_formula("a*T", X, Y)
+    assert list(pt.fit_formula("T*`T (K)`", X, Y).constants.index) == ["T"]
+
+
+def test_the_summary_keeps_a_divisor_as_typed_and_says_what_sigma_weights():
+    lines = pt.fit_formula("0.5*a - b/(8.314*x)", LINE, Y, sigma=SIGMA).summary().splitlines()
+    assert lines[0].endswith("= 0.5*a - b/(8.314*x)")
+    assert [line.split()[0] for line in lines if "weighted" in line] == ["R²", "RMSE"]
+
+
+def test_one_column_is_asked_for_as_a_frame():
+    with pytest.raises(pt.InputError, match="to_frame"):
+        pt.fit_formula("a*x", LINE.x, Y)
