@@ -21,7 +21,9 @@ class Paper:
         runs = runs[runs.groupby(["dataset", "seed"]).method.transform("size") == len(methods)]
         runs = runs.sort_values("method", key=lambda names: names.map(methods.index), kind="stable")
         extent = f"{runs.dataset.nunique()} data sets, {runs.seed.nunique()} seeds, {len(runs)} runs"
-        print(f"\n== {title}: {extent if len(runs) else 'not run'}")
+        absent = [name for name in methods if name not in set(self.results.runs.method)]
+        lack = f"not run: it needs {', '.join(absent)}" if absent else "not run on any split by all of its methods"
+        print(f"\n== {title}: {extent if len(runs) else lack}")
         return runs
 
     def table(self, name, table):

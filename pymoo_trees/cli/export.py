@@ -13,6 +13,7 @@ from pymoo_trees.files import write_atomically, write_text
 
 Format = Literal["text", "latex", "python", "c", "sympy", "steps", "dot", "svg", "excel", "sql", "onnx", "xlsx"]
 _APPLIES_TO = {"--digits": ("text", "latex"), "--name": ("python", "c"), "--simplify": ("sympy",), "--cell": ("excel",)}
+_NOT_TEXT = (".pdf", ".png", ".jpg", ".docx", ".xls")  # plain text in such a file would not open
 _BY_SUFFIX: dict[str, Format] = {
     ".tex": "latex",
     ".py": "python",
@@ -43,6 +44,8 @@ def export(
     index: options.Index = None,
 ) -> None:
     """Write a saved model as a formula, a program, a workbook or a drawing. A whole front becomes a LaTeX table."""
+    if format is None and out and out.suffix.lower() in _NOT_TEXT:
+        raise InputError(f"There is no export as {out.suffix}. --out may end in .txt, {', '.join(_BY_SUFFIX)}.")
     format = format or _BY_SUFFIX.get(out.suffix.lower() if out else "", "text")
     for option, value in ("--digits", digits), ("--name", name), ("--simplify", simplify), ("--cell", cell):
         if value and format not in _APPLIES_TO[option]:

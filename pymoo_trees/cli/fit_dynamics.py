@@ -73,7 +73,7 @@ def present(estimator: Any, data: Trajectories, facts: Mapping[str, object], fol
     fit_results.write_front(front, table, folder)
     search, remarks = fit_results.search_told(estimator), front._remarks(model)
     lines = ["", *front_lines(front, table, front.index(model)), f"The error is the {_ERROR}."]
-    print(printable("\n".join([*lines, *fit_results.chosen_lines(front, model, str(model))])), flush=True)
+    print(printable("\n".join([*lines, *fit_results.chosen_lines(front, model, str(model), remarks)])), flush=True)
     if report:
         from matplotlib.figure import Figure
 

@@ -1,7 +1,7 @@
 """What a search shows: the front and the chosen model, on the screen and in files."""
 
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +33,8 @@ def present(
     table, compared = scores.scored_front(front, job.train, job.test), _compared(estimator, job, rivals)
     write_front(front, table, folder)
 
-    search, meaning, remarks = search_told(estimator), _error_meaning(estimator, job), front._remarks(model)
+    search, meaning = search_told(estimator), _error_meaning(estimator, job)
+    remarks = front._remarks(model, is_noise_given=estimator.loss == "relative")
     lines = ["", *front_lines(front, table, front.index(model))]
     if "expected_error" in table:
         lines.append("The expected_error is the mean squared error to expect on new rows, allowing for the search.")
@@ -41,7 +42,7 @@ def present(
     if rivals:
         lines += ["", "Your formulas, as written:", *table_lines(compared)]
     is_single = model.classes is None and len(model.targets) == 1
-    lines += chosen_lines(front, model, f"{job.train.y.name} = {model}" if is_single else str(model))
+    lines += chosen_lines(front, model, f"{job.train.y.name} = {model}" if is_single else str(model), remarks)
     print(printable("\n".join(lines)), flush=True)
 
     if report:
@@ -63,12 +64,23 @@ def search_told(estimator: Any) -> str:
     return search
 
 
-def chosen_lines(front: Any, model: Model, equations: str) -> list[str]:
-    lines = ["", f"Chosen, model {front.index(model)}:", equations, ""]
+def chosen_lines(front: Any, model: Model, equations: str, remarks: list[str]) -> list[str]:
+    lines = ["", f"Chosen, model {front.index(model)}:", equations, *_legend(model, equations), ""]
     if why_no_uncertainty(model) is None:
         lines += [model.summary(), ""]
-    remarks = [textwrap.fill(remark, 100) for remark in front._remarks(model)]
+    remarks = [textwrap.fill(remark, 100) for remark in remarks]
     return [*lines, *remarks, ""] if remarks else lines
+
+
+def _legend(model: Model, equations: str) -> Iterator[str]:
+    if model.classes is not None and len(model.classes) == 2:
+        yield f"Where this is above 0, the class {model.classes[1]} is predicted."
+    elif model.classes is not None:
+        yield "The class with the highest score is predicted."
+    if "fill(" in equations:
+        yield "fill(x, v) is x, or v where x is missing."
+    if any(model.inputs.category_of[index] is not None for index in model._expression.inputs):
+        yield "`column=label` is 1 in the rows with that label, and 0 in the others."
 
 
 def write_front(front: Any, table: pd.DataFrame, folder: Path) -> None:

@@ -40,9 +40,15 @@ def predict(
     from pymoo_trees.tables import read_table, write_csv
 
     options.check_out(out, model, data)
+    if out and out.suffix.lower() in (".xlsx", ".xls", ".parquet"):
+        raise InputError(f"Predictions are written as CSV, so call the file {out.with_suffix('.csv')}.")
+    if interval is not None and not 0 < interval < 1:
+        raise InputError(f"--interval must lie between 0 and 1, such as 0.95, not {interval:g}.")
     chosen = load_saved(model, select, index)
     if probabilities and chosen.classes is None:
         raise InputError("--probabilities needs a classifier, and this model predicts numbers.")
+    if interval is not None and chosen.classes is not None:
+        raise InputError("A classifier has no intervals. --probabilities says how sure it is.")
     read = partial(read_table, data, sep=sep, decimal=decimal, header_row=header_row, sheet=sheet, encoding=encoding)
     X = _read_inputs(chosen, partial(read, missing=missing or []))
     chosen.inputs.check_gaps(X, chosen.features)

@@ -88,6 +88,11 @@ class DynamicsRegressor(TreeEstimator):
             )
         return self._fit(None, checked_series(t, states, forcing), None)
 
+    def fit_transform(self, t: Any, states: Any = None, forcing: Any = None) -> np.ndarray:
+        """Fit, and give the chosen model's constructed features at each row, one trajectory after another."""
+        series = self.fit(t, states, forcing)._series(t, states, forcing)
+        return self.transform(pd.DataFrame(series.columns, columns=list(series.names)))
+
     def simulate(self, t: Any, start: Any, forcing: Any = None) -> pd.DataFrame:
         """The chosen model's states at the times `t`, from `start` at the first."""
         check_is_fitted(self)

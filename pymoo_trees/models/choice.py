@@ -65,7 +65,7 @@ def description_length(front: Candidates) -> np.ndarray:
     return penalized(front) if np.isnan(lengths).all() else lengths
 
 
-def remarks(models: Sequence[Formula], chosen: Formula) -> list[str]:
+def remarks(models: Sequence[Formula], chosen: Formula, is_noise_given: bool = False) -> list[str]:
     """Sentences on what the rows leave open, and on the noise that was found in them."""
     sentences, lengths = [], np.array([model.description_length for model in models], float)
     if np.isnan(lengths).all():
@@ -77,8 +77,11 @@ def remarks(models: Sequence[Formula], chosen: Formula) -> list[str]:
     elif len(rivals) > 1:
         listed = f"{', '.join(map(str, rivals[:-1]))} and {rivals[-1]}"
         sentences.append(f"These rows cannot tell models {listed} apart. More rows, or a wider range, would.")
-    if chosen._uncertainty is not None and chosen.error and chosen._uncertainty.loss in NOISES:
-        sentences.append(f"The noise is taken to be {NOISES[chosen._uncertainty.loss]}.")
+    if (fit := chosen._uncertainty) and chosen.error and fit.loss in NOISES and not is_noise_given:
+        sentences.append(
+            f"The scatter grows with the value, so the errors and intervals take the noise to be {NOISES[fit.loss]}."
+            " That may hold only roughly: look at the residuals."
+        )
     return sentences
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pymoo_trees.errors import unknown
+from pymoo_trees.errors import InputError, unknown
 from pymoo_trees.operators.automatic import TreeCrossover, TreeMutation, with_mixtures
 from pymoo_trees.operators.duplicates import TreeDuplicateElimination
 from pymoo_trees.operators.repair import ConstantTuning
@@ -26,4 +26,6 @@ def tree_operators(**overrides: Any) -> dict[str, Any]:
     for name in overrides:  # pymoo would swallow a misspelt one
         if name not in (*operators, *_OTHER_KEYWORDS):
             raise unknown("operator", name, [*operators, *_OTHER_KEYWORDS])
+        if isinstance(given := overrides[name], type):
+            raise InputError(f"{name} must be an operator, not its class: write {given.__name__}().")
     return {name: operator for name, operator in with_mixtures(operators | overrides).items() if operator is not None}

@@ -44,6 +44,13 @@ def number(value: Any, digits: int = 4) -> str:
     return str(value)
 
 
+def measure(value: float, name: str) -> str:
+    """As `number`, but lengths and scores have fixed decimals, so that their columns line up."""
+    if name == "description_length" and math.isfinite(value):
+        return f"{value:.1f}"
+    return f"{value:z.4f}" if name.startswith(("train ", "test ")) and abs(value) < 100 else number(value)
+
+
 def render_page(template: str, **values: Any) -> str:
     """Fill a template from the templates folder. Every value is escaped unless it is `Markup`."""
     environment = jinja2.Environment(
@@ -53,7 +60,7 @@ def render_page(template: str, **values: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["number"] = number
+    environment.filters |= {"number": number, "measure": measure}
     return environment.get_template(template).render(version=__version__, **values)
 
 

@@ -132,6 +132,10 @@ class Genome:
     def __deepcopy__(self, memo: dict[int, object]) -> Genome:
         return self
 
+    def __float__(self) -> float:
+        """pymoo's default operators come here, so the error says what to do."""
+        raise TypeError("A genome is not a number. Pass all of **tree_operators() to the algorithm.")
+
     def __repr__(self) -> str:
         return f"<Genome of {len(self.gates)} trees, {len(self.positions())} nodes>"
 

@@ -198,6 +198,13 @@ def test_tree_operators_takes_overrides():
     assert operators["selection"] is selection
     with pytest.raises(pt.InputError, match="Did you mean 'mutation'"):
         pt.tree_operators(mutaton=pt.GateMutation())
+    with pytest.raises(pt.InputError, match=r"write GateMutation\(\)"):
+        pt.tree_operators(mutation=pt.GateMutation)
+
+
+def test_pymoos_numeric_defaults_fail_with_advice():
+    with pytest.raises(TypeError, match="Pass all of"):
+        run(regression(), NSGA2(10, sampling=pt.TreeSampling()))
 
 
 def test_forgetting_the_operators_is_explained():

@@ -78,3 +78,8 @@ def test_a_front_is_a_table_in_latex_and_a_named_member_otherwise():
 def test_a_program_is_never_rounded():
     status, out, err = run("export", "model.json", "--format", "c", "--digits", 3)
     assert (status, out, err) == (1, "", "Error: --digits applies to --format text and latex, not to c.\n")
+
+
+def test_text_is_not_written_to_a_file_that_would_not_open():
+    status, _, err = run("export", "model.json", "--out", "model.pdf")
+    assert (status, "no export as .pdf" in err) == (1, True)

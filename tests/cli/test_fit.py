@@ -51,6 +51,7 @@ def test_a_fit_prints_the_front_and_saves_what_it_printed():
     _, out, err = fitted(report="")
     model, front, table = pt.load("results/model.json"), pt.load("results/front.json"), pd.read_csv("results/front.csv")
     assert f"height = {model}" in out
+    assert ("where x is missing" in out) == ("fill(" in str(model))
     assert "The error is the leave-one-out mean squared error." in out
     assert re.search(rf"^ *> {formulas().index(model.to_text())} ", out, re.MULTILINE)
     assert table["train R²"].tolist() == pytest.approx([r2_score(PLANTS.height, one.predict(PLANTS)) for one in front])
@@ -131,6 +132,13 @@ def test_the_front_leads_with_the_expected_error_and_the_constants_follow():
     assert table.iloc[:, 1].tolist() == pytest.approx([each.expected_error for each in front])
     page = Page(Path("results/report.html").read_text("utf-8")).text
     assert all(part in page for part in ("std. error", "linear regression on", "on the test rows", "clay, peat, sand"))
+
+
+def test_noise_that_was_found_to_be_relative_gets_a_sentence():
+    x = np.geomspace(1, 1000, 80)
+    pd.DataFrame({"x": x, "y": 3 * x * np.random.default_rng(0).normal(1, 0.1, 80)}).to_csv("y.csv", index=False)
+    found, given = (fitted(option, "y.csv --target y").out for option in ("", "--loss relative"))
+    assert ("The scatter grows" in found, "The scatter grows" in given) == (True, False)
 
 
 def test_rows_of_noise_get_a_sentence():

@@ -118,3 +118,13 @@ def test_a_new_process_imports_only_what_it_needs(arguments, absent):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported
     assert not imported & absent
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [("--out p.xlsx", "call the file p.csv"), ("--interval 95", "not 95."), ("--interval 0.9", "--probabilities")],
+)
+def test_what_cannot_be_written_is_refused_in_the_words_of_the_command(options, message):
+    classification_front(rows_of_classes())[-1].save("model.json")
+    status, _, err = run("predict", "model.json", "new.csv", *options.split())
+    assert (status, message in err) == (1, True)

@@ -22,6 +22,7 @@ def test_two_runs_give_their_common_rate():
     assert "*tanh(mass)\n" in out
     model = pt.load("results/model.json")
     assert (status, "50 rows in 2 trajectories" in err, "\nd(mass)/dt = -0.4*mass\n" in out) == (0, True, True)
+    assert "A search chose this form" in model.summary() and "  d(mass)/dt = -0.4*mass\n" in out
     assert model.predict(pd.DataFrame({"mass": [1, 3]})) == pytest.approx([-0.4, -1.2], rel=0.01)
     assert "the equations integrated" in Page(Path("results/report.html").read_text("utf-8")).text
 

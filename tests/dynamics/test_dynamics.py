@@ -228,3 +228,8 @@ def test_bad_rows_are_refused(arguments, message):
 def test_bad_settings_are_refused(settings, message, rows):
     with pytest.raises(pt.InputError, match=message):
         quick(**settings).fit(T, rows)
+
+
+def test_fit_transform_gives_the_features_at_the_rows(rows):
+    features = (regressor := quick()).fit_transform(T, rows)
+    np.testing.assert_array_equal(features, regressor.transform(rows))
