@@ -40,7 +40,7 @@ def run(name, seed, noise, **params):
     started = time.process_time()
     model = pt.ModularTreeRegressor(random_state=seed, **params).fit(X, y).model_
     seconds, found = time.process_time() - started, is_law(model, name, seed)
-    print(f"{name:22} {noise:4.0%} {'found' if found else 'missed':6} {model.to_text()[:100]}", flush=True)
+    print(f"{name:22} {noise:4.0%} {'found' if found else 'missed':6} {model.to_text(4)[:100]}", flush=True)
     return {"ranges": "realistic" if is_realistic else "1 to 5", "noise": noise, "found": found, "seconds": seconds}
 
 
