@@ -135,8 +135,9 @@ class Search:
         """Polishing is most of the work, and is wasted on formulas that are far from the rows."""
         rows = self.scanned
         fits = [fit for terms in proposals if (fit := Fit(terms, rows, knee, 4)).is_sound] if not self.is_over else []
-        if (fit := min(fits, key=_misfit, default=None)) is None:
+        if not fits:
             return
+        fit = min(fits, key=_misfit)
         if fit.variance < 0.1 * np.var(rows.targets[knee]) or self._spans_decades:
             self._try((fit.terms for fit in fits), knee, keep)
         elif fit.misfit < rows.misfit(self.pool.best.predictions[: len(rows)], self.pool.best.knee):

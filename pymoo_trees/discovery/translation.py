@@ -113,7 +113,7 @@ class Reading:
                 return applied("exp", power.scaled(math.log(base.coefficient), base.is_free))
         if at not in self._places:
             self._places[at] = len(self.leaves)
-            expression = Expression(self.form.expression, [at])  # type: ignore[arg-type]
+            expression = Expression(self.form.expression, [at])
             self.leaves.append(replace(self.form, expression=expression))
             inner_kind, _, index = self.nodes[children[0] if kind == "fill" else at]
             if inner_kind == "input" and index < len(self.form.inputs):

@@ -168,7 +168,7 @@ def _families(values: np.ndarray, column: int, is_wide: bool) -> dict[str, Famil
         "shifted power": family(
             "pow",
             lambda shift, power: (values + shift) ** power,
-            lambda shift, power: (free(*shifted(shift, 1), power),),
+            lambda shift, power: (free(shifted(shift, 1)[0], power),),
             shifts,
             np.append(-powers, powers),
         ),
