@@ -223,7 +223,7 @@ class Search:
     def _mix_curves(self) -> None:
         """Adds curves one at a time, and refits all their constants after each."""
         curves, rows, knee = self._curves[0], self.scanned, self.rows.knees[-1]
-        for terms in curves.ratios(knee):
+        for terms in curves.ratios(knee) if curves.families else ():
             self.pool.record(terms, knee, 60, is_familiar=True)
         for names in (["decay"], ["decay", "peak"], ["resonance"], ["wave"]):
             for terms in ((), (Term(float(np.mean(rows.y))),)) if set(names) <= set(curves.families) else ():

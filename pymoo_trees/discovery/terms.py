@@ -283,6 +283,8 @@ def _times_bracket(term: Term, bracket: Factor, signed: Collection[int]) -> Term
 def anchored(terms: Sum, anchor: int) -> Sum:
     """The sum over the size of one of its coefficients."""
     size, factors, _ = terms[anchor]
+    if not size:  # it underflowed
+        return terms
     scaled = tuple(term.scaled(1 / abs(size), True) for term in terms)
     return spliced(scaled, anchor, plain(*factors, sign=math.copysign(1, size)))
 

@@ -187,6 +187,12 @@ def test_a_wide_and_long_table_with_categories_is_screened():
     assert first == second == "x7*x31/x18"
 
 
+@pytest.mark.parametrize("row", range(3))
+def test_a_column_may_vary_in_a_single_row_of_many(row):
+    x = 1.0 * (np.arange(600) == row)
+    assert propose(sample_of(x[:, None], 50 * x + noise(600)), SCIENCE)
+
+
 def test_rows_count_by_their_weights():
     X = table(60, a=(1, 5), b=(1, 5))
     is_spoilt = np.arange(60) < 20

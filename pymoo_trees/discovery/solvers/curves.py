@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pymoo_trees.discovery.solver_rows import Rows, regress
+from pymoo_trees.discovery.solver_rows import TINY, Rows, regress
 from pymoo_trees.discovery.solvers.pursuit import Remainder, unit
 from pymoo_trees.discovery.terms import ONE, Factor, Monomial, Sum, Term, applied, plain, raised, spliced
 
@@ -27,7 +27,8 @@ class Curves:
 
     def __init__(self, rows: Rows, column: int, functions: Collection[str], is_wide: bool = False) -> None:
         self.rows, self.column, self.is_wide = rows, column, is_wide
-        families = _families(rows.columns[column], column, is_wide).items()
+        values = rows.columns[column]
+        families = _families(values, column, is_wide).items() if np.ptp(values) > 1e-140 else ()
         self.families = {
             name: family._replace(values=unit(family.values))
             for name, family in families
@@ -79,7 +80,7 @@ def _apart(exponent: Term) -> list[Term]:
     """Two exponents on either side of this one: a slower and a faster rate, or two narrower peaks."""
     if not (inner := exponent.factors[0].terms):
         return [exponent.scaled(0.6), exponent.scaled(1.4)]
-    (shift, x), step = inner, 0.4 * abs(exponent.coefficient) ** -0.5
+    (shift, x), step = inner, 0.4 * (abs(exponent.coefficient) + TINY) ** -0.5
     centres = (applied("sum", Term(shift.coefficient + side), x, power=2) for side in (-step, step))
     return [Term(1.5 * exponent.coefficient, (centre,)) for centre in centres]
 
