@@ -72,7 +72,11 @@ def present(estimator: Any, data: Trajectories, facts: Mapping[str, object], fol
     front, model, table = estimator.front_, estimator.model_, scores.measures(estimator.front_)
     fit_results.write_front(front, table, folder)
     search, remarks = fit_results.search_told(estimator), front._remarks(model)
-    lines = ["", *front_lines(front, table, front.index(model)), f"The error is the {_ERROR}."]
+    lines, meaning = ["", *front_lines(front, table, front.index(model))], _ERROR
+    if len(model.states) > 1:
+        lines.append(f"The formulas are the rates of {', '.join(map(repr, model.states))}, in that order.")
+        meaning += ", as a geometric mean over the states"
+    lines.append(f"The error is the {meaning}.")
     print(printable("\n".join([*lines, *fit_results.chosen_lines(front, model, str(model), remarks)])), flush=True)
     if report:
         from matplotlib.figure import Figure
@@ -80,7 +84,7 @@ def present(estimator: Any, data: Trajectories, facts: Mapping[str, object], fol
         from pymoo_trees.reports.fit_report import Fit, write_fit_report
 
         rows = TrainingTable(states := pd.concat(data.states), states)
-        facts = {**facts, "rows": f"{len(states):,}", "search": search, "error": _ERROR}
+        facts = {**facts, "rows": f"{len(states):,}", "search": search, "error": meaning}
         figure = estimator.plot_trajectories(*data, figure=Figure())
         fit = Fit(front, model, table, rows, facts=facts, remarks=remarks, trajectories=figure)
         write_fit_report(folder / "report.html", fit)

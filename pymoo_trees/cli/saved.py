@@ -15,7 +15,7 @@ def load_saved(path: Path, select: str | None, index: int | None, whole_front: b
     if select is not None and index is not None:
         raise InputError("Choose with --select or with --index, not both.")
     if path.is_dir():
-        path /= "front.json" if wants_member else "model.json"
+        path /= "front.json" if wants_member and (path / "front.json").exists() else "model.json"
     saved = load(path)
     if isinstance(saved, Model):
         if wants_member:

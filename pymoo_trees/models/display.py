@@ -101,8 +101,8 @@ def front_html(front: Candidates) -> str:
 
 def summary(model: Formula) -> str:
     """One line for a table: the formula, a system's rates, or else the columns that several formulas use."""
-    if model._is_system:
-        return "; ".join(str(model).splitlines())
+    if model._is_system and len(model.targets) > 1:
+        return "; ".join(line.split(")/dt = ", 1)[-1] for line in str(model).splitlines())
     if len(model._shown.roots) > 1:
         return inputs_used(model)
     return str(model).split("]) = ", 1)[-1] if model._has_two_classes else str(model)

@@ -59,3 +59,4 @@ def test_predict_gives_limits_and_counts_the_rows_outside():
     assert middle == pytest.approx({"predicted_y": 7.1, "low_y": 7.1 - half, "high_y": 7.1 + half}, rel=1e-4)
     assert "2 of 3 rows, the first being row 3" in err
     assert run("predict", "results", "line.csv").err == ""
+    assert "holds one model" in run("predict", "results", "line.csv", "--index", 0).err

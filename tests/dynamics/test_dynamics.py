@@ -9,6 +9,7 @@ from scipy.integrate import solve_ivp
 from scipy.optimize import curve_fit
 
 import pymoo_trees as pt
+from pymoo_trees.models.display import summary
 from pymoo_trees.models.dynamics.series import Series
 from pymoo_trees.models.forms.form import Form
 from pymoo_trees.models.inputs import Inputs
@@ -233,3 +234,8 @@ def test_bad_settings_are_refused(settings, message, rows):
 def test_fit_transform_gives_the_features_at_the_rows(rows):
     features = (regressor := quick()).fit_transform(T, rows)
     np.testing.assert_array_equal(features, regressor.transform(rows))
+
+
+def test_a_tables_line_has_the_rates_alone(fitted):
+    rates = [line.split(" = ")[1] for line in str(fitted.model_).splitlines()]
+    assert summary(fitted.model_) == "; ".join(rates)
