@@ -150,7 +150,7 @@ def _with_law(run: Finishing, judge: Judge, entries: list[Entry]) -> list[Entry]
     def is_simpler(entry: Entry) -> bool:
         """Not if the rows refute it, by far more than the constants that it saves could explain."""
         is_refuted = entry.description.residuals - law.description.residuals > 2 + 1.5 * max(n_saved(entry), 0)
-        is_shorter = entry.description.form < law.description.form or n_saved(entry) > 0
+        is_shorter = (n_saved(entry), law.description.form) > (0, entry.description.form)
         return entry.model.formula_size <= law.model.formula_size and is_shorter and not (is_thorough and is_refuted)
 
     def n_saved(entry: Entry) -> int:
