@@ -19,6 +19,7 @@ from pymoo_trees.tables import TrainingTable, write_csv
 
 _STOPS = {
     "patience": "it had stopped improving",
+    "settled": "it was finding nothing but noise",
     "solved": "a law fits the rows exactly",
     "max_time": "the time was up",
     "interrupt": "Ctrl-C",

@@ -4,7 +4,7 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
-from math import inf
+from math import inf, log
 from typing import Any
 
 from pymoo.core.algorithm import Algorithm
@@ -20,6 +20,8 @@ from pymoo_trees.problems.regression import RegressionProblem
 _LEAST_GAIN = 1e-3  # the fall in error that counts as progress
 _SOLVED_GENERATIONS = 3  # which give the front its smaller formulas
 _SHRINKING_GENERATIONS = 8
+_SETTLING_GENERATIONS, _LEAST_NATS = 12, 2.0  # a smaller gain over that long is what chance gives
+_NOISY = 0.01  # of the target's variance; below it, a lull may come just before a law is found
 _FEWEST_ROWS = 50  # on which an exact fit is taken for a law
 _SAVE_INTERVAL = 1.0  # seconds
 _GRACE = 0.7  # seconds for finishing the front after Ctrl-C
@@ -33,14 +35,14 @@ class Budget(MaximumGenerationTermination):
     """Ends after `n_gen` generations beyond the first population, or `patience` of them with no fall in error.
 
     If it `may_be_solved`, it also ends soon after the solvers have found an exact law. One that evolution found
-    gets some more generations, in which to shrink.
+    gets some more generations, in which to shrink. On a noisy table it ends once it finds nothing but the noise.
     """
 
     def __init__(self, n_gen: int, patience: int | None, may_be_solved: bool = False) -> None:
         super().__init__(n_gen + 1)
         self.patience, self.may_be_solved = patience, may_be_solved
         self.violation, self.error, self.improved_at = inf, inf, 1
-        self.started_at = 1
+        self.started_at, self.nats, self.shortened_at = 1, inf, 1
         self.reason = "exhausted"  # pymoo ends a run by itself when mating finds nothing new
 
     def extend(self, n_done: int) -> None:
@@ -65,15 +67,29 @@ class Budget(MaximumGenerationTermination):
             if self.patience is not None and idle >= self.patience:
                 self.reason = "patience"
                 return 1.0
+        if solvers and solvers.can_solve and self.patience is None and self._has_settled(algorithm):
+            self.reason = "settled"
+            return 1.0
         if algorithm.n_gen >= self.n_max_gen:
             self.reason = "n_gen"
         return super()._update(algorithm)
 
+    def _has_settled(self, algorithm: Any) -> bool:
+        """Judged as survival judges: by the error and the complexity penalty."""
+        problem, scores = algorithm.problem, [one.data for one in algorithm.pop.tolist()]
+        if problem._n_batches > 1 or self.error <= _NOISY * problem._baseline:
+            return False
+        least = min(log(each["error"]) + each.get("complexity_penalty", 0.0) for each in scores)
+        if (nats := least * len(problem.y) / 2) < self.nats - _LEAST_NATS:
+            self.nats, self.shortened_at = nats, algorithm.n_gen
+        return algorithm.n_gen - max(self.shortened_at, self.started_at) >= _SETTLING_GENERATIONS
+
     def get_state(self) -> dict[str, Any]:
-        return {"violation": self.violation, "error": self.error, "improved_at": self.improved_at}
+        return {name: getattr(self, name) for name in ("violation", "error", "improved_at", "nats", "shortened_at")}
 
     def set_state(self, state: dict[str, Any]) -> None:
         self.violation, self.error, self.improved_at = state["violation"], state["error"], state["improved_at"]
+        self.nats, self.shortened_at = state.get("nats", inf), state.get("shortened_at", 1)
 
 
 def _law_solvers(algorithm: Any) -> Solvers | None:

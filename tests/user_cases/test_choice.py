@@ -189,3 +189,11 @@ def test_the_printed_formula_has_the_digits_that_its_predictions_need():
     for model in quick().fit(X, y).front_:
         printed = sympy.lambdify("t", sympy.sympify(str(model), {"min": sympy.Min, "max": sympy.Max}))
         assert abs([printed(t) for t in X.t] - model.predict(X)).max() < np.sqrt(model.train_error)
+
+
+def test_a_search_of_noise_ends_early_unless_its_length_is_given():
+    X, random = columns(40, "ab")
+    y = X.a + random.normal(0, 1, 40)
+    short, full = (pt.ModularTreeRegressor(pop_size=16, n_gen=n_gen, random_state=0).fit(X, y) for n_gen in (None, 30))
+    assert (short.stop_reason_, full.stop_reason_) == ("settled", "n_gen")
+    assert 12 <= short.n_gen_ < full.n_gen_ == 30
