@@ -189,6 +189,8 @@ def _constants_length(form: Form, evaluator: Evaluator, sample: Sample, rest: co
     weights = weights / np.maximum(rest.likelihood.variances(predictions), 1e-300)
     slopes, nats, leeway = evaluator.slopes(values), 0.0, 0.0
     anchor, least = _anchor(form, slopes, predictions), _least_offsets(form, evaluator)
+    if anchor is None:
+        slopes = _within_levels(form, sample, slopes, weights, predictions)
     for at, (constant, own) in enumerate(form.parameters.items()):
         slope = slopes[:, at]
         if constant.column is not None:
@@ -211,6 +213,22 @@ def _constants_length(form: Form, evaluator: Evaluator, sample: Sample, rest: co
         value = max(abs(values[form.parameters.spans[anchor].start]), least[anchor])
         nats += coding.digits((value**2 + leeway) * np.sum(weights * slopes[:, anchor] ** 2))
     return nats if math.isfinite(nats) else math.inf
+
+
+def _within_levels(
+    form: Form, sample: Sample, slopes: np.ndarray, weights: np.ndarray, predictions: np.ndarray
+) -> np.ndarray:
+    """Where each level has its own intercept or scale, that takes up what it can of the plain constants' rounding."""
+    plain = [at for at, constant in enumerate(form.parameters.constants) if constant.column is None]
+    for at, (constant, own) in enumerate(form.parameters.items()):
+        if constant.column is not None and not constant.shrinkage:
+            codes, level = np.resize(sample.matrix[:, constant.column], len(slopes)).astype(int) + 1, slopes[:, at]
+            if (level == 1).all() or np.allclose(level * np.append(0, own)[codes], predictions, 1e-9, 0):
+                slopes, sizes = slopes.copy(), np.bincount(codes, weights * level**2).clip(1e-300)
+                for other in plain:
+                    slopes[:, other] -= level * (np.bincount(codes, weights * level * slopes[:, other]) / sizes)[codes]
+                break
+    return slopes
 
 
 def _least_offsets(form: Form, evaluator: Evaluator) -> np.ndarray:
