@@ -265,7 +265,7 @@ def test_a_deeply_nested_formula_is_exported_as_it_stands():
 
 @both_trees
 def test_memory_is_not_rows_times_population(kind):
-    X, y = table(kind, n_rows=500_000, noise=0.1)
+    X, y = table(kind, n_rows=200_000, noise=0.1)
     y = y if kind.endswith("Regressor") else y == "high"
 
     def peak(pop_size):

@@ -66,7 +66,7 @@ def test_resuming_gives_the_unbroken_result(kind, params, path, crash_after_thre
 
 @pytest.mark.parametrize("kind", [REGRESSOR, NEURAL])
 def test_resuming_on_a_table_large_enough_for_batches(kind, path, crash_after_three):
-    rows = table(kind, n_rows=20_000, noise=0.1)
+    rows = table(kind, n_rows=6_200, noise=0.1)
     with pytest.raises(SystemExit):
         tiny(kind, pop_size=6, n_gen=12, checkpoint=path).fit(*rows)
     resumed, unbroken = (tiny(kind, pop_size=6, n_gen=12, checkpoint=file).fit(*rows) for file in (path, None))

@@ -6,6 +6,8 @@ from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
 
+import pymoo_trees as pt
+
 EXPECTED_FAILURES = {
     "check_sample_weight_equivalence_on_dense_data": "Leaving one row out differs from leaving one of its copies out.",
     "check_sample_weight_equivalence_on_sparse_data": "scikit-learn 1.6 runs it even if sparse input is not supported.",
@@ -15,8 +17,10 @@ EXPECTED_FAILURES = {
 @every_kind
 @pytest.mark.filterwarnings("ignore")
 def test_estimator_checks(kind):
+    # The solvers would take most of the time of these hundreds of fits. They meet odd tables in their own tests.
+    sampling = {"sampling": pt.TreeSampling()} if kind == "ModularTreeRegressor" else None
     results = estimator_checks.check_estimator(
-        tiny(kind, n_gen=2), expected_failed_checks=EXPECTED_FAILURES, on_fail=None
+        tiny(kind, n_gen=2, algorithm_params=sampling), expected_failed_checks=EXPECTED_FAILURES, on_fail=None
     )
     assert {r["check_name"]: repr(r["exception"]) for r in results if r["status"] == "failed"} == {}
     assert sum(r["status"] == "passed" for r in results) > 50

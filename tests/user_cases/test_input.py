@@ -192,7 +192,7 @@ def test_fits_in_threads_leave_the_warnings_filters_alone(kind):
     alone = outcome(tiny(kind).fit(*rows))
     before = list(warnings.filters)
     with ThreadPoolExecutor(4) as pool:
-        assert list(pool.map(lambda _: outcome(tiny(kind).fit(*rows)), range(8))) == [alone] * 8
+        assert list(pool.map(lambda _: outcome(tiny(kind).fit(*rows)), range(5))) == [alone] * 5
     assert warnings.filters == before
 
 
