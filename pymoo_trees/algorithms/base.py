@@ -95,12 +95,6 @@ class TreeAlgorithm(GeneticAlgorithm):
             if was_enabled:
                 gc.enable()
 
-    def result(self) -> Any:
-        """pymoo's own, which names the algorithm only after `minimize`. The front draws on its sampling."""
-        result = super().result()
-        result.algorithm = self
-        return result
-
     def _generations(self, problem: Any) -> int:
         raise NotImplementedError
 

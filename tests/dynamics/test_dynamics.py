@@ -57,6 +57,10 @@ def test_the_equations_hold_from_a_start_that_was_not_seen(fitted):
     assert fitted.score(T, pd.DataFrame(predators(T, [1, 3]), columns=["prey", "fox"])) > 0.99
 
 
+def test_no_training_row_is_outside(fitted, rows):
+    assert not fitted.model_.outside(rows).any()
+
+
 def test_constants_starts_and_errors_agree_with_scipy(fitted, rows):
     values, covariance = curve_fit(
         lambda t, *p: predators(T, p[4:], *p[:4]).ravel(), T, rows.to_numpy().ravel(), [1.3, 0.6, 0.4, 0.8, 4, 1]

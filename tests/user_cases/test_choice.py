@@ -197,3 +197,13 @@ def test_a_search_of_noise_ends_early_unless_its_length_is_given():
     short, full = (pt.ModularTreeRegressor(pop_size=16, n_gen=n_gen, random_state=0).fit(X, y) for n_gen in (None, 30))
     assert (short.stop_reason_, full.stop_reason_) == ("settled", "n_gen")
     assert 12 <= short.n_gen_ < full.n_gen_ == 30
+
+
+def test_a_search_that_is_run_without_minimize_keeps_the_solved_formulas():
+    X, _ = columns(30, "ab")
+    operators = pt.tree_operators(sampling=pt.LawSampling())
+    problem = pt.RegressionProblem(X, 2 * X.a**1.5 / X.b)
+    results = (NSGA2(pop_size=6, **operators).setup(problem, termination=("n_gen", 1), seed=0).run(),)
+    results += (minimize(problem, NSGA2(pop_size=6, **operators), ("n_gen", 1), seed=0),)
+    stepped, minimized = ([str(model) for model in pt.Front.from_result(each)] for each in results)
+    assert stepped == minimized

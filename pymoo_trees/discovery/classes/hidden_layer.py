@@ -15,10 +15,10 @@ from pymoo_trees.trees.genome import Tree
 from pymoo_trees.trees.neural import NeuralTrees
 
 _SPARE_NEURONS, _FEWEST_NEURONS = 3, 12  # beyond one for each class
-_PRICES = 1.0, 2.0, 4.0  # about what a weight of the usual size must gain, in nats
+_PENALTIES = 1.0, 2.0, 4.0  # about what a weight of the usual size must gain, in nats
 _DECAY = 0.5
 _READING = 7.0  # how many times larger than a neuron's own weights those of its readers tend to be
-_SLIGHT = 0.055  # below this, the price of a weight falls to nothing
+_SLIGHT = 0.055  # below this, the penalty of a weight falls to nothing
 _FIRST_STEPS, _PRUNING_STEPS, _LAST_STEPS = 60, 120, 50
 _WIDEST = 10.0  # standard deviations, past which a cell counts as no further out
 
@@ -33,8 +33,8 @@ def shared_neurons(
     activation = next(name for name in ("gaussian", "tanh", "sigmoid") if name in space.activations)
     network = HiddenLayer(features.clip(-_WIDEST, _WIDEST), labels, is_bell=activation == "gaussian")
     values = network.fit(network.drawn(), 0.0, _FIRST_STEPS)
-    for price in _PRICES:
-        values = network.fit(values, price, _PRUNING_STEPS)
+    for penalty in _PENALTIES:
+        values = network.fit(values, penalty, _PRUNING_STEPS)
         kept = network.kept(values, space.max_arity)
         inner, outer = network.split(network.fit(values * kept, 0.0, _LAST_STEPS, kept))
         inner = inner * (2 if activation == "sigmoid" else 1)  # which makes it a tanh, scaled and shifted
@@ -65,8 +65,8 @@ class HiddenLayer:
     def drawn(self) -> np.ndarray:
         return np.random.default_rng(0).normal(0, 0.7 / len(self._design) ** 0.5, len(self._is_weight))
 
-    def fit(self, values: np.ndarray, price: float, steps: int, kept: np.ndarray | bool = True) -> np.ndarray:
-        return minimize(self.cost, values, (price, kept), "L-BFGS-B", jac=True, options={"maxiter": steps}).x
+    def fit(self, values: np.ndarray, penalty: float, steps: int, kept: np.ndarray | bool = True) -> np.ndarray:
+        return minimize(self.cost, values, (penalty, kept), "L-BFGS-B", jac=True, options={"maxiter": steps}).x
 
     def kept(self, values: np.ndarray, max_arity: int) -> np.ndarray:
         """The biases, and the weights that are not slight, up to `max_arity` for each neuron."""
@@ -75,7 +75,7 @@ class HiddenLayer:
         self.split(kept)[0][:, :-1] &= ranks < max_arity
         return kept
 
-    def cost(self, values: np.ndarray, price: float, kept: np.ndarray | bool) -> tuple[float, np.ndarray]:
+    def cost(self, values: np.ndarray, penalty: float, kept: np.ndarray | bool) -> tuple[float, np.ndarray]:
         """The labels' nats and the weights', and the gradient by the values that are `kept`."""
         labels, (inner, outer) = self._labels, self.split(values)
         totals, readings = inner @ self._design, _READING * outer[:, :-1]
@@ -86,6 +86,6 @@ class HiddenLayer:
         by_outer = np.column_stack([_READING * misses @ signals.T, misses.sum(axis=1)])
         gradient = np.concatenate([inner_misses @ self._design.T, by_outer], axis=None)
         weights = values * self._is_weight
-        gradient += weights * (_DECAY + price / 2 / (_SLIGHT**2 + weights**2))
-        prior = _DECAY / 2 * weights @ weights + price / 4 * np.log1p((weights / _SLIGHT) ** 2).sum()
+        gradient += weights * (_DECAY + penalty / 2 / (_SLIGHT**2 + weights**2))
+        prior = _DECAY / 2 * weights @ weights + penalty / 4 * np.log1p((weights / _SLIGHT) ** 2).sum()
         return prior - (logarithms * labels.indicators).sum(axis=0) @ labels.weights, gradient * kept

@@ -76,6 +76,8 @@ class DynamicsProblem(RegressionProblem):
         targets = pd.DataFrame(rates, columns=list(map(rate_name, series.names[: series.n_states])))
         super().__init__(self._columns, targets, space, objectives, constraints, n_jobs=n_jobs)
         self._finishing_steps = [add_finalists]
+        seen = np.vstack([self._columns, series.columns])  # no row that was given is outside the training ranges
+        self.inputs.ranges = np.column_stack([seen.min(axis=0), seen.max(axis=0)])
         given: Any = [] if start is None else start if isinstance(start, list | tuple) else [start]
         formulas = [self._parsed(one) for one in given]
         self._start_systems = [self._system(one) for one in formulas]

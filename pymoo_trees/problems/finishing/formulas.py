@@ -25,6 +25,7 @@ from pymoo_trees.problems.finishing.pipeline import (
     add_start_formulas,
     round_exact_constants,
 )
+from pymoo_trees.problems.finishing.solvers import solvers_of
 from pymoo_trees.statistics.threads import one_thread
 from pymoo_trees.trees.nodes import PRIMITIVE
 
@@ -86,7 +87,9 @@ REGRESSION_STEPS: list[Step] = [add_start_formulas, add_finalists, round_exact_c
 def _effort(run: Finishing) -> str | None:
     """That of the algorithm's `LawSampling`, if it has one. A search that was resumed has not run its sampling."""
     algorithm = getattr(run.result, "algorithm", None) or run.result
-    return getattr(getattr(getattr(algorithm, "initialization", None), "sampling", None), "effort", None)
+    if not hasattr(algorithm, "initialization"):  # only `minimize` gives a result its algorithm
+        return solvers_of(run.scorer).seeded_with
+    return getattr(algorithm.initialization.sampling, "effort", None)
 
 
 def _entry(run: Finishing, judge: Judge, model: Model) -> Entry:

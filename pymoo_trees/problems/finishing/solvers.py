@@ -47,6 +47,7 @@ class Solvers:
         self.functions = {name for name in self.space.functions if isinstance(name, str)}
         self.can_refine = self.space.fit_constants and self.space.layer is None and scorer.template is None
         self.can_solve = self.can_refine and rows.y.ndim == 1
+        self.seeded_with: str | None = None  # the effort of the last sampling
         self._proposals: dict[str, list[Form]] = {}
         self._noises: dict[str, Likelihood] = {}
         self._is_solved: dict[str, bool] = {}
@@ -87,6 +88,7 @@ class Solvers:
         return self._noises.get(effort, self.sample.observations.likelihood)
 
     def seeds(self, effort: str) -> list[Genome]:
+        self.seeded_with = effort
         return self.genomes(self.proposals(effort))
 
     def genomes(self, forms: list[Form]) -> list[Genome]:
