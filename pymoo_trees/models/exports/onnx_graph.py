@@ -41,6 +41,9 @@ class _Graph:
     def operation(self, kind: str, arguments: list[str]) -> str:
         if kind == "fill":
             return self.add("Where", self.add("IsNaN", arguments[0]), arguments[1], arguments[0])
+        if kind == "cos":  # many releases of onnxruntime have only the sine in double precision
+            sine = self.add("Sin", self.add("Mul", arguments[0], self.constant(0.5)))
+            return self.add("Sub", self.constant(1.0), self.add("Mul", self.add("Add", sine, sine), sine))
         if len(arguments) == 1 and kind not in ("add", "mul"):
             return self.add(kind.title(), *arguments)
         return reduce(lambda a, b: self.add(kind.title(), a, b), arguments)

@@ -181,7 +181,7 @@ def test_shrunken_levels_count_by_their_effective_degrees_of_freedom(n_levels):
     with pytest.warns(UserWarning, match="not seen"):
         seen, unseen = np.diff(model.predict_interval({"x": [0, 0], "g": ["g000", "new"]}))[:, 0]
     assert seen < unseen < 1.3 * seen
-    assert (model.covariance.isna().sum(axis=None) > 0) == (n_levels > 300)
+    assert model.covariance.isna().to_numpy().any() == (n_levels > 300)
 
 
 def test_what_the_rows_leave_open_has_no_limits():
