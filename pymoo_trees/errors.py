@@ -1,5 +1,6 @@
 """The one error that means "the input is at fault", so that the command can show it without a traceback."""
 
+import math
 from collections.abc import Iterable
 from difflib import get_close_matches
 from numbers import Integral, Real
@@ -16,6 +17,11 @@ def unknown(kind: str, name: object, choices: Iterable[str]) -> InputError:
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
     listed = ", ".join(choices[:40]) + (", ..." if len(choices) > 40 else "")
     return InputError(f"Unknown {kind} {name!r}.{hint} Choose from: {listed}.")
+
+
+def check_amount(name: str, value: object) -> None:
+    if not (isinstance(value, Real) and 0 <= float(value) < math.inf):
+        raise InputError(f"{name} must be a number of at least 0, not {value!r}.")
 
 
 def check_integer(name: str, value: object, low: int, high: int | None = None) -> None:

@@ -1,14 +1,11 @@
 """The tables behind the built-in problems. None needs a download."""
 
-import math
-from numbers import Real
-
 import numpy as np
 import pandas as pd
 from sklearn import datasets
 
 from pymoo_trees.datasets.known_laws import LAWS, REALISTIC_LAWS
-from pymoo_trees.errors import InputError, check_integer, unknown
+from pymoo_trees.errors import InputError, check_amount, check_integer, unknown
 from pymoo_trees.trees.algebra import value_of
 from pymoo_trees.trees.parser import parse_formula
 
@@ -55,8 +52,7 @@ def load_dataset(name: str, seed: int = 0, noise: float = 0.0) -> tuple[pd.DataF
     if name not in DATASET_NAMES:
         raise unknown("data set", name, DATASET_NAMES)
     check_integer("seed", seed, 0, 2**32 - 1)
-    if not (isinstance(noise, Real) and 0 <= float(noise) < math.inf):
-        raise InputError(f"noise must be a number of at least 0, not {noise!r}.")
+    check_amount("noise", noise)
     generator = np.random.default_rng(seed)
     if name in _BUNDLED:
         load, target = _BUNDLED[name]

@@ -1,13 +1,11 @@
 """A controller, as a problem whose fitness comes from a simulation and not from a table."""
 
-import math
 from collections.abc import Callable
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from pymoo_trees.errors import InputError, check_integer
+from pymoo_trees.errors import check_amount, check_integer
 from pymoo_trees.models.model import Model
 from pymoo_trees.problems.base import TreeProblem
 from pymoo_trees.trees.modular import ModularTrees
@@ -31,8 +29,7 @@ class Cart(TreeProblem):
         self, space: ModularTrees | NeuralTrees | None = None, seed: int = 0, noise: float = 0.0, **keywords: Any
     ) -> None:
         check_integer("seed", seed, 0)
-        if not (isinstance(noise, Real) and 0 <= float(noise) < math.inf):
-            raise InputError(f"noise must be a number of at least 0, not {noise!r}.")
+        check_amount("noise", noise)
         super().__init__(
             space or ModularTrees(n_trees=3, max_depth=4), ["position", "speed"], n_outputs=1, n_obj=2, **keywords
         )

@@ -61,6 +61,10 @@ class Goals:
                 values[:, at] = [np.inf if model is None else _call(measure, model, self.targets) for model in models]
         return values
 
+    def are_met(self, values: Any) -> bool:
+        """Whether one model's `exact` values are finite and within the limits."""
+        return bool(np.isfinite(values).all() and (values[self.n_obj :] <= self.limits).all())
+
     def exact(self, model: Model) -> list[float]:
         return [
             _read(measure, model) if isinstance(measure, str) else _call(measure, model, self.targets)

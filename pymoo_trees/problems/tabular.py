@@ -56,7 +56,7 @@ class TabularProblem(TreeProblem):
         for model in [candidate.model for candidate in candidates]:
             values = self._goals.exact(model)
             model.predictions = None
-            if np.isfinite(values).all() and (values[self._goals.n_obj :] <= self._goals.limits).all():
+            if self._goals.are_met(values):
                 self._label(model, values[: self._goals.n_obj])
                 feasible.append(model)
         return require_any(feasible, len(self._goals.limits) > 0)

@@ -104,7 +104,7 @@ class DynamicsProblem(RegressionProblem):
         kept, shooting = np.empty((0, max(self._goals.n_obj, 2))), refinement.shooting
         for fit in refinement.ranked:
             model, values = self._measured(fit, shooting)
-            if np.isfinite(values).all() and (values[self._goals.n_obj :] <= self._goals.limits).all():
+            if self._goals.are_met(values):
                 self._label(model, values[: self._goals.n_obj].tolist())
                 point = list(model.objectives.values())
                 is_clear = not ((kept <= point).all(axis=1) | (kept >= point).all(axis=1)).any()

@@ -78,7 +78,7 @@ def keep_the_shortest(run: Finishing, candidates: Candidates) -> Candidates:
     if np.isnan(lengths).all() or "error" not in goals.names:
         return candidates
     values = np.array([goals.exact(one.model) for one in candidates], float)
-    is_feasible = np.isfinite(values).all(axis=1) & (values[:, goals.n_obj :] <= goals.limits).all(axis=1)
+    is_feasible = [goals.are_met(row) for row in values]
     if np.isnan(lengths := np.where(is_feasible, lengths, np.nan)).all():
         return candidates
     shortest, F = int(np.nanargmin(lengths)), values[:, : goals.n_obj]

@@ -10,7 +10,7 @@ import numpy as np
 from pymoo_trees.discovery import laws, levels
 from pymoo_trees.discovery.pruning import Scored, has_debris, pruned, refitted
 from pymoo_trees.models.forms.derivatives import columns_of
-from pymoo_trees.models.forms.description import Description, describe
+from pymoo_trees.models.forms.description import Description
 from pymoo_trees.models.forms.form import Form
 from pymoo_trees.models.inference.assessment import assess
 from pymoo_trees.models.inference.solving import solve
@@ -97,7 +97,7 @@ def _entry(run: Finishing, judge: Judge, model: Model) -> Entry:
 
 
 def _is_feasible(run: Finishing, entry: Entry) -> bool:
-    return bool(np.isfinite(entry.values).all() and (entry.values[run.goals.n_obj :] <= run.goals.limits).all())
+    return run.goals.are_met(entry.values)
 
 
 def _fitted_starts(run: Finishing, judge: Judge) -> list[Model]:
@@ -127,7 +127,7 @@ def _further_forms(run: Finishing, judge: Judge, searched: list[Entry]) -> list[
     new = proposed + [each for each in refined if id(each.form) not in own and solvers.allows(each.form)]
     new = sorted({id(each.form): each for each in new}.values(), key=_length)
     if sample is not judge.whole:  # all the rows may pay for constants that a part of them cannot
-        lengths = [describe(each.form, sample) for each in new]
+        lengths = [judge.on_sample(each.form) for each in new]
         richer = np.argsort([each.length - each.constants / 2 for each in lengths], kind="stable")[:2].tolist()
         new = [new[at] for at in sorted({*range(len(new))[:_MOST_ON_ALL_ROWS], *richer})]
     return [each.form for each in new]

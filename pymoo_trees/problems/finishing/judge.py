@@ -40,15 +40,18 @@ class Judge:
             self.sample = self.whole if is_whole else self.sample.under(noise)
         self._described: dict[Form, Description] = {}
 
-    def scored(self, form: Form) -> Scored:
-        """With its length on the sample."""
+    def on_sample(self, form: Form) -> Description:
         if form not in self._described:
             self._described[form] = describe(form, self.sample)
-        return Scored(form, self._described[form].length)
+        return self._described[form]
+
+    def scored(self, form: Form) -> Scored:
+        """With its length on the sample."""
+        return Scored(form, self.on_sample(form).length)
 
     def is_fitted(self, form: Form) -> bool:
         """Not if its residuals show other noise than the search assumed, or are too small for the kernels."""
-        described = self._described[self.scored(form).form]
+        described = self.on_sample(form)
         is_coarse = described.loss > 1e3 * self.scorer.targets.negligible_error
         return is_coarse and described.noise is self.sample.observations.likelihood
 
@@ -56,14 +59,14 @@ class Judge:
         """On all rows."""
         form = model._named_form
         if self.sample is self.whole:
-            return self._described[self.scored(form).form]
+            return self.on_sample(form)
         return describe(form, self.sample, (self.whole.observations, model.train_predictions.T.ravel()))
 
     def model(self, form: Form) -> Model:
         """With its errors, under the problem's own loss."""
         whole, scorer, form = self.solvers.whole, self.scorer, made_sound(form)
         if self.sample is not self.whole:
-            form = self.whole.under(self._described[self.scored(form).form].noise).fit(form, 4, 1e-8).form
+            form = self.whole.under(self.on_sample(form).noise).fit(form, 4, 1e-8).form
         if is_exact := whole.observations.loss(whole.predictions(form)) < scorer.targets.negligible_error:
             form = self._in_few_digits(form)
         model = Model._of_form(form, scorer.targets.fields["targets"])

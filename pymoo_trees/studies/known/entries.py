@@ -13,7 +13,7 @@ import numpy as np
 
 from pymoo_trees.datasets.known_laws import LAWS, REALISTIC_LAWS
 from pymoo_trees.datasets.known_systems import SYSTEMS
-from pymoo_trees.errors import InputError, check_integer, unknown
+from pymoo_trees.errors import InputError, check_amount, check_integer, unknown
 from pymoo_trees.studies.keys import as_list, as_table, at_key, check_switch
 from pymoo_trees.studies.known.draws import Known, Law, System
 from pymoo_trees.studies.known.truth import form_of
@@ -98,8 +98,7 @@ def _drawing(table: dict[str, Any], n_rows: int) -> dict[str, Any]:
     check_integer("rows", n_rows := table.get("rows", n_rows), _LEAST_ROWS, _MOST_ROWS)
     noises = {key: table.get(key, 0.0) for key in _DRAWING[1:]}
     for key, value in noises.items():
-        if not (isinstance(value, Real) and 0 <= float(value) < math.inf):
-            raise InputError(f"{key} must be a number of at least 0, not {value!r}.")
+        check_amount(key, value)
     return {"n_rows": int(n_rows)} | {key: float(value) for key, value in noises.items()}
 
 
