@@ -3,6 +3,7 @@
 import inspect
 import json
 import pickle
+import re
 import sys
 from pathlib import Path
 
@@ -14,6 +15,7 @@ import pymoo_trees as pt
 from pymoo_trees.cli import app
 
 STORED_GENERATIONS = 3
+ROOT = Path(__file__).parents[1]
 
 
 def inputs():
@@ -28,8 +30,12 @@ def inputs():
 def targets():
     X = inputs()
     energy = 0.5 * X.mass * X.speed**2 + 3 * (X.kind == "b") + X.depth.fillna(3) + np.arange(48) * 29 % 17 / 32
+    scatter = 1 + (np.arange(48) * 29 % 17 - 8) / 400
+    rates = X.kind.map({"a": 0.2, "b": 0.5, "c": 0.9}).astype(float)
     return {
         "number": energy.rename("energy"),
+        "law": (0.5 * X.mass * X.speed**2 * scatter).rename("energy"),
+        "by level": (7 * np.exp(-rates * X.mass) * scatter).rename("amount"),
         "numbers": pd.DataFrame({"energy": energy, "momentum": X.mass * X.speed}),
         "labels": pd.Series(np.where(energy > 12, "high", np.where(energy > 7, "middle", "low")), name="band"),
         "flags": (energy > 9).astype(int).rename("flag"),
@@ -46,15 +52,39 @@ def cases():
         "start": "0.4*mass*speed^2 + hill(depth)",
         "loss": "huber",
     }
+    units = {"units": {"mass": "kg", "speed": "m/s", "depth": "m"}, "target_units": "J"}
     return {
         "regressor": (pt.ModularTreeRegressor(**small), y["number"]),
         "regressor-knowing": (pt.ModularTreeRegressor(**knowing, **small), y["number"]),
         "regressor-targets": (pt.ModularTreeRegressor(algorithm="nsga2", select="validation", **small), y["numbers"]),
         "regressor-paper": (pt.ModularTreeRegressor("paper", space={"n_trees": 4}, **small), y["number"]),
+        "regressor-levels": (pt.ModularTreeRegressor(**small), y["by level"]),
+        "regressor-units": (pt.ModularTreeRegressor("laws", **units, **small), y["law"]),
+        "regressor-template": (pt.ModularTreeRegressor(template="f(mass)*g(speed) + c", **small), y["number"]),
         "modular-classifier": (pt.ModularTreeClassifier(**small), y["flags"]),
         "neural-classifier": (pt.NeuralTreeClassifier(**small), y["labels"]),
         "neural-paper": (pt.NeuralTreeClassifier("paper", space={"max_depth": 3}, **small), y["labels"]),
     }
+
+
+def known_formulas():
+    X, y = inputs(), targets()
+    return {
+        "known": pt.fit_formula("k*mass*speed^n", X, y["law"], bounds={"k": (0, None)}, loss="relative"),
+        "known-levels": pt.fit_formula("A*exp(-k[kind]*mass)", X, y["by level"], sigma=0.05),
+    }
+
+
+def trajectory():
+    t = np.arange(40) / 4
+    scatter = (np.arange(40) * 29 % 17 - 8) / 2000
+    return t, pd.DataFrame(
+        {"mass": np.exp(-t / 5) * np.cos(t) + scatter, "speed": np.exp(-t / 5) * np.sin(t) - scatter}
+    )
+
+
+def dynamics():
+    return pt.DynamicsRegressor(pop_size=12, n_gen=STORED_GENERATIONS, random_state=0)
 
 
 def study():
@@ -68,13 +98,30 @@ def study():
 
 def facts(model):
     X = inputs()
-    values = model.predict(X) if model.classes is None else model.predict_proba(X)
-    return {"values": values[::6].tolist(), "error": model.error, "size": model.size, "objectives": model.objectives}
+    if isinstance(model, pt.DynamicsModel):
+        X = X[["mass", "speed"]]
+    numbers = {"values": (model.predict(X) if model.classes is None else model.predict_proba(X))[::6]}
+    if model.classes is None and np.isfinite(model.constants.stderr).all() and np.isfinite(model.expected_error):
+        numbers |= {"constants": model.constants.select_dtypes(float), "expected_error": model.expected_error}
+        if isinstance(model, pt.DynamicsModel):
+            numbers["starts"] = model.starts
+        else:
+            numbers["intervals"] = model.predict_interval(X[::6])
+    numbers = {name: np.asarray(value, float).tolist() for name, value in numbers.items()}
+    return numbers | {"error": model.error, "size": model.size, "objectives": model.objectives}
 
 
 def parameters(function):
     found = inspect.signature(function).parameters.values()
     return [f"{each.name}:{each.kind.name.lower()}{'' if each.default is each.empty else '='}" for each in found]
+
+
+def documented(names):
+    """Those of the `surface` that the user docs show. They are the promise, and all else may change."""
+    pages = [ROOT / "README.md", *(page for page in (ROOT / "docs").glob("*.md") if page.stem != "architecture")]
+    code = re.findall(r"```.*?```|`[^`]*`", "".join(page.read_text() for page in pages), re.DOTALL)
+    words = set(re.findall(r"\w+", " ".join(code)))
+    return {name: found for name, found in names.items() if words.issuperset(name.split("."))}
 
 
 def surface():
@@ -95,19 +142,30 @@ def surface():
     return {"names": names, "flags": flags}
 
 
+def write_estimator(estimator, folder, name):
+    estimator.model_.save(folder / f"{name}.model.json")
+    estimator.front_.save(folder / f"{name}.front.json")
+    (folder / f"{name}.pickle").write_bytes(pickle.dumps(estimator))
+    return {"model": facts(estimator.model_), "front": [facts(model) for model in estimator.front_]}
+
+
 def write(folder):
     folder.mkdir()
     expected = {}
     for name, (estimator, y) in cases().items():
         estimator.set_params(checkpoint=folder / f"{name}.checkpoint").fit(inputs(), y).set_params(checkpoint=None)
-        estimator.model_.save(folder / f"{name}.model.json")
-        estimator.front_.save(folder / f"{name}.front.json")
-        (folder / f"{name}.pickle").write_bytes(pickle.dumps(estimator))
-        expected[name] = {"model": facts(estimator.model_), "front": [facts(model) for model in estimator.front_]}
+        expected[name] = write_estimator(estimator, folder, name)
+    expected["dynamics"] = write_estimator(dynamics().fit(*trajectory()), folder, "dynamics")
+    for name, model in known_formulas().items():
+        model.save(folder / f"{name}.model.json")
+        (folder / f"{name}.pickle").write_bytes(pickle.dumps(model))
+        expected[name] = {"model": facts(model)}
     results = study().run(folder / "study", jobs=0, report=False)
     expected["study"] = results.runs.set_index("method").test_hv.to_dict()
     (folder / "expected.json").write_text(json.dumps(expected) + "\n")
-    (folder / "surface.json").write_text(json.dumps(surface(), indent=0) + "\n")
+    promised = surface()
+    promised["names"] = documented(promised["names"])
+    (folder / "surface.json").write_text(json.dumps(promised, indent=0) + "\n")
 
 
 if __name__ == "__main__":

@@ -12,9 +12,12 @@ import release_samples as samples
 import pymoo_trees as pt
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/expected.json"))
-STORED = [(folder, path.stem) for folder in RELEASES for path in sorted(folder.glob("*.pickle"))]
 each_release = pytest.mark.parametrize("folder", RELEASES, ids=lambda folder: folder.name)
-each_case = pytest.mark.parametrize(("folder", "name"), STORED, ids=lambda part: getattr(part, "name", part))
+
+
+def each(pattern):
+    stored = [(folder, path.name.partition(".")[0]) for folder in RELEASES for path in sorted(folder.glob(pattern))]
+    return pytest.mark.parametrize(("folder", "name"), stored, ids=lambda part: getattr(part, "name", part))
 
 
 def read(folder, name):
@@ -24,11 +27,14 @@ def read(folder, name):
 def assert_whole(models, expected):
     for model, wanted in zip(models, expected, strict=True):
         found = samples.facts(model)
-        np.testing.assert_allclose(found.pop("values"), wanted["values"], rtol=1e-9, atol=1e-12)
-        assert found == {key: value for key, value in wanted.items() if key != "values"}
+        for key, value in wanted.items():
+            if key in ("error", "size", "objectives"):
+                assert found[key] == value, key
+            else:
+                np.testing.assert_allclose(found[key], value, rtol=1e-9, atol=1e-12, err_msg=key)
 
 
-@each_case
+@each("*.front.json")
 def test_models_and_fronts_open_and_save_again(folder, name, tmp_path):
     expected = read(folder, "expected")[name]
     front = pt.load(folder / f"{name}.front.json")
@@ -39,7 +45,7 @@ def test_models_and_fronts_open_and_save_again(folder, name, tmp_path):
     assert front.best() in front
 
 
-@each_case
+@each("*.checkpoint")
 def test_pickled_estimators_open_and_go_on(folder, name):
     expected, (_, y) = read(folder, "expected")[name], samples.cases()[name]
     estimator = pickle.loads((folder / f"{name}.pickle").read_bytes())
@@ -50,12 +56,29 @@ def test_pickled_estimators_open_and_go_on(folder, name):
     assert estimator.n_gen_ == samples.STORED_GENERATIONS + 2
 
 
-@each_case
+@each("*.checkpoint")
 def test_checkpoints_go_on(folder, name, tmp_path):
     (estimator, y), path = samples.cases()[name], shutil.copy(folder / f"{name}.checkpoint", tmp_path)
     estimator.set_params(checkpoint=path, n_gen=0).fit(samples.inputs(), y)
     assert estimator.n_gen_ == samples.STORED_GENERATIONS  # only the file can have supplied those generations
     assert estimator.set_params(n_gen=5).fit(samples.inputs(), y).history_.generations == [1, 2, 3, 4, 5, 6]
+
+
+@each("known*.pickle")
+def test_known_formulas_open_with_their_errors_and_refit(folder, name):
+    expected = read(folder, "expected")[name]["model"]
+    models = [pt.load(folder / f"{name}.model.json"), pickle.loads((folder / f"{name}.pickle").read_bytes())]
+    assert_whole(models, [expected, expected])
+    for model in models:
+        again = model.refit(samples.inputs(), model.predict(samples.inputs()))
+        np.testing.assert_allclose(again.constants.value, model.constants.value, rtol=1e-6)
+
+
+@each("dynamics.pickle")
+def test_pickled_differential_equations_open_and_simulate(folder, name):
+    expected, estimator = read(folder, "expected")[name], pickle.loads((folder / f"{name}.pickle").read_bytes())
+    assert_whole([estimator.model_, *estimator.front_], [expected["model"], *expected["front"]])
+    assert estimator.score(*samples.trajectory()) > 0.99
 
 
 @each_release
