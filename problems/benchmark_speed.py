@@ -79,10 +79,10 @@ def evaluator_rates(functions, seed, scratch):
         row[list(model.outputs)], row[-1] = model.coefficients, model.intercepts
     columns, out = aligned_zeros(X.nbytes).view(float).reshape(X.T.shape), aligned_zeros(expected.nbytes).view(float)
     columns[:], out = X.T, out.reshape(expected.shape)
-    with problem._scorer.first_rows(len(X), in_order=True):
-        ours = partial(problem._engine.run, write_sums, list(models), len(models), weights, out[:, None])
+    with problem.scorer.first_rows(len(X), in_order=True):
+        ours = partial(problem.tree_engine.run, write_sums, list(models), len(models), weights, out[:, None])
         seconds = {"our evaluator": least_seconds(ours)}
-    np.testing.assert_allclose(out, expected[:, problem._scorer.table.order], atol=1e-6)
+    np.testing.assert_allclose(out, expected[:, problem.scorer.table.order], atol=1e-6)
     for name, flags in C_FLAGS.items():
         run_all = compile_c(models.values(), flags, Path(tempfile.mkdtemp(dir=scratch)))
         seconds[name] = least_seconds(run_all, ctypes.c_long(len(X)), columns.ctypes, out.ctypes)

@@ -5,7 +5,7 @@ import pandas as pd
 from model_helpers import leaf, model_of, module, node
 
 from pymoo_trees import Front
-from pymoo_trees.models.inputs import Inputs
+from pymoo_trees.formula.inputs import Inputs
 from pymoo_trees.tables import TrainingTable
 
 MARKUP = "<b>a & b</b>"

@@ -30,17 +30,17 @@ def numpy_outputs(genome, X, **options):
 
 def kernel_outputs(problem, genome):
     """A column for each open tree, with the rows in the user's order."""
-    return problem._scorer.results(genome, None)
+    return problem.scorer.results(genome, None)
 
 
 def tuned(problem, genome, turns):
     """The genome tidied, and the workspace, which holds the first turn's gradient. No step is taken."""
-    (genome,) = problem._scorer.tune([genome], turns, np.inf, np.random.default_rng(0))
+    (genome,) = problem.scorer.tune([genome], turns, np.inf, np.random.default_rng(0))
     return genome, workspace(problem)
 
 
 def workspace(problem):
-    return problem._engine._works[0][0]
+    return problem.tree_engine._works[0][0]
 
 
 def fitted_values(features, y, weights=None):

@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 import sympy
 
-from pymoo_trees.models.inputs import Inputs
-from pymoo_trees.models.model import Model
+from pymoo_trees.formula.inputs import Inputs
+from pymoo_trees.results.model import Model
 from pymoo_trees.trees.genome import Genome, Tree
 from pymoo_trees.trees.nodes import FUNCTION_ARITIES, NEURONS
 from pymoo_trees.trees.parser import parse_formula

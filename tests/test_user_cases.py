@@ -27,8 +27,8 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import pymoo_trees as pt
-from pymoo_trees.models.inputs import Inputs
-from pymoo_trees.models.knowledge import formula_model
+from pymoo_trees.formula.inputs import Inputs
+from pymoo_trees.results.knowledge import formula_model
 
 FOLDS = {"Add": np.add, "Mul": np.multiply, "Pow": np.power, "Max": np.maximum, "Min": np.minimum}
 

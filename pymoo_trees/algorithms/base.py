@@ -32,7 +32,8 @@ from pymoo_trees.operators.population import (
     violations_of,
 )
 from pymoo_trees.operators.survival import keeping_warnings
-from pymoo_trees.problems.base import FINALISTS, FINALISTS_SCORES, own_scores
+from pymoo_trees.problems.base import own_scores
+from pymoo_trees.scoring.scores import FINALISTS, FINALISTS_SCORES
 from pymoo_trees.trees.genome import Genome
 
 MATING_PARTS = ("selection", "crossover", "mutation", "repair", "eliminate_duplicates")
@@ -114,7 +115,7 @@ class TreeAlgorithm(GeneticAlgorithm):
         return super()._initialize_infill()
 
     def _infill(self) -> Any:
-        if self._use_batch(self.n_gen // self.problem._settings.generations_a_batch):
+        if self._use_batch(self.n_gen // self.problem.search_settings.generations_a_batch):
             self.evaluator.eval(self.problem, self.pop, skip_already_evaluated=False, algorithm=self)
             self._archive_afresh(genomes_of(self.archive) if isinstance(self.archive, FrontArchive) else [])
         return super()._infill()
@@ -153,7 +154,7 @@ class TreeAlgorithm(GeneticAlgorithm):
         if self.problem.n_obj == 1:
             kept = order[np.diff(np.minimum.accumulate(record[order, 1]), prepend=np.inf) < 0]
         self.data[FINALISTS], self._record = [genomes[at] for at in kept], record[kept]
-        if self.problem._engine.table is None:  # a simulation may be costly, or be the user's to run
+        if self.problem.tree_engine.table is None:  # a simulation may be costly, or be the user's to run
             scores = self.data.get(FINALISTS_SCORES, {}) | {one.X[0]: own_scores(one) for one in pop.tolist()}
             self.data[FINALISTS_SCORES] = {one: scores[one] for one in self.data[FINALISTS] if one in scores}
 

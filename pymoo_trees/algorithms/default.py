@@ -31,7 +31,7 @@ def class_operators() -> dict[str, Any]:
 
 
 def generations(problem: Any, preset: str = "default") -> int:
-    return _LAW_GENERATIONS if preset == "laws" and is_tunable(problem) else problem._settings.n_gen
+    return _LAW_GENERATIONS if preset == "laws" and is_tunable(problem) else problem.search_settings.n_gen
 
 
 def default_parts(problem: Any, effort: str = "quick") -> tuple[dict[str, Any], Any, int]:
@@ -39,12 +39,12 @@ def default_parts(problem: Any, effort: str = "quick") -> tuple[dict[str, Any], 
     survival = FrontSurvival() if problem.n_obj > 1 else FittestSurvival()
     parts = tree_operators(selection=UniformSelection(), crossover=TreeCrossover(prob=1.0), survival=survival)
     if is_tunable(problem):
-        parts["repair"] = ConstantTuning(problem._settings.tuning_steps)
-        parts["mutation"] = ScreenedMutation(problem._settings.n_trials)
+        parts["repair"] = ConstantTuning(problem.search_settings.tuning_steps)
+        parts["mutation"] = ScreenedMutation(problem.search_settings.n_trials)
     if is_tunable(problem) and isinstance(problem, RegressionProblem):
         parts |= {"sampling": LawSampling(effort), "archive": FrontArchive()}
     elif is_tunable(problem):
         parts |= {"sampling": LogisticSampling(), "archive": FrontArchive()}
     if problem.inputs.units is not None:
         parts["repair"] = UnitRepair(parts["repair"])
-    return parts, partial(EitherMating, crossover_share=crossover_share(problem)), problem._settings.pop_size
+    return parts, partial(EitherMating, crossover_share=crossover_share(problem)), problem.search_settings.pop_size

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from pymoo_trees.algorithms import default, mmtgp, mont
-from pymoo_trees.models.choice import Rule
+from pymoo_trees.results.rules import Rule
 from pymoo_trees.trees.modular import ModularTrees
 
 

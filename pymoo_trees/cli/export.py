@@ -74,8 +74,8 @@ def _write_binary(model: Any, format: Format, out: Path | None) -> None:
 
 
 def _written(model: Any, format: Format, digits: int | None, name: str, simplify: bool, cells: dict | None) -> str:
-    from pymoo_trees.models.exports.sql import quoted
-    from pymoo_trees.models.exports.text import one_line
+    from pymoo_trees.exports.sql import quoted
+    from pymoo_trees.exports.text import one_line
 
     match format:
         case "text":
@@ -89,7 +89,7 @@ def _written(model: Any, format: Format, digits: int | None, name: str, simplify
         case "dot":
             return model.to_dot()
         case "svg":
-            from pymoo_trees.models.display import drawing_svg
+            from pymoo_trees.results.display import drawing_svg
 
             return drawing_svg(model)
         case "steps":

@@ -10,8 +10,8 @@ import pymoo_trees as pt
 from pymoo_trees.cli import options
 from pymoo_trees.cli.fit_data import Job
 from pymoo_trees.errors import InputError
-from pymoo_trees.models.inputs import Inputs
-from pymoo_trees.models.knowledge import formula_model
+from pymoo_trees.formula.inputs import Inputs
+from pymoo_trees.results.knowledge import formula_model
 from pymoo_trees.tables import find_column
 
 

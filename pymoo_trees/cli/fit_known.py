@@ -9,10 +9,10 @@ from pymoo_trees.cli.fit_data import Job
 from pymoo_trees.cli.front_table import table_lines
 from pymoo_trees.cli.terminal import printable
 from pymoo_trees.errors import InputError
-from pymoo_trees.models.fit_formula import fit_formula
-from pymoo_trees.models.front import Front
-from pymoo_trees.models.model import Model
 from pymoo_trees.reports import scores
+from pymoo_trees.results.fit_formula import fit_formula
+from pymoo_trees.results.front import Front
+from pymoo_trees.results.model import Model
 
 
 def settings(guess: list[str] | None, bounds: list[str] | None) -> dict[str, Any]:
@@ -29,7 +29,7 @@ def fitted(formula: str, job: Job, absent: Sequence[str], **given: Any) -> Model
     """`absent` names the table's columns that are not inputs, which must not be taken for constants."""
     rows, given = job.train, {name: value for name, value in given.items() if value is not None}
     model = fit_formula(formula, rows.X, rows.y, sigma=rows.sigma, sample_weight=rows.weights, **given)
-    for constant in model._named_form.parameters.constants:
+    for constant in model.formula.parameters.constants:
         if constant.name in absent and constant.name not in (*given["guess"], *given["bounds"]):
             raise InputError(
                 f"The formula names the column {constant.name!r}, which is not an input. If you mean a constant,"

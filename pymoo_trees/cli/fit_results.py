@@ -11,10 +11,10 @@ from pymoo_trees.cli import fit_files
 from pymoo_trees.cli.fit_data import Job
 from pymoo_trees.cli.front_table import front_lines, table_lines
 from pymoo_trees.cli.terminal import counted, printable, tell
-from pymoo_trees.models.exports.text import MAX_WRITTEN_SIZE
-from pymoo_trees.models.inference.tables import why_no_uncertainty
-from pymoo_trees.models.model import Model
+from pymoo_trees.exports.text import MAX_WRITTEN_SIZE
 from pymoo_trees.reports import scores
+from pymoo_trees.results.inference.tables import why_no_uncertainty
+from pymoo_trees.results.model import Model
 from pymoo_trees.tables import TrainingTable, write_csv
 
 _STOPS = {
@@ -80,7 +80,7 @@ def _legend(model: Model, equations: str) -> Iterator[str]:
         yield "The class with the highest score is predicted."
     if "fill(" in equations:
         yield "fill(x, v) is x, or v where x is missing."
-    if any(model.inputs.category_of[index] is not None for index in model._expression.inputs):
+    if any(model.inputs.category_of[index] is not None for index in model.expression.inputs):
         yield "`column=label` is 1 in the rows with that label, and 0 in the others."
 
 

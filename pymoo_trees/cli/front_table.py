@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from pymoo_trees.cli.terminal import counted
-from pymoo_trees.models.display import summary
-from pymoo_trees.models.exports.text import one_line
-from pymoo_trees.models.front import Front
+from pymoo_trees.exports.text import one_line
+from pymoo_trees.results.display import summary
+from pymoo_trees.results.front import Front
 
 _MOST_ROWS = 24
 _NARROWEST_FORMULA = 30

@@ -23,11 +23,11 @@ from pymoo_trees.estimators.filters import filters_restored
 from pymoo_trees.estimators.rows import Rows, check_rows, set_aside
 from pymoo_trees.estimators.search import Search
 from pymoo_trees.estimators.snapshot import Job, Snapshot
+from pymoo_trees.formula.columns import Table
 from pymoo_trees.kernels.runtime.jit import on_compile
-from pymoo_trees.models.choice import Rule
-from pymoo_trees.models.columns import Table
-from pymoo_trees.models.front import Front
-from pymoo_trees.models.model import Model
+from pymoo_trees.results.front import Front
+from pymoo_trees.results.model import Model
+from pymoo_trees.results.rules import Rule
 
 
 class TreeEstimator(TransformerMixin, BaseEstimator):

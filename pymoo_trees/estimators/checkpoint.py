@@ -15,8 +15,8 @@ from pymoo_trees.errors import InputError
 from pymoo_trees.estimators import snapshot
 from pymoo_trees.estimators.snapshot import Job, Snapshot
 from pymoo_trees.files import write_text
-from pymoo_trees.models.knowledge import Monotonic, NoNesting
-from pymoo_trees.models.storage.json_trees import genome_from_json, genome_to_json
+from pymoo_trees.results.knowledge import Monotonic, NoNesting
+from pymoo_trees.results.storage.json_trees import genome_from_json, genome_to_json
 from pymoo_trees.statistics.likelihood import Custom
 from pymoo_trees.trees.genome import Genome
 

@@ -16,9 +16,9 @@ from pymoo_trees.errors import InputError
 from pymoo_trees.estimators.base import TreeEstimator
 from pymoo_trees.estimators.rows import Rows, as_input_error, check_rows
 from pymoo_trees.estimators.target_checks import check_labels
-from pymoo_trees.models.choice import Rule
-from pymoo_trees.models.model import Model
 from pymoo_trees.problems.classification import ClassificationProblem
+from pymoo_trees.results.model import Model
+from pymoo_trees.results.rules import Rule
 from pymoo_trees.trees.modular import ModularTrees
 from pymoo_trees.trees.neural import NeuralTrees
 

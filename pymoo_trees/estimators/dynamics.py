@@ -13,15 +13,15 @@ from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
 from pymoo_trees.algorithms.presets import MODULAR_PRESETS, Preset
+from pymoo_trees.dynamics.measuring import followed
+from pymoo_trees.dynamics.problem import LEAST_ROWS_EACH, DynamicsProblem, Start, checked_series
 from pymoo_trees.errors import InputError
 from pymoo_trees.estimators.base import TreeEstimator
 from pymoo_trees.estimators.rows import Rows
-from pymoo_trees.models.choice import Rule
-from pymoo_trees.models.dynamics.equations import DynamicsModel
-from pymoo_trees.models.dynamics.series import Series
-from pymoo_trees.models.model import Model
-from pymoo_trees.problems.dynamics.measuring import followed
-from pymoo_trees.problems.dynamics.problem import LEAST_ROWS_EACH, DynamicsProblem, Start, checked_series
+from pymoo_trees.results.dynamics.equations import DynamicsModel
+from pymoo_trees.results.dynamics.series import Series
+from pymoo_trees.results.model import Model
+from pymoo_trees.results.rules import Rule
 from pymoo_trees.trees.modular import ModularTrees
 
 _CURVE_POINTS = 600
@@ -101,7 +101,7 @@ class DynamicsRegressor(TreeEstimator):
     def score(self, t: Any, states: Any, forcing: Any = None) -> float:
         """The states' mean R² along these trajectories, each integrated whole from a fitted start."""
         series = self._series(t, states, forcing)
-        found = followed(self.model_._named_form, series, None)
+        found = followed(self.model_.formula, series, None)
         return -np.inf if found is None else float(r2_score(series.states, found[0]))
 
     def choose(self, rule: Rule, t: Any = None, states: Any = None, forcing: Any = None) -> Self:
@@ -109,7 +109,7 @@ class DynamicsRegressor(TreeEstimator):
         if t is not None:
             series = self._series(t, states, forcing)
             for model in self.front_:
-                found = followed(model._named_form, series, None)
+                found = followed(model.formula, series, None)
                 model.validation_error = np.inf if found is None else float(np.mean((series.states - found[0]) ** 2))
         return super().choose(rule)
 
@@ -121,7 +121,7 @@ class DynamicsRegressor(TreeEstimator):
         from pymoo_trees.plots.trajectories import Track, draw_trajectories
 
         series, model = self._series(t, states, forcing), self.model_
-        if (found := followed(model._named_form, series, model.horizon)) is None:
+        if (found := followed(model.formula, series, model.horizon)) is None:
             raise InputError("The chosen equations explode, or are undefined, along these trajectories.")
         (paths, firsts), numbers, curves = found, np.cumsum(series.is_first) - 1, []
         for first, end in pairwise([*firsts.tolist(), len(series)]):

@@ -16,16 +16,16 @@ from pymoo_trees.errors import InputError
 from pymoo_trees.estimators.base import TreeEstimator
 from pymoo_trees.estimators.rows import Rows
 from pymoo_trees.estimators.target_checks import check_numbers
-from pymoo_trees.models.choice import Rule
-from pymoo_trees.models.forms.derivatives import columns_of
-from pymoo_trees.models.forms.description import description_length
-from pymoo_trees.models.forms.form import Form
-from pymoo_trees.models.forms.sample import Sample
-from pymoo_trees.models.front import Front
-from pymoo_trees.models.knowledge import formula_model
-from pymoo_trees.models.model import Model
+from pymoo_trees.formula.description import description_length
+from pymoo_trees.formula.formula import Formula
+from pymoo_trees.formula.program import columns_of
+from pymoo_trees.formula.sample import Sample
 from pymoo_trees.problems.regression import RegressionProblem, UnitsGiven
-from pymoo_trees.problems.scoring.template import TemplateForm
+from pymoo_trees.results.front import Front
+from pymoo_trees.results.knowledge import formula_model
+from pymoo_trees.results.model import Model
+from pymoo_trees.results.rules import Rule
+from pymoo_trees.scoring.template import TemplateFormula
 from pymoo_trees.statistics.fitting import Observations
 from pymoo_trees.trees.modular import ModularTrees
 
@@ -155,17 +155,21 @@ class ModularTreeRegressor(RegressorMixin, TreeEstimator):
     def functions_(self) -> dict[str, Model]:
         """Under a `template`, each unknown function of `model_` as a model of its own."""
         check_is_fitted(self)
-        if not isinstance(form := self.model_._named_form, TemplateForm):
+        if not isinstance(formula := self.model_.formula, TemplateFormula):
             raise AttributeError("Only a fit with a template has functions_.")
-        parts = {name: Form(part, form.inputs, form.parameters).bound for name, part in form.functions.items()}
-        return {name: Model._of_form(Form.of_numbers(part, form.inputs), [name]) for name, part in parts.items()}
+        parts = {
+            name: Formula(part, formula.inputs, formula.parameters).bound for name, part in formula.functions.items()
+        }
+        return {
+            name: Model.of_formula(Formula.of_numbers(part, formula.inputs), [name]) for name, part in parts.items()
+        }
 
     def _description_length(self, model: Model, rows: Rows) -> float:
-        form, y = model._named_form, np.asarray(rows.y, float).ravel()
-        matrix = np.asfortranarray(form.inputs.compact(rows.X, columns_of(form)))
+        formula, y = model.formula, np.asarray(rows.y, float).ravel()
+        matrix = np.asfortranarray(formula.inputs.compact(rows.X, columns_of(formula)))
         observations = Observations(y, self._loss, rows.loss_weights, rows.sigma is not None)
         with np.errstate(all="ignore"):
-            return description_length(form, Sample(form.inputs, matrix, observations))
+            return description_length(formula, Sample(formula.inputs, matrix, observations))
 
     def _target(self, y: Any) -> Any:
         return check_numbers(y)

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pymoo_trees.errors import InputError
-from pymoo_trees.models.columns import Table, unmasked
-from pymoo_trees.models.inference.measurements import checked_measurements, checked_sigma
-from pymoo_trees.models.inputs import Inputs
+from pymoo_trees.formula.columns import Table, unmasked
+from pymoo_trees.formula.inputs import Inputs
+from pymoo_trees.results.inference.measurements import checked_measurements, checked_sigma
 
 
 class Rows(NamedTuple):

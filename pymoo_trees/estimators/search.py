@@ -10,12 +10,12 @@ from typing import Any
 from pymoo.core.algorithm import Algorithm
 from pymoo.termination.max_gen import MaximumGenerationTermination
 
+from pymoo_trees.choice.solvers import Solvers, solvers_of
 from pymoo_trees.errors import InputError
 from pymoo_trees.estimators.filters import filters_restored
-from pymoo_trees.models.model import Model
 from pymoo_trees.operators.sampling import LawSampling
-from pymoo_trees.problems.finishing.solvers import Solvers, solvers_of
 from pymoo_trees.problems.regression import RegressionProblem
+from pymoo_trees.results.model import Model
 
 _LEAST_GAIN = 1e-3  # the fall in error that counts as progress
 _SOLVED_GENERATIONS = 3  # which give the front its smaller formulas
@@ -96,7 +96,7 @@ def _law_solvers(algorithm: Any) -> Solvers | None:
     """None under constraints, where the law may not be allowed."""
     problem, sampling = algorithm.problem, algorithm.initialization.sampling
     is_solving = isinstance(sampling, LawSampling) and isinstance(problem, RegressionProblem)
-    return solvers_of(problem._scorer) if is_solving and not problem.has_constraints() else None
+    return solvers_of(problem.scorer) if is_solving and not problem.has_constraints() else None
 
 
 def best_member(algorithm: Algorithm) -> tuple[float, float]:

@@ -17,8 +17,8 @@ from pymoo_trees.algorithms.stock import check_algorithm_params, stock_algorithm
 from pymoo_trees.errors import InputError, check_integer, unknown
 from pymoo_trees.estimators.search import Budget
 from pymoo_trees.estimators.snapshot import can_resume
-from pymoo_trees.models.choice import RULES
-from pymoo_trees.models.history import History
+from pymoo_trees.results.history import History
+from pymoo_trees.results.rules import RULES
 
 _STOCK_POP_SIZE = 100
 

@@ -21,7 +21,7 @@ from pymoo.core.sampling import Sampling
 from pymoo_trees.algorithms.presets import Preset
 from pymoo_trees.errors import InputError
 from pymoo_trees.operators.population import column, genomes_of
-from pymoo_trees.problems.training_rows import EncodedRows
+from pymoo_trees.scoring.training_rows import EncodedRows
 from pymoo_trees.trees.genome import Genome
 
 # These say how long a search runs and what is done with its front. They never steer it.

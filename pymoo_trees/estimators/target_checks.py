@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.exceptions import DataConversionWarning
 
 from pymoo_trees.errors import InputError
-from pymoo_trees.models.columns import refuse_gaps, unmasked
+from pymoo_trees.formula.columns import refuse_gaps, unmasked
 
 
 def check_numbers(y: Any) -> Any:

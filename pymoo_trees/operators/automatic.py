@@ -11,7 +11,7 @@ from pymoo.core.variable import get
 from pymoo.util import default_random_state
 
 from pymoo_trees.errors import InputError
-from pymoo_trees.models.columns import distinct
+from pymoo_trees.formula.columns import distinct
 from pymoo_trees.operators.base import (
     Generator,
     GenomeCrossover,
@@ -35,7 +35,7 @@ from pymoo_trees.trees.modular import ModularTrees
 
 
 def crossover_share(problem: Any) -> float:
-    return problem._settings.crossover_share if is_tunable(problem) else 0.5
+    return problem.search_settings.crossover_share if is_tunable(problem) else 0.5
 
 
 class TreeCrossover(GenomeCrossover):

@@ -28,7 +28,7 @@ def engine_of(problem: Any, operator: object, space: type | None = None, fitted:
         raise InputError(f"{name} works on {space.__name__}, but this problem has {type(problem.space).__name__}.")
     if fitted and not is_tunable(problem):
         raise InputError(f"{name} needs a problem with a table, and a space whose constants or weights are fitted.")
-    return problem._engine
+    return problem.tree_engine
 
 
 def has_constants(problem: Any) -> bool:
@@ -36,7 +36,7 @@ def has_constants(problem: Any) -> bool:
 
 
 def is_tunable(problem: Any) -> bool:
-    return problem._engine.table is not None and has_constants(problem)
+    return problem.tree_engine.table is not None and has_constants(problem)
 
 
 class GenomeCrossover(Crossover):

@@ -18,7 +18,7 @@ from pymoo_trees.operators.population import genomes_of, population_of
 from pymoo_trees.operators.repair import ConstantTuning, TreeRepair
 from pymoo_trees.operators.selection import EpsilonLexicase, UniformSelection
 from pymoo_trees.problems.base import TreeProblem
-from pymoo_trees.problems.scoring.kernel_calls import Results, breed
+from pymoo_trees.scoring.kernel_calls import Results, breed
 from pymoo_trees.trees.genome import Genome
 from pymoo_trees.trees.modular import ModularTrees
 
@@ -79,22 +79,22 @@ def offspring(mating: Any, breeder: Breeder, problem: Any, pop: Any, count: int,
         if len(children) == count:
             break
     if results:
-        problem._scorer.expect(children, Results(*map(np.concatenate, zip(*results, strict=True))))
+        problem.scorer.expect(children, Results(*map(np.concatenate, zip(*results, strict=True))))
     return population_of(children, credits)
 
 
 def _screened_brood(mating: Any, problem: Any, pop: Any, genomes: list[Genome], count: int, **kwargs: Any) -> Brood:
-    random_state, results = kwargs["random_state"], problem._scorer.blank_results(count)
+    random_state, results = kwargs["random_state"], problem.scorer.blank_results(count)
     parents = mating.selection.do(problem, pop, count, 2, to_pop=False, **kwargs)
     is_crossed = random_state.random(count) < mating.crossover_share
     parents[~is_crossed, 1] = NO_MATE
     stages = {"n_trials": mating.mutation.n_trials, "turns": mating.repair.n_steps, "n_attempts": _ATTEMPTS}
     children = breed(
-        problem._engine,
+        problem.tree_engine,
         genomes,
         random_state,
         parents,
-        tolerance=problem._settings.tolerance,
+        tolerance=problem.search_settings.tolerance,
         results=results,
         **stages,
     )
@@ -103,7 +103,7 @@ def _screened_brood(mating: Any, problem: Any, pop: Any, genomes: list[Genome], 
 
 
 def _paper_brood(mating: Any, problem: Any, pop: Any, genomes: list[Genome], count: int, **kwargs: Any) -> Brood:
-    random_state, engine, n_pairs = kwargs["random_state"], problem._engine, -(-count // 2)
+    random_state, engine, n_pairs = kwargs["random_state"], problem.tree_engine, -(-count // 2)
     if isinstance(mating.selection, MacroParentRepair):
         parents, taken = mating.selection._plan(problem, pop, 2 * n_pairs, **kwargs)
     else:

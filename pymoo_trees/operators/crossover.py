@@ -9,7 +9,7 @@ from pymoo_trees.errors import InputError, check_share
 from pymoo_trees.kernels.genomes.variation import cross_subtrees, take_trees
 from pymoo_trees.kernels.papers.neural_variation import cross_neurons
 from pymoo_trees.operators.base import Generator, GenomeCrossover, engine_of
-from pymoo_trees.problems.scoring.kernel_calls import breed
+from pymoo_trees.scoring.kernel_calls import breed
 from pymoo_trees.trees.genome import Genome
 from pymoo_trees.trees.modular import ModularTrees
 

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from pymoo_trees.discovery import laws
+from pymoo_trees.choice.solvers import solvers_of
 from pymoo_trees.errors import check_share
 from pymoo_trees.operators.automatic import TreeMutation
 from pymoo_trees.operators.base import Generator, engine_of
-from pymoo_trees.problems.finishing.solvers import solvers_of
 from pymoo_trees.problems.regression import RegressionProblem
+from pymoo_trees.proposers import laws
 from pymoo_trees.statistics.threads import one_thread
 from pymoo_trees.trees.genome import Genome
 
@@ -36,9 +36,9 @@ class LawMutation(TreeMutation):
 
 
 def _extended(problem: RegressionProblem, genome: Genome) -> Genome | None:
-    solvers = solvers_of(problem._scorer)
-    if not solvers.can_solve or (model := problem._scorer.measure([genome], with_models=True)[2][0]) is None:
+    solvers = solvers_of(problem.scorer)
+    if not solvers.can_solve or (model := problem.scorer.measure([genome], with_models=True)[2][0]) is None:
         return None
     with one_thread():
-        forms = laws.extend(model._named_form, solvers.sample, solvers.functions)
-    return next(iter(solvers.genomes([form for form in forms if solvers.allows(form)])), None)
+        formulas = laws.extend(model.formula, solvers.sample, solvers.functions)
+    return next(iter(solvers.genomes([formula for formula in formulas if solvers.allows(formula)])), None)

@@ -144,7 +144,9 @@ def restore_depth(problem: Any, children: Any, parents: np.ndarray, random_state
     """pymoo lists every mating's first child, then every mating's second."""
     count, genomes = len(children), genomes_of(children) + genomes_of(parents[:, [0, -1]])
     pairs = count + 2 * (np.arange(count) % len(parents))
-    return set_genomes(children, column(problem._engine.vary(restore_deep_trees, genomes, count, random_state, pairs)))
+    return set_genomes(
+        children, column(problem.tree_engine.vary(restore_deep_trees, genomes, count, random_state, pairs))
+    )
 
 
 def diversity(pop: Any, reader: object) -> np.ndarray:

@@ -14,8 +14,8 @@ from pymoo_trees.operators.base import Generator, GenomeMutation, engine_of, has
 from pymoo_trees.operators.crossover import Rate, check_rates, rates_for
 from pymoo_trees.operators.population import PerPopulation, best_first, genomes_of, values_of
 from pymoo_trees.operators.sampling import NO_GUIDE
-from pymoo_trees.problems.scoring.kernel_calls import breed
-from pymoo_trees.problems.search_settings import DEFAULT
+from pymoo_trees.scoring.kernel_calls import breed
+from pymoo_trees.scoring.search_settings import DEFAULT
 from pymoo_trees.trees.genome import Genome
 from pymoo_trees.trees.modular import ModularTrees
 from pymoo_trees.trees.neural import NeuralTrees
@@ -64,9 +64,9 @@ class GuidedMutation(SubtreeMutation):
     def _count(self, problem: Any, pop: Any) -> np.ndarray:
         """For each index, the running total of the importance of each terminal."""
         better = pop[best_first(problem, pop)[: max(1, len(pop) // 2)]]
-        n_inputs, n_trees = problem._engine.settings["n_inputs"], problem.space.n_trees
+        n_inputs, n_trees = problem.tree_engine.settings["n_inputs"], problem.space.n_trees
         importances, totals = values_of(better, "importances", self), np.zeros((n_trees, n_inputs + 1 + n_trees))
-        problem._engine.run(weigh_terminals, genomes_of(better), len(better), importances, totals, shared=False)
+        problem.tree_engine.run(weigh_terminals, genomes_of(better), len(better), importances, totals, shared=False)
         return totals.cumsum(axis=1)
 
 

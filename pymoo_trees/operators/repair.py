@@ -11,7 +11,7 @@ from pymoo_trees.errors import check_integer
 from pymoo_trees.kernels.genomes.limits import enforce_limits
 from pymoo_trees.operators.base import Generator, engine_of, is_tunable
 from pymoo_trees.operators.population import column, genomes_of, set_genomes
-from pymoo_trees.problems.search_settings import DEFAULT
+from pymoo_trees.scoring.search_settings import DEFAULT
 from pymoo_trees.trees.genome import Genome
 
 
@@ -43,5 +43,5 @@ class ConstantTuning(TreeRepair):
     def _repair(self, problem: Any, genomes: Sequence[Genome], random_state: Generator) -> list[Genome]:
         engine_of(problem, self)
         if is_tunable(problem):
-            return problem._scorer.tune(genomes, int(self.n_steps), problem._settings.tolerance, random_state)
+            return problem.scorer.tune(genomes, int(self.n_steps), problem.search_settings.tolerance, random_state)
         return super()._repair(problem, genomes, random_state)

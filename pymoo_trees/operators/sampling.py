@@ -6,15 +6,15 @@ import numpy as np
 from pymoo.core.sampling import Sampling
 from pymoo.util import default_random_state
 
-from pymoo_trees.discovery.law_search import EFFORTS
+from pymoo_trees.choice.class_solver import class_solver
+from pymoo_trees.choice.solvers import solvers_of
 from pymoo_trees.errors import unknown
 from pymoo_trees.kernels.genomes.growth import sample_modular, sample_neural
 from pymoo_trees.operators.base import Generator, engine_of
 from pymoo_trees.operators.population import column, population_of
 from pymoo_trees.problems.classification import ClassificationProblem
-from pymoo_trees.problems.finishing.class_solver import class_solver
-from pymoo_trees.problems.finishing.solvers import solvers_of
 from pymoo_trees.problems.regression import RegressionProblem
+from pymoo_trees.proposers.law_search import EFFORTS
 from pymoo_trees.trees.genome import Genome
 from pymoo_trees.trees.modular import ModularTrees
 
@@ -55,7 +55,7 @@ class LawSampling(TreeSampling):
         self.effort = effort
 
     def _given(self, problem: Any, n_samples: int) -> list[Genome]:
-        seeds = solvers_of(problem._scorer).seeds(self.effort) if isinstance(problem, RegressionProblem) else []
+        seeds = solvers_of(problem.scorer).seeds(self.effort) if isinstance(problem, RegressionProblem) else []
         places = np.linspace(0, len(seeds), min(len(seeds), n_samples // 3), endpoint=False).astype(int)
         return [*problem._start_genomes, *(seeds[at] for at in places)]
 
@@ -67,5 +67,5 @@ class LogisticSampling(TreeSampling):
     """
 
     def _given(self, problem: Any, n_samples: int) -> list[Genome]:
-        solver = class_solver(problem._scorer) if isinstance(problem, ClassificationProblem) else None
+        solver = class_solver(problem.scorer) if isinstance(problem, ClassificationProblem) else None
         return [*problem._start_genomes, *(solver.seeds()[: n_samples // 3] if solver else [])]

@@ -63,16 +63,16 @@ class FrontSurvival(Survival):
         """The objectives to sort on, and who merely repeats an error."""
         names, is_copy = list(problem.objective_names), np.zeros(len(F), bool)
         size_names = [name for name in ("formula_size", "size") if name in names]
-        if "error" not in names or problem._engine.table is None or not size_names or len(names) != F.shape[1]:
+        if "error" not in names or problem.tree_engine.table is None or not size_names or len(names) != F.shape[1]:
             return F, ~np.isin(np.arange(len(F)), np.unique(F, axis=0, return_index=True)[1])
         error, size = names.index("error"), names.index(size_names[0])
         if F[:, error].min() >= 0:
             F[:, error] = np.log(F[:, error] + 1e-300)
         if len(names) == 2:
             order = np.lexsort((F[:, size], F[:, error]))
-            is_copy[order[1:]] = np.diff(F[order, error]) < problem._settings.same_error
+            is_copy[order[1:]] = np.diff(F[order, error]) < problem.search_settings.same_error
             order = np.lexsort((F[:, error], F[:, size]))
-            cells = np.floor(F[order, error] / problem._settings.similar_error) + 1j * F[order, size]
+            cells = np.floor(F[order, error] / problem.search_settings.similar_error) + 1j * F[order, size]
             is_copy[order[1:]] |= cells[1:] == cells[:-1]
         if is_tunable(problem):
             F[:, error] += values_of(pop, "complexity_penalty", self)

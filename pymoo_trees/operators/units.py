@@ -10,7 +10,7 @@ import numpy as np
 from pymoo.core.repair import Repair
 
 from pymoo_trees.errors import InputError
-from pymoo_trees.models.inputs import Inputs
+from pymoo_trees.formula.inputs import Inputs
 from pymoo_trees.operators.base import Generator, engine_of
 from pymoo_trees.operators.population import column
 from pymoo_trees.operators.repair import ConstantTuning, TreeRepair
@@ -41,7 +41,7 @@ class UnitRepair(TreeRepair):
     def _repair(self, problem: Any, genomes: Sequence[Genome], random_state: Generator) -> list[Genome]:
         engine_of(problem, self)
         repaired = self.repair._do(problem, column(genomes), random_state=random_state)[:, 0].tolist()
-        if problem.inputs.units is None or problem._scorer.template:  # its outer tree must stay as it is
+        if problem.inputs.units is None or problem.scorer.template:  # its outer tree must stay as it is
             return repaired
         marks = _marks(problem.inputs)
         return [_Mending(genome, marks, problem.space.fit_constants).genome() for genome in repaired]

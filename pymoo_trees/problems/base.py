@@ -14,21 +14,16 @@ from pymoo.core.population import Population
 from pymoo.core.problem import Problem
 
 from pymoo_trees.errors import InputError, check_integer, unknown
+from pymoo_trees.formula.inputs import Inputs
 from pymoo_trees.kernels.runtime.engine import Engine, Space
 from pymoo_trees.kernels.runtime.workspace import FAILED
-from pymoo_trees.models.inputs import Inputs
-from pymoo_trees.models.model import Model
-from pymoo_trees.problems.search_settings import DEFAULT
 from pymoo_trees.problems.simulation import Memory, simulated
+from pymoo_trees.results.model import Model
+from pymoo_trees.scoring.scores import FINALISTS, FINALISTS_SCORES, Scores
+from pymoo_trees.scoring.search_settings import DEFAULT
 from pymoo_trees.trees.genome import Genome
 from pymoo_trees.trees.modular import ModularTrees
 from pymoo_trees.trees.nodes import FUNCTION_ARITIES, MAX_TREES
-
-Scores = dict[str, np.ndarray]
-"""What pymoo stores on individuals, with a row for each: F and G, "error", "size" and whatever operators can use."""
-
-FINALISTS = "finalists"  # the key in `algorithm.data` for genomes that left the population but belong in the front
-FINALISTS_SCORES = "finalists_scores"  # the key for their F and violation, where a simulation gave those
 
 _PYMOO_KEYWORDS = (
     *("n_eq_constr", "elementwise", "elementwise_runner", "callback"),
@@ -47,7 +42,7 @@ class TreeProblem(Problem):
 
     objective_names: Sequence[str] = ()
     noisy = False
-    _settings = DEFAULT
+    search_settings = DEFAULT
     _search_share = 0.75  # of an estimator's max_time; the rest is for `final_models`
     _memory: Memory | None = None
 
@@ -77,8 +72,8 @@ class TreeProblem(Problem):
         self.space, self.n_outputs = space, n_outputs
         self.inputs = inputs if isinstance(inputs, Inputs) else Inputs.named(inputs)
         self.objective_names = tuple(self.objective_names or (f"f{at + 1}" for at in range(n_obj)))
-        self._engine = Engine(space, len(self.inputs), n_trees)
-        self._engine.configure(gates=False)
+        self.tree_engine = Engine(space, len(self.inputs), n_trees)
+        self.tree_engine.configure(gates=False)
         self._start_genomes: list[Genome] = []  # `TreeSampling` puts them in the first population
         self._n_batches, self._batch, self._baseline = 1, 0, 1.0
 
@@ -88,7 +83,7 @@ class TreeProblem(Problem):
 
     def to_model(self, genome: Genome) -> Model:
         """The model that a genome stands for."""
-        outputs = range(self._engine.n_trees - self.n_outputs, self._engine.n_trees)
+        outputs = range(self.tree_engine.n_trees - self.n_outputs, self.tree_engine.n_trees)
         targets = ("y",) if self.n_outputs == 1 else tuple(f"y{at}" for at in range(self.n_outputs))
         return Model(genome, self.inputs, outputs=outputs, targets=targets, primitives=self.space.primitives)
 

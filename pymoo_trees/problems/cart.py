@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from pymoo_trees.errors import check_amount, check_integer
-from pymoo_trees.models.model import Model
 from pymoo_trees.problems.base import TreeProblem
+from pymoo_trees.results.model import Model
 from pymoo_trees.trees.modular import ModularTrees
 from pymoo_trees.trees.neural import NeuralTrees
 

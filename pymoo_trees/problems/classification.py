@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from pymoo_trees.choice.class_steps import choose_terms, count_mistakes, keep_the_shortest
+from pymoo_trees.choice.pipeline import add_finalists
 from pymoo_trees.errors import InputError
+from pymoo_trees.formula.columns import Table, refuse_gaps
 from pymoo_trees.kernels.runtime.engine import Space
-from pymoo_trees.models.columns import Table, refuse_gaps
-from pymoo_trees.models.inference.measurements import checked_measurements
-from pymoo_trees.problems.finishing.class_steps import choose_terms, count_mistakes, keep_the_shortest
-from pymoo_trees.problems.finishing.pipeline import add_finalists
-from pymoo_trees.problems.goals import Measure
-from pymoo_trees.problems.space_kinds import kind_of
 from pymoo_trees.problems.tabular import TabularProblem
-from pymoo_trees.problems.targets import LabelTargets
-from pymoo_trees.problems.training_rows import TrainingRows
+from pymoo_trees.results.inference.measurements import checked_measurements
+from pymoo_trees.scoring.goals import Measure
+from pymoo_trees.scoring.space_kinds import kind_of
+from pymoo_trees.scoring.targets import LabelTargets
+from pymoo_trees.scoring.training_rows import TrainingRows
 from pymoo_trees.statistics.fitting import Observations
 from pymoo_trees.statistics.likelihood import LossChoice, for_labels
 from pymoo_trees.trees.modular import ModularTrees
@@ -56,7 +56,7 @@ class ClassificationProblem(TabularProblem):
         space = NeuralTrees() if space is None else space
         n_outputs = 1 if isinstance(space, ModularTrees) else len(self.classes)
         super().__init__(rows, space, n_outputs, objectives, constraints, n_jobs)
-        self._settings = kind_of(space).classifier_settings
+        self.search_settings = kind_of(space).classifier_settings
         self._finishing_steps = [add_finalists, choose_terms, count_mistakes, keep_the_shortest]
         self._lay_out(LabelTargets(rows, target, self.classes, likelihood))
 

@@ -8,21 +8,21 @@ from typing import Any
 
 import numpy as np
 
+from pymoo_trees.choice.formulas import REGRESSION_STEPS
+from pymoo_trees.choice.law_steps import law_steps
 from pymoo_trees.errors import InputError
-from pymoo_trees.models.columns import Table
-from pymoo_trees.models.inference.measurements import Measurements, checked_measurements
-from pymoo_trees.models.inputs import Inputs
-from pymoo_trees.models.model import Model
-from pymoo_trees.models.units.table_units import TableUnits
-from pymoo_trees.problems.finishing.formulas import REGRESSION_STEPS
-from pymoo_trees.problems.finishing.law_steps import law_steps
-from pymoo_trees.problems.goals import Measure
-from pymoo_trees.problems.scoring.guard_warnings import warn_of_barred_primitives
-from pymoo_trees.problems.scoring.template import Template
-from pymoo_trees.problems.starts import start_genome, start_model
+from pymoo_trees.formula.columns import Table
+from pymoo_trees.formula.inputs import Inputs
+from pymoo_trees.formula.units.table_units import TableUnits
 from pymoo_trees.problems.tabular import TabularProblem
-from pymoo_trees.problems.targets import NumberTargets
-from pymoo_trees.problems.training_rows import TrainingRows
+from pymoo_trees.results.inference.measurements import Measurements, checked_measurements
+from pymoo_trees.results.model import Model
+from pymoo_trees.scoring.goals import Measure
+from pymoo_trees.scoring.guard_warnings import warn_of_barred_primitives
+from pymoo_trees.scoring.starts import start_genome, start_model
+from pymoo_trees.scoring.targets import NumberTargets
+from pymoo_trees.scoring.template import Template
+from pymoo_trees.scoring.training_rows import TrainingRows
 from pymoo_trees.statistics.likelihood import Likelihood, LossChoice
 from pymoo_trees.trees.genome import Genome, Tree, nodes_of
 from pymoo_trees.trees.modular import ModularTrees
@@ -101,19 +101,19 @@ class RegressionProblem(TabularProblem):
         if self._starts and len(names) > 1:
             raise InputError(f"A start formula predicts one target, but y has {len(names)}.")
         formulas = [model.genome.trees[0] for model in self._start_models()]
-        self._start_genomes = [start_genome(formula, self.space, self._scorer) for formula in formulas]
-        self._engine.allow({op for genome in self._start_genomes for op in nodes_of(genome)["op"].tolist()})
+        self._start_genomes = [start_genome(formula, self.space, self.scorer) for formula in formulas]
+        self.tree_engine.allow({op for genome in self._start_genomes for op in nodes_of(genome)["op"].tolist()})
         if space.fit_constants and outer is None:
-            warn_of_barred_primitives(self._scorer)
+            warn_of_barred_primitives(self.scorer)
 
     def _validate(self, genome: Genome) -> None:
-        if template := self._scorer.template:
+        if template := self.scorer.template:
             template.validate(genome)
             genome = genome.replace(genome.positions(-1).start, Tree("constant"))  # no limit binds the outer tree
         super()._validate(genome)
 
     def _start_models(self) -> list[Model]:
-        return [start_model(text, self._scorer) for text in self._starts]
+        return [start_model(text, self.scorer) for text in self._starts]
 
 
 def _table_units(units: Any, target_units: Any, inputs: Inputs, targets: Sequence[str]) -> TableUnits:

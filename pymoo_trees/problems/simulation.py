@@ -13,7 +13,7 @@ from pymoo.core.problem import LoopedElementwiseEvaluation
 
 from pymoo_trees.errors import InputError
 from pymoo_trees.kernels.runtime.workspace import FAILED
-from pymoo_trees.models.model import Model
+from pymoo_trees.results.model import Model
 from pymoo_trees.trees.genome import Genome
 
 Outcome = dict[str, Any]

@@ -9,18 +9,19 @@ from typing import Any
 import joblib
 import numpy as np
 
+from pymoo_trees.choice.pipeline import Finalists, Finishing, Step
 from pymoo_trees.errors import InputError
 from pymoo_trees.kernels.runtime.engine import Engine, Space
 from pymoo_trees.kernels.runtime.workspace import ERROR, FAILED, SIZE
-from pymoo_trees.models.model import Model
-from pymoo_trees.problems.base import Scores, TreeProblem, require_any
-from pymoo_trees.problems.finishing.pipeline import Candidates, Finishing, Step
-from pymoo_trees.problems.goals import Goals
-from pymoo_trees.problems.scorer import Scorer
-from pymoo_trees.problems.scoring.compiled_knowledge import compiled_values
-from pymoo_trees.problems.scoring.template import Template
-from pymoo_trees.problems.targets import Targets
-from pymoo_trees.problems.training_rows import EncodedRows, TrainingRows
+from pymoo_trees.problems.base import TreeProblem, require_any
+from pymoo_trees.results.model import Model
+from pymoo_trees.scoring.compiled_knowledge import compiled_values
+from pymoo_trees.scoring.goals import Goals
+from pymoo_trees.scoring.scorer import Scorer
+from pymoo_trees.scoring.scores import Scores
+from pymoo_trees.scoring.targets import Targets
+from pymoo_trees.scoring.template import Template
+from pymoo_trees.scoring.training_rows import EncodedRows, TrainingRows
 from pymoo_trees.trees.genome import Genome
 
 
@@ -42,14 +43,14 @@ class TabularProblem(TreeProblem):
     def to_model(self, genome: Genome) -> Model:
         """The model that a genome stands for, with its linear part fitted to all rows."""
         self._validate(genome)
-        (model,) = self._scorer.models_on_all_rows([genome])
+        (model,) = self.scorer.models_on_all_rows([genome])
         if model is None:
             raise InputError("This genome overflows, or may be undefined near the training rows, so it has no model.")
         return model
 
     def final_models(self, result: Any, deadline: float | None = None) -> list[Model]:
-        run = Finishing(self._scorer, self._goals, result, deadline, self._start_models(), self._start_genomes)
-        candidates: Candidates = ()
+        run = Finishing(self.scorer, self._goals, result, deadline, self._start_models(), self._start_genomes)
+        candidates: Finalists = ()
         for step in self._finishing_steps:
             candidates = step(run, candidates)
         feasible = []
@@ -62,9 +63,9 @@ class TabularProblem(TreeProblem):
         return require_any(feasible, len(self._goals.limits) > 0)
 
     def _lay_out(self, targets: Targets, template: Template | None = None) -> None:
-        self._engine = Engine(self.space, self._rows.n_inputs, self._engine.n_trees, self._n_threads)
-        self._scorer = Scorer(self._engine, self._rows, targets, self._settings, template)
-        self.loss, self._n_batches, self._baseline = targets.loss, self._scorer.n_batches, targets.error_unit
+        self.tree_engine = Engine(self.space, self._rows.n_inputs, self.tree_engine.n_trees, self._n_threads)
+        self.scorer = Scorer(self.tree_engine, self._rows, targets, self.search_settings, template)
+        self.loss, self._n_batches, self._baseline = targets.loss, self.scorer.n_batches, targets.error_unit
         classes = targets.fields.get("classes")
         self._goals.targets = self._rows.y if classes is None else classes[self._rows.y]
 
@@ -73,7 +74,7 @@ class TabularProblem(TreeProblem):
         super()._meet(algorithm)
         if self._n_batches == 1 or algorithm is None or not algorithm.is_initialized or not algorithm.pop[0].evaluated:
             return
-        if (batch := algorithm.n_gen // self._settings.generations_a_batch) != self._batch:
+        if (batch := algorithm.n_gen // self.search_settings.generations_a_batch) != self._batch:
             self._use_batch(batch)
             for member in algorithm.pop.tolist():
                 member._CV = None
@@ -82,13 +83,13 @@ class TabularProblem(TreeProblem):
     def _use_batch(self, batch: int) -> None:
         for problem in self._layers:
             problem._batch = batch
-            problem._scorer.use_batch(batch)
+            problem.scorer.use_batch(batch)
 
     def _extras(self, genomes: Sequence[Genome], F: np.ndarray) -> Scores:
         return {key: values for key, values in self._score(genomes).items() if key not in ("F", "G")}
 
     def _score(self, genomes: Sequence[Genome]) -> Scores:
-        scorer = self._scorer
+        scorer = self.scorer
         candidates = scorer.candidates(genomes, results := scorer.run(genomes))
         measured, scores = results.measured, scorer.scores(results)
         values = self._goals.estimated(

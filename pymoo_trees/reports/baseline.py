@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pymoo_trees.errors import InputError
-from pymoo_trees.models.inputs import Inputs
+from pymoo_trees.formula.inputs import Inputs
 from pymoo_trees.tables import TrainingTable
 
 _MOST_INPUTS = 500

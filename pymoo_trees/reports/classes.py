@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from pymoo_trees.models.model import Model
 from pymoo_trees.plots import quality
 from pymoo_trees.plots.style import new_axes
+from pymoo_trees.results.model import Model
 from pymoo_trees.tables import TrainingTable
 
 _GRID = 200

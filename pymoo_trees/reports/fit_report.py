@@ -10,18 +10,18 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pymoo_trees.models import display
-from pymoo_trees.models.exports.html import STYLE
-from pymoo_trees.models.exports.text import cancelled_digits
-from pymoo_trees.models.front import Front
-from pymoo_trees.models.history import History
-from pymoo_trees.models.inference import summary
-from pymoo_trees.models.inference.tables import why_no_uncertainty
-from pymoo_trees.models.model import Model
+from pymoo_trees.exports.html import STYLE
+from pymoo_trees.exports.text import cancelled_digits
 from pymoo_trees.plots import fronts, quality
 from pymoo_trees.plots.style import GREEN, PURPLE, new_axes
 from pymoo_trees.reports import classes, scores
 from pymoo_trees.reports.page import inline_svg, write_page
+from pymoo_trees.results import display
+from pymoo_trees.results.front import Front
+from pymoo_trees.results.history import History
+from pymoo_trees.results.inference import summary
+from pymoo_trees.results.inference.tables import why_no_uncertainty
+from pymoo_trees.results.model import Model
 from pymoo_trees.tables import TrainingTable
 
 _MOST_ROWS = 5000  # for the pictures of the chosen model
@@ -65,8 +65,8 @@ def write_fit_report(path: str | os.PathLike[str], fit: Fit) -> None:
         members=[_member(member) for member in fit.front],
         constants=None if why_no_uncertainty(model) else _constants(model),
         ranges=summary.training_ranges(model) if model.features and model.inputs.ranges is not None else None,
-        range_digits=5 + cancelled_digits(model.inputs, model._expression.inputs),
-        has_indicators=any(model.inputs.category_of[index] is not None for index in model._expression.inputs),
+        range_digits=5 + cancelled_digits(model.inputs, model.expression.inputs),
+        has_indicators=any(model.inputs.category_of[index] is not None for index in model.expression.inputs),
         front_picture=None if fit.is_given else _front_picture(fit),
         convergence=inline_svg(fit.history.plot(ax=new_axes(_SIZE))) if fit.history and has_history else None,
         **(_against_rows(fit) if fit.trajectories is None else {"trajectories": inline_svg(fit.trajectories)}),
@@ -94,20 +94,20 @@ def _against_rows(fit: Fit) -> dict[str, Any]:
 
 
 def _constants(model: Model) -> dict[str, Any]:
-    assert model._uncertainty is not None
+    assert model.uncertainty is not None
     headings, *rows = summary.constant_rows(model)
     return {
         "formula": summary.named_formula(model),
         "headings": headings,
         "rows": rows,
         "left_out": len(model.constants) - len(rows),
-        "facts": list(summary.fit_facts(model, model._uncertainty)),
+        "facts": list(summary.fit_facts(model, model.uncertainty)),
         "notes": list(summary.notes(model)),
     }
 
 
 def _fits(model: Model, rows: TrainingTable) -> Iterator[Markup]:
-    for target in model._result_names[:_MOST_FITS] if model.features else []:
+    for target in model.result_names[:_MOST_FITS] if model.features else []:
         yield inline_svg(model.plot_fit(rows.X, rows.y, rows.sigma, target=target, figure=Figure()))
 
 
@@ -115,7 +115,7 @@ def _front_picture(fit: Fit) -> Markup:
     ax, names = fit.front.plot(new_axes(_SIZE), chosen=fit.chosen), fit.front.objective_names
     if names[0] == "error" and len(names) in (2, 3):
         if "expected_error" in fit.table and all(
-            model._uncertainty and model._uncertainty.loss == "squared" for model in fit.front
+            model.uncertainty and model.uncertainty.loss == "squared" for model in fit.front
         ):
             fronts.add_errors(
                 ax, fit.front.F, fit.table["expected_error"].tolist(), "expected on new rows", "_", PURPLE

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from pymoo_trees.errors import InputError
-from pymoo_trees.models.front import Front
-from pymoo_trees.models.model import Model
 from pymoo_trees.reports.baseline import LinearModel
+from pymoo_trees.results.front import Front
+from pymoo_trees.results.model import Model
 from pymoo_trees.tables import TrainingTable
 
 _SHUFFLES = 3

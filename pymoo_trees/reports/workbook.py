@@ -14,13 +14,13 @@ from openpyxl.styles import Alignment, Font, PatternFill
 from openpyxl.utils import get_column_letter
 
 from pymoo_trees.errors import InputError
+from pymoo_trees.exports import excel
+from pymoo_trees.exports.categories import levels_of
 from pymoo_trees.files import write_atomically
-from pymoo_trees.models.exports import excel
-from pymoo_trees.models.exports.categories import levels_of
-from pymoo_trees.models.expression.dag import Expression, NodeStore
-from pymoo_trees.models.forms.form import Form
-from pymoo_trees.models.inference import summary
-from pymoo_trees.models.model import Model
+from pymoo_trees.formula.expression.dag import Expression, NodeStore
+from pymoo_trees.formula.formula import Formula
+from pymoo_trees.results.inference import summary
+from pymoo_trees.results.model import Model
 from pymoo_trees.trees.parser import one_line
 
 _LARGEST_STEP = 40  # nodes, which keeps a cell readable and far within the limits
@@ -66,23 +66,21 @@ def write_workbook(path: str | os.PathLike[str], model: Model) -> None:
 
 def _prediction_rows(model: Model) -> list[list[Any]]:
     """The columns are the inputs, a classifier's class and probabilities, the results, and the shared parts."""
-    inputs, (expression, steps) = model.inputs, excel.capped(_over_values(model._named_form)).in_steps(_LARGEST_STEP)
+    inputs, (expression, steps) = model.inputs, excel.capped(_over_values(model.formula)).in_steps(_LARGEST_STEP)
     columns, labels = [inputs.columns.index(name) for name in model.features], model._labels or []
     lead = [*model.features, *(["class", *(f"p[{label}]" for label in labels)] if labels else [])]
-    headings = [*lead, *model._result_names, *(f"part {number}" for number in range(1, len(steps) + 1))]
+    headings = [*lead, *model.result_names, *(f"part {number}" for number in range(1, len(steps) + 1))]
     if len(headings) > _MOST_COLUMNS:
         raise InputError(f"A sheet has {_MOST_COLUMNS:,} columns, and this model needs {len(headings):,}.")
-    used = [index for index in expression.inputs if index < len(inputs)]
-    constants = {index: f"Constants!$B${index - len(inputs) + 2}" for index in expression.inputs[len(used) :]}
     rows: list[list[Any]] = [list(headings)]
     for row, share in enumerate(_EXAMPLES, 2):
         cells = [f"{get_column_letter(at + 1)}{row}" for at in range(len(headings))]
         places, scores = dict(zip(columns, cells, strict=False)), cells[len(lead) : len(lead) + len(expression.roots)]
-        printer = excel.ExcelPrinter(excel.input_texts(inputs, used, places) | constants)
+        printer = excel.ExcelPrinter(excel.input_texts(inputs, expression.inputs, places))
+        printer.parameters = {index: f"Constants!$B${index + 2}" for index in expression.parameters}
         assignments, results = printer.lines(expression, steps, cells[len(lead) + len(scores) :])
         for at, root in enumerate(expression.roots):
-            own = [index for index in excel.inputs_under(expression, root) if index < len(inputs)]
-            results[at] = excel.without_gaps(results[at], inputs, own, places)
+            results[at] = excel.without_gaps(results[at], inputs, excel.inputs_under(expression, root), places)
         texts = [*(_classification(scores) if labels else []), *results, *(text for _, text in assignments)]
         rows.append([*(_example(model, at, share) for at in columns), *(_Live(excel.checked(text)) for text in texts)])
     return rows
@@ -108,22 +106,22 @@ def _classification(scores: Sequence[str]) -> list[str]:
     return [best, *(f"EXP({score}-MAX({span}))/SUMPRODUCT(EXP({span}-MAX({span})))" for score in scores)]
 
 
-def _over_values(form: Form) -> Expression:
-    """The formula in which the inputs from ``len(form.inputs)`` on are the rows of the table of constants."""
-    store, first = NodeStore(), len(form.inputs)
+def _over_values(formula: Formula) -> Expression:
+    """The formula whose parameters are the rows of the table of constants."""
+    store = NodeStore()
     made: dict[int, int] = {}
-    for at in form.expression.order:
-        kind, children, value = form.expression.nodes[at]
-        if kind != "input" or value < first:
+    for at in formula.expression.order:
+        kind, children, value = formula.expression.nodes[at]
+        if kind != "parameter":
             made[at] = store.node(kind, tuple(made[child] for child in children), value)
             continue
-        span, column = form.parameters.spans[int(value) - first], form.parameters.constants[int(value) - first].column
-        terms = [store.node("input", (), first + row) for row in range(span.start, span.stop)]
+        span, column = formula.parameters.spans[int(value)], formula.parameters.constants[int(value)].column
+        terms = [store.node("parameter", (), row) for row in range(span.start, span.stop)]
         if column is not None:
-            levels = enumerate(terms, form.inputs.column_of.index(column))
+            levels = enumerate(terms, formula.inputs.column_of.index(column))
             terms = [store.node("mul", (term, store.node("input", (), index))) for index, term in levels]
         made[at] = terms[0] if len(terms) == 1 else store.node("add", tuple(terms))
-    return Expression(store, (made[root] for root in form.expression.roots))
+    return Expression(store, (made[root] for root in formula.expression.roots))
 
 
 def _example(model: Model, column: int, share: float) -> object:

@@ -81,8 +81,8 @@ class Search:
         if dataset.problem is not None:
             return dataset.problem()
         # The kernels load only for a study that searches.
+        from pymoo_trees.dynamics.problem import DynamicsProblem
         from pymoo_trees.problems.classification import ClassificationProblem
-        from pymoo_trees.problems.dynamics.problem import DynamicsProblem
         from pymoo_trees.problems.regression import RegressionProblem
 
         assert rows is not None

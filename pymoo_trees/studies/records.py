@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from pymoo.util.nds.non_dominated_sorting import find_non_dominated
 
-from pymoo_trees.models.history import History
-from pymoo_trees.models.storage.json_files import to_document
+from pymoo_trees.results.history import History
+from pymoo_trees.results.storage.json_files import to_document
 
 
 def prediction_error(task: str, y: Any, predicted: np.ndarray) -> float:

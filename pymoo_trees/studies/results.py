@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pymoo_trees.errors import InputError, unknown
-from pymoo_trees.models.loading import from_document
+from pymoo_trees.results.loading import from_document
 from pymoo_trees.studies.comparison import KEYS, SHARES, TABLE_NAMES, Comparison
 from pymoo_trees.studies.store import read_plan, read_run, run_path
 from pymoo_trees.studies.volumes import Volumes, check_ref_names
@@ -20,7 +20,7 @@ from pymoo_trees.tables import write_csv
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from pymoo_trees.models.front import Front
+    from pymoo_trees.results.front import Front
 
 _MEASURES = [
     *("train_score", "test_score", "size", "formula_size", "error", "train_error", "test_error", "train_hv", "test_hv"),

@@ -25,9 +25,9 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from pymoo_trees import __version__
-from pymoo_trees.models.front import Front
-from pymoo_trees.models.history import History
-from pymoo_trees.models.storage.json_files import to_document
+from pymoo_trees.results.front import Front
+from pymoo_trees.results.history import History
+from pymoo_trees.results.storage.json_files import to_document
 from pymoo_trees.studies.known import verdicts
 from pymoo_trees.studies.known.draws import Known, System
 from pymoo_trees.studies.methods import AlgorithmMethod, EstimatorMethod, Method

@@ -19,7 +19,7 @@ from sklearn.model_selection import train_test_split
 
 from pymoo_trees.datasets.loading import DATASET_NAMES, load_dataset
 from pymoo_trees.errors import InputError, unknown
-from pymoo_trees.models.columns import unmasked
+from pymoo_trees.formula.columns import unmasked
 from pymoo_trees.studies.fingerprint import digest
 from pymoo_trees.studies.keys import as_list, as_table, at_key, import_name
 from pymoo_trees.studies.pmlb import check_pmlb_name, fetch_pmlb

@@ -49,7 +49,9 @@ def test_the_stamp_covers_all_that_kernels_import():
         for statement in ast.walk(ast.parse(source.read_text())):
             if isinstance(statement, ast.ImportFrom) and statement.module.startswith("pymoo_trees"):
                 for name in {f"{statement.module}.{alias.name}" for alias in statement.names}:
-                    is_stamped = name.startswith(("pymoo_trees.kernels.", "pymoo_trees.trees.nodes"))
+                    is_stamped = name.startswith(
+                        ("pymoo_trees.kernels.", "pymoo_trees.functions.", "pymoo_trees.trees.nodes")
+                    )
                     assert is_stamped or statement.module in allowed, (source.name, name)
 
 

@@ -16,8 +16,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
 import pymoo_trees as pt
-from pymoo_trees.models.display import formula_html
-from pymoo_trees.problems.finishing import class_solver
+from pymoo_trees.choice import class_solver
+from pymoo_trees.results.display import formula_html
 
 both = pytest.mark.parametrize("kind", [pt.NeuralTreeClassifier, pt.ModularTreeClassifier])
 QUICK = {"n_gen": 3, "pop_size": 12, "random_state": 0}

@@ -10,7 +10,7 @@ from cli_helpers import run
 from fit_helpers import modular_model, regression_front, rows_of_numbers
 from model_helpers import model_of
 
-from pymoo_trees.models.display import drawing_svg
+from pymoo_trees.results.display import drawing_svg
 
 MODEL = modular_model()
 

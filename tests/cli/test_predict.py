@@ -9,7 +9,7 @@ from cli_helpers import run
 from fit_helpers import MARKUP, classification_front, regression_front, rows_of_classes, rows_of_numbers
 from model_helpers import model_of
 
-from pymoo_trees.models.inputs import Inputs
+from pymoo_trees.formula.inputs import Inputs
 
 ROWS = rows_of_numbers()
 FRONT = regression_front(ROWS)

@@ -11,17 +11,17 @@ from hypothesis import strategies as st
 from scipy import optimize, stats
 
 from pymoo_trees import InputError
-from pymoo_trees.discovery.law_search import EFFORTS
-from pymoo_trees.discovery.laws import choose_noise, extend, propose, refine
-from pymoo_trees.discovery.quick_fits import Fit
-from pymoo_trees.discovery.rewriting import freed
-from pymoo_trees.discovery.solver_rows import Rows, roughness
-from pymoo_trees.discovery.solvers.symmetries import symmetric_groups
-from pymoo_trees.discovery.terms import ONE, Term, applied, normal, plain, raised
-from pymoo_trees.models.forms.form import Form, literal
-from pymoo_trees.models.forms.sample import Sample
-from pymoo_trees.models.inputs import Inputs
-from pymoo_trees.models.model import Model
+from pymoo_trees.formula.formula import Formula, literal
+from pymoo_trees.formula.inputs import Inputs
+from pymoo_trees.formula.sample import Sample
+from pymoo_trees.proposers.law_search import EFFORTS
+from pymoo_trees.proposers.laws import choose_noise, extend, propose, refine
+from pymoo_trees.proposers.quick_fits import Fit
+from pymoo_trees.proposers.rewriting import freed
+from pymoo_trees.proposers.solver_rows import Rows, roughness
+from pymoo_trees.proposers.solvers.symmetries import symmetric_groups
+from pymoo_trees.proposers.terms import ONE, Term, applied, normal, plain, raised
+from pymoo_trees.results.model import Model
 from pymoo_trees.statistics.fitting import Observations
 from pymoo_trees.statistics.likelihood import Absolute, Mixed, Poisson, Relative, Squared
 from pymoo_trees.trees.modular import ModularTrees
@@ -51,22 +51,22 @@ def sample_of(X, y, likelihood=SQUARED, weights=None, is_known=False):
     return Sample(inputs, inputs.compact(X), Observations(np.asarray(y, float), likelihood, weights, is_known))
 
 
-def model_of(form):
-    return Model._of_form(form, ["y"])
+def model_of(formula):
+    return Model.of_formula(formula, ["y"])
 
 
 def form_of(text, sample):
     expression = literal(parse_formula(text, sample.inputs.names), sample.inputs)
-    return Form.of_numbers(expression, sample.inputs)
+    return Formula.of_numbers(expression, sample.inputs)
 
 
 def noise(n_rows, seed=1):
     return np.random.default_rng(seed).normal(size=n_rows)
 
 
-def assert_is_law(form, law, X):
+def assert_is_law(formula, law, X):
     """It is about as short as the law, and equals it halfway between rows."""
-    model, between = model_of(form), (X + X.iloc[::-1].to_numpy()) / 2
+    model, between = model_of(formula), (X + X.iloc[::-1].to_numpy()) / 2
     np.testing.assert_allclose(values(model.to_sympy(), between), values(law, between), rtol=1e-7)
     assert model.formula_size <= len(list(sympy.preorder_traversal(sympy.sympify(law)))) + 4, model.to_text()
 
@@ -117,8 +117,8 @@ def test_roughness_is_near_the_share_of_noise():
 
 def test_whole_bases_are_shown():
     X = pd.DataFrame(np.random.default_rng(0).integers(1, 9, (200, 4)), columns=list("abcd")).astype(float)
-    form = propose(sample_of(X, values("2**a*3**b*5**c*7**d", X)), SCIENCE)[0]
-    assert sympy.sympify(model_of(form).to_text()) == sympy.sympify("2**a*3**b*5**c*7**d")
+    formula = propose(sample_of(X, values("2**a*3**b*5**c*7**d", X)), SCIENCE)[0]
+    assert sympy.sympify(model_of(formula).to_text()) == sympy.sympify("2**a*3**b*5**c*7**d")
 
 
 @pytest.mark.parametrize("law", ["a/(b*c)", "a*b/c**2"])
@@ -159,20 +159,20 @@ def test_timestamps_give_their_difference(span):
 def test_a_noisy_curve_has_the_textbooks_constants(law, constants):
     X = table(40, x=(0.5, 5), idle=(0.5, 5))
     y = values(law, X)
-    form = propose(sample_of(X, y + 0.02 * y.std() * noise(40)), SCIENCE)[0]
-    np.testing.assert_allclose(form.parameters.values, constants, rtol=0.04)
+    formula = propose(sample_of(X, y + 0.02 * y.std() * noise(40)), SCIENCE)[0]
+    np.testing.assert_allclose(formula.parameters.values, constants, rtol=0.04)
 
 
 def test_a_mixture_is_taken_apart(brief):
     X, law = table(120, x=(0, 10)), "5.2*exp(-0.31*x) + 2.3*exp(-((x - 6.1)/0.8)**2)"
-    form = propose(sample_of(X, values(law, X) + 0.01 * noise(120)), SCIENCE, "thorough")[0]
-    np.testing.assert_allclose(sorted(form.parameters.values), [0.31, 0.8, 2.3, 5.2, 6.1], rtol=0.02)
+    formula = propose(sample_of(X, values(law, X) + 0.01 * noise(120)), SCIENCE, "thorough")[0]
+    np.testing.assert_allclose(sorted(formula.parameters.values), [0.31, 0.8, 2.3, 5.2, 6.1], rtol=0.02)
 
 
 def test_three_close_decays_are_told_apart():
     X, law = pd.DataFrame({"x": np.linspace(0, 2, 30)}), "0.4*exp(-0.7*x) + 1.1*exp(-2.3*x) + 1.7*exp(-4.1*x)"
-    form = propose(sample_of(X, values(law, X)), SCIENCE, "thorough")[0]
-    np.testing.assert_allclose(sorted(form.parameters.values), [0.4, 0.7, 1.1, 1.7, 2.3, 4.1], rtol=1e-5)
+    formula = propose(sample_of(X, values(law, X)), SCIENCE, "thorough")[0]
+    np.testing.assert_allclose(sorted(formula.parameters.values), [0.4, 0.7, 1.1, 1.7, 2.3, 4.1], rtol=1e-5)
 
 
 def test_noise_alone_gives_a_constant():
@@ -202,10 +202,10 @@ def test_rows_count_by_their_weights():
 
 def test_only_the_allowed_functions_are_offered():
     X = table(50, a=(1, 5), b=(1, 5))
-    forms = propose(sample_of(X, np.exp(-X.a) / np.sqrt(X.b)), {"add", "mul"})
-    assert forms
-    for form in forms:
-        assert sympy.sympify(model_of(form).to_text()).is_polynomial()
+    formulas = propose(sample_of(X, np.exp(-X.a) / np.sqrt(X.b)), {"add", "mul"})
+    assert formulas
+    for formula in formulas:
+        assert sympy.sympify(model_of(formula).to_text()).is_polynomial()
 
 
 def test_an_unknown_effort_is_refused():
@@ -218,18 +218,18 @@ def test_the_kind_of_noise_is_found(absolute, relative, kind):
     X = 10 ** table(400, a=(-1, 1), b=(-1, 1))
     y = values("2.7*a**2/b", X)
     sample = sample_of(X, y + np.hypot(absolute, relative * y) * noise(400))
-    forms = [form_of("2.6*a**2/b", sample)]
-    assert type(choose_noise(sample, forms).observations.likelihood) is kind
+    formulas = [form_of("2.6*a**2/b", sample)]
+    assert type(choose_noise(sample, formulas).observations.likelihood) is kind
     known = sample_of(X, y, weights=np.ones(400), is_known=True)
-    assert choose_noise(known, forms) is known
+    assert choose_noise(known, formulas) is known
 
 
 def test_a_law_is_found_under_relative_noise(brief):
     X = 10 ** table(200, a=(-2, 2), b=(-2, 2))
     y = values("2.7*a**2/(1 + 0.4*b)", X) * (1 + 0.01 * noise(200))
-    form = propose(sample_of(X, y), SCIENCE, "thorough")[0]
-    np.testing.assert_allclose(model_of(form).predict(X), values("2.7*a**2/(1 + 0.4*b)", X), rtol=0.005)
-    assert len(form.parameters.values) == 2
+    formula = propose(sample_of(X, y), SCIENCE, "thorough")[0]
+    np.testing.assert_allclose(model_of(formula).predict(X), values("2.7*a**2/(1 + 0.4*b)", X), rtol=0.005)
+    assert len(formula.parameters.values) == 2
 
 
 def test_mixed_noise_is_a_normal_density_on_the_scale_of_asinh():
@@ -333,10 +333,10 @@ def test_no_table_makes_a_solver_raise_or_warn(n_rows, kinds, likelihood, effort
     y, *columns = (_COLUMNS[kind](random, n_rows) for kind in kinds)
     sample = sample_of(np.column_stack(columns), abs(y) if isinstance(likelihood, Poisson) else y, likelihood)
     with warnings.catch_warnings(action="error"):
-        forms = propose(sample, SCIENCE, effort if n_rows < 10 else "quick")
-        choose_noise(sample, forms)
-        for start in [*forms[:1], form_of("1.3*log(x0) + 0.4", sample)]:
-            forms += refine(start, sample) + extend(start, sample, SCIENCE)
-        for form in forms:
-            assert np.isfinite(sample.predictions(form)).all()
-            assert model_of(form).to_text()
+        formulas = propose(sample, SCIENCE, effort if n_rows < 10 else "quick")
+        choose_noise(sample, formulas)
+        for start in [*formulas[:1], form_of("1.3*log(x0) + 0.4", sample)]:
+            formulas += refine(start, sample) + extend(start, sample, SCIENCE)
+        for formula in formulas:
+            assert np.isfinite(sample.predictions(formula)).all()
+            assert model_of(formula).to_text()

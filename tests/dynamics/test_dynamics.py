@@ -9,14 +9,14 @@ from scipy.integrate import solve_ivp
 from scipy.optimize import curve_fit
 
 import pymoo_trees as pt
-from pymoo_trees.models.display import summary
-from pymoo_trees.models.dynamics.series import Series
-from pymoo_trees.models.forms.form import Form
-from pymoo_trees.models.inputs import Inputs
-from pymoo_trees.problems.dynamics.shooting import Shooting
-from pymoo_trees.problems.dynamics.smoothing import smoothed
-from pymoo_trees.problems.dynamics.systems import System
-from pymoo_trees.problems.dynamics.tidying import thinner
+from pymoo_trees.dynamics.shooting import Shooting
+from pymoo_trees.dynamics.smoothing import smoothed
+from pymoo_trees.dynamics.systems import System
+from pymoo_trees.dynamics.tidying import thinner
+from pymoo_trees.formula.formula import Formula
+from pymoo_trees.formula.inputs import Inputs
+from pymoo_trees.results.display import summary
+from pymoo_trees.results.dynamics.series import Series
 from pymoo_trees.trees.parser import parse_formula
 
 T = np.linspace(0, 12, 60)
@@ -163,7 +163,7 @@ def test_a_cycle_of_six_rows_is_not_taken_for_noise():
 def test_dropping_a_term_foresees_the_fit_without_it():
     series, inputs = Series.of(T, logistic(T)), Inputs.named(["x0"])
     shooting = Shooting(series, np.full((60, 1), 0.05), 60)
-    system = System.of(Form.of_guesses(parse_formula("0.01 + 0.7*x0 - 0.07*x0**2", ["x0"]), inputs))
+    system = System.of(Formula.of_guesses(parse_formula("0.01 + 0.7*x0 - 0.07*x0**2", ["x0"]), inputs))
     fit = shooting.fit(system, series.states, 50)
     smaller, moves = thinner(fit)[0]
     true = curve_fit(lambda t, r, b, x: r / (b + (r / x - b) * np.exp(-r * t)), T, logistic(T), [0.7, 0.07, 0.5])[0]

@@ -4,24 +4,24 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.integrate import solve_ivp
 
-from pymoo_trees.models.forms.derivatives import Evaluator
-from pymoo_trees.models.forms.form import Form, literal
-from pymoo_trees.models.inputs import Inputs
-from pymoo_trees.problems.dynamics.integrator import Integrator
-from pymoo_trees.problems.dynamics.subsets import best_subsets
-from pymoo_trees.problems.dynamics.systems import System
+from pymoo_trees.dynamics.integrator import Integrator
+from pymoo_trees.dynamics.subsets import best_subsets
+from pymoo_trees.dynamics.systems import System
+from pymoo_trees.formula.formula import Formula, literal
+from pymoo_trees.formula.inputs import Inputs
+from pymoo_trees.formula.program import Program
 from pymoo_trees.trees.parser import parse_formula
 
 INPUTS, T = Inputs.named(["x", "u"]), np.array([0, 0.1, 0.5, 0.6, 1.5, 2])
 
 
 def form_of(text):
-    return Form.of_numbers(literal(parse_formula(text, INPUTS.names, ()), INPUTS), INPUTS)
+    return Formula.of_numbers(literal(parse_formula(text, INPUTS.names, ()), INPUTS), INPUTS)
 
 
-def run(form, start, tolerance=1e-10):
-    integrator = Integrator(form, np.ones(1), tolerance)
-    lanes = integrator.run(form.parameters.values, np.array([[start]]), T, T[:, None] ** 2, T == 0)
+def run(formula, start, tolerance=1e-10):
+    integrator = Integrator(formula, np.ones(1), tolerance)
+    lanes = integrator.run(formula.parameters.values, np.array([[start]]), T, T[:, None] ** 2, T == 0)
     return lanes, integrator.work
 
 
@@ -35,13 +35,13 @@ def run(form, start, tolerance=1e-10):
     ],
 )
 def test_paths_agree_with_scipy_and_terms_restate_the_form(text):
-    form = form_of(text)
+    formula = form_of(text)
 
     def rate(t, x):
-        return Evaluator(form, np.array([[x[0], np.interp(t, T, T**2)]])).values(form.parameters.values)
+        return Program(formula, np.array([[x[0], np.interp(t, T, T**2)]])).values(formula.parameters.values)
 
     expected = solve_ivp(rate, (0, 2), [1.2], t_eval=T, rtol=1e-10, atol=1e-12).y[0]
-    np.testing.assert_allclose(run(System.of(form).form, 1.2)[0][:, 0, 0], expected, rtol=1e-6)
+    np.testing.assert_allclose(run(System.of(formula).formula, 1.2)[0][:, 0, 0], expected, rtol=1e-6)
 
 
 @settings(max_examples=20, derandomize=True, deadline=None)

@@ -34,7 +34,7 @@ def moved(genome, work, at, change):
 
 
 def check_gradient(problem, genome, loss, n_constants):
-    with problem._scorer.first_rows(len(problem.X)):
+    with problem.scorer.first_rows(len(problem.X)):
         genome, work = tuned(problem, genome, turns=1)
     assert work["constants"]["n_params"] >= n_constants
     downhill = [
@@ -106,5 +106,5 @@ def test_each_activation(activation, n_rows, n_classes):
         return -weights @ chances[np.arange(n_rows), labels]
 
     problem = pt.ClassificationProblem(X, labels, pt.NeuralTrees(activations=activation), sample_weight=weights)
-    problem._engine.configure(weight_decay=0.0)
+    problem.tree_engine.configure(weight_decay=0.0)
     check_gradient(problem, pt.Genome(class_tree() for _ in range(n_classes)), cross_entropy, 9 * n_classes)

@@ -71,12 +71,12 @@ def test_tidying_keeps_the_predictions_and_adds_no_node(seed):
 @any_seed
 def test_intervals_contain_the_values(seed):
     member, problem = random_genome(seed), pt.RegressionProblem(X, Y, SPACE)
-    problem._engine.configure(
-        far=problem._scorer.table.near.ctypes.data
+    problem.tree_engine.configure(
+        far=problem.scorer.table.near.ctypes.data
     )  # so the bounds left behind are those of one box
     assume(evaluated(problem, [member])[0].F[0] < FAILED)
-    low, high = problem._scorer.table.near[:, :2].T
-    corners = list(itertools.product(*problem._scorer.table.near[:, :2]))
+    low, high = problem.scorer.table.near[:, :2].T
+    corners = list(itertools.product(*problem.scorer.table.near[:, :2]))
     values = numpy_outputs(member, np.vstack([X, corners, np.random.default_rng(seed).uniform(low, high, (500, 3))]))
     tape, slack = workspace(problem)["tape"], 1e-9 * (1 + abs(values))
     roots = tape["steps"][tape["root_steps"][: SPACE.n_trees]]

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from pymoo_trees.models.forms.description import describe, form_length
-from pymoo_trees.models.forms.form import Form
-from pymoo_trees.models.forms.sample import Sample
-from pymoo_trees.models.inputs import Inputs
+from pymoo_trees.formula.description import describe, form_length
+from pymoo_trees.formula.formula import Formula
+from pymoo_trees.formula.inputs import Inputs
+from pymoo_trees.formula.sample import Sample
 from pymoo_trees.statistics.fitting import Observations
 from pymoo_trees.statistics.likelihood import for_numbers
 from pymoo_trees.trees.parser import parse_open_formula
@@ -20,14 +20,14 @@ LINE = (2 + 3 * TABLE.x + NOISE).to_numpy()
 
 
 def written(text, inputs=INPUTS):
-    return Form.written(parse_open_formula(text, inputs.names), inputs)
+    return Formula.written(parse_open_formula(text, inputs.names), inputs)
 
 
 def described(text, y, loss="squared", sigma=None):
     observations = Observations(y, for_numbers(loss, y), None if sigma is None else sigma**-2.0, sigma is not None)
     sample = Sample(INPUTS, INPUTS.compact(TABLE), observations)
-    form = sample.fit(written(text)).form
-    return describe(form, sample), sample.predictions(form)
+    formula = sample.fit(written(text)).formula
+    return describe(formula, sample), sample.predictions(formula)
 
 
 def test_the_residuals_cost_their_negative_log_likelihood():

@@ -6,15 +6,15 @@ from browser import Page
 from fit_helpers import MARKUP, classification_front, regression_front, rows_of_classes, rows_of_numbers
 from model_helpers import model_of, random_model
 
-from pymoo_trees.models.exports import html
-from pymoo_trees.models.inputs import Inputs
+from pymoo_trees.exports import html
+from pymoo_trees.formula.inputs import Inputs
 
 
 @pytest.mark.filterwarnings("ignore:The formula is not finite")
 @pytest.mark.parametrize("seed", range(25))
 def test_the_typeset_formula_reads_back_as_the_model(seed):
     model = random_model(seed)
-    text = Page(html.formula(model._expression, model.inputs, ["result"], digits=17)).text
+    text = Page(html.formula(model.expression, model.inputs, ["result"], digits=17)).text
     X = np.random.default_rng(seed).uniform(1, 2, (20, 3))
     again = model_of(text.removeprefix("result = ").replace("√", "sqrt"))
     np.testing.assert_allclose(again.predict(X), model.predict(X), rtol=1e-7)

@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from model_helpers import check_exports, model_of, random_model, tree_values
 
 import pymoo_trees as pt
-from pymoo_trees.models.forms import sample as sample_module
-from pymoo_trees.models.forms.derivatives import Evaluator
-from pymoo_trees.models.forms.form import Form
-from pymoo_trees.models.forms.sample import Sample
-from pymoo_trees.models.inputs import Inputs
+from pymoo_trees.formula import sample as sample_module
+from pymoo_trees.formula.formula import Formula
+from pymoo_trees.formula.inputs import Inputs
+from pymoo_trees.formula.program import Program
+from pymoo_trees.formula.sample import Sample
 from pymoo_trees.statistics.fitting import Observations
 from pymoo_trees.statistics.likelihood import for_numbers
 from pymoo_trees.trees.parser import parse_open_formula
@@ -25,13 +25,13 @@ INPUTS = Inputs.fit(TABLE)
 
 
 def written(text, *values):
-    form = Form.written(parse_open_formula(text, INPUTS.names), INPUTS)
-    return form.at(values) if values else form
+    formula = Formula.written(parse_open_formula(text, INPUTS.names), INPUTS)
+    return formula.at(values) if values else formula
 
 
 def fitted(text, y, loss, **options):
     observations = Observations(y, for_numbers(loss, y, **options))
-    return Sample(INPUTS, INPUTS.compact(TABLE), observations).fit(written(text)).form.parameters.values
+    return Sample(INPUTS, INPUTS.compact(TABLE), observations).fit(written(text)).formula.parameters.values
 
 
 @settings(max_examples=60, derandomize=True, deadline=None)
@@ -40,13 +40,13 @@ def test_naming_the_constants_changes_no_value(seed):
     model = random_model(seed)
     expected, is_tame = tree_values(model, POINTS)
     assume(is_tame.any())
-    form, points = Form.of_numbers(model._expression, model.inputs), POINTS[is_tame]
-    again = pt.Model._of_form(form, ["y"])
+    formula, points = Formula.of_numbers(model.expression, model.inputs), POINTS[is_tame]
+    again = pt.Model.of_formula(formula, ["y"])
     for values in (
-        Evaluator(form, points).values(form.parameters.values),
+        Program(formula, points).values(formula.parameters.values),
         again.predict(points),
         tree_values(again, points)[0][:, 0],
-        pt.Model._of_form(form.simplified(), ["y"]).predict(points),
+        pt.Model.of_formula(formula.simplified(), ["y"]).predict(points),
     ):
         np.testing.assert_allclose(values, expected[is_tame, 0], rtol=1e-6, atol=1e-7)
 
@@ -56,16 +56,16 @@ def test_naming_the_constants_changes_no_value(seed):
     ["a*x/(b + x)", "a[run]*exp(-k[run]*x) + c", "max(x, a)^b*sin(c*z) + tanh(a*z)", "log(a + x)*abs(z - b) + a^z"],
 )
 def test_derivatives_equal_finite_differences(text):
-    form = written(text)
-    values, evaluator = RANDOM.uniform(0.3, 1.6, len(form.parameters.values)), Evaluator(form, INPUTS.compact(TABLE))
+    formula = written(text)
+    values, program = RANDOM.uniform(0.3, 1.6, len(formula.parameters.values)), Program(formula, INPUTS.compact(TABLE))
     steps = 1e-6 * np.eye(len(values))
-    differences = [(evaluator.values(values + step) - evaluator.values(values - step)) / 2e-6 for step in steps]
-    np.testing.assert_allclose(evaluator.jacobian(values), np.transpose(differences), rtol=1e-5, atol=1e-7)
+    differences = [(program.values(values + step) - program.values(values - step)) / 2e-6 for step in steps]
+    np.testing.assert_allclose(program.jacobian(values), np.transpose(differences), rtol=1e-5, atol=1e-7)
 
 
 def test_constants_are_numbered_as_they_are_printed():
     model = model_of("2.5*x^1.7/(y + 0.3) - 4*exp(0.6*z) + sqrt(1 + x*y) + 7")
-    constants = Form.of_numbers(model._expression, model.inputs).parameters
+    constants = Formula.of_numbers(model.expression, model.inputs).parameters
     assert constants.labels == ["c1", "c2", "c3", "c4", "c5", "c6"]
     assert sorted(constants.values) == [-4, 0.3, 0.6, 1.7, 2.5, 7]
     places = [model.to_text().index(f"{abs(value):g}" if value != 7 else "+ 7") for value in constants.values]
@@ -73,7 +73,7 @@ def test_constants_are_numbered_as_they_are_printed():
 
 
 def test_a_written_formula_stays_as_written_in_text_exports_and_files(tmp_path):
-    model = pt.Model._of_form(written("V[run]*x/(K + x) + a*z + b*z^2", 1.5, 2.5, -3.5, 0.25, 4, 5), ["rate"])
+    model = pt.Model.of_formula(written("V[run]*x/(K + x) + a*z + b*z^2", 1.5, 2.5, -3.5, 0.25, 4, 5), ["rate"])
     assert str(model) == "(1.5*`run=a` + 2.5*`run=b` - 3.5*`run=c`)*x/(0.25 + x) + 4*z + 5*z**2"
     check_exports(model, TABLE, tmp_path)
     model.save(tmp_path / "model.json")
@@ -103,5 +103,5 @@ def test_a_long_table_fitted_in_parts_gives_the_same_constants(loss, monkeypatch
     whole = sample.fit(written("a[run]*x/(b + x)", 40, 40, 40, 1))
     monkeypatch.setattr(sample_module, "MANY_ROWS", 16)
     monkeypatch.setattr(sample_module.fitting, "fit", None)
-    parts = sample.fit(whole.form.at(whole.form.parameters.values * 1.03))
+    parts = sample.fit(whole.formula.at(whole.formula.parameters.values * 1.03))
     assert parts.loss == pytest.approx(whole.loss, rel=1e-5)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import pymoo_trees as pt
-from pymoo_trees.models.inputs import Inputs
+from pymoo_trees.formula.inputs import Inputs
 from pymoo_trees.trees.nodes import FUNCTION_ARITIES, NEURONS
 from pymoo_trees.trees.parser import parse_formula
 

@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.special import softmax
 
 import pymoo_trees as pt
-from pymoo_trees.models.inputs import Inputs
+from pymoo_trees.formula.inputs import Inputs
 
 X = np.random.default_rng(0).uniform(1, 2, (20, 3))
 TABLE = pd.DataFrame({"age": [1, None, 4, 10], "colour": ["red", "blue", None, "red"], "n": [1, 2, 3, 4]})

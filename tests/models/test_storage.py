@@ -14,8 +14,8 @@ from scipy.stats import norm
 
 import pymoo_trees as pt
 from pymoo_trees.files import write_text
-from pymoo_trees.models.loading import from_document
-from pymoo_trees.models.storage.json_files import MAX_BYTES, to_document
+from pymoo_trees.results.loading import from_document
+from pymoo_trees.results.storage.json_files import MAX_BYTES, to_document
 from pymoo_trees.trees.nodes import NAMES
 
 MODEL, FRONT = (Path(__file__).parent / "samples" / f"{kind}-v1.json" for kind in ("model", "front"))

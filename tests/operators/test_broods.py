@@ -31,7 +31,7 @@ def test_children_are_new_and_come_with_the_scores_that_they_would_get(options, 
     pop = parents_for(problem)
     children = screened()(problem, pop, 60, **seeded())
     with monkeypatch.context() as patch:
-        patch.setattr(problem._engine, "run", None)
+        patch.setattr(problem.tree_engine, "run", None)
         TreeEvaluator().eval(problem, children)
     again = evaluated(problem, genomes(children))
     assert len(set(genomes(children)) - set(genomes(pop))) == 60
@@ -88,7 +88,7 @@ def test_genomes_that_overflow_one_calls_output_all_come_back():
     problem = regression(pt.ModularTrees(n_trees=1))
     large = [genome(balanced("add", [pt.Tree("input", index=at)] * 1000)) for at in range(3)]
     pairs = [large[at % 3] for at in range(2 * (JOBS + SAFE_JOBS))]
-    assert problem._engine.run(take_trees, pairs, len(pairs) // 2, np.ones((len(pairs), 1), bool)) == pairs[1::2]
+    assert problem.tree_engine.run(take_trees, pairs, len(pairs) // 2, np.ones((len(pairs), 1), bool)) == pairs[1::2]
 
 
 def test_crowding_is_pymoos():

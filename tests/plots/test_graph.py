@@ -5,9 +5,9 @@ import pytest
 from fit_helpers import LABELS, MARKUP, classification_front, modular_model, rows_of_classes
 from model_helpers import random_model
 
-from pymoo_trees.models.display import drawing_svg
 from pymoo_trees.plots.graph_layout import FILLS, arrange
 from pymoo_trees.plots.style import new_axes
+from pymoo_trees.results.display import drawing_svg
 
 
 def test_a_shared_tree_is_drawn_once_and_named_where_it_is_used():

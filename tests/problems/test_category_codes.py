@@ -29,7 +29,7 @@ def test_the_encoded_rows_are_the_dense_matrix():
 @pytest.mark.parametrize("is_fitted", [True, False])
 def test_kernels_see_the_indicators(is_fitted):
     space = pt.ModularTrees(n_trees=3, fit_constants=is_fitted)
-    coded, dense = (pt.RegressionProblem(table, Y, space)._scorer for table in (X, DENSE))
+    coded, dense = (pt.RegressionProblem(table, Y, space).scorer for table in (X, DENSE))
     genome = pt.Genome([leaf(1), node("sub", leaf(2), leaf(3, 2.0, 1.0)), node("mul", leaf(0), leaf(2))])
     values = DENSE if is_fitted else (DENSE - DENSE.mean(axis=0)) / DENSE.std(axis=0)
     expected = np.column_stack([values[:, 1], values[:, 2] - 2 * values[:, 3] - 1, values[:, 0] * values[:, 2]])
@@ -51,7 +51,7 @@ def test_many_categories_are_never_written_out():
 
 def test_a_search_draws_only_drawable_inputs():
     problem = pt.RegressionProblem(X, Y)
-    problem._engine.draw_from([0, 2])
+    problem.tree_engine.draw_from([0, 2])
     result = minimize(problem, pt.MMTGP(pop_size=30, sampling=pt.TreeSampling()), ("n_gen", 5), seed=0)
     nodes = np.concatenate([nodes_of(genome) for genome in result.pop.get("X")[:, 0]])
     assert set(nodes["index"][nodes["op"] == INPUT]) == {0, 2}

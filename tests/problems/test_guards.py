@@ -17,7 +17,7 @@ def is_accepted(formula, X):
     y = pt.fit_formula(formula, X, X[:, 0]).predict(X)
     problem = pt.RegressionProblem(X, y, pt.ModularTrees(n_trees=1))
     genome = pt.Genome([parse_formula(formula, problem.inputs.names)])
-    return problem._scorer.models_on_all_rows([genome]) != [None]
+    return problem.scorer.models_on_all_rows([genome]) != [None]
 
 
 @pytest.mark.parametrize(

@@ -67,7 +67,7 @@ def test_the_relative_loss_finds_a_law_over_sixty_decades():
 
 def test_sigma_reaches_the_problem_the_validation_rows_and_the_checkpoint(tmp_path):
     sigma = WEIGHTS**-0.5
-    observations = pt.RegressionProblem(X, NOISY, sigma=sigma)._scorer.rows.observations
+    observations = pt.RegressionProblem(X, NOISY, sigma=sigma).scorer.rows.observations
     assert observations.is_known and observations.weights == pytest.approx(WEIGHTS)
     regressor = pt.ModularTreeRegressor(n_gen=1, pop_size=12, select="validation", checkpoint=tmp_path / "file")
     model = regressor.fit(X, NOISY, sigma=sigma).choose("validation", X, NOISY, sigma=sigma).model_

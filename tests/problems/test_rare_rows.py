@@ -23,7 +23,7 @@ PROBLEMS = {
 
 @pytest.mark.parametrize("name", PROBLEMS)
 def test_every_sample_has_the_rare_rows_at_their_true_share(name):
-    rows = PROBLEMS[name]()._scorer.rows
+    rows = PROBLEMS[name]().scorer.rows
     whole = np.ones(N) if rows.weights is None else rows.weights
     for count, draw in (2048, 0), (2048, 1), (32_768, 0):
         chosen, weights = rows.subset(count, draw)
@@ -40,7 +40,7 @@ def test_a_batch_s_loss_is_the_table_s():
         problem._use_batch(batch)
         error = problem._score([line])["error"]
         assert error == pytest.approx(np.var(1000 * IS_RARE), rel=0.01)
-        with problem._scorer.first_rows(5000):
+        with problem.scorer.first_rows(5000):
             assert problem._score([line])["error"] == pytest.approx(error, rel=0.01)
         assert problem._score([line])["error"] == error
 

@@ -7,7 +7,7 @@ import pytest
 from pymoo.optimize import minimize
 
 import pymoo_trees as pt
-from pymoo_trees.problems.search_settings import DEFAULT, EditShares
+from pymoo_trees.scoring.search_settings import DEFAULT, EditShares
 
 
 def test_the_edits_shares_sum_to_one():

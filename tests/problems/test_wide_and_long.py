@@ -54,7 +54,7 @@ def test_a_stock_algorithm_moves_through_the_batches_and_compares_like_with_like
     problem, seen = pt.RegressionProblem(x, x[:, 0] + RANDOM.normal(size=7000), pt.ModularTrees(n_trees=2)), set()
 
     def watch(algorithm):
-        seen.add(problem._engine.rows.start)
+        seen.add(problem.tree_engine.rows.start)
         np.testing.assert_allclose(algorithm.pop.get("F"), problem.evaluate(algorithm.pop.get("X")))
 
     minimize(problem, NSGA2(pop_size=6, **pt.tree_operators()), ("n_gen", 21), seed=0, callback=watch)

@@ -37,6 +37,9 @@ def assert_whole(models, expected):
 @each("*.front.json")
 def test_models_and_fronts_open_and_save_again(folder, name, tmp_path):
     expected = read(folder, "expected")[name]
+    if folder.name == "0.2.0":  # its files have no starting states, though its pickles do
+        for facts in expected["model"], *expected["front"]:
+            facts.pop("starts", None)
     front = pt.load(folder / f"{name}.front.json")
     front.save(tmp_path / "again.json")
     assert_whole([pt.load(folder / f"{name}.model.json")], [expected["model"]])

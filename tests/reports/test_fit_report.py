@@ -11,7 +11,7 @@ from statsmodels.stats.proportion import proportion_confint
 
 import pymoo_trees as pt
 from pymoo_trees import Front
-from pymoo_trees.models.inputs import Inputs
+from pymoo_trees.formula.inputs import Inputs
 from pymoo_trees.reports import classes, scores
 from pymoo_trees.reports.baseline import LinearModel
 from pymoo_trees.reports.fit_report import Fit, write_fit_report

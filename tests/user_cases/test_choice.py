@@ -9,11 +9,11 @@ from pymoo.optimize import minimize
 from scipy.optimize import curve_fit
 
 import pymoo_trees as pt
-from pymoo_trees.discovery.pruning import pruned, refitted
-from pymoo_trees.models.forms.description import describe
-from pymoo_trees.models.forms.form import Form
-from pymoo_trees.models.forms.sample import Sample
-from pymoo_trees.models.inputs import Inputs
+from pymoo_trees.formula.description import describe
+from pymoo_trees.formula.formula import Formula
+from pymoo_trees.formula.inputs import Inputs
+from pymoo_trees.formula.sample import Sample
+from pymoo_trees.proposers.pruning import pruned, refitted
 from pymoo_trees.statistics.fitting import Observations
 from pymoo_trees.statistics.likelihood import Squared
 from pymoo_trees.trees.parser import parse_formula
@@ -165,12 +165,12 @@ def test_the_sampling_and_the_archive_work_under_a_stock_algorithm():
 def test_pruning_sweeps_away_debris(cluttered, plain):
     X, _ = columns(300, "ab")
     inputs = Inputs.fit(X)
-    form, truth = (Form.of_guesses(parse_formula(text, inputs.names), inputs) for text in (cluttered, plain))
+    formula, truth = (Formula.of_guesses(parse_formula(text, inputs.names), inputs) for text in (cluttered, plain))
     rows = Sample(inputs, inputs.compact(X), Observations(np.zeros(300), Squared()))
     y = rows.predictions(truth) + np.random.default_rng(0).normal(0, 0.05, 300)
     rows = Sample(inputs, rows.matrix, Observations(y, Squared()))
-    found = pruned(refitted(form, rows), rows).form
-    assert found.bound.size <= truth.bound.size + 2 and found.bound.size < form.bound.size
+    found = pruned(refitted(formula, rows), rows).formula
+    assert found.bound.size <= truth.bound.size + 2 and found.bound.size < formula.bound.size
     np.testing.assert_allclose(rows.predictions(found), rows.predictions(truth), atol=0.03)
 
 
@@ -178,7 +178,9 @@ def test_a_formula_that_blows_up_between_the_rows_is_charged_for_it():
     x = np.r_[np.linspace(0, 1, 30), np.linspace(3, 4, 30)]
     X, y = pd.DataFrame({"x": x}), x + np.random.default_rng(0).normal(0, 0.1, 60)
     rows = Sample(inputs := Inputs.fit(X), inputs.compact(X), Observations(y, Squared()))
-    tame, wild = (Form.of_guesses(parse_formula(f"x + {top}*exp(-30*(x - 2)^2)", ["x"]), inputs) for top in (0.5, 5000))
+    tame, wild = (
+        Formula.of_guesses(parse_formula(f"x + {top}*exp(-30*(x - 2)^2)", ["x"]), inputs) for top in (0.5, 5000)
+    )
     assert describe(tame, rows).excursion == 0 and describe(wild, rows).excursion > 10
 
 

@@ -19,7 +19,7 @@ from sklearn.utils import get_tags
 
 import pymoo_trees as pt
 from pymoo_trees.estimators.filters import filters_restored
-from pymoo_trees.models.inputs import Inputs
+from pymoo_trees.formula.inputs import Inputs
 from pymoo_trees.problems.tabular import count_threads
 
 X = pd.DataFrame(np.random.default_rng(0).uniform(1, 5, (80, 2)), columns=["a", "b"])

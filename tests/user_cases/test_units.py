@@ -15,8 +15,8 @@ from pymoo.algorithms.moo.nsga2 import NSGA2
 from pymoo.optimize import minimize
 
 import pymoo_trees as pt
-from pymoo_trees.models.units.balance import is_sound
-from pymoo_trees.models.units.parsing import parse_unit
+from pymoo_trees.formula.units.balance import is_sound
+from pymoo_trees.formula.units.parsing import parse_unit
 
 REGISTRY = pint.UnitRegistry()
 X = pd.DataFrame(np.random.default_rng(0).uniform(1, 5, (80, 3)), columns=list("abc"))
@@ -164,9 +164,9 @@ def has_sound_trees(genome, fit_constants):
 def test_every_formula_on_a_noisy_front_is_sound():
     y = np.sin(X.a) + X.b * X.c + 0.3 * np.random.default_rng(1).normal(size=len(X))
     front = fitted(y, ["m", "s", "kg"], "J", n_gen=5).front_
-    assert len(front) > 3 and all(is_sound(model._named_form) for model in front)
+    assert len(front) > 3 and all(is_sound(model.formula) for model in front)
 
 
 def test_pint_is_imported_only_for_units():
-    code = "import sys, pymoo_trees.models.model; sys.exit('pint' in sys.modules)"
+    code = "import sys, pymoo_trees.results.model; sys.exit('pint' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -5,9 +5,10 @@ With PYMOO_TREES_DEBUG=1, an index outside an array raises an IndexError, and no
 
 import hashlib
 import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -18,11 +19,12 @@ from numba import extending
 from numba.core import event
 
 from pymoo_trees.kernels.runtime import prebuilt
-from pymoo_trees.trees import nodes
 
 DEBUG = os.environ.get("PYMOO_TREES_DEBUG") == "1"
-SOURCES = (*sorted(Path(__file__).parents[1].rglob("*.py")), Path(nodes.__file__))
-"""Every file whose code or values are compiled in. An edit to any of them compiles everything again."""
+_PACKAGE = Path(__file__).parents[2]
+_COMPILED_IN = "kernels/**/*.py", "functions/*.py", "trees/nodes.py"
+SOURCES = tuple(sorted(path for pattern in _COMPILED_IN for path in _PACKAGE.glob(pattern)))
+"""Every file whose code or values may be compiled in."""
 
 KERNELS: list[Any] = []
 """Those of the modules that have been imported."""
@@ -35,6 +37,25 @@ with suppress(AttributeError):  # kernels allocate nothing, so they need no refe
     _OPTIONS |= {"_nrt": False} if numba.core.cpu.CPUTargetOptions._nrt else {}
 
 
+def stamp_of(function: Callable[..., Any]) -> str:
+    """A digest of a kernel's file and of all `SOURCES` that it imports, so an edit compiles only what it can change."""
+    pending, reached = [Path(function.__code__.co_filename)], set()
+    while pending:
+        if (path := pending.pop()) not in reached:
+            reached.add(path)
+            pending += _imported_by(path)
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(reached))).hexdigest()
+
+
+@cache
+def _imported_by(path: Path) -> list[Path]:
+    found = []
+    for module, names in re.findall(r"from pymoo_trees\.(\S+) import (\([^)]*|.*)", path.read_text("utf-8")):
+        place = _PACKAGE.joinpath(*module.split("."))
+        found += [place.with_suffix(".py"), *(place / f"{name}.py" for name in re.findall(r"\w+", names))]
+    return [each for each in found if each in SOURCES]
+
+
 def kernel(function: Callable[..., Any]) -> Any:
     """A function that Python calls. Unless the wheel brought it, it is compiled on first use and kept on disk."""
     compiled = numba.njit(**_OPTIONS)(function)
@@ -42,7 +63,7 @@ def kernel(function: Callable[..., Any]) -> Any:
         try:
             compiled.enable_caching()
             del compiled._cache._cache_file._source_stamp  # Numba's own covers only the kernel's file
-            compiled._cache._cache_file._source_stamp = _STAMP
+            compiled._cache._cache_file._source_stamp = stamp_of(function)
         except (RuntimeError, AttributeError):  # no folder can be written, or the cache could go stale
             compiled = numba.njit(**_OPTIONS)(function)
         with suppress(AttributeError):

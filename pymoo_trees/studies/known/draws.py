@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from pymoo_trees.errors import InputError
-from pymoo_trees.models.dynamics.equations import DynamicsModel, rate_name
-from pymoo_trees.models.forms.form import Form
-from pymoo_trees.models.model import Model
+from pymoo_trees.formula.formula import Formula
+from pymoo_trees.results.dynamics.equations import DynamicsModel, rate_name
+from pymoo_trees.results.model import Model
 from pymoo_trees.studies.fingerprint import digest
 from pymoo_trees.studies.known.truth import form_of, values_of
 from pymoo_trees.studies.sources import Dataset
@@ -35,7 +35,7 @@ class Known(Dataset):
         return digest([self.formulas, self.names, self.n_rows, self.noise, self.relative_noise, self._scope()])
 
     @property
-    def truth(self) -> Form:
+    def truth(self) -> Formula:
         return form_of(self.formulas, self.names)
 
     def split(self, seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -103,7 +103,7 @@ class System(Known):
     def drawn(self, seed: int) -> Self:
         times, paths = np.linspace(0, self.duration, self.n_rows), self.paths
         if paths is None:
-            model = DynamicsModel.of(Model._of_form(self.truth, tuple(map(rate_name, self.names))))
+            model = DynamicsModel.of(Model.of_formula(self.truth, tuple(map(rate_name, self.names))))
             paths = np.array([model.simulate(times, start) for start in self.starts])
             if not np.ptp(paths, axis=1).any(axis=1).all():
                 raise InputError("The system rests at one of its starts, where there is no motion to follow.")

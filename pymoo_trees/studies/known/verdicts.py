@@ -18,11 +18,11 @@ from sklearn.metrics import r2_score
 from sklearn.multioutput import MultiOutputRegressor
 from sklearn.utils import get_tags
 
+from pymoo_trees.dynamics.smoothing import smoothed
 from pymoo_trees.errors import InputError
-from pymoo_trees.models.dynamics.equations import DynamicsModel, rate_name
-from pymoo_trees.models.dynamics.series import Series
-from pymoo_trees.models.model import Model
-from pymoo_trees.problems.dynamics.smoothing import smoothed
+from pymoo_trees.results.dynamics.equations import DynamicsModel, rate_name
+from pymoo_trees.results.dynamics.series import Series
+from pymoo_trees.results.model import Model
 from pymoo_trees.studies.known.draws import Known, System
 from pymoo_trees.studies.known.truth import exported, form_of, is_recovered
 from pymoo_trees.studies.methods import EstimatorMethod
@@ -35,8 +35,8 @@ def recovery(known: Known, estimator: Any, front: Any, model: Model | None) -> t
     """The chosen formula, and whether the truth was found. Nothing, if there is none in the data set's own columns."""
     matches = partial(is_recovered, known.truth, rows=known.clean_rows())
     if model is not None:
-        is_chosen = matches(model._named_form)
-        is_any = is_chosen or any(matches(other._named_form) for other in front if other is not model)
+        is_chosen = matches(model.formula)
+        is_any = is_chosen or any(matches(other.formula) for other in front if other is not model)
         return str(model).replace("\n", "; "), {"recovered": float(is_chosen), "recovered_on_front": float(is_any)}
     if not (texts := exported(estimator)):
         return "", {}

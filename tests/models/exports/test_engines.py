@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from model_helpers import check_exports, leaf, model_of, node, random_model, tree_values
 
 import pymoo_trees as pt
-from pymoo_trees.models.inputs import Inputs
+from pymoo_trees.formula.inputs import Inputs
 from pymoo_trees.reports.workbook import write_workbook
 
 pytestmark = pytest.mark.filterwarnings(
@@ -180,8 +180,8 @@ def test_random_forms_with_constants_by_level_equal_predict(engine):
         rng = np.random.default_rng(seed)
         table = pd.DataFrame({"kind": LEVELS * 5, "run": pd.Categorical([1.0, 2.0, 3.0, 4.0, 5.0] * 6)})
         table = table.assign(x=rng.uniform(0.2, 2, 30), w=rng.normal(size=30))
-        form = pt.fit_formula(" + ".join(chosen), table, table.x + rng.normal(1, 0.1, 30))
-        assert_agrees(form, table := table[:6].astype({"run": float}), engine(form, table))
+        formula = pt.fit_formula(" + ".join(chosen), table, table.x + rng.normal(1, 0.1, 30))
+        assert_agrees(formula, table := table[:6].astype({"run": float}), engine(formula, table))
 
     check()
 
@@ -312,7 +312,7 @@ def test_cells_can_be_named():
 def test_the_workbook_equals_predict(seed, tmp_path):
     model, table = messy(seed, NAMES[:4])
     sheet = in_workbook(model, table := table[:3], tmp_path)
-    assert_agrees(model, table, sheet[["class"] if model.classes is not None else model._result_names])
+    assert_agrees(model, table, sheet[["class"] if model.classes is not None else model.result_names])
     if model.classes is not None:
         np.testing.assert_allclose(sheet.filter(like="p[").astype(float), model.predict_proba(table), atol=1e-9)
 

@@ -25,7 +25,7 @@ from model_helpers import (
 )
 
 import pymoo_trees as pt
-from pymoo_trees.models.inputs import Inputs
+from pymoo_trees.formula.inputs import Inputs
 from pymoo_trees.trees.nodes import NEURONS
 
 X = np.random.default_rng(0).uniform(-2, 2, (30, 3))
@@ -172,7 +172,7 @@ def test_simplify_gives_up_though_time_runs_out_during_garbage_collection(monkey
         return sympy.trigsimp(formula)
 
     monkeypatch.setattr("sympy.simplify", simplify)
-    monkeypatch.setattr("pymoo_trees.models.exports.symbolic.time", SimpleNamespace(monotonic=lambda: now[0]))
+    monkeypatch.setattr("pymoo_trees.exports.symbolic.time", SimpleNamespace(monotonic=lambda: now[0]))
     with pytest.warns(UserWarning, match="could not simplify"):
         model_of("sin(x)**2 + cos(x)**2").to_sympy(simplify=True)
 

@@ -12,7 +12,7 @@ from model_helpers import check_exports, model_of
 from scipy.optimize import curve_fit, linprog
 
 import pymoo_trees as pt
-from pymoo_trees.models.inference import solving
+from pymoo_trees.results.inference import solving
 
 LINE, Y = pd.DataFrame({"x": [1, 2, 3, 4, 5]}), np.array([3.1, 4.8, 7.3, 8.9, 11.4])
 SIGMA = np.array([0.1, 0.1, 0.2, 0.2, 0.4])

@@ -8,7 +8,7 @@ import pytest
 from model_helpers import check_exports, model_of
 
 import pymoo_trees as pt
-from pymoo_trees.models.inputs import Inputs
+from pymoo_trees.formula.inputs import Inputs
 
 X = pd.DataFrame({"x": np.linspace(1, 4, 12), "idle": np.arange(12), "run": list("ab") * 6})
 Y = np.exp(X.x) + X.idle % 2 + np.sin(X.idle**2)

@@ -15,13 +15,13 @@ from model_helpers import model_of, random_model
 from scipy import stats
 
 import pymoo_trees as pt
-from pymoo_trees.models.forms.form import Form
-from pymoo_trees.models.forms.parameters import Parameters
-from pymoo_trees.models.forms.sample import Sample
-from pymoo_trees.models.inference.assessment import assess
-from pymoo_trees.models.inference.measurements import checked_measurements
-from pymoo_trees.models.inputs import Inputs
-from pymoo_trees.models.loading import from_document
+from pymoo_trees.formula.formula import Formula
+from pymoo_trees.formula.inputs import Inputs
+from pymoo_trees.formula.parameters import Parameters
+from pymoo_trees.formula.sample import Sample
+from pymoo_trees.results.inference.assessment import assess
+from pymoo_trees.results.inference.measurements import checked_measurements
+from pymoo_trees.results.loading import from_document
 from pymoo_trees.trees.parser import parse_open_formula
 
 SAMPLES = Path(__file__).parents[1] / "samples"
@@ -40,13 +40,13 @@ def sample_of(inputs, table, y, **options):
 
 def form_of(text, table, shrinkage=0.0):
     inputs = Inputs.fit(table)
-    form = Form.written(parse_open_formula(text, inputs.names), inputs)
-    pairs = ((replace(each, shrinkage=shrinkage * bool(each.levels)), 1.0) for each in form.parameters.constants)
-    return replace(form, parameters=Parameters.of(pairs))
+    formula = Formula.written(parse_open_formula(text, inputs.names), inputs)
+    pairs = ((replace(each, shrinkage=shrinkage * bool(each.levels)), 1.0) for each in formula.parameters.constants)
+    return replace(formula, parameters=Parameters.of(pairs))
 
 
-def assessed(form, sample, **options):
-    model = pt.Model._of_form(sample.fit(form).form, ["y"])
+def assessed(formula, sample, **options):
+    model = pt.Model.of_formula(sample.fit(formula).formula, ["y"])
     assess(model, sample, **options)
     return model
 
@@ -105,10 +105,10 @@ def test_relative_noise_equals_statsmodels_and_has_bands_in_proportion():
 def coverage(text, truth, draw, repeats, count, **options):
     """The share of runs in which the limits hold each constant, the mean, and a new row."""
     random, table = np.random.default_rng(0), {"x": np.linspace(0.2, 4, count)}
-    form, hits = form_of(text, table).at(truth), []
-    mean = sample_of(form.inputs, table, np.ones(count)).predictions(form)
+    formula, hits = form_of(text, table).at(truth), []
+    mean = sample_of(formula.inputs, table, np.ones(count)).predictions(formula)
     for _ in range(repeats):
-        model = assessed(form, sample_of(form.inputs, table, draw(random, mean), **options))
+        model = assessed(formula, sample_of(formula.inputs, table, draw(random, mean), **options))
         limits = model.constants, *(model.predict_interval(np.c_[table["x"]], kind=kind) for kind in KINDS)
         wanted = truth, mean, draw(random, mean)
         inside = [(ends.low.values <= at) & (at <= ends.high.values) for ends, at in zip(limits, wanted, strict=True)]
@@ -142,17 +142,17 @@ def test_a_quantiles_error_is_that_of_theory():
 
 def test_the_expected_error_is_that_of_new_rows():
     random, expected, true = np.random.default_rng(0), [], []
-    form = form_of("a + b*x + c*y + d*z", X)
+    formula = form_of("a + b*x + c*y + d*z", X)
     for _ in range(400):
-        model = assessed(form, sample_of(form.inputs, random.normal(size=(12, 3)), random.normal(size=12)))
+        model = assessed(formula, sample_of(formula.inputs, random.normal(size=(12, 3)), random.normal(size=12)))
         expected.append(model.expected_error)
         true.append(1 + np.sum(model._form.parameters.values**2))
     assert np.mean(expected) == pytest.approx(np.mean(true), rel=0.07)
 
 
 def test_a_search_widens_the_intervals_but_not_the_constants_errors():
-    form = form_of(PLANE, X)
-    models = [assessed(form, sample_of(form.inputs, X, Y), search_dof=dof) for dof in (0, 5, 36.9, 37, 500)]
+    formula = form_of(PLANE, X)
+    models = [assessed(formula, sample_of(formula.inputs, X, Y), search_dof=dof) for dof in (0, 5, 36.9, 37, 500)]
     errors = [model.expected_error for model in models]
     assert errors == sorted(errors) and np.isfinite(errors).all() and errors[1] > 1.2 * errors[0]
     assert all(model.constants.equals(models[0].constants) for model in models)
@@ -160,8 +160,8 @@ def test_a_search_widens_the_intervals_but_not_the_constants_errors():
 
 
 def test_a_part_of_a_table_stands_for_all_of_it():
-    form = form_of(PLANE, X)
-    part = assessed(form, sample_of(form.inputs, X, Y), n_rows=400)
+    formula = form_of(PLANE, X)
+    part = assessed(formula, sample_of(formula.inputs, X, Y), n_rows=400)
     whole = pt.fit_formula(PLANE, pd.concat([X] * 10), np.tile(Y, 10))
     np.testing.assert_allclose(part.constants, whole.constants, rtol=1e-6)
     assert part.expected_error == pytest.approx(whole.expected_error)
@@ -171,8 +171,8 @@ def test_a_part_of_a_table_stands_for_all_of_it():
 def test_shrunken_levels_count_by_their_effective_degrees_of_freedom(n_levels):
     random, count = np.random.default_rng(0), 2 * n_levels
     table = pd.DataFrame({"x": random.normal(size=count), "g": [f"g{at // 2:03}" for at in range(count)]})
-    form, y = form_of("a + b*x + u[g]", table, shrinkage=3.0), random.normal(size=count)
-    model = assessed(form, sample_of(form.inputs, table, y))
+    formula, y = form_of("a + b*x + u[g]", table, shrinkage=3.0), random.normal(size=count)
+    model = assessed(formula, sample_of(formula.inputs, table, y))
     design = np.c_[np.ones(count), table.x, np.eye(n_levels).repeat(2, axis=0)]
     inverse = np.linalg.inv(design.T @ design + np.diag([0, 0, *[3] * n_levels]))
     dof = count - np.trace(inverse @ design.T @ design)

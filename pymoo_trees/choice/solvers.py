@@ -1,0 +1,165 @@
+"""A regression problem's table as the solvers in `discovery/` see it, and the formulas that they propose for it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from pymoo_trees.formula.formula import Formula
+from pymoo_trees.formula.sample import Sample
+from pymoo_trees.proposers import laws
+from pymoo_trees.proposers.additive import additive_forms, reference_forms
+from pymoo_trees.scoring.scorer import Scorer
+from pymoo_trees.statistics.likelihood import Likelihood, Squared
+from pymoo_trees.statistics.threads import one_thread
+from pymoo_trees.trees.algebra import affine, constant, total
+from pymoo_trees.trees.genome import Genome, Tree
+from pymoo_trees.trees.modular import ModularTrees
+
+MOST_ROWS = 8192  # on which forms are proposed, compared and refined
+_LARGEST_SEED = 80  # nodes
+_SOLVERS: WeakKeyDictionary[Scorer, Solvers] = WeakKeyDictionary()
+
+
+def solvers_of(scorer: Scorer) -> Solvers:
+    if scorer not in _SOLVERS:
+        _SOLVERS[scorer] = Solvers(scorer)
+    return _SOLVERS[scorer]
+
+
+class Solvers:
+    """`whole` has every row. `sample` is the same or, of a large table, a part that stands for it."""
+
+    def __init__(self, scorer: Scorer) -> None:
+        rows = scorer.rows
+        self.space: ModularTrees = scorer.engine.space  # type: ignore[assignment]
+        self.has_intercept = scorer.targets.has_intercept
+        self.whole = self.sample = Sample(rows.inputs, rows.columns, rows.observations)
+        if len(rows) > MOST_ROWS:
+            chosen, weights = rows.subset(MOST_ROWS)
+            part = self.whole.take(chosen)
+            self.sample = replace(part, observations=replace(part.observations, weights=weights))
+        self.functions = {name for name in self.space.functions if isinstance(name, str)}
+        self.can_refine = self.space.fit_constants and self.space.layer is None and scorer.template is None
+        self.can_solve = self.can_refine and rows.y.ndim == 1
+        self.seeded_with: str | None = None  # the effort of the last sampling
+        self._proposals: dict[str, list[Formula]] = {}
+        self._noises: dict[str, Likelihood] = {}
+        self._is_solved: dict[str, bool] = {}
+        self._negligible_error = scorer.targets.negligible_error
+
+    @cached_property
+    def references(self) -> list[Formula]:
+        """The constant and the best straight line."""
+        return self._fitted(reference_forms(self.sample, self.has_intercept)) if self.can_solve else []
+
+    def proposals(self, effort: str) -> list[Formula]:
+        """Laws, and sparse additive models, that the space can hold."""
+        if effort not in self._proposals and self.can_solve:
+            with one_thread():
+                found = [
+                    formula for formula in laws.propose(self.sample, self.functions, effort) if self.allows(formula)
+                ]
+                if effort == "thorough":
+                    self._noises[effort] = laws.choose_noise(self.sample, found).observations.likelihood
+                self._proposals[effort] = found + self._additive
+        return self._proposals.get(effort, [])
+
+    def has_exact_law(self, effort: str) -> bool:
+        """Whether a proposal passes through many more rows than it has constants."""
+        if effort not in self._is_solved:
+            sample = self.sample
+            formulas = [
+                formula
+                for formula in self.proposals(effort)[:1]
+                if 3 * len(formula.parameters.values) + 5 < len(sample)
+            ]
+            with np.errstate(all="ignore"):
+                losses = [sample.observations.loss(sample.predictions(formula)) for formula in formulas]
+            self._is_solved[effort] = any(0 <= loss < self._negligible_error for loss in losses)
+        return self._is_solved[effort]
+
+    @property
+    def has_chosen_noise(self) -> bool:
+        return bool(self._noises) and laws.is_noise_unknown(self.sample)
+
+    def noise(self, effort: str) -> Likelihood:
+        """The likelihood by which formulas are judged. It is the problem's, unless a law shows it to be wrong."""
+        self.proposals(effort)
+        return self._noises.get(effort, self.sample.observations.likelihood)
+
+    def seeds(self, effort: str) -> list[Genome]:
+        self.seeded_with = effort
+        return self.genomes(self.proposals(effort))
+
+    def genomes(self, formulas: list[Formula]) -> list[Genome]:
+        """Of those that fit in one. Under a log link, trees give a formula's logarithm, so there are none."""
+        formulas = formulas if self.sample.observations.likelihood.link == "identity" else []
+        genomes = (self.genome(formula) for formula in formulas if formula.bound.size <= _LARGEST_SEED)
+        return list(dict.fromkeys(genome for genome in genomes if genome is not None))
+
+    def genome(self, formula: Formula) -> Genome | None:
+        """A tree for each term, as far as there are trees."""
+        genome, head = formula.as_trees()
+        trees, spare = list(genome.trees), self.space.n_trees - len(genome.gates)
+        if spare < 0 and len(head.outputs) == len(trees) and head.coefficients.shape[1] == 1:
+            last = self.space.n_trees - 1
+            trees[last:] = [total(list(map(affine, trees[last:], head.coefficients[last:, 0])))]
+        elif spare < 0:
+            return None
+        gates = [*genome.gates[: len(trees)], *[False] * spare]
+        return Genome(trees + [constant(0)] * spare, gates if self.space.gates else None)
+
+    def allows(self, formula: Formula) -> bool:
+        """Whether the space has the functions and the room for a form. Constants by level count as plain ones."""
+        expression = formula.expression
+        plain = [(replace(each, column=None, levels=()), 1.5) for each in formula.parameters.constants]
+        genome, _ = replace(formula, parameters=formula.parameters.of(plain)).as_trees()
+        tops = [expression.nodes[term] for root in expression.roots for term in expression.terms(root)]
+        has_offset = any(kind in ("number", "parameter") for kind, _, _ in tops)
+        is_deep = self.space.max_depth >= ModularTrees.max_depth  # only a long sum, two at a time, would be deeper
+        return (
+            (self.has_intercept or not has_offset)
+            and len(genome.gates) <= self.space.n_trees
+            and (is_deep or all(tree.depth <= self.space.max_depth for tree in genome.trees))
+            and all(self._has(node) for tree in genome.trees for node in tree.walk())
+        )
+
+    def _has(self, node: Tree) -> bool:
+        """A product of one thing with itself is written as a power, and a difference as a sum."""
+        ways = {node.name, *{"square": ["mul", "pow"], "sqrt": ["pow"], "add": ["sub"]}.get(node.name, [])}
+        if node.name == "pow" and node.children[1].name == "constant" and node.children[1].offset % 1 == 0:
+            ways.add("mul" if node.children[1].offset > 0 else "div")
+        return not node.children or not ways.isdisjoint(self.functions)
+
+    @cached_property
+    def _additive(self) -> list[Formula]:
+        return [formula for formula in self._fitted(list(self._additive_forms())) if self.allows(formula)]
+
+    def _additive_forms(self) -> Iterator[Formula]:
+        sample, observations = self.sample, self.sample.observations
+        is_log = observations.likelihood.link == "log"
+        yield from additive_forms(sample, self.functions, self.space.n_trees, is_log, self.has_intercept)
+        is_skewed = observations.y.min() > 0 and observations.y.mean() > np.median(observations.y)
+        if is_skewed and not is_log and {"exp", "mul"} <= self.functions:
+            for formula in additive_forms(sample, self.functions, self.space.n_trees, in_logs=True):
+                yield _rescaled(formula, sample)
+
+    def _fitted(self, formulas: list[Formula]) -> list[Formula]:
+        """Least squares has fitted them already, so only another loss has more to do."""
+        is_done = isinstance(self.sample.observations.likelihood, Squared)
+        return formulas if is_done else [self.sample.fit(formula, 15, 1e-8).formula for formula in formulas]
+
+
+def _rescaled(formula: Formula, sample: Sample) -> Formula:
+    """A fit in logarithms gives the median. This gives the mean."""
+    predictions, weights = sample.predictions(formula), sample.observations.weights
+    ratio = float(np.average(sample.observations.y, weights=weights) / np.average(predictions, weights=weights))
+    if not 0 < ratio < math.inf:
+        return formula
+    return formula.scaled(ratio)

@@ -1,0 +1,156 @@
+"""An expression in SymPy, node for node and unevaluated."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+import time
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import sympy
+from sympy.codegen import cfunctions
+
+from pymoo_trees.exports.text import MAX_WRITTEN_SIZE
+from pymoo_trees.formula.columns import distinct
+from pymoo_trees.formula.expression.dag import Expression
+from pymoo_trees.formula.inputs import Inputs
+
+LARGEST_STEP = 120
+
+_CLASSES = {
+    **{kind: getattr(sympy, kind.title()) for kind in ("add", "mul", "pow", "max", "min", "abs")},
+    **{kind: getattr(sympy, kind) for kind in ("exp", "log", "sin", "cos", "tanh")},
+}
+
+
+class isnan(cfunctions.isnan):
+    """SymPy cannot parse its own isnan back. So as text, this is a test that also holds for NaN alone."""
+
+    def _sympystr(self, printer: Any) -> str:
+        return "Ne({0}, re({0}))".format(printer.doprint(self.args[0]))
+
+
+def formulas(expression: Expression, inputs: Inputs) -> list[sympy.Expr]:
+    return _convert(expression, inputs, {})[1]
+
+
+def steps(expression: Expression, inputs: Inputs, result_names: Sequence[str]) -> list[tuple[sympy.Symbol, sympy.Expr]]:
+    """An assignment for each shared part and each term of a result, then one for each result."""
+    nodes, terms = expression.nodes, []
+    for root in expression.roots:
+        for term in nodes[root][1] if nodes[root][0] == "add" else ():
+            kind, children, _ = nodes[term]
+            is_scaled = kind == "mul" and len(children) == 2 and nodes[children[0]][0] == "number"
+            terms.append(children[1] if is_scaled else term)
+    expression, order = expression.in_steps(LARGEST_STEP, terms)
+    names = distinct([*inputs.names, *result_names, *(f"t{at + 1}" for at in range(len(order)))], "_")
+    symbols = [sympy.Symbol(name) for name in names[len(inputs.names) :]]
+    assignments, results = _convert(expression, inputs, dict(zip(order, symbols[len(result_names) :], strict=True)))
+    return [*assignments, *zip(symbols, results, strict=False)]
+
+
+def simplified(expression: Expression, inputs: Inputs, time_limit: float) -> list[sympy.Expr]:
+    """SymPy's simplification of each result, where it comes in time, is no larger, and still gives the same values."""
+    results, deadline = formulas(expression, inputs), time.monotonic() + time_limit
+    try:
+        if expression.size > MAX_WRITTEN_SIZE:
+            raise _OutOfTime
+        for at, root in enumerate(expression.roots):
+            results[at] = _before(deadline, _simplify, results[at], expression.sizes[root], inputs)
+    except _OutOfTime:
+        warnings.warn(f"SymPy could not simplify the formula in {time_limit:g} s, so it is unchanged.", stacklevel=3)
+    return results
+
+
+def _convert(expression: Expression, inputs: Inputs, symbols: dict[int, sympy.Symbol]) -> tuple[list[Any], list[Any]]:
+    made: dict[int, Any] = {}
+    assignments = []
+    for at in expression.order:
+        kind, children, value = expression.nodes[at]
+        arguments = [made[child] for child in children]
+        if kind == "number":
+            made[at] = sympy.Integer(int(value)) if value % 1 == 0 and abs(value) < 1e9 else sympy.Float(value, 17)
+        elif kind == "input":
+            made[at] = sympy.Symbol(inputs.names[int(value)])
+        elif kind == "fill":
+            made[at] = sympy.Piecewise((arguments[1], isnan(arguments[0])), (arguments[0], True), evaluate=False)
+        else:
+            if kind == "pow" and expression.nodes[children[1]][0] == "number":
+                exponent = expression.nodes[children[1]][2]
+                arguments[1] = sympy.Rational(exponent) if exponent % 1 == 0.5 else arguments[1]
+            made[at] = _unevaluated(_CLASSES[kind], arguments)
+        if at in symbols:
+            assignments.append((symbols[at], made[at]))
+            made[at] = symbols[at]
+    return assignments, [made[root] for root in expression.roots]
+
+
+def _unevaluated(kind: Any, arguments: list[Any]) -> sympy.Expr:
+    # Even with evaluate=False, SymPy's constructors sort or compare whole arguments, in time that is exponential
+    # where parts are shared. This sets just what they would set.
+    node = sympy.Expr.__new__(kind, *arguments)
+    if kind in (sympy.Add, sympy.Mul, sympy.Pow):
+        node.is_commutative = True
+    elif kind in (sympy.Max, sympy.Min):
+        node._argset = frozenset(arguments)
+    else:
+        node.nargs = kind.nargs
+    hash(node)  # cached now, from the leaves up, so that no later hash recurses
+    return node
+
+
+def _simplify(formula: sympy.Expr, size: int, inputs: Inputs) -> sympy.Expr:
+    real = {symbol: sympy.Dummy(real=True) for symbol in sorted(formula.free_symbols, key=str)}
+    try:
+        simpler = sympy.simplify(formula.xreplace(real)).xreplace({dummy: symbol for symbol, dummy in real.items()})
+        if sum(1 for _ in sympy.preorder_traversal(simpler)) > size:
+            return formula
+        bounds = dict(zip(inputs.names, [] if inputs.ranges is None else inputs.ranges, strict=False))
+        generator: Any = np.random.default_rng(0)
+        points = {symbol: generator.uniform(*bounds.get(symbol.name, (-3, 3)), size=64) for symbol in real}
+        with np.errstate(all="ignore"):
+            before, after = np.broadcast_arrays(_values(formula, points), _values(simpler, points))
+    except Exception:  # SymPy fails in many ways, or leaves our functions
+        return formula
+    known = np.isfinite(before)
+    is_same = np.allclose(after[known], before[known], rtol=1e-9, atol=1e-12 * np.abs(before[known]).max(initial=0))
+    return simpler if is_same else formula
+
+
+def _values(formula: Any, points: dict[sympy.Symbol, np.ndarray]) -> Any:
+    """The formula at points with no gaps, in floats and exactly as it stands."""
+    if formula.is_Atom:
+        return points[formula] if formula.is_Symbol else float(formula)
+    if isinstance(formula, sympy.Piecewise):
+        return _values(formula.args[-1].expr, points)
+    folds = {"Add": np.add, "Mul": np.multiply, "Pow": np.power, "Max": np.maximum, "Min": np.minimum}
+    name, (value, *others) = type(formula).__name__, [_values(argument, points) for argument in formula.args]
+    for other in others:
+        value = folds[name](value, other)
+    return value if others else getattr(np, _CLASSES[name.lower()].__name__.lower())(value)
+
+
+class _OutOfTime(BaseException):
+    """Not an Exception, so that SymPy's own handlers let it through."""
+
+
+def _before(deadline: float, function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call the function, and stop it at the deadline. Unlike a signal, a trace hook works in any thread."""
+
+    def watch(frame: Any, *_: object) -> None:
+        # A hook can raise only once, so it waits for a plain function of SymPy's. The garbage collector runs
+        # generators and others' callbacks and swallows their exceptions, and __exit__ restores SymPy's settings.
+        if time.monotonic() > deadline and frame.f_globals.get("__name__", "").startswith("sympy."):
+            code = frame.f_code
+            if not code.co_flags & inspect.CO_GENERATOR and not code.co_name.startswith("__"):
+                raise _OutOfTime
+
+    previous = sys.gettrace()
+    sys.settrace(watch)
+    try:
+        return function(*arguments)
+    finally:
+        sys.settrace(previous)

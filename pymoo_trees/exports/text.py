@@ -1,0 +1,60 @@
+"""A formula for people to read, rounded, in the syntax that formula text is parsed from."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from pymoo_trees.formula.expression.dag import Expression
+from pymoo_trees.formula.expression.printing import ATOM, Printer, Text
+from pymoo_trees.formula.inputs import Inputs
+from pymoo_trees.trees.parser import one_line
+
+MAX_WRITTEN_SIZE = 10_000
+TOO_LONG = f"The formula has more than {MAX_WRITTEN_SIZE:,} nodes when written out. Use to_steps()."
+
+
+class TextPrinter(Printer):
+    def __init__(self, expression: Expression, inputs: Inputs, digits: int | None) -> None:
+        super().__init__({index: self.name(inputs, index) for index in expression.inputs})
+        self.digits = None if digits is None else digits + cancelled_digits(inputs, expression.inputs)
+
+    def name(self, inputs: Inputs, index: int) -> str:
+        name = inputs.names[index]
+        if name.isidentifier():
+            return name
+        is_ambiguous = not name.isprintable() and list(map(one_line, inputs.names)).count(one_line(name)) > 1
+        return f"`{(name if is_ambiguous else one_line(name)).replace('`', '``')}`"
+
+    def number(self, value: float) -> Text:
+        return rounded(value, self.digits), ATOM
+
+    def fixed_power(self, base: Text, exponent: float) -> Text:
+        if rounded(exponent, self.digits) != "1":
+            return super().fixed_power(base, exponent)
+        # Rounded to 1, the power would look like one that folding had missed.
+        return self.power(base, (rounded(exponent, 1 - math.floor(math.log10(abs(exponent - 1)))), ATOM))
+
+    def call(self, name: str, arguments: Sequence[str]) -> str:
+        return f"{name}({', '.join(arguments)})"
+
+
+def formula_texts(expression: Expression, inputs: Inputs, digits: int | None = 4) -> list[str]:
+    return TextPrinter(expression, inputs, digits).lines(expression)[1]
+
+
+def rounded(value: float, digits: int | None) -> str:
+    """So many significant digits, or all of them. A number such as a year or a timestamp keeps its whole part."""
+    if digits is None or digits > 15:
+        return repr(float(value)).removesuffix(".0")
+    return f"{value:.0f}" if 10**digits <= abs(value) < 1e10 and digits > 1 else f"{value:.{digits}g}"
+
+
+def cancelled_digits(inputs: Inputs, used: Sequence[int]) -> int:
+    """The leading digits that all values of some input share, as years do. Rounding must keep that many more."""
+    if inputs.ranges is None:
+        return 0
+    bounds = np.asarray(inputs.ranges)[list(used)].tolist()
+    return int(max([0, *(math.log10(max(abs(low) / (high - low), 1)) for low, high in bounds if high > low)]))

@@ -1,0 +1,247 @@
+"""Arithmetic on sums of products, which merges what is equal and moves constants to where they merge.
+
+A rule may give a value where the original had none, as x/x does at 0, but never the reverse.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from pymoo_trees.formula.expression.sums import (
+    MAX_TERMS,
+    SNAP,
+    Monomial,
+    Sum,
+    TermWriter,
+    accumulate,
+    best_divisor,
+    is_tame,
+    snapped,
+    tidied,
+)
+
+MAX_FACTORS = 32
+# Past these, the parts of (x/y)**p and of exp(x + c) could overflow where the whole does not.
+MAX_SPREAD_EXPONENT = 12
+MAX_EXP_SHIFT = 20
+
+
+def constant(number: float) -> Sum:
+    return {(): number} if number else {}
+
+
+def is_constant(value: Sum) -> bool:
+    return not value or (len(value) == 1 and () in value)
+
+
+def _computed(function: str, *arguments: float) -> float:
+    with np.errstate(all="ignore"):
+        return float(getattr(np, function)(*arguments))
+
+
+class Algebra(TermWriter):
+    def __init__(self) -> None:
+        super().__init__()
+        self.indicators: set[int] = set()
+        self._exponents: dict[int, Sum] = {}  # the argument of each exp node
+        self._logarithms: dict[int, Sum] = {}
+        self._magnitudes: dict[int, Monomial] = {}
+
+    def combine(self, parts: Iterable[tuple[float, Sum]], offset: float = 0.0) -> Sum:
+        """The offset plus each part times its weight."""
+        total: Sum = {(): offset} if offset else {}
+        for weight, part in parts:
+            if weight:
+                if len(part) > MAX_TERMS or (len(part) > 1 and not 1e-100 < abs(weight) < 1e100):
+                    part = {self.sealed(part): 1.0}
+                accumulate(total, part, weight)
+        return total
+
+    def multiply(self, left: Sum, right: Sum) -> Sum:
+        if is_constant(left):
+            return self.combine([(left.get((), 0.0), right)])
+        if is_constant(right):
+            return self.combine([(right.get((), 0.0), left)])
+        (a, first), (b, second) = self.split(left), self.split(right)
+        powers, is_safe = dict(first), is_tame(a * b)
+        for base, exponent in second:
+            if base in powers:
+                exponent = snapped(exponent + powers[base])
+                is_safe &= abs(exponent) <= MAX_SPREAD_EXPONENT or len(first) == len(second) == 1
+            powers[base] = exponent
+        if is_safe and len(powers) <= MAX_FACTORS:
+            return self._product(a * b, powers)
+        one, other = self.write(left), self.write(right)
+        return {((one, 2.0),) if one == other else ((min(one, other), 1.0), (max(one, other), 1.0)): 1.0}
+
+    def power(self, value: Sum, exponent: float) -> Sum:
+        exponent = snapped(exponent)
+        if is_constant(value) or exponent == 0:
+            return constant(_computed("power", value.get((), 0.0), exponent))
+        if exponent == 1:
+            return value
+        is_whole = exponent % 1 == 0
+        coefficient, monomial = self.split(value, positive=not is_whole)
+        if not ((is_whole or coefficient > 0) and coefficient and abs(exponent * math.log(abs(coefficient))) < 200):
+            return {((self.write(value), exponent),): 1.0}
+        if len(monomial) == 1:
+            base, inner = monomial[0]
+            if inner % 2 == 0 and not is_whole:
+                base = self._magnitude(((base, 1.0),))
+            powers = {base: snapped(inner * exponent)}
+        elif is_whole and all(abs(inner * exponent) <= MAX_SPREAD_EXPONENT for _, inner in monomial):
+            powers = {base: snapped(inner * exponent) for base, inner in monomial}
+        else:
+            powers = {self.write({monomial: 1.0}): exponent}
+        return self._product(coefficient**exponent, powers)
+
+    def general_power(self, base: Sum, exponent: Sum) -> Sum:
+        if is_constant(exponent):
+            return self.power(base, exponent.get((), 0.0))
+        if is_constant(base) and 0 < base.get((), 0.0) < math.inf and list(exponent.values()) != [1.0]:
+            return self.exp(self.combine([(math.log(base[()]), exponent)]))
+        return {((self.node("pow", (self.write(base), self.write(exponent))), 1.0),): 1.0}
+
+    def absolute(self, value: Sum) -> Sum:
+        coefficient, monomial = self.split(value)
+        signed = tuple(power for power in monomial if power[1] % 2 == 1 and not self._is_nonnegative(power[0]))
+        powers = {base: exponent for base, exponent in monomial if (base, exponent) not in signed}
+        if signed:
+            exponent = signed[0][1] if len(signed) == 1 else 1.0
+            base = self._magnitude(((signed[0][0], 1.0),) if len(signed) == 1 else signed)
+            powers[base] = powers.get(base, 0.0) + exponent
+        return self._product(abs(coefficient), powers)
+
+    def exp(self, value: Sum) -> Sum:
+        if is_constant(value):
+            return constant(_computed("exp", value.get((), 0.0)))
+        rest, scale, powers = dict(value), 1.0, []
+        if () in rest and abs(rest[()]) <= MAX_EXP_SHIFT:
+            scale = math.exp(rest.pop(()))
+        if self._logarithms and () not in rest:
+            for monomial, coefficient in list(rest.items()):
+                is_logarithm = len(monomial) == 1 and monomial[0][1] == 1 and monomial[0][0] in self._logarithms
+                if is_logarithm and (len(rest) == 1 or abs(coefficient) <= MAX_SPREAD_EXPONENT):
+                    powers.append(self.power(self._logarithms[monomial[0][0]], rest.pop(monomial)))
+        result: Sum = {((self._exponential(rest), 1.0),) if rest else (): scale}
+        for power in powers:
+            result = self.multiply(result, power)
+        return result
+
+    def log(self, value: Sum) -> Sum:
+        if is_constant(value):
+            return constant(_computed("log", value.get((), 0.0)))
+        coefficient, monomial = self.split(value, positive=True)
+        if not (coefficient > 0 and is_tame(coefficient)):
+            coefficient, monomial = 1.0, self.sealed(value)
+        weight = 1.0
+        if len(monomial) == 1:
+            base, exponent = monomial[0]
+            if base in self._exponents:
+                return self.combine([(exponent, self._exponents[base])], math.log(coefficient))
+            if exponent % 2 or self._is_nonnegative(base):
+                weight, monomial = exponent, ((base, 1.0),)
+        node = self.node("log", (self.write({monomial: 1.0}),))
+        self._logarithms[node] = {monomial: 1.0}
+        return self.combine([(weight, {((node, 1.0),): 1.0})], math.log(coefficient))
+
+    def symmetric(self, kind: str, value: Sum) -> Sum:
+        """sin, cos or tanh, with the cheaper sign inside and no phase that is a whole number of quarter turns."""
+        if is_constant(value):
+            return constant(_computed(kind, value.get((), 0.0)))
+        sign = 1.0
+        turns = 0.0 if kind == "tanh" else value.get((), 0.0) / (math.pi / 2)
+        if 0.5 < abs(turns) < 100 and abs(turns - round(turns)) < SNAP:
+            quarter = (round(turns) + (kind == "cos")) % 4
+            kind, sign = "cos" if quarter % 2 else "sin", -1.0 if quarter > 1 else 1.0
+            value = {monomial: coefficient for monomial, coefficient in value.items() if monomial}
+        balance, first = 0, max(value)
+        for monomial, coefficient in value.items():
+            if monomial and abs(abs(coefficient) - 1) <= SNAP:
+                balance += 1 if coefficient > 0 else -1
+            if monomial and monomial < first:
+                first = monomial
+        if (balance or value[first]) < 0:
+            value = {monomial: -coefficient for monomial, coefficient in value.items()}
+            sign = sign if kind == "cos" else -sign
+        return {((self.node(kind, (self.write(value),)), 1.0),): sign}
+
+    def extreme(self, kind: str, left: Sum, right: Sum) -> Sum:
+        """max or min, with what the two sides share moved outside."""
+        shared = {monomial: weight for monomial, weight in left.items() if right.get(monomial) == weight}
+        if () in left and () in right and () not in shared:
+            if is_constant(left):
+                left, right = right, left
+            if not is_constant(right):
+                shared[()] = min(left[()], right[()], key=abs)
+            elif not is_constant(left) and abs(left[()]) < 100 * abs(right[()]):  # a bound near 0 must stay exact
+                shared[()] = left[()]
+        if shared:
+            left, right = (self.combine([(1.0, side), (-1.0, shared)]) for side in (left, right))
+        if is_constant(left) and is_constant(right):
+            return self.combine([(1.0, shared)], _computed(f"{kind}imum", left.get((), 0.0), right.get((), 0.0)))
+        divisor, _ = best_divisor([*left.items(), *right.items()])
+        if divisor < 0:
+            kind = "min" if kind == "max" else "max"
+        arguments: set[int] = set()
+        for side in left, right:
+            node = self.write(side if divisor == 1 else tidied(side, divisor))
+            inner_kind, children, _ = self.nodes[node]
+            arguments.update(children if inner_kind == kind and len(children) < MAX_FACTORS else [node])
+        bounds = [node for node in arguments if self.nodes[node][0] == "number"]
+        ordered = sorted(arguments.difference(bounds))
+        if len(bounds) > 1:
+            bounds = [self.node("number", (), _computed(f"{kind}imum", *(self.nodes[at][2] for at in bounds)))]
+        ordered += bounds
+        node = ordered[0] if len(ordered) == 1 else self.node(kind, tuple(ordered))
+        result: Sum = {((node, 1.0),): divisor}
+        accumulate(result, shared, 1.0)
+        return result
+
+    def _product(self, coefficient: float, powers: dict[int, float]) -> Sum:
+        exponentials = []
+        for base, exponent in list(powers.items()):
+            if base in self._exponents:
+                exponentials.append(base)
+            elif exponent > 0 and base in self.indicators:
+                powers[base] = 1.0
+            elif base in self._magnitudes and exponent % 2 == 0 and len(self._magnitudes[base]) == 1:
+                inner = self._magnitudes[base][0][0]
+                powers[inner] = powers.get(inner, 0.0) + powers.pop(base)
+        if len(exponentials) > 1 or (exponentials and powers[exponentials[0]] != 1):
+            argument = self.combine([(powers.pop(base), self._exponents[base]) for base in exponentials])
+            if is_constant(argument):
+                coefficient *= _computed("exp", argument.get((), 0.0))
+            else:
+                base = self._exponential(argument)
+                powers[base] = powers.get(base, 0.0) + 1.0
+        return self.opened(coefficient, tuple(sorted([power for power in powers.items() if power[1]])))
+
+    def _exponential(self, argument: Sum) -> int:
+        node = self.node("exp", (self.write(argument),))
+        self._exponents[node] = argument
+        return node
+
+    def _magnitude(self, monomial: Monomial) -> int:
+        inner = self.write({monomial: 1.0})
+        if self._is_nonnegative(inner):
+            return inner
+        node = self.node("abs", (inner,))
+        self._magnitudes[node] = monomial
+        return node
+
+    def _is_nonnegative(self, node: int, depth: int = 3) -> bool:
+        kind, children, value = self.nodes[node]
+        if kind in ("exp", "abs") or node in self.indicators:
+            return True
+        if kind == "number":
+            return value >= 0
+        if kind == "pow" and self.nodes[children[1]][0] == "number" and self.nodes[children[1]][2] % 2 != 1:
+            return True
+        if kind not in ("add", "mul", "min", "max", "pow") or not depth or len(children) > 8:
+            return False
+        signs = (self._is_nonnegative(child, depth - 1) for child in (children[:1] if kind == "pow" else children))
+        return any(signs) if kind == "max" else all(signs)

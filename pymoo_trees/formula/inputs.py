@@ -1,0 +1,259 @@
+"""How a user's columns become a model's numeric inputs."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from pymoo_trees.errors import InputError
+from pymoo_trees.formula.columns import Table, distinct, meaning_of
+from pymoo_trees.formula.units.table_units import TableUnits
+from pymoo_trees.statistics.domain import Domain
+
+MAX_CATEGORIES = 1000
+
+
+@dataclass(frozen=True)
+class Column:
+    """A numeric column, with the `fill` for its gaps if it had any in training, or one of `categories`."""
+
+    name: str
+    fill: float | None = None
+    categories: tuple[str, ...] = ()
+
+
+class Inputs:
+    """The user's columns, and the inputs that trees read: one for a numeric column, one for each category.
+
+    `columns` names the columns and `names` the inputs. For each input, `column_of` gives its column's position,
+    `category_of` its category or None, and `ranges` the lowest and highest value seen in training.
+    """
+
+    units: TableUnits | None = None
+
+    def __init__(
+        self,
+        schema: Sequence[Column],
+        ranges: np.ndarray | None = None,
+        by_name: bool = True,
+        units: TableUnits | None = None,
+    ) -> None:
+        self.schema = tuple(schema)
+        self.ranges = ranges
+        self.by_name = by_name
+        self.units = units
+        self.columns = tuple(column.name for column in schema)
+        self.column_of = tuple(at for at, column in enumerate(schema) for _ in column.categories or [None])
+        self.category_of = tuple(category for column in schema for category in column.categories or (None,))
+        self.names = tuple(
+            distinct(
+                self.columns[at] if category is None else f"{self.columns[at]}={category}"
+                for at, category in zip(self.column_of, self.category_of, strict=True)
+            )
+        )
+
+    @classmethod
+    def named(cls, names: Iterable[str]) -> Inputs:
+        """Plain numeric inputs, with no data behind them."""
+        listed = [] if isinstance(names, str) else list(names)
+        if not listed or not all(isinstance(name, str) for name in listed) or len(set(listed)) < len(listed):
+            raise InputError(f"The inputs must be a list of different names, not {names!r}.")
+        return cls([Column(str(name)) for name in listed])
+
+    @classmethod
+    def fit(cls, X: Any) -> Inputs:
+        """Learn the columns' names, categories, medians and ranges from the training rows."""
+        table = Table(X)
+        if not table.n_rows or not table.n_columns:
+            lacking = "feature" if table.n_rows else "sample"
+            raise InputError(f"X is empty: 0 {lacking}(s) (shape={table.data.shape}) while a minimum of 1 is required.")
+        if (matrix := table.matrix()) is not None:
+            bounds = np.column_stack([matrix.min(axis=0), matrix.max(axis=0)])
+            return cls([Column(name) for name in table.names], bounds, table.has_names)
+        schema, ranges = [], []
+        for position, name in enumerate(table.names):
+            if table.holds_categories(position) and (categories := _categories(table, position)):
+                schema.append(Column(name, categories=categories))
+                ranges += [(0.0, 1.0)] * len(categories)
+                continue
+            values = table.numbers(position).astype(np.float64)
+            gaps = np.isnan(values)
+            known = np.zeros(1) if gaps.all() else values[~gaps]
+            schema.append(Column(name, float(np.median(known)) if gaps.any() else None))
+            ranges.append((known.min(), known.max()))
+        return cls(schema, np.array(ranges), table.has_names)
+
+    @property
+    def domain(self) -> Domain | None:
+        """Where the training rows lie, if there were any."""
+        return None if self.ranges is None else Domain(*np.asarray(self.ranges).T)
+
+    @property
+    def has_labels(self) -> bool:
+        """Whether the columns had labels of their own in training: names, or numbers other than 0, 1, 2 and so on."""
+        return self.by_name or not _are_positions(self.columns)
+
+    def renamed(self, names: Iterable[str]) -> Inputs:
+        schema = [replace(column, name=name) for column, name in zip(self.schema, distinct(names), strict=True)]
+        return Inputs(schema, self.ranges, units=self.units)
+
+    def check_gaps(self, X: Any, columns: Iterable[str]) -> None:
+        """Refuse a gap in any of these columns that has no value to fill it with."""
+        table, wanted = Table(X), set(columns)
+        for at, position in self.locate(table, [at for at, name in enumerate(self.columns) if name in wanted]).items():
+            if not self.schema[at].categories:
+                _numbers(table, position, self.schema[at])
+
+    def fill_of(self, index: int) -> float | None:
+        """The value that stands in for this input's gaps, if it may have any."""
+        return self.schema[self.column_of[index]].fill
+
+    def encode(self, X: Any) -> np.ndarray:
+        """Every input as a column of float64, gaps filled. A clean float64 array is returned as it is."""
+        table = Table(X)
+        positions = self.locate(table, range(len(self.columns)))
+        in_order = list(positions.values()) == list(range(table.n_columns))
+        if in_order and not any(self.category_of) and (matrix := table.matrix()) is not None:
+            return matrix
+        encoded = np.empty((table.n_rows, len(self.names)))
+        for index, values in enumerate(self.read(table, range(len(self.names)), strict=True)):
+            encoded[:, index] = values
+            if (fill := self.fill_of(index)) is not None:
+                encoded[np.isnan(values), index] = fill
+        return encoded
+
+    def compact(self, X: Any, needed: Iterable[int] | None = None) -> np.ndarray:
+        """Each column as one column of float64: numbers with their gaps filled, or categories' codes, -1 for none.
+
+        Given the positions of the `needed` columns, no other is looked at.
+        """
+        table = Table(X)
+        positions = self.locate(table, range(len(self.columns)) if needed is None else needed)
+        in_order = list(positions.items()) == list(enumerate(range(table.n_columns))) and len(positions) == len(self)
+        if in_order and not any(self.category_of) and (matrix := table.matrix()) is not None:
+            return matrix
+        matrix = np.zeros((table.n_rows, len(self.columns)), order="F")
+        for at, position in positions.items():
+            column = self.schema[at]
+            matrix[:, at] = (_category_codes if column.categories else _numbers)(table, position, column)
+            if column.fill is not None:
+                matrix[np.isnan(matrix[:, at]), at] = column.fill
+        return matrix
+
+    def read(self, table: Table, indices: Sequence[int], strict: bool = False) -> Iterator[np.ndarray]:
+        """The values of these inputs, gaps left as NaN. No other column is looked at.
+
+        A gap in a column that had none in training gets a warning or, if `strict`, is refused.
+        """
+        positions = self.locate(table, [self.column_of[index] for index in indices])
+        codes: dict[int, np.ndarray] = {}
+        for index in indices:
+            at, category = self.column_of[index], self.category_of[index]
+            column = self.schema[at]
+            if category is None:
+                yield _numbers(table, positions[at], column, strict)
+                continue
+            if at not in codes:
+                codes = {at: _category_codes(table, positions[at], column)}
+            yield codes[at] == column.categories.index(category)
+
+    def locate(self, table: Table, needed: Iterable[int]) -> dict[int, int]:
+        """Where in the table each needed column is."""
+        needed = dict.fromkeys(needed)
+        if table.is_frame:
+            found = _find(self.columns, table.names, _as_number)
+            if len(set(found.values())) < len(found):  # x1 and 1 are two columns of the model
+                found = _find(self.columns, table.names, str)
+            missing = [self.columns[at] for at in needed if at not in found]
+            both_labelled = self.has_labels and (table.has_names or not _are_positions(table.names))
+            is_moved = any(at != position for at, position in found.items())
+            if not missing:
+                is_clear = both_labelled or not table.n_columns == len(self.columns) > len(found)
+                if is_clear or all(found[at] == at for at in needed):
+                    return {at: found[at] for at in needed}
+                raise InputError(
+                    f"The model's columns are {_listed(self.columns)}, and {_listed(table.names)} match them only in"
+                    " part. Rename the columns, or pass an array to have them read by position."
+                )
+            if both_labelled and (table.has_names or is_moved or not self.by_name):
+                raise InputError(f"The model needs {_listed(missing)}, but the columns are {_listed(table.names)}.")
+        if table.n_columns != len(self.columns):
+            raise InputError(
+                f"X has {table.n_columns} features, but Model is expecting {len(self.columns)} features as input:"
+                f" {_listed(self.columns)}."
+            )
+        return {at: at for at in needed}
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __repr__(self) -> str:
+        return f"<Inputs {_listed(self.names)}>"
+
+
+def _categories(table: Table, position: int) -> tuple[str, ...]:
+    categories = {label for label in table.labels(position)[1] if label is not None}
+    if len(categories) > MAX_CATEGORIES:
+        raise InputError(
+            f"Column {table.names[position]!r} has {len(categories):,} categories, and the limit is {MAX_CATEGORIES:,}."
+            " Drop it if it is an identifier, or group its rare values."
+        )
+    return tuple(sorted(categories))
+
+
+def _are_positions(names: Sequence[str]) -> bool:
+    return all(name == f"x{at}" for at, name in enumerate(names))
+
+
+def _as_number(name: str) -> str:
+    """The label 400 is called x400, and comes back from a file as "400" or "400.0"."""
+    number = re.fullmatch(r"x?(-?[0-9]+)(\.0)?", name)
+    return number[1] if number else name
+
+
+def _find(wanted: Sequence[str | None], among: Sequence[str], key: Callable[[str], object]) -> dict[int, int]:
+    """Where each wanted text stands among the others: as it is spelled, or else as the only one with its key."""
+    exact = {text: at for at, text in enumerate(among)}
+    found = {at: exact[text] for at, text in enumerate(wanted) if text in exact}
+    if others := [(at, text) for at, text in enumerate(wanted) if at not in found and text is not None]:
+        keys = [key(text) for text in among]
+        counts = Counter(keys)
+        alike = {each: at for at, each in enumerate(keys) if counts[each] == 1}
+        found |= {at: alike[key(text)] for at, text in others if key(text) in alike}
+    return found
+
+
+def _numbers(table: Table, position: int, column: Column, strict: bool = True) -> np.ndarray:
+    values = table.numbers(position)
+    if column.fill is None and (gaps := np.isnan(values)).any():
+        cause = (
+            f"Column {column.name!r} has a missing value (NaN) in {table.row(gaps)}. It had none in training, so the"
+            " model has no value to put there"
+        )
+        if strict:
+            raise InputError(f"{cause}. Fill the gap or drop the row.")
+        warnings.warn(f"{cause}: in such rows its results are NaN, and a predicted class means nothing.", stacklevel=2)
+    return values
+
+
+def _category_codes(table: Table, position: int, column: Column) -> np.ndarray:
+    """Each row's place among the column's categories, or -1."""
+    codes, labels = table.labels(position)
+    known = _find(labels, column.categories, meaning_of)
+    if unseen := [label for at, label in enumerate(labels) if label is not None and at not in known]:
+        warnings.warn(
+            f"Column {column.name!r} has categories not seen in training: {_listed(unseen)}."
+            " All of the column's indicators are 0 in those rows.",
+            stacklevel=2,
+        )
+    return np.array([known.get(at, -1) for at in range(len(labels))], np.int32)[codes]
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(map(repr, names[:12])) + (f" and {len(names) - 12:,} more" if len(names) > 12 else "")

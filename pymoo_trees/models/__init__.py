@@ -1,1 +1,0 @@
-"""What a user keeps: models, fronts, their exports and their files."""

@@ -1,1 +1,0 @@
-"""Formulas with named constants: their values, derivatives, fits and description lengths."""

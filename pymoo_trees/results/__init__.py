@@ -1,0 +1,1 @@
+"""What a user keeps: models, fronts, their errors and their files."""

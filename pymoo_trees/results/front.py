@@ -1,0 +1,154 @@
+"""The models of a run that no other model beats on every objective."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pymoo_trees.errors import InputError
+from pymoo_trees.exports import latex
+from pymoo_trees.exports.text import MAX_WRITTEN_SIZE
+from pymoo_trees.results.model import Model
+from pymoo_trees.results.rules import OVERFLOW, Rule, choose, remarks
+from pymoo_trees.results.storage import json_files
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+REFERENCE_MARGIN = 0.1
+_LENGTH = "description_length"
+
+
+class Front(Sequence[Model]):
+    """Mutually non-dominated models, smallest first. A regression's also keeps its best line and start formulas.
+
+    `F` has a row for each model and a column for each of `objective_names`. `ref_point` is the MONT paper's reference
+    point: in each objective, 0.1 above the worst of the models given, the dominated ones included.
+    """
+
+    def __init__(self, models: Iterable[Model]) -> None:
+        from pymoo.util.nds.non_dominated_sorting import NonDominatedSorting
+
+        models = list(models)
+        self.objective_names = _common_objectives(models)
+        F = np.array([[model.objectives[name] for name in self.objective_names] for model in models], float)
+        usable = np.flatnonzero(np.isfinite(F).all(axis=1))
+        if not len(usable):
+            raise InputError("No model has finite objectives.")
+        best = usable[NonDominatedSorting().do(F[usable], only_non_dominated_front=True)]
+        best = np.union1d(best, [at for at in usable if models[at]._is_pinned]).astype(int)
+        by_size = sorted(
+            best, key=lambda at: (_size(models[at]), *F[at], not models[at]._is_pinned, models[at].size, at)
+        )
+        first_of_equals: dict[tuple[float, ...], int] = {}
+        for at in by_size:
+            first_of_equals.setdefault(tuple(F[at]), at)
+        kept = list(first_of_equals.values())
+        self._models = tuple(models[at] for at in kept)
+        self.F: np.ndarray = F[kept]
+        worst = np.concatenate([self.F, F[usable][(F[usable] < OVERFLOW).all(axis=1)]]).max(axis=0)
+        self.ref_point: np.ndarray = worst + REFERENCE_MARGIN
+
+    @classmethod
+    def from_result(cls, result: Any) -> Front:
+        """The front of what pymoo's `minimize` returned."""
+        if not hasattr(getattr(result, "problem", None), "final_models"):
+            raise InputError("from_result needs the result of pymoo's minimize on a TreeProblem.")
+        return cls(result.problem.final_models(result))
+
+    def best(self, rule: Rule = "description_length") -> Model:
+        """The choice of a rule, by its name or as a function of the front.
+
+        The names are "description_length", "penalized", "error", "knee", "hypervolume", "box" and "validation".
+        """
+        return choose(self, rule)
+
+    def _remarks(self, chosen: Model, is_noise_given: bool = False) -> list[str]:
+        """What a reader should know before believing the chosen model."""
+        return remarks(list(self), chosen, is_noise_given)
+
+    def hypervolume(self, ref_point: Any = None) -> float:
+        """The volume that the front dominates, up to a reference point. Fronts compare only at one point."""
+        from pymoo.indicators.hv import HV
+
+        try:
+            point = np.asarray(self.ref_point if ref_point is None else ref_point, float).reshape(self.F.shape[1])
+        except (TypeError, ValueError):
+            point = np.array([np.nan])
+        if not np.isfinite(point).all():
+            raise InputError(f"ref_point needs a number for each of {list(self.objective_names)}, not {ref_point!r}.")
+        return float(HV(ref_point=point)(self.F))
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each model: its objectives, its other errors and sizes, and its rounded formula."""
+        import pandas as pd
+
+        frame = pd.DataFrame(self.F, columns=list(self.objective_names))
+        counts = (name for name in ("size", "formula_size", "features", "depth") if name in frame)
+        frame = frame.astype({name: int for name in counts if (frame[name] % 1 == 0).all()})
+        for name in "expected_error", "error", "train_error", "validation_error", "size", "formula_size", _LENGTH:
+            if name not in frame and (values := pd.Series([getattr(model, name) for model in self])).notna().any():
+                frame.insert(0 if name == "expected_error" else frame.shape[1], name, values)
+        return frame.assign(formula=[str(model) for model in self])
+
+    def to_latex(self, digits: int | None = 4) -> str:
+        """A LaTeX table of the objectives and formulas, rounded to `digits`. None gives full precision."""
+        too_long = r"\text{too long to write out}"
+        formulas = (too_long if model.formula_size > MAX_WRITTEN_SIZE else model.to_latex(digits) for model in self)
+        return latex.table(self.objective_names, zip(self.F.tolist(), formulas, strict=True), digits)
+
+    def plot(self, ax: Any = None, **options: Any) -> Any:
+        """Draw the front with Matplotlib."""
+        from pymoo_trees.results.display import plot_front
+
+        if (chosen := options.get("chosen")) is not None and not isinstance(chosen, Model):
+            options["chosen"] = self.best(chosen)
+        return plot_front(self, ax, **options)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a JSON file that `pymoo_trees.load` reads."""
+        json_files.save(self, path)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._models[index]
+
+    def __len__(self) -> int:
+        return len(self._models)
+
+    def __repr__(self) -> str:
+        names, F = list(self.objective_names), self.F
+        if not np.isnan(expected := [model.expected_error for model in self]).all():
+            names, F = ["expected_error", *names], np.column_stack([expected, F])
+        rows = [["", *names], *([str(at), *(f"{value:.4g}" for value in values)] for at, values in enumerate(F))]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        formulas = ["formula", *(str(model).replace("\n", "; ") for model in self)]
+        return "\n".join(
+            "  ".join([*map(str.rjust, row, widths), formula if len(formula) <= 90 else formula[:87] + "..."])
+            for row, formula in zip(rows, formulas, strict=True)
+        )
+
+    def _repr_html_(self) -> str:
+        from pymoo_trees.results.display import front_html
+
+        return front_html(self)
+
+
+def _common_objectives(models: Sequence[Model]) -> tuple[str, ...]:
+    if not models or not all(isinstance(model, Model) and model.objectives for model in models):
+        raise InputError("A front needs at least one model, and each must have its objectives.")
+    for model in models:
+        if model.objectives.keys() != models[0].objectives.keys():
+            names = f"{list(models[0].objectives)} and {list(model.objectives)}"
+            raise InputError(f"A front's models must share their objectives, but these have {names}.")
+    return tuple(models[0].objectives)
+
+
+def _size(model: Model) -> float:
+    """The size that the search kept small."""
+    for name in "size", "formula_size":
+        if name in model.objectives:
+            return model.objectives[name]
+    return model.size

@@ -1,0 +1,160 @@
+"""Fitting a formula whose form is known: one that a person wrote, or that of a model."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pymoo_trees.errors import InputError
+from pymoo_trees.formula.columns import Table, meaning_of
+from pymoo_trees.formula.description import description_length
+from pymoo_trees.formula.expression.dag import Expression
+from pymoo_trees.formula.expression.literal import LiteralWriter
+from pymoo_trees.formula.formula import Formula
+from pymoo_trees.formula.inputs import Inputs
+from pymoo_trees.formula.parameters import Parameter, Parameters
+from pymoo_trees.formula.program import columns_of
+from pymoo_trees.formula.sample import Sample
+from pymoo_trees.results.base import ModelBase
+from pymoo_trees.results.inference import formula_text, summary
+from pymoo_trees.results.inference.assessment import assess, measure_errors
+from pymoo_trees.results.inference.measurements import Measurements, checked_measurements
+from pymoo_trees.results.inference.solving import solve
+from pymoo_trees.statistics.likelihood import LossChoice, Mixed
+
+
+def fit_text(text: str, X: Any, y: Any, guess: Any, bounds: Any, **noise: Any) -> ModelBase:
+    table = _table(X)
+    measured = checked_measurements(y, table.n_rows, **noise)
+    guess, bounds = formula_text.checked_mapping(guess, "guess"), formula_text.checked_mapping(bounds, "bounds")
+    declared = {str(name).partition("[")[0] for name in (*guess, *bounds)} | {*guess, *bounds}
+    formula, is_guessed = formula_text.with_settings(
+        formula_text.written_form(text, table, measured.targets, declared), guess, bounds
+    )
+    return _fitted(formula, is_guessed, table, measured, measured.targets)
+
+
+def refit(model: ModelBase, X: Any, y: Any, loss: LossChoice | None, quantile: float | None, **noise: Any) -> ModelBase:
+    if model.classes is not None:
+        raise InputError("Only a regression model can be refitted. Fit the classifier again.")
+    before = model.uncertainty
+    if loss is None:
+        loss = before.loss if before else "squared"
+    if loss == "custom":
+        raise InputError("A model does not hold a loss of your own. Pass it again, as loss=.")
+    if quantile is None:
+        quantile = before.quantile if before and before.loss == "quantile" else 0.5
+    table, knee = _table(X), before.knee if before and loss == before.loss == "mixed" else None
+    measured = checked_measurements(y, table.n_rows, loss="squared" if knee else loss, quantile=quantile, **noise)
+    if knee and not measured.observations.is_known:
+        measured = measured._replace(observations=replace(measured.observations, likelihood=Mixed(knee)))
+    formula, targets = _with_levels_of(model.formula, table), tuple(model.result_names)
+    if len(targets) > 1 and measured.targets != targets and set(measured.targets) == set(targets):
+        measured = checked_measurements(y[list(targets)], table.n_rows, loss=loss, quantile=quantile, **noise)
+    return _fitted(formula, np.ones(len(formula.parameters.values), bool), table, measured, targets)
+
+
+def _table(X: Any) -> Table:
+    table = Table(X)
+    if not table.n_rows or not table.n_columns:
+        raise InputError(f"X is empty: its shape is {table.data.shape}.")
+    return table
+
+
+def _fitted(
+    formula: Formula, is_guessed: np.ndarray, table: Table, measured: Measurements, targets: tuple
+) -> ModelBase:
+    if len(measured.targets) != len(formula.expression.roots):
+        raise InputError(
+            f"y has {len(measured.targets)} columns, but the formula predicts {len(formula.expression.roots)}."
+        )
+    matrix = _matrix(formula, table)[measured.is_kept]
+    formula = replace(formula, inputs=_with_ranges(formula.inputs, matrix))
+    sample = Sample(formula.inputs, np.asfortranarray(matrix), measured.observations)
+    fit = solve(formula, sample, is_guessed)
+    if fit.loss == math.inf:
+        is_bad = np.zeros(table.n_rows, bool)
+        is_bad[measured.is_kept] = ~np.isfinite(sample.predictions(fit.formula).reshape(-1, len(sample))).all(axis=0)
+        what = f"The formula is not finite in {table.row(is_bad)}" if is_bad.any() else "The loss is not finite"
+        raise InputError(f"{what} for any constants that were tried. Check the formula and the rows, or give a guess.")
+    model = ModelBase.from_formula(fit.formula, targets)
+    assess(model, sample, converged=fit.converged)
+    _measure(model, sample)
+    for note in summary.alarms(model):
+        warnings.warn(note, RuntimeWarning, stacklevel=4)
+    return model
+
+
+def _matrix(formula: Formula, table: Table) -> np.ndarray:
+    """The columns that the form reads. A gap is refused, unless the model has learnt what to put there."""
+    inputs = formula.inputs
+    positions = inputs.locate(table, columns_of(formula))
+    strict = {constant.column for constant in formula.parameters.constants if not constant.shrinkage}
+    for at, position in positions.items():
+        if inputs.schema[at].categories:
+            codes, labels = table.labels(position)
+            gaps = np.array([label is None for label in labels])[codes] & (at in strict)
+        else:
+            gaps = np.isnan(table.numbers(position)) & (inputs.schema[at].fill is None)
+        if gaps.any():
+            raise InputError(f"Column {inputs.columns[at]!r} has a gap in {table.row(gaps)}. Fill it or drop the row.")
+    return inputs.compact(table.data, columns_of(formula))
+
+
+def _with_ranges(inputs: Inputs, matrix: np.ndarray) -> Inputs:
+    ranges = np.column_stack([matrix.min(axis=0), matrix.max(axis=0)])[list(inputs.column_of)]
+    ranges[[category is not None for category in inputs.category_of]] = 0.0, 1.0
+    return Inputs(inputs.schema, ranges, inputs.by_name, inputs.units)
+
+
+def _with_levels_of(formula: Formula, table: Table) -> Formula:
+    """The form over another table's categories. Those that the formula singles out stay, whether it has them or not."""
+    old, schema = formula.inputs, list(formula.inputs.schema)
+    named = [(old.column_of[index], old.category_of[index]) for index in formula.expression.inputs]
+    for at, position in old.locate(table, columns_of(formula)).items():
+        if schema[at].categories:
+            spelling = {meaning_of(level): level for level in schema[at].categories}
+            found = formula_text.as_categories(table, position).categories
+            levels = {
+                level if level in schema[at].categories else spelling.get(meaning_of(level), level) for level in found
+            }
+            levels |= {level for column, level in named if column == at and level is not None}
+            schema[at] = replace(schema[at], categories=tuple(sorted(levels)) or schema[at].categories)
+    inputs, writer = Inputs(schema, None, old.by_name, old.units), LiteralWriter()
+    places = {key: index for index, key in enumerate(zip(inputs.column_of, inputs.category_of, strict=True))}
+
+    def moved(at: int) -> int | None:
+        kind, _, value = formula.expression.nodes[at]
+        if kind != "input":
+            return None
+        index = int(value)
+        return writer.node("input", (), places[old.column_of[index], old.category_of[index]])
+
+    pairs = [_over_levels(constant, values, inputs) for constant, values in formula.parameters.items()]
+    return Formula(Expression(writer, writer.copy(formula.expression, moved)), inputs, Parameters.of(pairs))
+
+
+def _over_levels(constant: Parameter, values: np.ndarray, inputs: Inputs) -> tuple[Parameter, np.ndarray]:
+    if constant.column is None:
+        return constant, values
+    levels = inputs.schema[constant.column].categories
+
+    def carried(old: Any, default: float) -> tuple[float, ...]:
+        known = dict(zip(constant.levels, old, strict=True))
+        return tuple(known.get(level, default) for level in levels)
+
+    low = carried(constant.low, min(constant.low)) if isinstance(constant.low, tuple) else constant.low
+    high = carried(constant.high, max(constant.high)) if isinstance(constant.high, tuple) else constant.high
+    start = carried(values, 0.0 if constant.shrinkage else float(np.median(values)))
+    return replace(constant, levels=levels, low=low, high=high), np.array(start)
+
+
+def _measure(model: ModelBase, sample: Sample) -> None:
+    """The measures that a search gives its models."""
+    measure_errors(model, sample)
+    model.description_length = description_length(model.formula, sample)
+    model.objectives = {"error": model.error, "formula_size": float(model.formula_size)}

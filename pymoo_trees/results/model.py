@@ -1,0 +1,292 @@
+"""A fitted formula in the user's own units and names."""
+
+from __future__ import annotations
+
+import math
+import os
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pymoo_trees import legacy
+from pymoo_trees.errors import InputError
+from pymoo_trees.exports import drawing, excel, latex, source, sql, text
+from pymoo_trees.formula.columns import distinct
+from pymoo_trees.formula.expression.dag import Expression
+from pymoo_trees.formula.expression.folding import fold
+from pymoo_trees.formula.expression.predicting import ColumnProgram, float_function
+from pymoo_trees.formula.formula import Formula
+from pymoo_trees.formula.head import Softmax, head_of
+from pymoo_trees.formula.inputs import Inputs
+from pymoo_trees.results.base import ModelBase, checked_digits
+from pymoo_trees.results.storage import json_files
+from pymoo_trees.statistics.likelihood import LossChoice
+from pymoo_trees.trees.genome import Genome
+from pymoo_trees.trees.primitive import Primitive
+
+
+class Model(ModelBase):
+    """One formula, or one for each target or class. It holds no training data, and every export equals `predict`.
+
+    Result k is ``intercepts[k]`` plus the `outputs` trees weighted by ``coefficients[:, k]`` or, with no coefficients,
+    output tree k itself. With `classes`, the results are their scores.
+    """
+
+    _train_targets: np.ndarray | None = None
+
+    def __init__(
+        self,
+        genome: Genome,
+        inputs: Inputs,
+        *,
+        outputs: Iterable[int],
+        coefficients: Any = None,
+        intercepts: Any = None,
+        targets: Sequence[str] = ("y",),
+        classes: Any = None,
+        primitives: Sequence[Primitive] = (),
+        error: float = math.nan,
+        train_error: float = math.nan,
+        n_rows: int = 0,
+        objectives: dict[str, float] | None = None,
+        predictions: Callable[[], np.ndarray] | None = None,
+    ) -> None:
+        super().__init__(genome, head_of(outputs, coefficients, intercepts, classes), inputs, targets, primitives)
+        self.error, self.train_error, self.n_rows = error, train_error, n_rows
+        self.objectives = {} if objectives is None else objectives
+        self.predictions = predictions
+
+    @classmethod
+    def _of(cls, formula: ModelBase) -> Model:
+        model = cls.__new__(cls)
+        vars(model).update(vars(formula), predictions=None)
+        return model
+
+    @classmethod
+    def of_formula(cls, formula: Formula, targets: Sequence[str]) -> Model:
+        return cls._of(ModelBase.from_formula(formula, targets))
+
+    @property
+    def train_predictions(self) -> np.ndarray:
+        """The predictions on the training rows, for an objective or a constraint during a search."""
+        if self.predictions is None:
+            raise InputError("train_predictions exists only during a search on a table. Use predict(X).")
+        return self.predictions()
+
+    @property
+    def train_targets(self) -> np.ndarray:
+        """The targets that `train_predictions` match, for an objective or a constraint during a search."""
+        if self._train_targets is None:
+            raise InputError("train_targets exists only within an objective or a constraint of a search on a table.")
+        return self._train_targets.copy()
+
+    def predict(self, X: Any) -> np.ndarray:
+        """A value or a class for each row; with several targets, a column for each."""
+        return self.head.predictions(self._checked(self._program(self.inputs, X)))
+
+    def predict_interval(
+        self, X: Any, level: float = 0.95, kind: str = "prediction", *, sigma: Any = None, sample_weight: Any = None
+    ) -> Any:
+        """A DataFrame of the limits `low` and `high` of new rows or, with ``kind="confidence"``, of their mean.
+
+        Unless their own `sigma` or `sample_weight` is given, new rows are taken to have the training rows' root mean
+        square sigma, or their mean weight. With several targets, `low` and `high` each have a column for every target.
+        """
+        from pymoo_trees.results.inference import tables
+
+        return tables.predict_interval(self, X, level, kind, sigma, sample_weight)
+
+    @property
+    def constants(self) -> Any:
+        """A DataFrame of each constant's `value`, `stderr`, and 95% limits `low` and `high`, with the form as given.
+
+        The error is infinite for a constant that the rows do not determine, and NaN where the model has none.
+        """
+        from pymoo_trees.results.inference import tables
+
+        return tables.constants(self)
+
+    @property
+    def covariance(self) -> Any:
+        """Of the constants, as a DataFrame."""
+        from pymoo_trees.results.inference import tables
+
+        return tables.covariance(self)
+
+    def summary(self) -> str:
+        """The formula, its constants with their errors, and the fit's statistics, as text."""
+        from pymoo_trees.results.inference.summary import summary
+
+        return summary(self)
+
+    def refit(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        sigma: Any = None,
+        sample_weight: Any = None,
+        loss: LossChoice | None = None,
+        quantile: float | None = None,
+    ) -> Model:
+        """A new model of the same form, fitted to these rows. It keeps its bounds and, by default, its loss."""
+        from pymoo_trees.results.inference.known import refit
+
+        return Model._of(refit(self, X, y, loss, quantile, sigma=sigma, sample_weight=sample_weight))
+
+    def outside(self, X: Any) -> np.ndarray:
+        """Whether each row lies beyond the training range of a column in use, or in an unseen category."""
+        from pymoo_trees.results.inference import ranges
+
+        return ranges.outside(self, X)
+
+    def clamped(self) -> Model:
+        """A new model whose formula holds each numeric input within its training range."""
+        from pymoo_trees.results.inference import ranges
+
+        return Model._of(ranges.clamped(self))
+
+    def plot_fit(self, X: Any, y: Any, sigma: Any = None, *, target: str | None = None, figure: Any = None) -> Any:
+        """A Matplotlib figure of the rows, the curve with its band, and the residuals, with a panel for each input.
+
+        Of several targets it shows the first, or `target`. It draws on the empty `figure`, if one is given.
+        """
+        from pymoo_trees.results.inference.picture import plot_fit
+
+        return plot_fit(self, X, y, sigma, target, figure)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The softmax of the scores, with a column for each of `classes`."""
+        if not isinstance(self.head, Softmax):
+            raise InputError("Only a classifier has probabilities. Use predict(X).")
+        return self.head.probabilities(self._checked(self._program(self.inputs, X)))
+
+    def transform(self, X: Any) -> np.ndarray:
+        """The constructed features: a column for each output tree."""
+        return self._checked(ColumnProgram(self._output_trees)(self.inputs, X))
+
+    @property
+    def transform_names(self) -> list[str]:
+        """A distinct name for each column of `transform`: its rounded formula."""
+        if self._output_trees.size > text.MAX_WRITTEN_SIZE:
+            return distinct(f"tree{tree}" for tree in self.outputs)
+        return distinct(text.formula_texts(self._output_trees, self.inputs), " #")
+
+    def function(self) -> Callable[..., Any]:
+        """`predict` for one row, with an argument for each column. Overflow gives inf or nan, never an exception."""
+        results = float_function(self.expression, self.inputs)
+        if self.classes is None:
+            return results
+        labels = self.classes.tolist()
+        return lambda *row: labels[np.argmax(results(*row))]
+
+    def to_sympy(self, simplify: bool = False, time_limit: float = 10.0) -> Any:
+        """The formula at full precision, or a dict of them by class or target.
+
+        With `simplify`, SymPy has `time_limit` seconds to find a smaller one that gives the same values.
+        """
+        from pymoo_trees.exports import symbolic
+
+        if simplify:
+            formulas = symbolic.simplified(self.expression, self.inputs, time_limit)
+        else:
+            formulas = symbolic.formulas(self.expression, self.inputs)
+        if self.classes is not None:
+            return dict(zip(self.classes.tolist(), formulas, strict=True))
+        return self._by_target(formulas)
+
+    def to_steps(self) -> list[tuple[Any, Any]]:
+        """The formula as (Symbol, Expr) assignments, each shared part once. The last ones are the results."""
+        from pymoo_trees.exports import symbolic
+
+        return symbolic.steps(self.expression, self.inputs, self.result_names)
+
+    def to_latex(self, digits: int | None = None) -> str:
+        """The formula for LaTeX's math mode, at full precision or rounded to `digits`; of two classes, the log odds."""
+        formula = latex.formula(self._shown, self.inputs, self.result_names, checked_digits(digits), *self._shared)
+        return f"{latex.log_odds(self.classes.tolist())} = {formula}" if self._has_two_classes else formula
+
+    def to_python(self, name: str = "predict") -> str:
+        """A Python module that needs only NumPy. Its function takes the columns in `features`."""
+        return source.python(self.expression, self.inputs, name, self.result_names, self._labels)
+
+    def to_c(self, name: str = "predict") -> str:
+        """A C99 file that needs only the standard library. Its function takes the columns in `features`."""
+        return source.c(self.expression, self.inputs, name, self.result_names, self._labels)
+
+    def to_excel(self, cells: Mapping[str, str] | None = None) -> Any:
+        """A spreadsheet's formula for the value or the class, or a dict of them by target.
+
+        `cells` is like ``{"mass": "A2"}``. By default, the columns in `features` are in A2, B2 and so on.
+        """
+        return self._by_target(excel.formulas(self.expression, self.inputs, cells, self._labels))
+
+    def to_sql(self) -> Any:
+        """A SQL expression over the quoted columns for the value or the class, or a dict of them by target."""
+        return self._by_target(sql.expressions(self.expression, self.inputs, self._labels))
+
+    def to_onnx(self) -> Any:
+        """An `onnx.ModelProto` with an input for each of `features`. It gives `predict`, then any `predict_proba`."""
+        from pymoo_trees.exports import onnx_graph
+
+        return onnx_graph.model_proto(self.expression, self.inputs, self._labels, self.result_names)
+
+    def to_dot(self) -> str:
+        """The trees as Graphviz source."""
+        return drawing.dot(self._graph(), boxed=not self._is_neural)
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the trees with Matplotlib."""
+        from pymoo_trees.results.display import plot_model
+
+        return plot_model(self, ax)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a JSON file that `pymoo_trees.load` reads."""
+        json_files.save(self, path)
+
+    def __repr__(self) -> str:
+        formula = str(self).replace("\n", "; ")
+        error = "" if math.isnan(self.error) else f", error {self.error:.4g}"
+        return f"<Model of size {self.size}{error}: {formula if len(formula) <= 200 else formula[:197] + '...'}>"
+
+    def _repr_html_(self) -> str:
+        from pymoo_trees.results.display import model_html
+
+        return model_html(self)
+
+    def _repr_latex_(self) -> str | None:
+        return (
+            None if self.formula_size > text.MAX_WRITTEN_SIZE else rf"$\displaystyle {self.to_latex(self._digits())}$"
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Neither what is cached nor the link to the training data travels."""
+        kept = {name: value for name, value in vars(self).items() if not hasattr(type(self), name)}
+        return {**kept, "predictions": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(legacy.model_state(state))
+
+    def _by_target(self, results: Sequence[Any]) -> Any:
+        return results[0] if len(results) == 1 else dict(zip(self.result_names, results, strict=True))
+
+    @cached_property
+    def _output_trees(self) -> Expression:
+        return fold(self._trees, [([(1.0, tree)], 0.0) for tree in self.outputs], self.inputs, self.primitives)
+
+    @cached_property
+    def _program(self) -> ColumnProgram:
+        return ColumnProgram(self.expression)
+
+    @staticmethod
+    def _checked(results: np.ndarray) -> np.ndarray:
+        if bad := np.count_nonzero(~np.isfinite(results).all(axis=1)):
+            message = (
+                f"The formula is not finite in {bad:,} of {len(results):,} rows: it overflows or is undefined there."
+            )
+            warnings.warn(message, RuntimeWarning, stacklevel=3)
+        return results

@@ -1,0 +1,166 @@
+"""Model and front files: versioned JSON, which loading checks and never runs."""
+
+from __future__ import annotations
+
+import json
+import os
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pymoo_trees.errors import InputError
+from pymoo_trees.files import write_text
+from pymoo_trees.formula.inputs import MAX_CATEGORIES, Column, Inputs
+from pymoo_trees.formula.units.table_units import TableUnits
+from pymoo_trees.results.base import ModelBase
+from pymoo_trees.results.rules import Candidates
+from pymoo_trees.results.storage.json_models import model_from_json, model_to_json
+from pymoo_trees.results.storage.json_trees import (
+    expect,
+    expect_index,
+    expect_list,
+    number_from_json,
+    number_to_json,
+    numbers_from_json,
+)
+
+VERSION = 2
+MODEL, FRONT = "pymoo-trees model", "pymoo-trees front"
+MAX_BYTES = 64 * 2**20
+MAX_MODELS = 10_000
+
+
+class Contents(NamedTuple):
+    """Only a front has a `ref_point`."""
+
+    formulas: list[ModelBase]
+    ref_point: np.ndarray | None
+
+
+def save(result: ModelBase | Candidates, path: str | os.PathLike[str]) -> None:
+    text = _layout(to_document(result)) + "\n"
+    try:
+        _check_size(len(text))
+        contents_of(json.loads(text))  # never write what could not be loaded
+    except InputError as error:
+        raise InputError(f"Cannot save {path}: {error}") from None
+    write_text(path, text)
+
+
+def read(path: str | os.PathLike[str]) -> Any:
+    with Path(path).open("rb") as stream:
+        data = stream.read(MAX_BYTES + 1)
+    _check_size(len(data))
+    return _parsed(data)
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_BYTES:
+        raise InputError(f"the file is past the limit of {MAX_BYTES // 2**20} MB.")
+
+
+def _parsed(data: bytes) -> Any:
+    try:
+        return json.loads(data)
+    except json.JSONDecodeError as error:
+        text = error.doc.strip()
+        at_end = error.msg.startswith("Unterminated") or not set(error.doc[error.pos :]) & set(",:]}\n")
+        if not text or (text[0] == "{" and at_end and not error.msg.startswith("Extra")):
+            raise InputError("the file is cut short.") from None
+        raise InputError(f"it is not valid JSON ({error}).") from None
+    except RecursionError:
+        raise InputError("it is nested too deeply. A model file has 8 levels at most.") from None
+    except ValueError:
+        raise InputError("it is not a model file, which is JSON text.") from None
+
+
+def _layout(value: Any, indent: str = "") -> str:
+    """JSON with a line for each node and column, so that people can read and compare files."""
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    if not any(isinstance(item, dict | list) for item in items):
+        return json.dumps(value, allow_nan=False)
+    keys = [f"{json.dumps(key)}: " for key in value] if isinstance(value, dict) else [""] * len(value)
+    lines = ",\n".join(f"{indent} {key}{_layout(item, indent + ' ')}" for key, item in zip(keys, items, strict=True))
+    return f"{{\n{lines}\n{indent}}}" if isinstance(value, dict) else f"[\n{lines}\n{indent}]"
+
+
+def to_document(result: ModelBase | Candidates) -> dict[str, Any]:
+    models, ref_point = ([result], None) if isinstance(result, ModelBase) else (list(result), result.ref_point)
+    inputs = list(dict.fromkeys(model.inputs for model in models))
+    document = {
+        "format": MODEL if ref_point is None else FRONT,
+        "version": VERSION,
+        "inputs": [_inputs_to_json(each) for each in inputs],
+        "models": [model_to_json(model) | {"inputs": inputs.index(model.inputs)} for model in models],
+    }
+    return document if ref_point is None else document | {"ref_point": [number_to_json(value) for value in ref_point]}
+
+
+def contents_of(document: Any) -> Contents:
+    if type(document) is not dict or document.get("format") not in (MODEL, FRONT):
+        raise InputError("it is not a pymoo-trees model or front.")
+    version = expect(document.get("version"), int, "the version")
+    if version > VERSION:
+        raise InputError(f"it comes from a newer version of pymoo-trees (format {version}, not {VERSION}). Upgrade.")
+    if version < 1:
+        raise InputError(f"there is no format version {version}.")
+    inputs = [_inputs_from_json(each) for each in expect_list(document.get("inputs"), dict, "the inputs")]
+    entries = expect_list(document.get("models"), dict, "the models", MAX_MODELS)
+    models = [
+        model_from_json(entry, inputs[expect_index(entry.get("inputs"), len(inputs), "a model's inputs")])
+        for entry in entries
+    ]
+    if document["format"] == FRONT:
+        count = len(models[0].objectives) if models else 0
+        return Contents(models, np.array(numbers_from_json(document.get("ref_point"), count, "ref_point")))
+    if len(models) != 1:
+        raise InputError(f"a model file should hold one model, not {len(models)}.")
+    return Contents(models, None)
+
+
+def _inputs_to_json(inputs: Inputs) -> dict[str, Any]:
+    columns: list[dict[str, Any]] = [{"name": column.name} for column in inputs.schema]
+    for entry, column in zip(columns, inputs.schema, strict=True):
+        if column.categories:
+            entry["categories"] = list(column.categories)
+        elif column.fill is not None:
+            entry["fill"] = number_to_json(column.fill)
+    if inputs.ranges is not None:
+        for at, (low, high) in zip(inputs.column_of, np.asarray(inputs.ranges).tolist(), strict=True):
+            if "categories" not in columns[at]:
+                columns[at].update(low=low, high=high)
+    if inputs.units is None:
+        return {"by_name": inputs.by_name, "columns": columns}
+    for entry, unit in zip(columns, inputs.units.columns, strict=True):
+        entry.update({"units": unit.text} if unit else {})
+    targets = [unit and unit.text for unit in inputs.units.targets]
+    return {"by_name": inputs.by_name, "columns": columns, "target_units": targets}
+
+
+def _inputs_from_json(data: dict[str, Any]) -> Inputs:
+    schema, ranges = [], []
+    for entry in expect_list(data.get("columns"), dict, "the columns"):
+        name = expect(entry.get("name"), str, "a column's name")
+        categories = tuple(expect_list(entry.get("categories", []), str, "a column's categories", MAX_CATEGORIES))
+        if categories and len(name) > MAX_CATEGORIES:  # the name is repeated for each category
+            raise InputError(f"a text column's name is past the limit of {MAX_CATEGORIES:,} characters.")
+        if len(set(categories)) < len(categories):
+            raise InputError("a column repeats a category.")
+        fill = number_from_json(entry["fill"], "a column's fill") if "fill" in entry and not categories else None
+        schema.append(Column(name, fill, categories))
+        bounds = [number_from_json(entry.get(end, "nan"), f"a column's {end}") for end in ("low", "high")]
+        ranges += [[0.0, 1.0]] * len(categories) or [bounds]
+    if not schema or len({column.name for column in schema}) < len(schema):
+        raise InputError("the columns should be at least one, with different names.")
+    known = np.array(ranges) if np.isfinite(ranges).all() else None
+    return Inputs(schema, known, expect(data.get("by_name"), bool, "by_name"), _units_from_json(data))
+
+
+def _units_from_json(data: dict[str, Any]) -> TableUnits | None:
+    if "target_units" not in data:
+        return None
+    targets, units = expect(data["target_units"], list, "target_units"), {}
+    for entry in data["columns"]:
+        units[entry["name"]] = entry.get("units")
+    return TableUnits.given(units, targets, list(units), [f"y{at}" for at in range(len(targets))])

@@ -1,0 +1,106 @@
+"""A formula with named constants as JSON data."""
+
+from __future__ import annotations
+
+import math
+import reprlib
+from typing import Any
+
+import numpy as np
+
+from pymoo_trees.errors import InputError
+from pymoo_trees.formula.expression.dag import NUMPY, Expression, NodeStore
+from pymoo_trees.formula.expression.folding import input_node
+from pymoo_trees.formula.formula import Formula
+from pymoo_trees.formula.inputs import Inputs
+from pymoo_trees.formula.parameters import Parameter, Parameters
+from pymoo_trees.results.storage.json_trees import (
+    MAX_NODES,
+    MAX_TREE_DEPTH,
+    expect,
+    expect_index,
+    expect_list,
+    number_from_json,
+    number_to_json,
+    numbers_from_json,
+)
+from pymoo_trees.trees.nodes import MAX_TREES
+
+_DEFAULTS = {"low": -math.inf, "high": math.inf, "shrinkage": 0.0}
+
+
+def form_to_json(formula: Formula) -> dict[str, Any]:
+    expression = formula.expression
+    nodes: list[dict[str, Any]] = []
+    places: dict[int, int] = {}
+    for at in expression.order:
+        kind, children, value = expression.nodes[at]
+        places[at] = places[children[0]] if kind == "fill" else len(nodes)  # the columns say how gaps are filled
+        if kind == "number":
+            nodes.append({"number": number_to_json(value)})
+        elif not children:
+            nodes.append({"input" if kind == "input" else "constant": int(value)})
+        elif kind != "fill":
+            nodes.append({kind: [places[child] for child in children]})
+    constants = [
+        {"name": constant.name, "values": [number_to_json(value) for value in values]}
+        | ({} if constant.column is None else {"column": constant.column})
+        | {key: _setting(value) for key, usual in _DEFAULTS.items() if (value := getattr(constant, key)) != usual}
+        for constant, values in formula.parameters.items()
+    ]
+    return {"constants": constants, "nodes": nodes, "results": [places[root] for root in expression.roots]}
+
+
+def form_from_json(data: Any, inputs: Inputs, max_depth: float = MAX_TREE_DEPTH) -> Formula:
+    entries = expect_list(expect(data, dict, "a form").get("constants"), dict, "the constants", MAX_NODES)
+    parameters = Parameters.of(_constant(entry, inputs) for entry in entries)
+    store = NodeStore()
+    made: list[int] = []
+    depths: list[int] = []
+    for node in expect_list(data.get("nodes"), dict, "a form's nodes", MAX_NODES):
+        if len(node) != 1 or (kind := next(iter(node))) not in (*NUMPY, "number", "input", "constant"):
+            raise InputError(f"a form has no node like {reprlib.repr(node)}.")
+        children = []
+        if kind == "number":
+            made.append(store.node(kind, (), number_from_json(node[kind], "a form's number")))
+        elif kind in ("input", "constant"):
+            index = expect_index(node[kind], len(inputs if kind == "input" else entries), f"the {kind}'s index")
+            made.append(input_node(store, inputs, index if kind == "input" else len(inputs) + index))
+        else:
+            children = _places(node[kind], len(made), f"the children of {kind}", MAX_NODES)
+            if len(children) != NUMPY[kind].nin and (len(children) < 2 or kind not in ("add", "mul", "max", "min")):
+                raise InputError(f"{kind} cannot have {len(children)} children.")
+            made.append(store.node(kind, tuple(made[child] for child in children)))
+        depths.append(1 + max((depths[child] for child in children), default=-1))
+        if depths[-1] > max_depth:
+            raise InputError(f"a form is nested past the limit of {MAX_TREE_DEPTH} levels.")
+    roots = _places(data.get("results"), len(made), "a form's results", MAX_TREES)
+    if not roots:
+        raise InputError("a model has no result.")
+    return Formula(Expression(store, (made[root] for root in roots)), inputs, parameters)
+
+
+def _setting(value: float | tuple[float, ...]) -> Any:
+    return list(map(number_to_json, value)) if isinstance(value, tuple) else number_to_json(value)
+
+
+def _places(value: Any, count: int, what: str, limit: int) -> list[int]:
+    return [expect_index(place, count, f"each of {what}") for place in expect_list(value, int, what, limit)]
+
+
+def _constant(entry: dict[str, Any], inputs: Inputs) -> tuple[Parameter, np.ndarray]:
+    column = entry.get("column")
+    levels: tuple[str, ...] = ()
+    if column is not None:
+        levels = inputs.schema[expect_index(column, len(inputs.schema), "a constant's column")].categories
+        if not levels:
+            raise InputError("a constant varies by a column that has no categories.")
+    settings: dict[str, Any] = {
+        key: tuple(numbers_from_json(entry[key], len(levels), f"a constant's {key}"))
+        if levels and key != "shrinkage" and type(entry[key]) is list
+        else number_from_json(entry[key], f"a constant's {key}")
+        for key in _DEFAULTS
+        if key in entry
+    }
+    constant = Parameter(expect(entry.get("name"), str, "a constant's name"), column, levels, **settings)
+    return constant, np.array(numbers_from_json(entry.get("values"), len(levels) or 1, "a constant's values"))
