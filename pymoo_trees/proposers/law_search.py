@@ -273,7 +273,7 @@ def _corrections(fit: Fit, most: float = 0.3) -> list[Term]:
     found: list[Term] = []
     for _, function, terms in sums_in(fit.terms):
         found += terms * (function == "exp")
-        for main, other in permutations(terms, 2):
+        for main, other in permutations([term for term in terms if term.coefficient], 2):  # one may have underflowed
             found.append(Term(other.coefficient / main.coefficient, merged(other.factors + power_of(main.factors, -1))))
     sizes = {
         term: np.quantile(abs(fit.rows.total((term,))), 0.75)

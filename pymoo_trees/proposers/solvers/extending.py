@@ -135,8 +135,9 @@ def solved_afresh(fit: Fit, pursuit: Pursuit) -> Iterator[Sum]:
     The rest of the formula tells what values that part should have. They may also be a ratio, or the root of a sum.
     """
     rows = pursuit.rows
-    fit = Fit(fit.terms, rows, fit.knee, 0, is_open=True)
-    dearest = sorted(sums_in(fit.terms), key=lambda entry: -cost_of(entry[2]))[:3] if fit.is_sound else []
+    formula = fit.terms  # the paths of `pulls` are in this, and a fit may reorder its factors
+    fit = Fit(formula, rows, fit.knee, 0, is_open=True)
+    dearest = sorted(sums_in(formula), key=lambda entry: -cost_of(entry[2]))[:3] if fit.is_sound else []
     for path, _, terms in dearest:
         pull, slopes = fit.pulls[path], rows.slopes(rows.y, fit.knee) / fit.pulls[path]
         simple = tuple(term for term in terms if all(f.is_natural and not f.function for f in term.factors))
@@ -151,7 +152,7 @@ def solved_afresh(fit: Fit, pursuit: Pursuit) -> Iterator[Sum]:
                 views += [View(wanted**2, slopes * wanted, partial(_raised_sum, 0.5, sign))] * bool(kept)
             for view in views:
                 for new in islice(sparse_sums(view, pursuit, fit.knee, 4), 2):
-                    yield with_sum(fit.terms, path, kept + new)
+                    yield with_sum(formula, path, kept + new)
 
 
 def _raised_sum(power: float, sign: float, terms: Sum) -> Sum:
