@@ -73,7 +73,7 @@ def model_state(state: dict[str, Any]) -> dict[str, Any]:
 
         state["head"] = head_of(*(state.pop(name) for name in ("outputs", "coefficients", "intercepts", "classes")))
     lacking = dict.fromkeys(("_form", "_assessed_form", "uncertainty"))
-    return lacking | {"_is_pinned": False, "expected_error": math.nan, "description_length": math.nan} | state
+    return lacking | {"expected_error": math.nan, "description_length": math.nan} | state
 
 
 def _likelihood(stored: dict[str, Any], classes: Any) -> Any:

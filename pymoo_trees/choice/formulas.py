@@ -17,13 +17,13 @@ from pymoo_trees.choice.pipeline import (
     add_start_formulas,
     round_exact_constants,
 )
-from pymoo_trees.choice.solvers import solvers_of
 from pymoo_trees.formula.candidate import Candidate
 from pymoo_trees.formula.description import Description
 from pymoo_trees.formula.formula import Formula
 from pymoo_trees.formula.program import columns_of
 from pymoo_trees.proposers import laws, levels
 from pymoo_trees.proposers.pruning import has_debris, pruned, refitted
+from pymoo_trees.results.front import members_of
 from pymoo_trees.results.inference.assessment import assess
 from pymoo_trees.results.inference.solving import solve
 from pymoo_trees.results.model import Model
@@ -55,7 +55,7 @@ class Entry:
 
 def measure_formulas(run: Finishing, candidates: Finalists) -> Finalists:
     """The models for the front, each with its description length, its uncertainty and its expected error."""
-    found, judge = [candidate.model for candidate in candidates], Judge(run.scorer, _effort(run))
+    found, judge = [candidate.model for candidate in candidates], Judge(run.scorer, run.proposals, _effort(run))
     with one_thread():
         searched = [_entry(run, judge, model) for model in found]
         starts = [_entry(run, judge, model) for model in _fitted_starts(run, judge)]
@@ -71,7 +71,7 @@ def measure_formulas(run: Finishing, candidates: Finalists) -> Finalists:
         entries = _distinct([entry for entry in entries if _is_feasible(run, entry)])
         if entries:
             best = min(entries, key=lambda entry: entry.length)
-            entries = _on_front(entries, best, starts, references, run.goals.n_obj, judge.solvers.can_refine)
+            entries = _on_front(entries, run, judge.solvers.can_refine)
             for entry in entries:
                 entry.model.description_length = entry.length if entry.length < math.inf else math.nan
                 noise = entry.description.noise if judge.solvers.can_refine and entry.model.error else None
@@ -87,7 +87,7 @@ def _effort(run: Finishing) -> str | None:
     """That of the algorithm's `LawSampling`, if it has one. A search that was resumed has not run its sampling."""
     algorithm = getattr(run.result, "algorithm", None) or run.result
     if not hasattr(algorithm, "initialization"):  # only `minimize` gives a result its algorithm
-        return solvers_of(run.scorer).seeded_with
+        return run.proposals.seeded_with
     return getattr(algorithm.initialization.sampling, "effort", None)
 
 
@@ -251,37 +251,14 @@ def _distinct(entries: list[Entry]) -> list[Entry]:
     return [entry for same in kept.values() for entry in same]
 
 
-def _on_front(
-    entries: list[Entry], best: Entry, starts: list[Entry], references: list[Entry], n_obj: int, prefers_best: bool
-) -> list[Entry]:
-    """Those that no other beats on every objective, and those that the user must be able to compare with.
-
-    A formula that beats the `best` one only by having fitted more of the noise does not push it off the front, and
-    nor does one that so beats a close rival of its own size.
-    """
-
-    def objectives(entry: Entry) -> np.ndarray:
-        return entry.values[:n_obj] if n_obj > 1 else np.array([entry.values[0], entry.model.size])
-
-    def beats(one: Entry, other: Entry) -> bool:
-        return bool((objectives(one) <= objectives(other)).all() and (objectives(one) < objectives(other)).any())
-
-    def displaces(one: Entry, other: Entry) -> bool:
-        is_closer = beats(one, other) and one.model.train_error <= other.model.train_error
-        is_smaller = one.model.formula_size < other.model.formula_size and one.length < other.length
-        return is_closer and (other not in starts or is_smaller)
-
-    def is_outdone(one: Entry) -> bool:
-        rivals = (other for other in entries if other.length < min(one.length, best.length + _RIVAL_WITHIN))
-        return beats(one, best) or any((objectives(other)[1:] == objectives(one)[1:]).all() for other in rivals)
-
-    if prefers_best:
-        entries = [one for one in entries if one in starts or one in references or not is_outdone(one)]
+def _on_front(entries: list[Entry], run: Finishing, by_length: bool) -> list[Entry]:
     for entry in entries:
-        is_wanted = entry in starts or entry in references
-        is_best = entry is best and prefers_best
-        entry.model._is_pinned = is_best or (is_wanted and not any(displaces(one, entry) for one in entries))
-    return [entry for entry in entries if entry.model._is_pinned or not any(beats(one, entry) for one in entries)]
+        entry.model.objectives = dict(zip(run.goals.names, entry.values.tolist(), strict=False))
+        if run.goals.n_obj == 1:
+            entry.model.objectives.setdefault("size", entry.model.size)
+        entry.model.description_length = entry.length if by_length else math.nan
+    kept = members_of([entry.model for entry in entries])
+    return [entries[at] for at in kept]
 
 
 def _search_dof(entry: Entry, best: Entry, judge: Judge) -> float:

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from pymoo_trees.choice.solvers import solvers_of
+from pymoo_trees.choice.proposals import Proposals
 from pymoo_trees.formula.candidate import Candidate
 from pymoo_trees.formula.description import Description, describe
 from pymoo_trees.formula.formula import Formula
@@ -29,9 +29,9 @@ class Judge:
     `effort` is that of the solvers; with None, they propose nothing.
     """
 
-    def __init__(self, scorer: Scorer, effort: str | None) -> None:
-        self.scorer, self.effort, self.solvers = scorer, effort, solvers_of(scorer)
-        self.proposals = self.solvers.proposals(effort) if effort else []
+    def __init__(self, scorer: Scorer, proposals: Proposals, effort: str | None) -> None:
+        self.scorer, self.effort, self.solvers = scorer, effort, proposals
+        self.proposals = self.solvers.formulas(effort) if effort else []
         self.sample, self.whole = self.solvers.sample, self.solvers.whole
         noise = self.solvers.noise(effort) if effort else self.sample.observations.likelihood
         self.has_own_noise = noise is not self.sample.observations.likelihood and noise.name != "squared"

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from pymoo_trees.choice.judge import Judge
 from pymoo_trees.choice.pipeline import Finalist, Finalists, Finishing, Step
-from pymoo_trees.choice.solvers import solvers_of
 from pymoo_trees.formula.units.balance import is_sound
 from pymoo_trees.statistics.threads import one_thread
 
@@ -21,7 +20,7 @@ def balance_units(run: Finishing, candidates: Finalists) -> Finalists:
     for candidate in candidates:
         if run.scorer.rows.inputs.units is not None and not is_sound(formula := candidate.model.formula):
             with one_thread():
-                model = Judge(run.scorer, None).model(formula)
+                model = Judge(run.scorer, run.proposals, None).model(formula)
             candidate = Finalist(model.genome, model)
         yield candidate
 
@@ -29,6 +28,6 @@ def balance_units(run: Finishing, candidates: Finalists) -> Finalists:
 def note_chosen_noise(run: Finishing, candidates: Finalists) -> Finalists:
     for candidate in candidates:
         model = candidate.model
-        if model.uncertainty is not None and model.error and solvers_of(run.scorer).has_chosen_noise:
+        if model.uncertainty is not None and model.error and run.proposals.has_chosen_noise:
             model.uncertainty = replace(model.uncertainty, is_noise_chosen=True)
         yield candidate

@@ -37,6 +37,7 @@ class Finishing:
     deadline: float | None
     start_models: Sequence[Model]
     start_genomes: Sequence[Genome]
+    proposals: Any = None
 
     @property
     def is_late(self) -> bool:

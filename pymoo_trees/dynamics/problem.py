@@ -109,7 +109,6 @@ class DynamicsProblem(RegressionProblem):
                 point = list(model.objectives.values())
                 is_clear = not ((kept <= point).all(axis=1) | (kept >= point).all(axis=1)).any()
                 if is_clear or fit.system.shape in refinement.given_shapes:
-                    model._is_pinned = True
                     measuring.assess(model, fit, shooting)
                     models.append(model)
                     kept = np.vstack([kept, np.broadcast_to(point, kept.shape[1])])

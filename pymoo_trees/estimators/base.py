@@ -66,7 +66,7 @@ class TreeEstimator(TransformerMixin, BaseEstimator):
             self._loss, self._primitives = problem.loss, problem.space.primitives
             if validation is not None:
                 self._validate(front, validation)
-            self.model_ = self._first_choice(front, preset.select, rows)
+            self.model_ = front.best(preset.select)
             self.front_, self.history_, self.stop_reason_ = front, algorithm.callback, search.stop_reason
             self.n_evals_, self.n_gen_ = int(algorithm.evaluator.n_eval), max(0, algorithm.n_gen - 2)
             self._snapshot = snapshot.take(algorithm, job, exact=search.interrupt is None)
@@ -149,9 +149,6 @@ class TreeEstimator(TransformerMixin, BaseEstimator):
 
     def _strata(self, y: Any) -> np.ndarray:
         return np.zeros(len(y), int)
-
-    def _first_choice(self, front: Front, rule: Rule, rows: Rows) -> Model:
-        return front.best(rule)
 
     def _errors(self, models: Sequence[Model], rows: Rows) -> list[float]:
         """Each model's loss on these rows. One that is not finite on them gets infinity."""

@@ -55,7 +55,7 @@ class ModularTreeRegressor(RegressorMixin, TreeEstimator):
     units, target_units
         Such as ``{"mass": "kg", "speed": "m/s"}`` and ``"J"``. A column that is left out may have any unit.
     start
-        A formula, or several, to start from. By default the chosen model is no worse on the training rows.
+        A formula, or several, to start from. It was not searched for, so its form costs it nothing in the choice.
     algorithm, algorithm_params
         A stock pymoo algorithm by name, or a callable that takes operators as keywords; and further keywords for it.
     pop_size, n_gen
@@ -192,15 +192,6 @@ class ModularTreeRegressor(RegressorMixin, TreeEstimator):
             start=self.start,
             n_jobs=self.n_jobs,
         )
-
-    def _first_choice(self, front: Front, rule: Rule, rows: Rows) -> Model:
-        if self.select is not None:
-            return front.best(rule)
-        if self.start:  # the penalty for size must not hand back something worse than the user came with
-            bar = min(self._errors(self._as_models(self.start, front[0]), rows))
-            as_good = [model for model, error in zip(front, self._errors(front, rows), strict=True) if error <= bar]
-            front = Front(as_good) if as_good else front
-        return front.best(rule)
 
     def _as_models(self, formulas: Formulas, like: Model) -> list[Model]:
         given: Any = formulas if isinstance(formulas, list | tuple | Front) else [formulas]

@@ -10,7 +10,7 @@ from typing import Any
 from pymoo.core.algorithm import Algorithm
 from pymoo.termination.max_gen import MaximumGenerationTermination
 
-from pymoo_trees.choice.solvers import Solvers, solvers_of
+from pymoo_trees.choice.proposals import Proposals
 from pymoo_trees.errors import InputError
 from pymoo_trees.estimators.filters import filters_restored
 from pymoo_trees.operators.sampling import LawSampling
@@ -92,11 +92,11 @@ class Budget(MaximumGenerationTermination):
         self.nats, self.shortened_at = state.get("nats", inf), state.get("shortened_at", 1)
 
 
-def _law_solvers(algorithm: Any) -> Solvers | None:
+def _law_solvers(algorithm: Any) -> Proposals | None:
     """None under constraints, where the law may not be allowed."""
     problem, sampling = algorithm.problem, algorithm.initialization.sampling
     is_solving = isinstance(sampling, LawSampling) and isinstance(problem, RegressionProblem)
-    return solvers_of(problem.scorer) if is_solving and not problem.has_constraints() else None
+    return problem.proposals if is_solving and not problem.has_constraints() else None
 
 
 def best_member(algorithm: Algorithm) -> tuple[float, float]:

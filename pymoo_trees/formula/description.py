@@ -50,7 +50,7 @@ def describe(formula: Formula, sample: Sample, whole: tuple[Observations, np.nda
     program = Program(formula, sample.matrix)
     observations, predictions = whole or (sample.observations, program.values(formula.parameters.values))
     n_rows, n_values = len(observations.y), len(formula.parameters.values) / len(formula.expression.roots)
-    outline = form_length(formula, sample.two_valued) * coding.scarcity(n_rows, n_values)
+    outline = form_length(formula, sample.two_valued) * coding.scarcity(n_rows, n_values) * (not formula.is_given)
     with np.errstate(all="ignore"):
         rest = coding.residuals(observations, predictions)
         if not rest.nats < math.inf:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count
 
@@ -23,18 +23,22 @@ from pymoo_trees.trees.parser import Function, OpenFormula
 
 @dataclass(frozen=True, eq=False)
 class Formula:
-    """A graph of inputs, fixed numbers, parameters and calls, with what its inputs and parameters stand for."""
+    """A graph of inputs, fixed numbers, parameters and calls, with what its inputs and parameters stand for.
+
+    One that `is_given` came from a person, and not from a search of the rows.
+    """
 
     expression: Expression
     inputs: Inputs
     parameters: Parameters
+    is_given: bool = field(default=False, kw_only=True)
 
     @classmethod
     def written(cls, parsed: OpenFormula, inputs: Inputs, primitives: Sequence[Function] = ()) -> Formula:
         """A formula as a person wrote it, with each constant at 1."""
         constants = [named_constant(name, column, inputs) for name, column in parsed.constants]
         expression = literal(parsed.tree, inputs, primitives)
-        return cls(expression, inputs, Parameters.of((constant, 1.0) for constant in constants))
+        return cls(expression, inputs, Parameters.of((constant, 1.0) for constant in constants), is_given=True)
 
     @classmethod
     def of_numbers(cls, expression: Expression, inputs: Inputs, named: Parameters | None = None) -> Formula:
@@ -65,7 +69,7 @@ class Formula:
 
         expression = literal(freed(tree), inputs, primitives)
         constants = map(Parameter, _free_names(inputs.columns))
-        return cls(expression, inputs, Parameters.of(zip(constants, guesses, strict=False)))
+        return cls(expression, inputs, Parameters.of(zip(constants, guesses, strict=False)), is_given=True)
 
     @classmethod
     def folded(

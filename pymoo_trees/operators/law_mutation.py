@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from pymoo_trees.choice.solvers import solvers_of
 from pymoo_trees.errors import check_share
 from pymoo_trees.operators.automatic import TreeMutation
 from pymoo_trees.operators.base import Generator, engine_of
@@ -36,7 +35,7 @@ class LawMutation(TreeMutation):
 
 
 def _extended(problem: RegressionProblem, genome: Genome) -> Genome | None:
-    solvers = solvers_of(problem.scorer)
+    solvers = problem.proposals
     if not solvers.can_solve or (model := problem.scorer.measure([genome], with_models=True)[2][0]) is None:
         return None
     with one_thread():

@@ -7,7 +7,6 @@ from pymoo.core.sampling import Sampling
 from pymoo.util import default_random_state
 
 from pymoo_trees.choice.class_solver import class_solver
-from pymoo_trees.choice.solvers import solvers_of
 from pymoo_trees.errors import unknown
 from pymoo_trees.kernels.genomes.growth import sample_modular, sample_neural
 from pymoo_trees.operators.base import Generator, engine_of
@@ -55,7 +54,7 @@ class LawSampling(TreeSampling):
         self.effort = effort
 
     def _given(self, problem: Any, n_samples: int) -> list[Genome]:
-        seeds = solvers_of(problem.scorer).seeds(self.effort) if isinstance(problem, RegressionProblem) else []
+        seeds = problem.proposals.seeds(self.effort) if isinstance(problem, RegressionProblem) else []
         places = np.linspace(0, len(seeds), min(len(seeds), n_samples // 3), endpoint=False).astype(int)
         return [*problem._start_genomes, *(seeds[at] for at in places)]
 

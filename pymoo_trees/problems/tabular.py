@@ -29,6 +29,7 @@ class TabularProblem(TreeProblem):
     """A subclass checks the targets, calls `_lay_out`, and lists its `_finishing_steps`."""
 
     _finishing_steps: list[Step]
+    proposals: Any = None  # what the proposers found in the table, kept as values so that it pickles with the problem
 
     def __init__(
         self, rows: TrainingRows, space: Space, n_outputs: int, objectives: Any, constraints: Any, n_jobs: int | None
@@ -49,7 +50,9 @@ class TabularProblem(TreeProblem):
         return model
 
     def final_models(self, result: Any, deadline: float | None = None) -> list[Model]:
-        run = Finishing(self.scorer, self._goals, result, deadline, self._start_models(), self._start_genomes)
+        run = Finishing(
+            self.scorer, self._goals, result, deadline, self._start_models(), self._start_genomes, self.proposals
+        )
         candidates: Finalists = ()
         for step in self._finishing_steps:
             candidates = step(run, candidates)

@@ -45,7 +45,6 @@ class ModelBase:
         self._assessed_form: Formula | None = None  # the one whose constants the uncertainty is of
         self.error = self.train_error = self.expected_error = self.description_length = math.nan
         self.n_rows = 0
-        self._is_pinned = False  # whether a front keeps it even if another model beats it
         self.validation_error: float | None = None
         self.objectives: dict[str, float] = {}
 

@@ -23,34 +23,34 @@ _LENGTH = "description_length"
 
 
 class Front(Sequence[Model]):
-    """Mutually non-dominated models, smallest first. A regression's also keeps its best line and start formulas.
+    """The models that no other beats, smallest first. `members_of` has the rule.
 
     `F` has a row for each model and a column for each of `objective_names`. `ref_point` is the MONT paper's reference
     point: in each objective, 0.1 above the worst of the models given, the dominated ones included.
     """
 
     def __init__(self, models: Iterable[Model]) -> None:
-        from pymoo.util.nds.non_dominated_sorting import NonDominatedSorting
-
         models = list(models)
-        self.objective_names = _common_objectives(models)
-        F = np.array([[model.objectives[name] for name in self.objective_names] for model in models], float)
-        usable = np.flatnonzero(np.isfinite(F).all(axis=1))
-        if not len(usable):
+        self._hold(models)
+        F = self.F[np.isfinite(self.F).all(axis=1)]
+        if not len(F):
             raise InputError("No model has finite objectives.")
-        best = usable[NonDominatedSorting().do(F[usable], only_non_dominated_front=True)]
-        best = np.union1d(best, [at for at in usable if models[at]._is_pinned]).astype(int)
-        by_size = sorted(
-            best, key=lambda at: (_size(models[at]), *F[at], not models[at]._is_pinned, models[at].size, at)
-        )
-        first_of_equals: dict[tuple[float, ...], int] = {}
-        for at in by_size:
-            first_of_equals.setdefault(tuple(F[at]), at)
-        kept = list(first_of_equals.values())
-        self._models = tuple(models[at] for at in kept)
-        self.F: np.ndarray = F[kept]
-        worst = np.concatenate([self.F, F[usable][(F[usable] < OVERFLOW).all(axis=1)]]).max(axis=0)
+        self._hold([models[at] for at in members_of(models)])
+        worst = np.concatenate([self.F, F[(F < OVERFLOW).all(axis=1)]]).max(axis=0)
         self.ref_point: np.ndarray = worst + REFERENCE_MARGIN
+
+    def _hold(self, models: Sequence[Model]) -> None:
+        self.objective_names = _common_objectives(models)
+        self.F: np.ndarray = _objective_matrix(models)
+        self._models = tuple(models)
+
+    @classmethod
+    def restored(cls, models: Iterable[Model], ref_point: np.ndarray) -> Front:
+        """A stored front keeps all its members, by whatever rule they were chosen."""
+        front = cls.__new__(cls)
+        front._hold(list(models))
+        front.ref_point = ref_point
+        return front
 
     @classmethod
     def from_result(cls, result: Any) -> Front:
@@ -134,6 +134,42 @@ class Front(Sequence[Model]):
         from pymoo_trees.results.display import front_html
 
         return front_html(self)
+
+
+def members_of(models: Sequence[Model]) -> list[int]:
+    """The positions of the models that make a front, smallest first.
+
+    A model stays unless another beats it in every objective. A lower error can come from fitting noise, so where
+    models have description lengths, the other must also be as short and fit the training rows as closely; and of
+    models that differ in no objective but the error, only the shortest stays. So the shortest of all is a member.
+    """
+    from pymoo.util.nds.non_dominated_sorting import NonDominatedSorting
+
+    F = _objective_matrix(models)
+    measures = F
+    contenders = np.flatnonzero(np.isfinite(F).all(axis=1))
+    lengths = np.array([model.description_length for model in models], float)
+    names = list(models[0].objectives)
+    if "error" in names and not np.isnan(lengths).all():
+        lengths = np.nan_to_num(lengths, nan=OVERFLOW, posinf=OVERFLOW)
+        train_errors = np.nan_to_num([model.train_error for model in models], nan=OVERFLOW, posinf=OVERFLOW)
+        measures = np.column_stack([F, lengths, train_errors])
+        if len(names) > 1:
+            contenders = contenders[np.lexsort([F[contenders, names.index("error")], lengths[contenders]])]
+            others = np.delete(F[contenders], names.index("error"), axis=1)
+            contenders = contenders[np.unique(others, axis=0, return_index=True)[1]]
+    if not len(contenders):
+        return []
+    best = contenders[NonDominatedSorting().do(measures[contenders], only_non_dominated_front=True)].tolist()
+    best.sort(key=lambda at: (_size(models[at]), *measures[at], models[at].size, at))
+    first_of_equals: dict[tuple[float, ...], int] = {}
+    for at in best:
+        first_of_equals.setdefault(tuple(F[at]), at)
+    return list(first_of_equals.values())
+
+
+def _objective_matrix(models: Sequence[Model]) -> np.ndarray:
+    return np.array([[model.objectives[name] for name in models[0].objectives] for model in models], float)
 
 
 def _common_objectives(models: Sequence[Model]) -> tuple[str, ...]:

@@ -25,11 +25,7 @@ def from_document(document: Any) -> Model | Front:
     formulas, ref_point = json_files.contents_of(document)
     if ref_point is None:
         return _model_of(formulas[0])
-    for formula in formulas:
-        formula._is_pinned = True  # it was on the front that was saved
-    front = Front(map(_model_of, formulas))
-    front.ref_point = ref_point
-    return front
+    return Front.restored(map(_model_of, formulas), ref_point)
 
 
 def _model_of(formula: ModelBase) -> Model:

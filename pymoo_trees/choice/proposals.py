@@ -1,4 +1,4 @@
-"""A regression problem's table as the solvers in `discovery/` see it, and the formulas that they propose for it."""
+"""A regression problem's table as the proposers see it, and the formulas that they propose for it."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -23,16 +22,9 @@ from pymoo_trees.trees.modular import ModularTrees
 
 MOST_ROWS = 8192  # on which forms are proposed, compared and refined
 _LARGEST_SEED = 80  # nodes
-_SOLVERS: WeakKeyDictionary[Scorer, Solvers] = WeakKeyDictionary()
 
 
-def solvers_of(scorer: Scorer) -> Solvers:
-    if scorer not in _SOLVERS:
-        _SOLVERS[scorer] = Solvers(scorer)
-    return _SOLVERS[scorer]
-
-
-class Solvers:
+class Proposals:
     """`whole` has every row. `sample` is the same or, of a large table, a part that stands for it."""
 
     def __init__(self, scorer: Scorer) -> None:
@@ -58,7 +50,7 @@ class Solvers:
         """The constant and the best straight line."""
         return self._fitted(reference_forms(self.sample, self.has_intercept)) if self.can_solve else []
 
-    def proposals(self, effort: str) -> list[Formula]:
+    def formulas(self, effort: str) -> list[Formula]:
         """Laws, and sparse additive models, that the space can hold."""
         if effort not in self._proposals and self.can_solve:
             with one_thread():
@@ -75,9 +67,7 @@ class Solvers:
         if effort not in self._is_solved:
             sample = self.sample
             formulas = [
-                formula
-                for formula in self.proposals(effort)[:1]
-                if 3 * len(formula.parameters.values) + 5 < len(sample)
+                formula for formula in self.formulas(effort)[:1] if 3 * len(formula.parameters.values) + 5 < len(sample)
             ]
             with np.errstate(all="ignore"):
                 losses = [sample.observations.loss(sample.predictions(formula)) for formula in formulas]
@@ -90,12 +80,12 @@ class Solvers:
 
     def noise(self, effort: str) -> Likelihood:
         """The likelihood by which formulas are judged. It is the problem's, unless a law shows it to be wrong."""
-        self.proposals(effort)
+        self.formulas(effort)
         return self._noises.get(effort, self.sample.observations.likelihood)
 
     def seeds(self, effort: str) -> list[Genome]:
         self.seeded_with = effort
-        return self.genomes(self.proposals(effort))
+        return self.genomes(self.formulas(effort))
 
     def genomes(self, formulas: list[Formula]) -> list[Genome]:
         """Of those that fit in one. Under a log link, trees give a formula's logarithm, so there are none."""
