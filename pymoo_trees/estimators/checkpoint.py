@@ -20,7 +20,7 @@ from pymoo_trees.results.storage.json_trees import genome_from_json, genome_to_j
 from pymoo_trees.statistics.likelihood import Custom
 from pymoo_trees.trees.genome import Genome
 
-FORMAT, VERSION = "pymoo-trees checkpoint", 2
+FORMAT, VERSION = "pymoo-trees checkpoint", 3
 MAX_BYTES = 2**30
 
 _WAY_OUT = "Delete it to start afresh, or give checkpoint another path."
@@ -71,8 +71,8 @@ class Checkpoint:
             scores_agree = snapshot.restore(taken, algorithm)
         except (ValueError, LookupError, TypeError, RecursionError) as error:
             raise self._refusal(f"its search cannot be restored ({error})") from error
-        # Version 1 scored some genomes differently, so its population goes on with the new scores.
-        if not scores_agree and (self.header["version"] > 1 or _calls_a_user(algorithm.problem)):
+        # Earlier releases scored some genomes differently, so their population goes on with the new scores.
+        if not scores_agree and (self.header["version"] == VERSION or _calls_a_user(algorithm.problem)):
             raise self._refusal("its models now score differently, so a function of yours or the package has changed")
 
     def _read(self) -> None:
@@ -87,7 +87,7 @@ class Checkpoint:
             header = {}
         if isinstance(version := header.get("version"), int) and version > VERSION:
             raise self._refusal(f"it comes from a newer version of pymoo-trees (format {version}, not {VERSION})")
-        is_whole = version in (1, 2) and isinstance(header.get("job"), dict) and isinstance(header.get("seed"), int)
+        is_whole = version in (1, 2, 3) and isinstance(header.get("job"), dict) and isinstance(header.get("seed"), int)
         if not is_whole or header["seed"] < 0 or header.get("sha256") != _checksum(body.rstrip()):
             raise self._refusal("it is cut short or damaged")
         self.header, self._body = header, body

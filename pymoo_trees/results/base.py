@@ -54,6 +54,13 @@ class ModelBase:
         head = scores if classes is None else Softmax(scores.outputs, scores, classes)
         return ModelBase(genome, head, formula.inputs, targets, formula=formula)
 
+    def extra_fields(self) -> dict[str, Any]:
+        """What a subclass adds to the model's JSON, in files and pickles."""
+        return {}
+
+    def read_extra_fields(self, entry: dict[str, Any]) -> None:
+        """The reverse of `extra_fields`. The entry may come from any file, so it must be checked."""
+
     @property
     def outputs(self) -> tuple[int, ...]:
         """The trees that enter the results."""

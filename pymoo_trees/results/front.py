@@ -112,6 +112,13 @@ class Front(Sequence[Model]):
         """Write a JSON file that `pymoo_trees.load` reads."""
         json_files.save(self, path)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {"models": self._models, "ref_point": self.ref_point}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._hold(state["models"] if "models" in state else state["_models"])  # the latter before 0.3.0
+        self.ref_point = state["ref_point"]
+
     def __getitem__(self, index: Any) -> Any:
         return self._models[index]
 

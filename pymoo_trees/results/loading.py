@@ -11,6 +11,7 @@ from pymoo_trees.results.dynamics.equations import DynamicsModel
 from pymoo_trees.results.front import Front
 from pymoo_trees.results.model import Model
 from pymoo_trees.results.storage import json_files
+from pymoo_trees.results.storage.json_trees import expect
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -22,12 +23,14 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 
 def from_document(document: Any) -> Model | Front:
-    formulas, ref_point = json_files.contents_of(document)
-    if ref_point is None:
-        return _model_of(formulas[0])
-    return Front.restored(map(_model_of, formulas), ref_point)
+    bases, entries, ref_point = json_files.contents_of(document)
+    models = list(map(_model_of, bases, entries))
+    return models[0] if ref_point is None else Front.restored(models, ref_point)
 
 
-def _model_of(formula: ModelBase) -> Model:
-    model = Model._of(formula)
-    return DynamicsModel.of(model) if formula._is_system else model
+def _model_of(base: ModelBase, entry: dict[str, Any]) -> Model:
+    model = Model._of(base)
+    if expect(entry.get("system", False), bool, "system"):
+        model = DynamicsModel.of(model)
+    model.read_extra_fields(entry)
+    return model

@@ -264,12 +264,21 @@ class Model(ModelBase):
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        """Neither what is cached nor the link to the training data travels."""
-        kept = {name: value for name, value in vars(self).items() if not hasattr(type(self), name)}
-        return {**kept, "predictions": None}
+        """A model pickles as its JSON, so that its pickles outlast any change to the classes that it is made of."""
+        return json_files.to_state(self)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(legacy.model_state(state))
+        if "version" not in state:
+            state = legacy.model_state(state)
+        vars(self).update(vars(json_files.from_state(state)), predictions=None)
+        self.read_extra_fields(state["model"])
+
+    def __copy__(self) -> Model:
+        """Without what is cached, or the link to the training data."""
+        model = object.__new__(type(self))
+        vars(model).update({name: value for name, value in vars(self).items() if not hasattr(type(self), name)})
+        model.predictions = None
+        return model
 
     def _by_target(self, results: Sequence[Any]) -> Any:
         return results[0] if len(results) == 1 else dict(zip(self.result_names, results, strict=True))

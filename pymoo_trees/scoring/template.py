@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import count
 
 from pymoo_trees.errors import InputError, unknown
@@ -13,18 +13,12 @@ from pymoo_trees.formula.formula import Formula
 from pymoo_trees.formula.head import Head
 from pymoo_trees.formula.inputs import Inputs
 from pymoo_trees.formula.parameters import Parameter, Parameters
+from pymoo_trees.formula.template_formula import TemplateFormula
 from pymoo_trees.scoring.training_rows import input_groups
 from pymoo_trees.trees.genome import Genome, Tree
 from pymoo_trees.trees.modular import ModularTrees
 from pymoo_trees.trees.nodes import MAX_TREES
 from pymoo_trees.trees.parser import parse_open_formula
-
-
-@dataclass(frozen=True, eq=False)
-class TemplateFormula(Formula):
-    """`functions` has each unknown function by name, over the same constants as the whole."""
-
-    functions: dict[str, Expression]
 
 
 class Template:

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
+from pymoo_trees import legacy
 from pymoo_trees.errors import InputError, unknown
 from pymoo_trees.trees.nodes import CODES, FUNCTION_ARITIES, NAMES, NEURONS, NODE
 
@@ -131,6 +133,17 @@ class Genome:
 
     def __deepcopy__(self, memo: dict[int, object]) -> Genome:
         return self
+
+    def __getstate__(self) -> tuple[tuple[str, ...], bytes]:
+        """The nodes' names travel too, since their codes change between releases."""
+        return NAMES, self._data
+
+    def __setstate__(self, state: tuple[Any, Any]) -> None:
+        names, self._data = state if state[0] else (legacy.NODE_NAMES, state[1]["_data"])
+        if names != NAMES[: len(names)]:
+            nodes = nodes_of(self).copy()
+            nodes["op"] = [CODES[names[code]] for code in nodes["op"].tolist()]
+            self._data = np.array(nodes.tolist(), NODE).tobytes()
 
     def __float__(self) -> float:
         """pymoo's default operators come here, so the error says what to do."""

@@ -132,7 +132,7 @@ def edited(text):
     [
         (lambda text: text[:-50], "cut short"),
         (lambda text: text[:60], "cut short"),
-        (lambda text: text.replace('"version": 2', '"version": 3'), "newer version"),
+        (lambda text: text.replace('"version": 3', '"version": 4'), "newer version"),
         (lambda text: "a,b\n1,2\n", "not a checkpoint"),
         (edited, "below 3, not 77"),
     ],
@@ -167,7 +167,8 @@ def test_the_sample_of_version_1_resumes(path):
 
 
 @pytest.mark.parametrize(
-    ("version", "constraints", "goes_on"), [(1, None, True), (2, None, False), (1, size_within(500), False)]
+    ("version", "constraints", "goes_on"),
+    [(1, None, True), (2, None, True), (3, None, False), (1, size_within(500), False)],
 )
 def test_only_version_1_is_scored_afresh_and_not_with_a_user_s_function(path, version, constraints, goes_on):
     estimator = tiny(checkpoint=path, n_gen=2, constraints=constraints).fit(X, y)

@@ -44,7 +44,7 @@ def test_saving_what_was_loaded_changes_nothing(sample, tmp_path):
     again, stored = (json.loads(path.read_text()) for path in (tmp_path / "again.json", sample))
     for model in stored["models"]:
         model.update(expected_error="nan", description_length="nan")
-    assert again == stored | {"version": 2}
+    assert again == stored | {"version": 3}
 
 
 def test_every_digit_comes_back(tmp_path):
@@ -84,7 +84,7 @@ def changed(**fields):
 
 LEAF = {"op": "input", "index": 0}
 BAD_FILES = {
-    "newer version": MODEL.read_text().replace('"version": 1', '"version": 3'),
+    "newer version": MODEL.read_text().replace('"version": 1', '"version": 4'),
     "not valid JSON": "a,b\n1,2\n",
     "not a pymoo-trees model": "{}",
     "nested too deeply": "[" * 100_000,

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 import shutil
 from pathlib import Path
 
@@ -82,6 +83,22 @@ def test_pickled_differential_equations_open_and_simulate(folder, name):
     expected, estimator = read(folder, "expected")[name], pickle.loads((folder / f"{name}.pickle").read_bytes())
     assert_whole([estimator.model_, *estimator.front_], [expected["model"], *expected["front"]])
     assert estimator.score(*samples.trajectory()) > 0.99
+
+
+@each("*.pickle")
+def test_pickles_pickle_again_with_no_private_class_of_a_model(folder, name):
+    stored = pickle.loads((folder / f"{name}.pickle").read_bytes())
+    models = [stored] if isinstance(stored, pt.Model) else [stored.model_, stored.front_]
+    data = pickle.dumps(models)
+    assert set(re.findall(rb"pymoo_trees\.(\w+)", data)) == {b"results"}
+    again = pickle.loads(data)
+    assert_whole(again[:1], [read(folder, "expected")[name]["model"]])
+    assert again[0].genome == models[0].genome
+    if len(again) > 1:
+        assert any(model is again[0] for model in again[1])
+        assert len({id(model.inputs) for model in again[1]}) == 1
+    if name == "regressor-template":
+        assert list(again[0].formula.functions) == ["f", "g"]
 
 
 @each_release

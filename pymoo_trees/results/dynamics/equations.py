@@ -15,6 +15,13 @@ from pymoo_trees.formula.expression.predicting import float_function
 from pymoo_trees.results.base import checked_digits
 from pymoo_trees.results.dynamics.series import checked_times, numeric_columns
 from pymoo_trees.results.model import Model
+from pymoo_trees.results.storage.json_trees import (
+    expect_index,
+    expect_list,
+    number_from_json,
+    number_to_json,
+    numbers_from_json,
+)
 from pymoo_trees.trees.parser import one_line
 
 _CALLS, _CALLS_A_ROW = 500_000, 200  # of the rates, after which a simulation is given up
@@ -29,7 +36,7 @@ class DynamicsModel(Model):
     """A system of differential equations. `predict` and the exports give the rates, and `simulate` integrates them.
 
     After a fit, `starts` is a DataFrame of the fitted starting states, by trajectory and time. `horizon` is None or, if
-    the trajectories had to be cut into stretches, the most rows in one. Files do not hold `starts`.
+    the trajectories had to be cut into stretches, the most rows in one.
     """
 
     starts: Any
@@ -46,6 +53,28 @@ class DynamicsModel(Model):
         system = cls.__new__(cls)
         vars(system).update({"starts": None, "horizon": None} | vars(model), _is_system=True)
         return system
+
+    def extra_fields(self) -> dict[str, Any]:
+        fields = {"system": True, "horizon": None if self.horizon is None else int(self.horizon)}
+        if self.starts is None:
+            return fields
+        starts = [
+            {"trajectory": int(number), "t": float(time), "states": [number_to_json(state) for state in states]}
+            for (number, time), states in self.starts.iterrows()
+        ]
+        return fields | {"starts": starts}
+
+    def read_extra_fields(self, entry: dict[str, Any]) -> None:
+        self.starts = self.horizon = None
+        if entry.get("horizon") is not None:
+            self.horizon = expect_index(entry["horizon"], 2**63, "the horizon")
+        if entry.get("starts") is not None:
+            starts = expect_list(entry["starts"], dict, "the starts")
+            numbers = [expect_index(start.get("trajectory"), 2**63, "a start's trajectory") for start in starts]
+            times = [number_from_json(start.get("t"), "a start's time") for start in starts]
+            states = [numbers_from_json(start.get("states"), len(self.states), "a start's states") for start in starts]
+            index = pd.MultiIndex.from_arrays([numbers, times], names=["trajectory", "t"])
+            self.starts = pd.DataFrame(states, index, self.states)
 
     @property
     def states(self) -> list[str]:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
+import math
 import os
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,16 +27,18 @@ from pymoo_trees.results.storage.json_trees import (
     numbers_from_json,
 )
 
-VERSION = 2
+VERSION = 3
 MODEL, FRONT = "pymoo-trees model", "pymoo-trees front"
 MAX_BYTES = 64 * 2**20
 MAX_MODELS = 10_000
+MAX_OBJECTIVES = 16
 
 
 class Contents(NamedTuple):
-    """Only a front has a `ref_point`."""
+    """`entries` has each model's JSON, for the fields of its subclass. Only a front has a `ref_point`."""
 
-    formulas: list[ModelBase]
+    models: list[ModelBase]
+    entries: list[dict[str, Any]]
     ref_point: np.ndarray | None
 
 
@@ -100,23 +104,50 @@ def to_document(result: ModelBase | Candidates) -> dict[str, Any]:
 def contents_of(document: Any) -> Contents:
     if type(document) is not dict or document.get("format") not in (MODEL, FRONT):
         raise InputError("it is not a pymoo-trees model or front.")
-    version = expect(document.get("version"), int, "the version")
-    if version > VERSION:
-        raise InputError(f"it comes from a newer version of pymoo-trees (format {version}, not {VERSION}). Upgrade.")
-    if version < 1:
-        raise InputError(f"there is no format version {version}.")
+    _check_version(expect(document.get("version"), int, "the version"))
     inputs = [_inputs_from_json(each) for each in expect_list(document.get("inputs"), dict, "the inputs")]
     entries = expect_list(document.get("models"), dict, "the models", MAX_MODELS)
+    for entry in entries:
+        expect_list(entry.get("objectives"), dict, "the objectives", MAX_OBJECTIVES)
     models = [
         model_from_json(entry, inputs[expect_index(entry.get("inputs"), len(inputs), "a model's inputs")])
         for entry in entries
     ]
     if document["format"] == FRONT:
         count = len(models[0].objectives) if models else 0
-        return Contents(models, np.array(numbers_from_json(document.get("ref_point"), count, "ref_point")))
+        return Contents(models, entries, np.array(numbers_from_json(document.get("ref_point"), count, "ref_point")))
     if len(models) != 1:
         raise InputError(f"a model file should hold one model, not {len(models)}.")
-    return Contents(models, None)
+    return Contents(models, entries, None)
+
+
+def to_state(model: ModelBase) -> dict[str, Any]:
+    """What a model pickles as."""
+    inputs = _shared(json.dumps(_inputs_to_json(model.inputs)))
+    return {"version": VERSION, "inputs": inputs, "model": model_to_json(model, True), "classes": model.classes}
+
+
+def from_state(state: dict[str, Any]) -> ModelBase:
+    _check_version(state["version"])
+    return model_from_json(state["model"], _shared_inputs(state["inputs"]), state["classes"], math.inf)
+
+
+@lru_cache(4)
+def _shared(text: str) -> str:
+    """One object for equal texts, so that a pickle holds the columns once for all the models of a front."""
+    return text
+
+
+@lru_cache(4)
+def _shared_inputs(text: str) -> Inputs:
+    return _inputs_from_json(json.loads(text), math.inf)
+
+
+def _check_version(version: int) -> None:
+    if version > VERSION:
+        raise InputError(f"it comes from a newer version of pymoo-trees (format {version}, not {VERSION}). Upgrade.")
+    if version < 1:
+        raise InputError(f"there is no format version {version}.")
 
 
 def _inputs_to_json(inputs: Inputs) -> dict[str, Any]:
@@ -138,12 +169,12 @@ def _inputs_to_json(inputs: Inputs) -> dict[str, Any]:
     return {"by_name": inputs.by_name, "columns": columns, "target_units": targets}
 
 
-def _inputs_from_json(data: dict[str, Any]) -> Inputs:
+def _inputs_from_json(data: dict[str, Any], longest_name: float = MAX_CATEGORIES) -> Inputs:
     schema, ranges = [], []
     for entry in expect_list(data.get("columns"), dict, "the columns"):
         name = expect(entry.get("name"), str, "a column's name")
         categories = tuple(expect_list(entry.get("categories", []), str, "a column's categories", MAX_CATEGORIES))
-        if categories and len(name) > MAX_CATEGORIES:  # the name is repeated for each category
+        if categories and len(name) > longest_name:  # the name is repeated for each category
             raise InputError(f"a text column's name is past the limit of {MAX_CATEGORIES:,} characters.")
         if len(set(categories)) < len(categories):
             raise InputError("a column repeats a category.")

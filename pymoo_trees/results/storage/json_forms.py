@@ -14,6 +14,7 @@ from pymoo_trees.formula.expression.folding import input_node
 from pymoo_trees.formula.formula import Formula
 from pymoo_trees.formula.inputs import Inputs
 from pymoo_trees.formula.parameters import Parameter, Parameters
+from pymoo_trees.formula.template_formula import TemplateFormula
 from pymoo_trees.results.storage.json_trees import (
     MAX_NODES,
     MAX_TREE_DEPTH,
@@ -29,8 +30,7 @@ from pymoo_trees.trees.nodes import MAX_TREES
 _DEFAULTS = {"low": -math.inf, "high": math.inf, "shrinkage": 0.0}
 
 
-def form_to_json(formula: Formula) -> dict[str, Any]:
-    expression = formula.expression
+def _graph_to_json(expression: Expression) -> dict[str, Any]:
     nodes: list[dict[str, Any]] = []
     places: dict[int, int] = {}
     for at in expression.order:
@@ -42,18 +42,40 @@ def form_to_json(formula: Formula) -> dict[str, Any]:
             nodes.append({"input" if kind == "input" else "constant": int(value)})
         elif kind != "fill":
             nodes.append({kind: [places[child] for child in children]})
+    return {"nodes": nodes, "results": [places[root] for root in expression.roots]}
+
+
+def form_to_json(formula: Formula) -> dict[str, Any]:
     constants = [
         {"name": constant.name, "values": [number_to_json(value) for value in values]}
         | ({} if constant.column is None else {"column": constant.column})
         | {key: _setting(value) for key, usual in _DEFAULTS.items() if (value := getattr(constant, key)) != usual}
         for constant, values in formula.parameters.items()
     ]
-    return {"constants": constants, "nodes": nodes, "results": [places[root] for root in expression.roots]}
+    data = {"constants": constants, **_graph_to_json(formula.expression), "given": formula.is_given}
+    if isinstance(formula, TemplateFormula):
+        data["functions"] = {name: _graph_to_json(function) for name, function in formula.functions.items()}
+    return data
 
 
 def form_from_json(data: Any, inputs: Inputs, max_depth: float = MAX_TREE_DEPTH) -> Formula:
     entries = expect_list(expect(data, dict, "a form").get("constants"), dict, "the constants", MAX_NODES)
     parameters = Parameters.of(_constant(entry, inputs) for entry in entries)
+    expression = _graph_from_json(data, inputs, len(entries), max_depth)
+    is_given = expect(data.get("given", False), bool, "given")
+    if "functions" not in data:
+        return Formula(expression, inputs, parameters, is_given=is_given)
+    graphs = expect(data["functions"], dict, "a template's functions")
+    if len(graphs) > MAX_TREES:
+        raise InputError(f"a template is past the limit of {MAX_TREES} functions.")
+    functions = {
+        name: _graph_from_json(expect(graph, dict, "a template's function"), inputs, len(entries), max_depth)
+        for name, graph in graphs.items()
+    }
+    return TemplateFormula(expression, inputs, parameters, functions, is_given=is_given)
+
+
+def _graph_from_json(data: dict[str, Any], inputs: Inputs, n_constants: int, max_depth: float) -> Expression:
     store = NodeStore()
     made: list[int] = []
     depths: list[int] = []
@@ -64,7 +86,7 @@ def form_from_json(data: Any, inputs: Inputs, max_depth: float = MAX_TREE_DEPTH)
         if kind == "number":
             made.append(store.node(kind, (), number_from_json(node[kind], "a form's number")))
         elif kind in ("input", "constant"):
-            index = expect_index(node[kind], len(inputs if kind == "input" else entries), f"the {kind}'s index")
+            index = expect_index(node[kind], len(inputs) if kind == "input" else n_constants, f"the {kind}'s index")
             made.append(input_node(store, inputs, index if kind == "input" else len(inputs) + index))
         else:
             children = _places(node[kind], len(made), f"the children of {kind}", MAX_NODES)
@@ -77,7 +99,7 @@ def form_from_json(data: Any, inputs: Inputs, max_depth: float = MAX_TREE_DEPTH)
     roots = _places(data.get("results"), len(made), "a form's results", MAX_TREES)
     if not roots:
         raise InputError("a model has no result.")
-    return Formula(Expression(store, (made[root] for root in roots)), inputs, parameters)
+    return Expression(store, (made[root] for root in roots))
 
 
 def _setting(value: float | tuple[float, ...]) -> Any:

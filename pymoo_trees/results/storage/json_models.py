@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pymoo_trees.errors import InputError
+from pymoo_trees.formula.expression.folding import trees_in_use
 from pymoo_trees.formula.head import head_of
 from pymoo_trees.formula.inputs import Inputs
 from pymoo_trees.results.base import ModelBase
@@ -17,42 +18,44 @@ from pymoo_trees.results.storage.json_trees import expect, expect_index, expect_
 from pymoo_trees.results.storage.json_uncertainty import uncertainty_from_json, uncertainty_to_json
 from pymoo_trees.trees.nodes import MAX_FUNCTIONS, MAX_TREES, MODULE, PRIMITIVE
 
-MAX_OBJECTIVES = 16
 _MEASURES = ("error", "train_error")
 _LATER_MEASURES = ("expected_error", "description_length")  # version 1 lacks them
 
 
-def model_to_json(model: ModelBase) -> dict[str, Any]:
+def model_to_json(model: ModelBase, is_pickle: bool = False) -> dict[str, Any]:
+    """A pickle keeps the trees that are not in use too, and holds the classes as they are, outside the JSON."""
+    has_labels = model.classes is not None and not is_pickle
     return {
         "inputs": None,
         "targets": [str(target) for target in model.targets],
-        "classes": None if model.classes is None else [_label(label) for label in model.classes.tolist()],
-        **({"system": True, "horizon": vars(model).get("horizon")} if model._is_system else {}),
+        "classes": [_label(label) for label in model.classes.tolist()] if has_labels else None,
+        **model.extra_fields(),
         "n_rows": int(model.n_rows),
         **{name: number_to_json(getattr(model, name)) for name in (*_MEASURES, *_LATER_MEASURES)},
         "validation_error": None if model.validation_error is None else number_to_json(model.validation_error),
         "objectives": [{"name": name, "value": number_to_json(value)} for name, value in model.objectives.items()],
-        **({"form": form_to_json(model._form)} if model._form else _trees_to_json(model)),
+        **({"form": form_to_json(model._form)} if model._form else _trees_to_json(model, is_pickle)),
         **_assessment_to_json(model),
     }
 
 
-def model_from_json(data: dict[str, Any], inputs: Inputs) -> ModelBase:
+def model_from_json(
+    data: dict[str, Any], inputs: Inputs, classes: Any = None, max_depth: float = json_trees.MAX_TREE_DEPTH
+) -> ModelBase:
     targets = tuple(expect_list(data.get("targets"), str, "the targets"))
+    if data.get("classes") is not None:
+        classes = _classes(data["classes"])
     if "form" in data:
-        formula = form_from_json(data["form"], inputs)
-        classes = None if data.get("classes") is None else _classes(data["classes"], len(formula.expression.roots))
-        model = ModelBase.from_formula(formula, targets, classes)
+        model = ModelBase.from_formula(form_from_json(data["form"], inputs, max_depth), targets, classes)
     else:
-        model = _from_trees(data, inputs, targets)
+        model = _from_trees(data, inputs, targets, classes)
+    if classes is not None and len(classes) != len(model.head.results):
+        raise InputError(f"the classes should be {len(model.head.results)} different labels, one for each result.")
     if inputs.units is not None and len(inputs.units.targets) != len(model.head.results):
         raise InputError("target_units should have an entry for each of the model's results.")
     for name in (*_MEASURES, *_LATER_MEASURES):
         setattr(model, name, number_from_json(data.get(name, None if name in _MEASURES else "nan"), f"the {name}"))
     model.n_rows = expect_index(data.get("n_rows"), 2**63, "n_rows")
-    model._is_system = expect(data.get("system", False), bool, "system")
-    if data.get("horizon") is not None:
-        vars(model)["horizon"] = expect_index(data["horizon"], 2**63, "the horizon")
     model.objectives = _objectives(data.get("objectives"))
     if data.get("validation_error") is not None:
         model.validation_error = number_from_json(data["validation_error"], "the validation_error")
@@ -74,10 +77,11 @@ def _assessment_to_json(model: ModelBase) -> dict[str, Any]:
     return {"uncertainty": uncertainty_to_json(model.uncertainty) | formula}
 
 
-def _trees_to_json(model: ModelBase) -> dict[str, Any]:
-    """Only the trees and primitives in use, numbered afresh."""
-    trees = model._trees
-    primitives = sorted({record[3] for tree in trees.values() for record in tree if record[0] == PRIMITIVE})
+def _trees_to_json(model: ModelBase, is_whole: bool) -> dict[str, Any]:
+    """Unless `is_whole`, only the trees and primitives in use, numbered afresh."""
+    trees = trees_in_use(model.genome, range(len(model.genome.gates)) if is_whole else model.outputs)
+    in_use = {record[3] for tree in trees.values() for record in tree if record[0] == PRIMITIVE}
+    primitives = range(len(model.primitives)) if is_whole else sorted(in_use)
     moved = {op: {old: new for new, old in enumerate(kept)} for op, kept in ((MODULE, trees), (PRIMITIVE, primitives))}
     nodes = json_trees.trees_to_json(trees.values())
     for tree, entries in zip(trees.values(), nodes, strict=True):
@@ -96,7 +100,7 @@ def _trees_to_json(model: ModelBase) -> dict[str, Any]:
     return data
 
 
-def _from_trees(data: dict[str, Any], inputs: Inputs, targets: tuple[str, ...]) -> ModelBase:
+def _from_trees(data: dict[str, Any], inputs: Inputs, targets: tuple[str, ...], classes: Any) -> ModelBase:
     entries = expect_list(data.get("primitives"), dict, "the primitives", MAX_FUNCTIONS)
     primitives = tuple(map(json_trees.primitive_from_json, entries))
     genome = json_trees.genome_from_json(data.get("trees"), len(inputs), primitives)
@@ -109,10 +113,8 @@ def _from_trees(data: dict[str, Any], inputs: Inputs, targets: tuple[str, ...]) 
         rows = expect_list(data["coefficients"], list, "the rows of coefficients", MAX_TREES)
         coefficients = np.array([json_trees.numbers_from_json(row, len(outputs), "the coefficients") for row in rows]).T
         intercepts = np.array(json_trees.numbers_from_json(data.get("intercepts"), len(rows), "the intercepts"))
-    n_results = len(outputs if intercepts is None else intercepts)
-    if not n_results:
+    if not len(outputs if intercepts is None else intercepts):
         raise InputError("a model has no result.")
-    classes = None if data.get("classes") is None else _classes(data["classes"], n_results)
     return ModelBase(genome, head_of(outputs, coefficients, intercepts, classes), inputs, targets, primitives)
 
 
@@ -125,15 +127,15 @@ def _label(label: Any) -> Any:
     return label
 
 
-def _classes(labels: Any, count: int) -> np.ndarray:
+def _classes(labels: Any) -> np.ndarray:
     kinds = set(map(type, expect(labels, list, "the classes")))
-    if not kinds <= {str, int, float, bool} or not len(labels) == len(set(labels)) == count:
-        raise InputError(f"the classes should be {count} different labels, each text or a number.")
+    if not kinds <= {str, int, float, bool} or len(set(labels)) < len(labels):
+        raise InputError("the classes should be different labels, each text or a number.")
     return np.array(labels, None if len(kinds) == 1 and str not in kinds else object)
 
 
 def _objectives(entries: Any) -> dict[str, float]:
     return {
         expect(entry.get("name"), str, "an objective's name"): number_from_json(entry.get("value"), "an objective")
-        for entry in expect_list(entries, dict, "the objectives", MAX_OBJECTIVES)
+        for entry in expect_list(entries, dict, "the objectives")
     }
