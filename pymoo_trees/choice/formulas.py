@@ -209,7 +209,7 @@ def _proposed(formula: Formula, judge: Judge) -> Candidate:
         judge.sample.observations.loss(judge.sample.predictions(formula)),
         judge.scorer.targets.negligible_error,
     )
-    return scored if loss < 1e3 * least else refitted(formula.with_coefficients(), judge.sample)
+    return scored if loss < 1e3 * least else refitted(formula.scaled(1.0), judge.sample)
 
 
 def _has_round_coefficient(formula: Formula) -> bool:

@@ -69,6 +69,7 @@ class Judge:
             formula = self.whole.under(self.on_sample(formula).noise).fit(formula, 4, 1e-8).formula
         if is_exact := whole.observations.loss(whole.predictions(formula)) < scorer.targets.negligible_error:
             formula = self._in_few_digits(formula)
+            formula = formula if formula.is_given else made_sound(formula.rounded())
         model = Model.of_formula(formula, scorer.targets.fields["targets"])
         model.primitives, model.predictions = scorer.engine.space.primitives, partial(_predictions, formula, whole)
         if isinstance(model.head, WeightedSum) and (spare := scorer.engine.n_trees - len(model.genome.gates)) > 0:

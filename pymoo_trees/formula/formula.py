@@ -2,23 +2,31 @@
 
 from __future__ import annotations
 
+import math
 import zlib
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import count
+from typing import Any
 
 import numpy as np
 
 from pymoo_trees.errors import InputError, unknown
 from pymoo_trees.formula.expression.dag import Expression
-from pymoo_trees.formula.expression.folding import fold, input_node, trees_in_use
+from pymoo_trees.formula.expression.fitted import is_fitted, parameter_value
+from pymoo_trees.formula.expression.folding import fold, input_node, input_sum, trees_in_use
 from pymoo_trees.formula.expression.literal import LiteralWriter, to_trees
+from pymoo_trees.formula.expression.simplifying import Algebra, constant
+from pymoo_trees.formula.expression.sums import Sum
 from pymoo_trees.formula.head import Head, WeightedSum
 from pymoo_trees.formula.inputs import Inputs
+from pymoo_trees.formula.origins import origin_of
 from pymoo_trees.formula.parameters import Parameter, Parameters
 from pymoo_trees.trees.genome import Genome, Tree
 from pymoo_trees.trees.parser import Function, OpenFormula
+
+Swap = Callable[[LiteralWriter, int], int | None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,16 +46,30 @@ class Formula:
         """A formula as a person wrote it, with each constant at 1."""
         constants = [named_constant(name, column, inputs) for name, column in parsed.constants]
         expression = literal(parsed.tree, inputs, primitives)
-        return cls(expression, inputs, Parameters.of((constant, 1.0) for constant in constants), is_given=True)
+        return cls(expression, inputs, Parameters.of((each, 1.0) for each in constants), is_given=True)
 
     @classmethod
     def of_numbers(cls, expression: Expression, inputs: Inputs, named: Parameters | None = None) -> Formula:
-        """The form in which an expression's fitted numbers are constants: c1, c2 and so on, as they are printed.
+        """Reads the parameters off an expression of folded trees, which hold only numbers: c1, c2 and so on.
 
-        Those are the numbers that are not whole or half, and the results' coefficients and intercepts. The expression
-        may hold `named` constants already.
+        As in the kernels, a number is fitted unless it is whole or half. The results' coefficients and intercepts
+        always are. The expression may hold `named` parameters already.
         """
-        return _Naming(expression, inputs, named or Parameters.of([])).formula()
+        nodes = expression.nodes
+        terms = {term for root in expression.roots for term in expression.terms(root)}
+        outermost = {-1, *(at for at in (*terms, *expression.roots) if nodes[at][0] in ("add", "mul"))}
+
+        def identity(parent: int, child: int) -> Hashable:
+            kind, children, _ = nodes[parent] if parent >= 0 else ("add", (), 0)
+            value = nodes[child][2]
+            if kind == "fill" or (kind == "mul" and value == -1) or not math.isfinite(value):
+                return None
+            is_exponent = kind == "pow" and children[1] == child
+            if not is_simple(value, is_exponent):
+                return child  # folding copies a shared tree's numbers
+            return (parent, child) if parent in outermost and not is_exponent else None
+
+        return _Naming(expression, inputs, named or Parameters.of([]), identity).formula()
 
     @classmethod
     def of_guesses(cls, tree: Tree, inputs: Inputs, primitives: Sequence[Function] = ()) -> Formula:
@@ -84,20 +106,65 @@ class Formula:
         return replace(self, parameters=self.parameters.at(values))
 
     def scaled(self, factor: float) -> Formula:
-        """The form times a number, which joins its constants."""
+        """The formula times a new parameter, which joins any that already set its scale."""
         writer = LiteralWriter()
-        roots = (writer.operation("mul", [writer.number(factor), at]) for at in writer.copy(self.expression, _keep))
-        return replace(self, expression=Expression(writer, roots)).simplified()
+        leaf = writer.node("parameter", (), len(self.parameters.constants))
+        roots = [writer.operation("mul", [leaf, root]) for root in writer.copy(self.expression, _keep)]
+        parameters = Parameters.of([*self.parameters.items(), (Parameter(""), factor)])
+        return Formula(Expression(writer, roots), self.inputs, parameters).simplified()
 
-    def with_coefficients(self) -> Formula:
-        """The form with a constant of its own for each term of its results. The values move by parts in a million."""
+    def rewritten(self, swap: Swap, added: Iterable[tuple[Parameter, Any]] = ()) -> Formula:
+        """The formula, simplified, with other nodes where `swap` writes one for a node of its expression.
+
+        Those may read the `added` parameters, which are numbered on from the present ones.
+        """
         writer = LiteralWriter()
-        roots, factors = writer.copy(self.expression, _keep), (writer.number(1 + 1e-7 * at) for at in count(1))
-        sums = map(Expression(writer, roots).terms, roots)
-        roots = [
-            writer.operation("add", [writer.operation("mul", [next(factors), at]) for at in each]) for each in sums
-        ]
-        return replace(self, expression=Expression(writer, roots)).simplified()
+        roots = writer.copy(self.expression, partial(swap, writer))
+        parameters = Parameters.of([*self.parameters.items(), *added])
+        return Formula(Expression(writer, roots), self.inputs, parameters).simplified()
+
+    def fixing(self, numbers: Mapping[int, float]) -> Formula:
+        """The formula, simplified, with fixed numbers in place of the parameters that have these indices."""
+        folded = self._folded(lambda index, value: numbers.get(index, parameter_value(value, index)))
+
+        def identity(parent: int, child: int) -> Hashable:
+            value = folded.nodes[child][2]
+            return abs(value) if is_fitted(value) else None
+
+        return _Naming(folded, self.inputs, self.parameters, identity).formula()
+
+    def simplified(self) -> Formula:
+        """The formula folded afresh: parameters that do one job become one, and all are named anew.
+
+        Their values decide nothing. One that happens to be 1 stays free, and two that happen to agree stay two.
+        """
+        return self.fixing({})
+
+    def rounded(self) -> Formula:
+        """For an exact fit, where nothing is so by chance: constants that are whole or half numbers become fixed."""
+        folded = self._folded(lambda index, value: value)
+        return Formula.of_numbers(folded, self.inputs, self.parameters).simplified()
+
+    def _folded(self, number: Callable[[int, float], float]) -> Expression:
+        """`number` stands in for each parameter that is one unconstrained value, so that it can merge with others."""
+        algebra, pairs = Algebra(), self.parameters.items()
+        sums: dict[int, Sum] = {}
+        for at in self.expression.order:
+            kind, children, value = self.expression.nodes[at]
+            if kind == "number":
+                sums[at] = constant(value)
+            elif kind == "parameter" and pairs[int(value)][0].is_plain:
+                sums[at] = constant(number(int(value), float(pairs[int(value)][1][0])))
+            elif kind == "parameter":
+                sums[at] = {((algebra.node(kind, (), value), 1.0),): 1.0}
+            elif kind == "input":
+                sums[at] = input_sum(algebra, self.inputs, int(value))
+                algebra.origins[input_node(algebra, self.inputs, int(value))] = origin_of(self.inputs, int(value))
+            elif kind == "fill":
+                sums[at] = sums[children[0]]
+            else:
+                sums[at] = algebra.call(kind, [sums[child] for child in children])
+        return Expression(algebra, [algebra.write(sums[root], is_result=True) for root in self.expression.roots])
 
     @cached_property
     def outline(self) -> str:
@@ -114,31 +181,14 @@ class Formula:
         writer, pairs = LiteralWriter(), self.parameters.items()
 
         def value(index: int) -> int:
-            constant, values = pairs[index]
-            if constant.column is None:
+            parameter, values = pairs[index]
+            if parameter.column is None:
                 return writer.number(values[0])
-            levels = enumerate(values.tolist(), self.inputs.column_of.index(constant.column))
+            levels = enumerate(values.tolist(), self.inputs.column_of.index(parameter.column))
             terms = [[writer.number(number), writer.node("input", (), at)] for at, number in levels if number]
             return writer.operation("add", [writer.operation("mul", term) for term in terms] or [writer.number(0)])
 
         return Expression(writer, self._copy(writer, value))
-
-    def simplified(self, changes: Mapping[int, Callable[[LiteralWriter], int]] = {}, added: Sequence = ()) -> Formula:
-        """The form folded afresh, so that constants which do one job become one, and named anew.
-
-        `changes` writes what stands in for some constants, and may read the `added` pairs of constant and values,
-        which are numbered on from the present ones.
-        """
-        writer, pairs = LiteralWriter(), [*self.parameters.items(), *added]
-
-        def leaf(index: int) -> int:
-            if index in changes:
-                return changes[index](writer)
-            constant, values = pairs[index]
-            return writer.number(values[0]) if constant.column is None else writer.node("parameter", (), index)
-
-        modules, results = to_trees(Expression(writer, self._copy(writer, leaf)), len(self.inputs))
-        return Formula.folded(results, self.inputs, Parameters.of(pairs), modules)
 
     def as_trees(self) -> tuple[Genome, WeightedSum]:
         """The same formula as a sum of trees, one for each term, in numbers."""
@@ -189,46 +239,53 @@ def named_constant(name: str, column: str | None, inputs: Inputs) -> Parameter:
 
 
 class _Naming:
-    """Gives an expression's fitted numbers their names."""
+    """Makes parameters of an expression's numbers, in the order in which they are printed.
 
-    def __init__(self, expression: Expression, inputs: Inputs, named: Parameters) -> None:
-        self.expression, self.inputs, self.named = expression, inputs, named.items()
+    `identity` tells, for a node and its child that is a number, which parameter that is, or None if it is fixed.
+    """
+
+    def __init__(
+        self, expression: Expression, inputs: Inputs, named: Parameters, identity: Callable[[int, int], Hashable]
+    ) -> None:
+        self.expression, self.inputs, self.named, self.identity = expression, inputs, named.items(), identity
         self.writer = LiteralWriter()
-        self.found: dict[object, tuple[int, Parameter, np.ndarray]] = {}
-        tops = {term for root in expression.roots for term in expression.terms(root)}
-        self.tops = {-1, *(at for at in (*tops, *expression.roots) if expression.nodes[at][0] in ("add", "mul"))}
+        self.places: dict[Hashable, int] = {}
+        self.pairs: list[tuple[Parameter, Any]] = []
 
     def formula(self) -> Formula:
         nodes = self.expression.nodes
-        made: dict[object, int] = {}  # by node, or by edge where a constant takes a node's place
+        made: dict[object, int] = {}  # by node, or by edge where a parameter takes a node's place
         for parent, child in self._edges_as_printed():
             kind, _, value = nodes[child]
             if kind == "parameter":
                 made[parent, child] = self._leaf(("named", value), *self.named[int(value)])
-            elif kind == "number" and self._is_fitted(parent, child):
-                # Folding copies a shared tree's numbers. Round ones agree only by chance.
-                key = (parent, child) if value % 0.5 == 0 else child
-                made[parent, child] = self._leaf(key, Parameter(""), np.array([value]))
+            elif kind == "number" and (key := self.identity(parent, child)) is not None:
+                made[parent, child] = self._signed_leaf(key, float(value))
         for at in self.expression.order:
             kind, children, value = nodes[at]
-            made[at] = self.writer.node(kind, tuple(made.get((at, child), made[child]) for child in children), value)
-        expression = Expression(self.writer, (made.get((-1, root), made[root]) for root in self.expression.roots))
-        taken = {*self.inputs.columns, *(constant.name for _, constant, _ in self.found.values() if _is_own(constant))}
+            parts = [made.get((at, child), made.get(child, -1)) for child in children]
+            if kind == "mul":
+                made[at] = self.writer.operation(kind, parts)
+            elif not is_fitted(value):
+                made[at] = self.writer.node(kind, tuple(parts), value)
+        roots = [made.get((-1, root), made.get(root, -1)) for root in self.expression.roots]
+        taken = {*self.inputs.columns, *(parameter.name for parameter, _ in self.pairs if _is_own(parameter))}
         names = _free_names(taken)
-        pairs = [(c if _is_own(c) else replace(c, name=next(names)), values) for _, c, values in self.found.values()]
-        return Formula(expression, self.inputs, Parameters.of(pairs))
+        pairs = [(each if _is_own(each) else replace(each, name=next(names)), values) for each, values in self.pairs]
+        return Formula(Expression(self.writer, roots), self.inputs, Parameters.of(pairs))
 
-    def _leaf(self, key: object, constant: Parameter, values: np.ndarray) -> int:
-        number = self.found.setdefault(key, (len(self.found), constant, values))[0]
-        return self.writer.node("parameter", (), number)
+    def _leaf(self, key: Hashable, parameter: Parameter, values: Any) -> int:
+        if key not in self.places:
+            self.places[key] = len(self.pairs)
+            self.pairs.append((parameter, values))
+        return self.writer.node("parameter", (), self.places[key])
 
-    def _is_fitted(self, parent: int, child: int) -> bool:
-        kind, children, _ = self.expression.nodes[parent] if parent >= 0 else ("add", (), 0)
-        value = self.expression.nodes[child][2]
-        if kind == "fill" or (kind == "mul" and value == -1) or not np.isfinite(value):
-            return False
-        is_exponent = kind == "pow" and children[1] == child
-        return not is_simple(value, is_exponent) or (not is_exponent and parent in self.tops)
+    def _signed_leaf(self, key: Hashable, value: float) -> int:
+        """One parameter may stand with both signs, as in c*a - c*b."""
+        leaf = self._leaf(key, Parameter(""), value)
+        if self.pairs[self.places[key]][1] * value < 0:
+            return self.writer.operation("mul", [self.writer.number(-1), leaf])
+        return leaf
 
     def _edges_as_printed(self) -> Iterator[tuple[int, int]]:
         nodes, seen = self.expression.nodes, set()

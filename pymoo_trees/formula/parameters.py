@@ -27,6 +27,11 @@ class Parameter:
     shrinkage: float = 0.0
 
     @property
+    def is_plain(self) -> bool:
+        """Whether it is one value, with neither bounds nor shrinkage."""
+        return self.column is None and (self.low, self.high, self.shrinkage) == (-math.inf, math.inf, 0.0)
+
+    @property
     def labels(self) -> list[str]:
         return [f"{self.name}[{level}]" for level in self.levels] or [self.name]
 

@@ -106,8 +106,18 @@ def _varied(formula: Formula, offer: Offer, shrinkage: float) -> Formula:
     value, levels = formula.parameters.items()[offer.place][1][0], formula.inputs.schema[offer.column].categories
     constant = Parameter("", offer.column, levels, shrinkage=shrinkage)
 
-    def write(writer: LiteralWriter) -> int:
-        leaf = writer.node("parameter", (), len(formula.parameters.constants))
-        return writer.operation("add", [writer.number(value), leaf]) if shrinkage else leaf
+    first = len(formula.parameters.constants)
+    added = [(constant, np.full(len(levels), 0.0 if shrinkage else value)), (Parameter(""), value)]
+    if len(levels) == 2:  # a common value and a difference, since both indicators would say one thing twice
+        added[0] = Parameter(""), 0.1 * value
 
-    return formula.simplified({offer.place: write}, [(constant, np.full(len(levels), 0.0 if shrinkage else value))])
+    def swap(writer: LiteralWriter, at: int) -> int | None:
+        if formula.expression.nodes[at] != ("parameter", (), offer.place):
+            return None
+        varying, common = (writer.node("parameter", (), first + place) for place in range(2))
+        if len(levels) == 2:
+            second_level = writer.node("input", (), formula.inputs.column_of.index(offer.column) + 1)
+            return writer.operation("add", [common, writer.operation("mul", [varying, second_level])])
+        return writer.operation("add", [common, varying]) if shrinkage else varying
+
+    return formula.rewritten(swap, added)

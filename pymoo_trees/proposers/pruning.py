@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +23,6 @@ _MOST_ROUNDS = 12
 _CHECKED, _TRIES = 8, 3  # changes that are evaluated in each round, of those that promise most, and that are refitted
 _RIDGES = (1e-12, 1e-3)  # they make constants that do one job cheap to change, where they would be singular
 _MOST_LOST = 9.0  # nats of fit that a change may be foreseen to lose, and still be tried
-_NEAR_ONE = 1e-4  # a coefficient has a unit, so one that is only roughly 1 is so by chance
 _DEBRIS, _CANCELLED = 1e-2, 2e-2  # a term's range over its sum's size; a sum's range over its widest term's
 _STEPS, _TOLERANCE = 15, 1e-7
 
@@ -98,7 +97,7 @@ def _changes(formula: Formula, sample: Sample) -> Iterator[Formula]:
     slopes = np.asarray(np.linalg.qr(whole, "r"))
     goals, (bold, wary) = list(_goals(loose, count)), (_Mover(slopes, count, ridge) for ridge in _RIDGES)
     foreseen = sorted((bold.move(at, (goal - values[at]) * lengths[at])[0], at, goal) for at, goal in goals)
-    targets, moves = near.roots * near.program.values(values) + near.residuals, list[tuple[float, np.ndarray]]()
+    targets, moves = near.roots * near.program.values(values) + near.residuals, list[tuple[float, np.ndarray, int]]()
     for lost, at, goal in foreseen[:_CHECKED]:
         if lost < 2 * near.variance * _MOST_LOST:
             # Where constants can stand in for one another, a move that looks free may lead far astray.
@@ -107,9 +106,11 @@ def _changes(formula: Formula, sample: Sample) -> Iterator[Formula]:
                 end[at] = goal
             misses = [np.sum((targets - near.roots * near.program.values(end)) ** 2) for end in ends]
             if np.isfinite(misses).any():
-                moves.append((np.nanmin(misses), ends[np.nanargmin(misses)]))
-    for _, moved in sorted(moves, key=lambda move: move[0])[:_TRIES]:
-        yield loose.at(moved).simplified()
+                moves.append((np.nanmin(misses), ends[np.nanargmin(misses)], at))
+    starts = [span.start for span in loose.parameters.spans]
+    for _, moved, at in sorted(moves, key=lambda move: move[0])[:_TRIES]:
+        fixed = {index: float(moved[start]) for index, start in enumerate(starts) if start == at or start >= count}
+        yield loose.at(moved).fixing(fixed)
     yield from _straightened(formula, sample, near)
 
 
@@ -148,15 +149,18 @@ def _straightened(formula: Formula, sample: Sample, near: Tangent) -> Iterator[F
         design, wanted = design * near.roots[:, None], values[term] * near.roots + near.residuals
         if not np.isfinite(wanted).all():
             continue
-        *slopes, level = coefficients = np.linalg.lstsq(design, wanted)[0]
+        coefficients = np.linalg.lstsq(design, wanted)[0]
         if np.sum((wanted - design @ coefficients) ** 2 - near.residuals**2) < 2 * near.variance * _MOST_LOST:
-            writer = LiteralWriter()
-            leaves = (input_node(writer, formula.inputs, at) for at in read)
-            parts = [writer.operation("mul", [writer.number(c), leaf]) for c, leaf in zip(slopes, leaves, strict=True)]
-            line = writer.operation("add", [*parts, writer.number(level)])
-            yield replace(
-                formula, expression=Expression(writer, writer.copy(expression, {term: line}.get))
-            ).simplified()
+            yield formula.rewritten(partial(_line, formula, term, read), [(Parameter(""), c) for c in coefficients])
+
+
+def _line(formula: Formula, term: int, read: list[int], writer: LiteralWriter, at: int) -> int | None:
+    if at != term:
+        return None
+    first = len(formula.parameters.constants)
+    factors = [*(input_node(writer, formula.inputs, index) for index in read), writer.number(1)]
+    terms = [[writer.node("parameter", (), first + place), factor] for place, factor in enumerate(factors)]
+    return writer.operation("add", [writer.operation("mul", each) for each in terms])
 
 
 def _goals(formula: Formula, count: int) -> Iterator[tuple[int, float]]:
@@ -176,8 +180,6 @@ def _goals(formula: Formula, count: int) -> Iterator[tuple[int, float]]:
                     goals |= {(at, round(value)), (at, round(2 * value) / 2)}
                 else:
                     goals.add((at, 0.0))
-                    if kind == "mul" and at < count and abs(abs(value) - 1) < _NEAR_ONE:
-                        goals.add((at, np.sign(value)))
     yield from sorted(goals)
 
 

@@ -105,3 +105,38 @@ def test_a_long_table_fitted_in_parts_gives_the_same_constants(loss, monkeypatch
     monkeypatch.setattr(sample_module.fitting, "fit", None)
     parts = sample.fit(whole.formula.at(whole.formula.parameters.values * 1.03))
     assert parts.loss == pytest.approx(whole.loss, rel=1e-5)
+
+
+@pytest.mark.parametrize("values", [(0.37, 1.9, 2.3), (1, 1, 1), (0.5, -0.5, 2), (2, 2, 0)])
+@pytest.mark.parametrize(
+    ("text", "count"),
+    [
+        ("a*x + b*z + c", 3),
+        ("a*x/(b + x^c)", 3),
+        ("a*(b*x + c*x)", 1),
+        ("a*x - a*z + b*exp(c*x)", 3),
+        ("a*exp(b*x + c)", 2),
+    ],
+)
+def test_values_never_decide_which_constants_are_free(text, count, values):
+    formula, matrix = written(text, *values), INPUTS.compact(TABLE)
+    simple = formula.simplified()
+    assert len(simple.parameters.values) == count
+    before, after = (Program(each, matrix).values(each.parameters.values) for each in (formula, simple))
+    np.testing.assert_allclose(after, before, rtol=1e-12, atol=1e-12)
+
+
+def test_fixing_and_rounding_are_asked_for():
+    formula = written("a*x^b + c*z", 3, 2, 1)
+    assert len(formula.fixing({2: 0}).parameters.values) == 2
+    assert formula.rounded().parameters.values.tolist() == [3]
+
+
+def test_a_column_far_from_zero_keeps_an_origin():
+    years = pd.DataFrame({"t": np.arange(2010.0, 2025)})
+    inputs = Inputs.fit(years)
+    formula = Formula.written(parse_open_formula("exp(k*t + c) + sin(w*t + p)", ["t"]), inputs).at([0.4, -803, 2, 1])
+    for simple in formula.simplified(), formula.simplified().simplified():
+        model = pt.Model.of_formula(simple, ["y"])
+        assert "*exp(0.4*(t - 2010))" in model.to_text(4) and len(simple.parameters.values) == 4
+        np.testing.assert_allclose(model.predict(years), np.exp(0.4 * years.t - 803) + np.sin(2 * years.t + 1))

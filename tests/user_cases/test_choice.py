@@ -96,7 +96,7 @@ def test_constants_vary_by_level_where_the_rows_earn_it():
     sizes, rates = np.repeat([5, 9, 2, 12], 30), np.repeat([0.3, 0.8, 1.4, 0.55], 30)
     y = sizes * np.exp(-rates * t) + np.random.default_rng(0).normal(0, 0.05, 120)
     model = quick().fit(pd.DataFrame({"t": t, "run": run}), y).model_
-    assert model.summary().splitlines()[0] == "y = c1[run]*exp(t*c2[run])"
+    assert model.summary().splitlines()[0] == "y = c1[run]*exp(c2[run]*t)"
     assert model.constants.value.tolist() == pytest.approx([5, 9, 2, 12, -0.3, -0.8, -1.4, -0.55], rel=0.05)
 
 
@@ -169,7 +169,7 @@ def test_pruning_sweeps_away_debris(cluttered, plain):
     rows = Sample(inputs, inputs.compact(X), Observations(np.zeros(300), Squared()))
     y = rows.predictions(truth) + np.random.default_rng(0).normal(0, 0.05, 300)
     rows = Sample(inputs, rows.matrix, Observations(y, Squared()))
-    found = pruned(refitted(formula, rows), rows).formula
+    found = pruned(refitted(formula.simplified(), rows), rows).formula
     assert found.bound.size <= truth.bound.size + 2 and found.bound.size < formula.bound.size
     np.testing.assert_allclose(rows.predictions(found), rows.predictions(truth), atol=0.03)
 
@@ -181,7 +181,7 @@ def test_a_formula_that_blows_up_between_the_rows_is_charged_for_it():
     tame, wild = (
         Formula.of_guesses(parse_formula(f"x + {top}*exp(-30*(x - 2)^2)", ["x"]), inputs) for top in (0.5, 5000)
     )
-    assert describe(tame, rows).excursion == 0 and describe(wild, rows).excursion > 10
+    assert describe(tame.simplified(), rows).excursion == 0 and describe(wild.simplified(), rows).excursion > 10
 
 
 def test_the_printed_formula_has_the_digits_that_its_predictions_need():

@@ -75,7 +75,7 @@ def fold(
 ) -> Expression:
     algebra = Algebra()
     used = {record[3] for tree in trees.values() for record in tree if record[0] == nodes.INPUT}
-    leaves = {index: _leaf(algebra, inputs, index) for index in sorted(used)}
+    leaves = {index: input_sum(algebra, inputs, index) for index in sorted(used)}
     bodies: dict[int, list[Record]] = {}
     modules: dict[int, Sum] = {}
 
@@ -113,7 +113,7 @@ def input_node(store: NodeStore, inputs: Inputs, index: int) -> int:
     return node if fill is None else store.node("fill", (node, store.node("number", (), fill)))
 
 
-def _leaf(algebra: Algebra, inputs: Inputs, index: int) -> Sum:
+def input_sum(algebra: Algebra, inputs: Inputs, index: int) -> Sum:
     node = input_node(algebra, inputs, index)
     if index < len(inputs) and inputs.category_of[index] is not None:
         algebra.indicators.add(node)

@@ -6,10 +6,10 @@ A rule may give a value where the original had none, as x/x does at 0, but never
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import reduce
 
-import numpy as np
-
+from pymoo_trees.formula.expression.fitted import computed, is_fitted
 from pymoo_trees.formula.expression.sums import (
     MAX_TERMS,
     SNAP,
@@ -27,6 +27,8 @@ MAX_FACTORS = 32
 # Past these, the parts of (x/y)**p and of exp(x + c) could overflow where the whole does not.
 MAX_SPREAD_EXPONENT = 12
 MAX_EXP_SHIFT = 20
+_LARGEST_EXPONENT = 600  # of a float's e
+_ORIGIN_FROM = 10.0  # an exponent or a phase that an input's origin alone makes this large is written from there
 
 
 def constant(number: float) -> Sum:
@@ -37,18 +39,33 @@ def is_constant(value: Sum) -> bool:
     return not value or (len(value) == 1 and () in value)
 
 
-def _computed(function: str, *arguments: float) -> float:
-    with np.errstate(all="ignore"):
-        return float(getattr(np, function)(*arguments))
-
-
 class Algebra(TermWriter):
     def __init__(self) -> None:
         super().__init__()
         self.indicators: set[int] = set()
+        self.origins: dict[int, float] = {}  # of the inputs' nodes that lie far from zero
         self._exponents: dict[int, Sum] = {}  # the argument of each exp node
         self._logarithms: dict[int, Sum] = {}
         self._magnitudes: dict[int, Monomial] = {}
+
+    def call(self, kind: str, arguments: Sequence[Sum]) -> Sum:
+        """Any function of an expression's graph."""
+        match kind:
+            case "add":
+                return self.combine((1.0, argument) for argument in arguments)
+            case "mul":
+                return reduce(self.multiply, arguments)
+            case "pow":
+                return self.general_power(*arguments)
+            case "max" | "min":
+                return reduce(lambda left, right: self.extreme(kind, left, right), arguments)
+            case "abs":
+                return self.absolute(*arguments)
+            case "exp":
+                return self.exp(*arguments)
+            case "log":
+                return self.log(*arguments)
+        return self.symmetric(kind, *arguments)
 
     def combine(self, parts: Iterable[tuple[float, Sum]], offset: float = 0.0) -> Sum:
         """The offset plus each part times its weight."""
@@ -80,12 +97,13 @@ class Algebra(TermWriter):
     def power(self, value: Sum, exponent: float) -> Sum:
         exponent = snapped(exponent)
         if is_constant(value) or exponent == 0:
-            return constant(_computed("power", value.get((), 0.0), exponent))
+            return constant(computed("pow", value.get((), 0.0), exponent))
         if exponent == 1:
             return value
-        is_whole = exponent % 1 == 0
+        is_whole = exponent % 1 == 0 and not is_fitted(exponent)
         coefficient, monomial = self.split(value, positive=not is_whole)
-        if not ((is_whole or coefficient > 0) and coefficient and abs(exponent * math.log(abs(coefficient))) < 200):
+        has_power = coefficient > 0 or (is_whole and coefficient < 0)
+        if not (has_power and abs(float(exponent) * math.log(abs(coefficient))) < 200):
             return {((self.write(value), exponent),): 1.0}
         if len(monomial) == 1:
             base, inner = monomial[0]
@@ -96,13 +114,13 @@ class Algebra(TermWriter):
             powers = {base: snapped(inner * exponent) for base, inner in monomial}
         else:
             powers = {self.write({monomial: 1.0}): exponent}
-        return self._product(coefficient**exponent, powers)
+        return self._product(1.0 if coefficient == 1 else computed("pow", coefficient, exponent), powers)
 
     def general_power(self, base: Sum, exponent: Sum) -> Sum:
         if is_constant(exponent):
             return self.power(base, exponent.get((), 0.0))
         if is_constant(base) and 0 < base.get((), 0.0) < math.inf and list(exponent.values()) != [1.0]:
-            return self.exp(self.combine([(math.log(base[()]), exponent)]))
+            return self.exp(self.combine([(computed("log", base[()]), exponent)]))
         return {((self.node("pow", (self.write(base), self.write(exponent))), 1.0),): 1.0}
 
     def absolute(self, value: Sum) -> Sum:
@@ -117,10 +135,11 @@ class Algebra(TermWriter):
 
     def exp(self, value: Sum) -> Sum:
         if is_constant(value):
-            return constant(_computed("exp", value.get((), 0.0)))
-        rest, scale, powers = dict(value), 1.0, []
-        if () in rest and abs(rest[()]) <= MAX_EXP_SHIFT:
-            scale = math.exp(rest.pop(()))
+            return constant(computed("exp", value.get((), 0.0)))
+        rest, scale, powers = self._from_origins(value), 1.0, []
+        largest_shift = MAX_EXP_SHIFT if rest.keys() == value.keys() else _LARGEST_EXPONENT
+        if () in rest and abs(rest[()]) <= largest_shift:
+            scale = computed("exp", rest.pop(()))
         if self._logarithms and () not in rest:
             for monomial, coefficient in list(rest.items()):
                 is_logarithm = len(monomial) == 1 and monomial[0][1] == 1 and monomial[0][0] in self._logarithms
@@ -133,7 +152,7 @@ class Algebra(TermWriter):
 
     def log(self, value: Sum) -> Sum:
         if is_constant(value):
-            return constant(_computed("log", value.get((), 0.0)))
+            return constant(computed("log", value.get((), 0.0)))
         coefficient, monomial = self.split(value, positive=True)
         if not (coefficient > 0 and is_tame(coefficient)):
             coefficient, monomial = 1.0, self.sealed(value)
@@ -141,19 +160,25 @@ class Algebra(TermWriter):
         if len(monomial) == 1:
             base, exponent = monomial[0]
             if base in self._exponents:
-                return self.combine([(exponent, self._exponents[base])], math.log(coefficient))
+                return self.combine([(exponent, self._exponents[base])], computed("log", coefficient))
             if exponent % 2 or self._is_nonnegative(base):
                 weight, monomial = exponent, ((base, 1.0),)
         node = self.node("log", (self.write({monomial: 1.0}),))
         self._logarithms[node] = {monomial: 1.0}
-        return self.combine([(weight, {((node, 1.0),): 1.0})], math.log(coefficient))
+        return self.combine([(weight, {((node, 1.0),): 1.0})], computed("log", coefficient))
 
     def symmetric(self, kind: str, value: Sum) -> Sum:
         """sin, cos or tanh, with the cheaper sign inside and no phase that is a whole number of quarter turns."""
         if is_constant(value):
-            return constant(_computed(kind, value.get((), 0.0)))
+            return constant(computed(kind, value.get((), 0.0)))
         sign = 1.0
-        turns = 0.0 if kind == "tanh" else value.get((), 0.0) / (math.pi / 2)
+        turns = 0.0
+        if kind in ("sin", "cos") and is_fitted(value.get((), 0.0)):
+            value = self._from_origins(value)
+            if abs(value.get((), math.inf)) < math.inf:
+                value[()] -= math.tau * round(value[()] / math.tau)
+        elif kind in ("sin", "cos"):
+            turns = value.get((), 0.0) / (math.pi / 2)
         if 0.5 < abs(turns) < 100 and abs(turns - round(turns)) < SNAP:
             quarter = (round(turns) + (kind == "cos")) % 4
             kind, sign = "cos" if quarter % 2 else "sin", -1.0 if quarter > 1 else 1.0
@@ -182,7 +207,7 @@ class Algebra(TermWriter):
         if shared:
             left, right = (self.combine([(1.0, side), (-1.0, shared)]) for side in (left, right))
         if is_constant(left) and is_constant(right):
-            return self.combine([(1.0, shared)], _computed(f"{kind}imum", left.get((), 0.0), right.get((), 0.0)))
+            return self.combine([(1.0, shared)], computed(kind, left.get((), 0.0), right.get((), 0.0)))
         divisor, _ = best_divisor([*left.items(), *right.items()])
         if divisor < 0:
             kind = "min" if kind == "max" else "max"
@@ -194,11 +219,22 @@ class Algebra(TermWriter):
         bounds = [node for node in arguments if self.nodes[node][0] == "number"]
         ordered = sorted(arguments.difference(bounds))
         if len(bounds) > 1:
-            bounds = [self.node("number", (), _computed(f"{kind}imum", *(self.nodes[at][2] for at in bounds)))]
+            bounds = [self.node("number", (), computed(kind, *(self.nodes[at][2] for at in bounds)))]
         ordered += bounds
         node = ordered[0] if len(ordered) == 1 else self.node(kind, tuple(ordered))
         result: Sum = {((node, 1.0),): divisor}
         accumulate(result, shared, 1.0)
+        return result
+
+    def _from_origins(self, value: Sum) -> Sum:
+        """k*t + c as k*(t - origin) + d, for each fitted k. A copy in any case."""
+        result = dict(value)
+        for monomial, slope in value.items():
+            if len(monomial) == 1 and monomial[0][1] == 1 and is_fitted(slope):
+                origin = self.origins.get(monomial[0][0], 0.0)
+                if abs(slope * origin) > _ORIGIN_FROM:
+                    del result[monomial]
+                    accumulate(result, {self.sealed({monomial: 1.0, (): -origin}): 1.0, (): origin}, slope)
         return result
 
     def _product(self, coefficient: float, powers: dict[int, float]) -> Sum:
@@ -214,7 +250,7 @@ class Algebra(TermWriter):
         if len(exponentials) > 1 or (exponentials and powers[exponentials[0]] != 1):
             argument = self.combine([(powers.pop(base), self._exponents[base]) for base in exponentials])
             if is_constant(argument):
-                coefficient *= _computed("exp", argument.get((), 0.0))
+                coefficient *= computed("exp", argument.get((), 0.0))
             else:
                 base = self._exponential(argument)
                 powers[base] = powers.get(base, 0.0) + 1.0

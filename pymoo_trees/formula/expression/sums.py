@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 
 from pymoo_trees.formula.expression.dag import NodeStore
+from pymoo_trees.formula.expression.fitted import is_fitted
 
 Monomial = tuple[tuple[int, float], ...]
 """A product of (node, exponent) pairs, in order of node."""
@@ -20,7 +22,7 @@ ROUNDING = 1e-15
 
 def snapped(number: float, tolerance: float = SNAP) -> float:
     """The nearest whole or half number other than 0, if it is within the tolerance or within rounding."""
-    if 1e-3 < number % 0.5 < 0.499 or not 0.25 < abs(number) < 1e12:
+    if 1e-3 < number % 0.5 < 0.499 or is_fitted(number) or not 0.25 < abs(number) < 1e12:
         return number
     nearest = round(2 * number) / 2
     return nearest if abs(number - nearest) <= tolerance + ROUNDING * abs(number) else number
@@ -38,7 +40,9 @@ def accumulate(total: Sum, part: Sum, weight: float) -> None:
         if monomial not in total:
             if coefficient:
                 total[monomial] = coefficient
-        elif abs(merged := total[monomial] + coefficient) < ROUNDING * abs(coefficient):
+            continue
+        merged = total[monomial] + coefficient
+        if not is_fitted(merged) and abs(merged) <= ROUNDING * abs(float(coefficient)) < math.inf:
             del total[monomial]
         else:
             total[monomial] = merged
@@ -47,7 +51,7 @@ def accumulate(total: Sum, part: Sum, weight: float) -> None:
 def tidied(value: Sum, divisor: float = 1.0) -> Sum:
     """The sum over the divisor, with its terms in a standard order and its numbers snapped."""
     # A large constant may be cancelling a large input, which magnifies any change to a coefficient.
-    tolerance = SNAP / (1 + abs(value.get((), 0.0) / divisor))
+    tolerance = SNAP / (1 + abs(float(value.get((), 0.0)) / float(divisor)))
     tidy = {}
     for monomial in sorted(value):
         number = value[monomial] / divisor
@@ -224,10 +228,11 @@ def _multiple(value: Sum, part: Sum) -> float:
     ratio = 0.0
     for monomial, coefficient in part.items():
         if monomial:
-            if monomial not in value or not coefficient:
+            if monomial not in value or not abs(coefficient) > 0:
                 return 0.0
             ratio = ratio or value[monomial] / coefficient
-            if not abs(value[monomial] - ratio * coefficient) < ROUNDING * abs(value[monomial]):
+            miss = value[monomial] - ratio * coefficient
+            if is_fitted(miss) or not abs(miss) < ROUNDING * abs(value[monomial]):
                 return 0.0
     # Moving a far larger constant into the sum would drown the one that is there.
     return ratio if abs(ratio * part.get((), 0.0)) <= 1e3 * abs(value.get((), 0.0)) else 0.0
