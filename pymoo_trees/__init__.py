@@ -31,6 +31,7 @@ _HOMES = {
     "DynamicsRegressor": "estimators.dynamics",
     "MMTGP": "algorithms.mmtgp",
     "MONT": "algorithms.mont",
+    "SearchTermination": "algorithms.termination",
     "tree_operators": "operators",
     "TreeSampling": "operators.sampling",
     "LawSampling": "operators.sampling",

@@ -9,14 +9,13 @@ from typing import Any
 
 import numpy as np
 from pymoo.algorithms.base.genetic import GeneticAlgorithm
-from pymoo.constraints.adaptive import AdaptiveConstraintHandling
 from pymoo.core.algorithm import Algorithm
 from pymoo.core.duplicate import NoDuplicateElimination
-from pymoo.termination.max_gen import MaximumGenerationTermination
 from pymoo.util.display.multi import MultiObjectiveOutput
 from pymoo.util.display.single import SingleObjectiveOutput
 from pymoo.util.nds.non_dominated_sorting import NonDominatedSorting
 
+from pymoo_trees.algorithms.termination import SearchTermination
 from pymoo_trees.errors import check_integer, unknown
 from pymoo_trees.operators.archive import FrontArchive
 from pymoo_trees.operators.automatic import with_mixtures
@@ -32,7 +31,7 @@ from pymoo_trees.operators.population import (
     violations_of,
 )
 from pymoo_trees.operators.survival import keeping_warnings
-from pymoo_trees.problems.base import own_scores
+from pymoo_trees.problems.pymoo_internals import own_scores, set_up_wrapped
 from pymoo_trees.scoring.scores import FINALISTS, FINALISTS_SCORES
 from pymoo_trees.trees.genome import Genome
 
@@ -65,8 +64,8 @@ class TreeAlgorithm(GeneticAlgorithm):
             if name not in (*_PARTS, *_PYMOO_KEYWORDS):
                 raise unknown(f"parameter of {type(self).__name__}", name, [*switches, *_PARTS, *_PYMOO_KEYWORDS])
         self.preset = preset
-        self._given = {name: value for name in _PARTS if (value := keywords.pop(name, None)) is not None}
-        self._given = with_mixtures(self._given)
+        parts = {name: keywords.pop(name, None) for name in _PARTS}
+        self._given = with_mixtures({name: part for name, part in parts.items() if part is not None})
         if isinstance(self._given.get("eliminate_duplicates"), bool):
             kind = TreeDuplicateElimination if self._given["eliminate_duplicates"] else NoDuplicateElimination
             self._given["eliminate_duplicates"] = kind()
@@ -78,11 +77,10 @@ class TreeAlgorithm(GeneticAlgorithm):
     def setup(self, problem: Any, **kwargs: Any) -> Any:
         engine_of(problem, self)
         self.output = self.output or (MultiObjectiveOutput() if problem.n_obj > 1 else SingleObjectiveOutput())
-        self.termination = self.termination or MaximumGenerationTermination(self._generations(problem) + 1)
+        self.termination = self.termination or SearchTermination(self.default_generations(problem))
         super().setup(problem, **kwargs)
-        if isinstance(self, AdaptiveConstraintHandling):  # its `_setup` leaves out that of the algorithm within
-            type(self.__super__)._setup(self, problem, **kwargs)
-        problem._meet(self)
+        set_up_wrapped(self, problem, **kwargs)
+        problem.prepare(self)
         return self
 
     def next(self) -> None:
@@ -96,7 +94,7 @@ class TreeAlgorithm(GeneticAlgorithm):
             if was_enabled:
                 gc.enable()
 
-    def _generations(self, problem: Any) -> int:
+    def default_generations(self, problem: Any) -> int:
         raise NotImplementedError
 
     def _assemble(self, parts: dict[str, Any], mating: Any, pop_size: int) -> None:
@@ -110,10 +108,6 @@ class TreeAlgorithm(GeneticAlgorithm):
         self.repair = self.initialization.repair = parts["repair"]
         self.eliminate_duplicates = self.initialization.eliminate_duplicates = parts["eliminate_duplicates"]
 
-    def _initialize_infill(self) -> Any:
-        self._use_batch(0)
-        return super()._initialize_infill()
-
     def _infill(self) -> Any:
         if self._use_batch(self.n_gen // self.problem.search_settings.generations_a_batch):
             self.evaluator.eval(self.problem, self.pop, skip_already_evaluated=False, algorithm=self)
@@ -126,9 +120,9 @@ class TreeAlgorithm(GeneticAlgorithm):
             self.archive = FrontArchive().add(self.evaluator.eval(self.problem, population_of(genomes), algorithm=self))
 
     def _use_batch(self, batch: int) -> bool:
-        is_new = self.problem._n_batches > 1 and batch != self.problem._batch
+        is_new = self.problem.n_batches > 1 and batch != self.problem.batch
         if is_new:
-            self.problem._use_batch(batch)
+            self.problem.use_batch(batch)
         return is_new
 
     def _initialize_advance(self, infills: Any = None, **kwargs: Any) -> None:
@@ -161,20 +155,22 @@ class TreeAlgorithm(GeneticAlgorithm):
     def _set_optimum(self) -> None:
         violations = violations_of(self.problem, self.pop)
         pop = self.pop[violations <= violations.min()]
-        F = np.array([member._F for member in pop.tolist()])
+        F = np.array([member.F for member in pop.tolist()])
         self.opt = pop[[F.argmin()] if F.shape[1] == 1 else NonDominatedSorting().do(F, only_non_dominated_front=True)]
 
     def get_state(self) -> dict[str, Any]:
         """What a checkpoint needs beyond the population and the random state."""
         parts = {name: part.get_state() for name, part in self._stateful_parts()}
         archive = genomes_of(self.archive) if isinstance(self.archive, FrontArchive) else []
-        state = {"parts": parts, "data": dict(self.data), "record": self._record, "batch": self.problem._batch}
+        state = {"parts": parts, "data": dict(self.data), "record": self._record, "batch": self.problem.batch}
         return state | {"archive": archive}
 
     def set_state(self, state: dict[str, Any]) -> None:
         for name, part in self._stateful_parts():
-            part.set_state(state["parts"][name])
-        self.data, self._record = dict(state["data"]), state["record"]
+            if name in state["parts"]:
+                part.set_state(state["parts"][name])
+        self.data |= state["data"]
+        self._record = state["record"]
         self._use_batch(state["batch"])
         self._archive_afresh(state.get("archive", []))
 

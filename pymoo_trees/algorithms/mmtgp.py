@@ -123,7 +123,7 @@ class MMTGP(TreeAlgorithm):
             raise InputError(f"The preset {preset!r} has a mating of its own, so it cannot have adaptive rates.")
         self.diagnostics = diagnostics
 
-    def _generations(self, problem: Any) -> int:
+    def default_generations(self, problem: Any) -> int:
         return PAPER_GENERATIONS if self._variant else default.generations(problem, self.preset)
 
     def _setup(self, problem: Any, **kwargs: Any) -> None:

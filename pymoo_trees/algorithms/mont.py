@@ -45,7 +45,7 @@ class MONT(TreeAlgorithm):
         super().__init__(preset, SPACES, pop_size, keywords)
         self._opens_with_diversity_step = False
 
-    def _generations(self, problem: Any) -> int:
+    def default_generations(self, problem: Any) -> int:
         return default.generations(problem) if self.preset == "default" else PAPER_GENERATIONS
 
     def _setup(self, problem: Any, **kwargs: Any) -> None:

@@ -22,7 +22,7 @@ class Preset:
     classification_loss: str
 
     def generations(self, problem: Any) -> int:
-        return self.algorithm()._generations(problem)
+        return self.algorithm().default_generations(problem)
 
 
 MODULAR_PRESETS = {

@@ -27,6 +27,7 @@ from pymoo_trees.results.front import members_of
 from pymoo_trees.results.inference.assessment import assess
 from pymoo_trees.results.inference.solving import solve
 from pymoo_trees.results.model import Model
+from pymoo_trees.scoring.scores import PROPOSAL_DEPTH
 from pymoo_trees.statistics.threads import one_thread
 from pymoo_trees.trees.nodes import PRIMITIVE
 
@@ -55,7 +56,10 @@ class Entry:
 
 def measure_formulas(run: Finishing, candidates: Finalists) -> Finalists:
     """The models for the front, each with its description length, its uncertainty and its expected error."""
-    found, judge = [candidate.model for candidate in candidates], Judge(run.scorer, run.proposals, _effort(run))
+    found, judge = (
+        [candidate.model for candidate in candidates],
+        Judge(run.scorer, run.proposals, run.result.data.get(PROPOSAL_DEPTH)),
+    )
     with one_thread():
         searched = [_entry(run, judge, model) for model in found]
         starts = [_entry(run, judge, model) for model in _fitted_starts(run, judge)]
@@ -81,14 +85,6 @@ def measure_formulas(run: Finishing, candidates: Finalists) -> Finalists:
 
 
 REGRESSION_STEPS: list[Step] = [add_start_formulas, add_finalists, round_exact_constants, measure_formulas]
-
-
-def _effort(run: Finishing) -> str | None:
-    """That of the algorithm's `LawSampling`, if it has one. A search that was resumed has not run its sampling."""
-    algorithm = getattr(run.result, "algorithm", None) or run.result
-    if not hasattr(algorithm, "initialization"):  # only `minimize` gives a result its algorithm
-        return run.proposals.seeded_with
-    return getattr(algorithm.initialization.sampling, "effort", None)
 
 
 def _entry(run: Finishing, judge: Judge, model: Model) -> Entry:

@@ -39,7 +39,6 @@ class Proposals:
         self.functions = {name for name in self.space.functions if isinstance(name, str)}
         self.can_refine = self.space.fit_constants and self.space.layer is None and scorer.template is None
         self.can_solve = self.can_refine and rows.y.ndim == 1
-        self.seeded_with: str | None = None  # the effort of the last sampling
         self._proposals: dict[str, list[Formula]] = {}
         self._noises: dict[str, Likelihood] = {}
         self._is_solved: dict[str, bool] = {}
@@ -84,7 +83,6 @@ class Proposals:
         return self._noises.get(effort, self.sample.observations.likelihood)
 
     def seeds(self, effort: str) -> list[Genome]:
-        self.seeded_with = effort
         return self.genomes(self.formulas(effort))
 
     def genomes(self, formulas: list[Formula]) -> list[Genome]:

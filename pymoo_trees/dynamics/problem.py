@@ -56,7 +56,7 @@ class DynamicsProblem(RegressionProblem):
     """
 
     search_settings = replace(DEFAULT, n_gen=30)
-    _search_share = 0.25
+    search_share = 0.25
 
     def __init__(
         self,
@@ -81,10 +81,10 @@ class DynamicsProblem(RegressionProblem):
         given: Any = [] if start is None else start if isinstance(start, list | tuple) else [start]
         formulas = [self._parsed(one) for one in given]
         self._start_systems = [self._system(one) for one in formulas]
-        self._start_genomes = [
+        self.start_genomes = [
             start_genome(balanced("add", list(one.values())), self.space, self.scorer) for one in formulas
         ]
-        self.tree_engine.allow({op for genome in self._start_genomes for op in nodes_of(genome)["op"].tolist()})
+        self.tree_engine.allow({op for genome in self.start_genomes for op in nodes_of(genome)["op"].tolist()})
 
     def final_models(self, result: Any, deadline: float | None = None) -> list[Model]:
         found: list[Model] = []

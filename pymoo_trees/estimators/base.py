@@ -21,7 +21,7 @@ from pymoo_trees.estimators import settings, snapshot
 from pymoo_trees.estimators.checkpoint import Checkpoint
 from pymoo_trees.estimators.filters import filters_restored
 from pymoo_trees.estimators.rows import Rows, check_rows, set_aside
-from pymoo_trees.estimators.search import Search
+from pymoo_trees.estimators.search import FitRun
 from pymoo_trees.estimators.snapshot import Job, Snapshot
 from pymoo_trees.formula.columns import Table
 from pymoo_trees.kernels.runtime.jit import on_compile
@@ -42,7 +42,7 @@ class TreeEstimator(TransformerMixin, BaseEstimator):
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, sigma: Any = None) -> Self:
         preset = settings.resolve_preset(self, self._presets)
-        search = Search(self.max_time, self.verbose)
+        search = FitRun(self.max_time, self.verbose)
         rows, validation = self._rows(X, y, sample_weight, sigma), None
         earlier = getattr(self, "_snapshot", None) if self.warm_start else None
         file = None if self.checkpoint is None else Checkpoint(self.checkpoint)

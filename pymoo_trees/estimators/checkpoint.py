@@ -97,7 +97,7 @@ class Checkpoint:
 
 
 def _calls_a_user(problem: Any) -> bool:
-    functions = [measure for measure in problem._goals.measures if callable(measure)]
+    functions = [measure for measure in problem.measures if callable(measure)]
     return isinstance(problem.loss, Custom) or any(not isinstance(each, Monotonic | NoNesting) for each in functions)
 
 
@@ -122,6 +122,6 @@ def _decode(problem: Any, data: dict[str, Any]) -> Any:
         return np.array(data["$array"], data["dtype"]).reshape(data["shape"])
     if "$genome" in data:
         genome = genome_from_json(data["$genome"], len(problem.inputs), problem.space.primitives)
-        problem._validate(genome)
+        problem.validate(genome)
         return genome
     return data

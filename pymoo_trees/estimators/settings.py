@@ -14,8 +14,8 @@ from pymoo.core.algorithm import Algorithm
 
 from pymoo_trees.algorithms.presets import Preset
 from pymoo_trees.algorithms.stock import check_algorithm_params, stock_algorithm
+from pymoo_trees.algorithms.termination import SearchTermination
 from pymoo_trees.errors import InputError, check_integer, unknown
-from pymoo_trees.estimators.search import Budget
 from pymoo_trees.estimators.snapshot import can_resume
 from pymoo_trees.results.history import History
 from pymoo_trees.results.rules import RULES
@@ -47,8 +47,10 @@ def build_algorithm(estimator: Any, preset: Preset, problem: Any, seed: int) -> 
     if isinstance(algorithm, MOEAD) and problem.has_constraints():
         raise InputError("MOEA/D takes no constraints. Try algorithm='nsga2'.")
     n_gen = preset.generations(problem) if estimator.n_gen is None else estimator.n_gen
-    budget = Budget(n_gen, estimator.patience, may_be_solved=estimator.n_gen is None)
-    return algorithm.setup(problem, termination=budget, seed=seed, callback=History())
+    termination = SearchTermination(n_gen, estimator.patience, ends_early=estimator.n_gen is None)
+    algorithm.setup(problem, termination=termination, seed=seed, callback=History())
+    problem.prepare(algorithm)
+    return algorithm
 
 
 def _new_algorithm(estimator: Any, preset: Preset, n_obj: int) -> Algorithm:

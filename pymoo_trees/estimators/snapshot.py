@@ -21,6 +21,7 @@ from pymoo.core.sampling import Sampling
 from pymoo_trees.algorithms.presets import Preset
 from pymoo_trees.errors import InputError
 from pymoo_trees.operators.population import column, genomes_of
+from pymoo_trees.problems.pymoo_internals import skip_first_population
 from pymoo_trees.scoring.training_rows import EncodedRows
 from pymoo_trees.trees.genome import Genome
 
@@ -118,7 +119,7 @@ def take(algorithm: Any, job: Job, exact: bool = True) -> Snapshot:
         "generation": algorithm.n_gen - 1,
         "n_evals": algorithm.evaluator.n_eval,
         "random_state": algorithm.random_state.bit_generator.state,
-        "batch": algorithm.problem._batch,
+        "batch": algorithm.problem.batch,
         "scores": _scores(members),
         "marks": {key: [member.data.get(key) for member in members] for key in _SURVIVAL_MARKS},
         "optimum": [at for at, member in enumerate(members) if id(member) in optimum],
@@ -132,14 +133,14 @@ def restore(snapshot: Snapshot, algorithm: Any) -> bool:
     """Put a new algorithm where the snapshot was taken. False if the genomes no longer get the scores they had."""
     state = copy.deepcopy(snapshot.state)
     assert state is not None
-    algorithm._initialize()
-    algorithm.is_initialized = True
+    skip_first_population(algorithm)
     for name, part in _stateful_parts(algorithm):
-        part.set_state(state["parts"][name])
+        if name in state["parts"]:  # an earlier release's survival may have kept none
+            part.set_state(state["parts"][name])
     if state["hyperplane"] is not None:
         vars(algorithm.survival.norm).update(state["hyperplane"])
     if state.get("batch"):
-        algorithm.problem._use_batch(state["batch"])
+        algorithm.problem.use_batch(state["batch"])
     algorithm.pop = pop = Population.new(X=column(snapshot.genomes))
     algorithm.evaluator.eval(algorithm.problem, pop, algorithm=algorithm)
     for key, values in state["marks"].items():

@@ -48,23 +48,23 @@ class TreeCrossover(GenomeCrossover):
         super().__init__(1.0 if prob is None else prob)
         self._has_own_share = prob is None
 
-    def _share(self, problem: Any) -> Any:
+    def share(self, problem: Any) -> Any:
         engine_of(problem, self)
         return get(self.prob) * (crossover_share(problem) if self._has_own_share else 1)
 
-    def _cross(self, problem: Any, pairs: Sequence[Genome], random_state: Generator) -> list[Genome]:
+    def cross(self, problem: Any, pairs: Sequence[Genome], random_state: Generator) -> list[Genome]:
         tuned = TermCrossover if isinstance(problem.space, ModularTrees) else MacroCrossover
-        return (tuned if is_tunable(problem) else SubtreeCrossover)()._cross(problem, pairs, random_state)
+        return (tuned if is_tunable(problem) else SubtreeCrossover)().cross(problem, pairs, random_state)
 
 
 class TreeMutation(GenomeMutation):
     """`ScreenedMutation` where constants are tuned. Elsewhere, one of the blind mutations that the space allows."""
 
-    def _mutate(self, problem: Any, genomes: Sequence[Genome], random_state: Generator, algorithm: Any) -> list[Genome]:
+    def mutate(self, problem: Any, genomes: Sequence[Genome], random_state: Generator, algorithm: Any) -> list[Genome]:
         engine = engine_of(problem, self)
         choices: list[GenomeMutation] = []
         if is_tunable(problem):
-            return ScreenedMutation()._mutate(problem, genomes, random_state, algorithm)
+            return ScreenedMutation().mutate(problem, genomes, random_state, algorithm)
         if isinstance(problem.space, ModularTrees):
             choices.append(SubtreeMutation(max(0.1, 1 / engine.n_trees)))
             choices += [GateMutation()] if problem.space.gates and engine.table is not None else []
@@ -73,7 +73,8 @@ class TreeMutation(GenomeMutation):
         choices += [ConstantMutation()] if has_constants(problem) else []
         mutants, picks = column(genomes), random_state.integers(len(choices), size=len(genomes))
         for pick in np.unique(picks):
-            mutants[picks == pick] = choices[pick]._do(problem, mutants[picks == pick], random_state=random_state)
+            chosen = mutants[picks == pick, 0].tolist()
+            mutants[picks == pick] = column(choices[pick].mutate(problem, chosen, random_state, algorithm))
         return mutants[:, 0].tolist()
 
 
@@ -82,7 +83,8 @@ class MixedCrossover(Crossover):
 
     def __init__(self, operators: Sequence[Any]) -> None:
         self.operators = _checked(operators, Crossover)
-        if len(counts := {(one.n_parents, one.n_offsprings) for one in operators}) > 1:
+        counts = {(one.n_parents, one.n_offsprings) for one in operators}
+        if len(counts) > 1:
             raise InputError(
                 "Crossovers in a list must take as many parents, and make as many children, as each other."
             )

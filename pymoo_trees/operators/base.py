@@ -44,15 +44,15 @@ class GenomeCrossover(Crossover):
         check_share("prob", prob)
         super().__init__(2, 2, prob=prob)
 
-    def _cross(self, problem: Any, pairs: Sequence[Genome], random_state: Generator) -> list[Genome]:
+    def cross(self, problem: Any, pairs: Sequence[Genome], random_state: Generator) -> list[Genome]:
         """Two children for each two parents in a row."""
         raise NotImplementedError
 
-    def _share(self, problem: Any) -> Any:
+    def share(self, problem: Any) -> Any:
         return get(self.prob)
 
     def _do(self, problem: Any, X: np.ndarray, *args: Any, random_state: Generator, **kwargs: Any) -> np.ndarray:
-        children = self._cross(problem, X[:, :, 0].T.ravel().tolist(), random_state)
+        children = self.cross(problem, X[:, :, 0].T.ravel().tolist(), random_state)
         return column(children).reshape(-1, 2, 1).swapaxes(0, 1)
 
     @default_random_state
@@ -60,7 +60,7 @@ class GenomeCrossover(Crossover):
         self, problem: Any, pop: Any, parents: Any = None, *args: Any, random_state: Generator, **kwargs: Any
     ) -> Any:
         pairs = column(genomes_of(pop if parents is None else pop[np.asarray(parents)])).reshape(-1, 2)
-        crossed = random_state.random(len(pairs)) < self._share(problem)
+        crossed = random_state.random(len(pairs)) < self.share(problem)
         if crossed.any():
             pairs[crossed] = self._do(problem, pairs[crossed].T[:, :, None], random_state=random_state, **kwargs)[
                 :, :, 0
@@ -75,11 +75,11 @@ class GenomeMutation(Mutation):
         check_share("prob", prob)
         super().__init__(prob=prob)
 
-    def _mutate(self, problem: Any, genomes: Sequence[Genome], random_state: Generator, algorithm: Any) -> list[Genome]:
+    def mutate(self, problem: Any, genomes: Sequence[Genome], random_state: Generator, algorithm: Any) -> list[Genome]:
         raise NotImplementedError
 
     def _do(self, problem: Any, X: np.ndarray, *args: Any, random_state: Generator, **kwargs: Any) -> np.ndarray:
-        return column(self._mutate(problem, X[:, 0].tolist(), random_state, kwargs.get("algorithm")))
+        return column(self.mutate(problem, X[:, 0].tolist(), random_state, kwargs.get("algorithm")))
 
     @default_random_state
     def do(

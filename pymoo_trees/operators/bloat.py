@@ -134,7 +134,7 @@ class AlphaSurvival(Survival):
         self._degrees, self._smallest, self._largest = 0.0, math.inf, 0.0
 
     def _do(self, problem: Any, pop: Any, *args: Any, n_survive: int, random_state: Generator, **kwargs: Any) -> Any:
-        sizes, error = values_of(pop, "size", self), fitness_of(pop) / problem._baseline
+        sizes, error = values_of(pop, "size", self), fitness_of(pop) / problem.error_unit
         angle = math.radians(self._degrees)
         mixed = Population.new(
             F=np.column_stack([error, math.cos(angle) * sizes / sizes.max() + math.sin(angle) * error])

@@ -43,7 +43,7 @@ def screened_breeder(mating: Any, problem: Any) -> Breeder | None:
         and is_tunable(problem)
         and _is_plain(mating.selection, *_SELECTIONS)
         and _is_plain(mating.crossover, TreeCrossover, TermCrossover)
-        and mating.crossover._share(problem) == 1
+        and mating.crossover.share(problem) == 1
         and _is_plain(mating.mutation, ScreenedMutation)
         and _is_plain(mating.repair, ConstantTuning)
     )
@@ -66,12 +66,13 @@ def paper_breeder(mating: Any, problem: Any) -> Breeder | None:
 def offspring(mating: Any, breeder: Breeder, problem: Any, pop: Any, count: int, **kwargs: Any) -> Any:
     """Breeds again in place of duplicates, until the mating's rounds are used up."""
     genomes, duplicates = genomes_of(pop), mating.eliminate_duplicates
-    known = duplicates._known(genomes)
+    known = duplicates.known_keys(genomes)
     children: list[Genome] = []
     credits, results = [], []
     for rounds_left in range(mating.n_max_iterations, -1, -1):
-        brood = breeder(pop, genomes, missing := count - len(children), **kwargs)
-        kept = (duplicates._new_places(brood.children, known) if rounds_left else list(range(missing)))[:missing]
+        missing = count - len(children)
+        brood = breeder(pop, genomes, missing, **kwargs)
+        kept = (duplicates.new_places(brood.children, known) if rounds_left else list(range(missing)))[:missing]
         children += [brood.children[at] for at in kept]
         credits += [brood.credits[at] for at in kept]
         if brood.results:
@@ -105,7 +106,7 @@ def _screened_brood(mating: Any, problem: Any, pop: Any, genomes: list[Genome], 
 def _paper_brood(mating: Any, problem: Any, pop: Any, genomes: list[Genome], count: int, **kwargs: Any) -> Brood:
     random_state, engine, n_pairs = kwargs["random_state"], problem.tree_engine, -(-count // 2)
     if isinstance(mating.selection, MacroParentRepair):
-        parents, taken = mating.selection._plan(problem, pop, 2 * n_pairs, **kwargs)
+        parents, taken = mating.selection.plan(problem, pop, 2 * n_pairs, **kwargs)
     else:
         parents = mating.selection.do(problem, pop, n_pairs, 2, to_pop=False, **kwargs).repeat(2)
         taken = np.zeros((2 * n_pairs, engine.n_trees), bool)
@@ -119,9 +120,9 @@ def _paper_brood(mating: Any, problem: Any, pop: Any, genomes: list[Genome], cou
         parents.reshape(n_pairs, 2, 2),
         taken.reshape(n_pairs, 2, -1),
         is_macro,
-        *mating.crossover._rates_and_layer(problem.space),
+        *mating.crossover.rates_and_layer(problem.space),
         rates_for(mating.mutation.rate, engine.n_trees),
-        mating.mutation._guide(problem, kwargs.get("algorithm")),
+        mating.mutation.guide(problem, kwargs.get("algorithm")),
     )
     both = {"crossover": mating.crossover.name, "mutation": mating.mutation.name}
     credits = both, {"crossover": MacroCrossover.__name__}

@@ -27,13 +27,13 @@ class SubtreeCrossover(GenomeCrossover):
         super().__init__(prob)
         self.rate = check_rates(rate)
 
-    def _cross(self, problem: Any, pairs: Sequence[Genome], random_state: Generator) -> list[Genome]:
+    def cross(self, problem: Any, pairs: Sequence[Genome], random_state: Generator) -> list[Genome]:
         engine, space = engine_of(problem, self), problem.space
         if not isinstance(space, ModularTrees):
             return engine.vary(cross_neurons, pairs, len(pairs) // 2, random_state)
-        return engine.vary(cross_subtrees, pairs, len(pairs) // 2, random_state, *self._rates_and_layer(space))
+        return engine.vary(cross_subtrees, pairs, len(pairs) // 2, random_state, *self.rates_and_layer(space))
 
-    def _rates_and_layer(self, space: Any) -> tuple[np.ndarray, int]:
+    def rates_and_layer(self, space: Any) -> tuple[np.ndarray, int]:
         return rates_for(self.rate, space.n_trees), 1 if space.sliding else space.scope
 
 
@@ -43,7 +43,7 @@ class MacroCrossover(GenomeCrossover):
     def __init__(self, prob: float = 1.0) -> None:
         super().__init__(prob)
 
-    def _cross(self, problem: Any, pairs: Sequence[Genome], random_state: Generator) -> list[Genome]:
+    def cross(self, problem: Any, pairs: Sequence[Genome], random_state: Generator) -> list[Genome]:
         engine = engine_of(problem, self)
         ends = np.sort(random_state.integers(engine.n_trees, size=(len(pairs) // 2, 2))).repeat(2, axis=0)
         trees = np.arange(engine.n_trees)
@@ -58,7 +58,7 @@ class TermCrossover(GenomeCrossover):
     def __init__(self, prob: float = 1.0) -> None:
         super().__init__(prob)
 
-    def _cross(self, problem: Any, pairs: Sequence[Genome], random_state: Generator) -> list[Genome]:
+    def cross(self, problem: Any, pairs: Sequence[Genome], random_state: Generator) -> list[Genome]:
         engine = engine_of(problem, self, ModularTrees, fitted=True)
         places = np.arange(len(pairs))
         return breed(engine, pairs, random_state, np.column_stack([places, places ^ 1]))

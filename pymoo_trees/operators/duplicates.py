@@ -8,7 +8,7 @@ import numpy as np
 from pymoo.core.duplicate import DuplicateElimination
 
 from pymoo_trees.operators.population import genomes_of
-from pymoo_trees.trees.genome import Genome
+from pymoo_trees.trees.genome import Genome, nodes_of
 
 
 class TreeDuplicateElimination(DuplicateElimination):
@@ -26,21 +26,21 @@ class TreeDuplicateElimination(DuplicateElimination):
 
     def _do(self, pop: Any, other: Any, is_duplicate: np.ndarray) -> np.ndarray:
         if other is not None:
-            known = {genome._data for genome in genomes_of(other)}
-            return np.array([genome._data in known for genome in genomes_of(pop)])
+            known = set(genomes_of(other))
+            return np.array([genome in known for genome in genomes_of(pop)])
         is_duplicate[:] = True
-        is_duplicate[self._new_places(genomes_of(pop), self._seen if self.remember else set())] = False
+        is_duplicate[self.new_places(genomes_of(pop), self._seen if self.remember else set())] = False
         return is_duplicate
 
-    def _known(self, genomes: Sequence[Genome]) -> set[Any]:
-        """What `_new_places` needs to know of a population."""
-        return self._seen if self.remember else {genome._data for genome in genomes}
+    def known_keys(self, genomes: Sequence[Genome]) -> set[Any]:
+        """What `new_places` needs to know of a population."""
+        return self._seen if self.remember else set(genomes)
 
-    def _new_places(self, genomes: Sequence[Genome], known: set[Any]) -> list[int]:
+    def new_places(self, genomes: Sequence[Genome], known: set[Any]) -> list[int]:
         """Of the genomes that were not known, as they are from now on."""
-        keys: list[Any] = [genome._data for genome in genomes]
+        keys: list[Any] = list(genomes)
         if self.remember:  # a checksum, unlike Python's hash, is the same after a checkpoint
-            keys = [zlib.crc32(key) | len(key) << 32 for key in keys]
+            keys = [zlib.crc32(nodes) | nodes.nbytes << 32 for nodes in map(nodes_of, genomes)]
         places = []
         for at, key in enumerate(keys):
             if key not in known:

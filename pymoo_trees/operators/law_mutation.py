@@ -24,9 +24,9 @@ class LawMutation(TreeMutation):
         check_share("share", share)
         self.share = share
 
-    def _mutate(self, problem: Any, genomes: Sequence[Genome], random_state: Generator, algorithm: Any) -> list[Genome]:
+    def mutate(self, problem: Any, genomes: Sequence[Genome], random_state: Generator, algorithm: Any) -> list[Genome]:
         engine_of(problem, self)
-        mutants = super()._mutate(problem, genomes, random_state, algorithm)
+        mutants = super().mutate(problem, genomes, random_state, algorithm)
         if isinstance(problem, RegressionProblem):
             for at, draw in enumerate(random_state.random(len(genomes))):
                 if draw < self.share:

@@ -17,6 +17,7 @@ from pymoo_trees.operators.mutation import NeuronMutation, SubtreeMutation
 from pymoo_trees.operators.population import column, genomes_of, population_of, set_genomes, values_of
 from pymoo_trees.operators.repair import TreeRepair
 from pymoo_trees.operators.selection import EpsilonLexicase, UniformSelection
+from pymoo_trees.problems.pymoo_internals import inherits, note_fallback
 
 _MOST_ROUNDS = 20  # of breeding to replace duplicates
 
@@ -52,8 +53,10 @@ class TreeMating(Mating):
 
     def do(self, problem: Any, pop: Any, n_offsprings: int, random_state: Any = None, **kwargs: Any) -> Any:
         kwargs["random_state"] = np.random.default_rng(random_state)
-        if n_offsprings and kwargs.keys() <= {"random_state", "algorithm"} and (breeder := self._breeder(problem)):
+        breeder = self._breeder(problem)
+        if breeder and n_offsprings and kwargs.keys() <= {"random_state", "algorithm"}:
             return broods.offspring(self, breeder, problem, pop, n_offsprings, **kwargs)
+        note_fallback("No one compiled call does this mating's work, so it calls each of its operators in turn.")
         offspring = super().do(problem, pop, n_offsprings, **kwargs)
         if missing := n_offsprings - len(offspring):
             duplicates = self.repair(problem, self._do(problem, pop, missing, **kwargs)[:missing], **kwargs)
@@ -62,11 +65,9 @@ class TreeMating(Mating):
 
     def _breeder(self, problem: Any) -> broods.Breeder | None:
         """What does the work of `_do` and the repair in one call, if nothing of the user's would be passed over."""
-        if type(self)._do is not TreeMating._do or vars(self).keys() & {"_do", "_breed"}:
-            return None
-        if type(self)._breed is EitherMating._breed:
+        if inherits(self, EitherMating, "_do", "_breed"):
             return broods.screened_breeder(self, problem)
-        return broods.paper_breeder(self, problem) if type(self)._breed is TreeMating._breed else None
+        return broods.paper_breeder(self, problem) if inherits(self, TreeMating, "_do", "_breed") else None
 
     def _do(self, problem: Any, pop: Any, n_offsprings: int, parents: Any = None, **kwargs: Any) -> Any:
         if parents is None:

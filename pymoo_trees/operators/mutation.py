@@ -31,14 +31,14 @@ class SubtreeMutation(GenomeMutation):
         super().__init__(prob)
         self.rate = check_rates(rate)
 
-    def _guide(self, problem: Any, algorithm: Any) -> np.ndarray:
+    def guide(self, problem: Any, algorithm: Any) -> np.ndarray:
         return NO_GUIDE
 
-    def _mutate(self, problem: Any, genomes: Sequence[Genome], random_state: Generator, algorithm: Any) -> list[Genome]:
-        engine, guide = engine_of(problem, self), self._guide(problem, algorithm)
+    def mutate(self, problem: Any, genomes: Sequence[Genome], random_state: Generator, algorithm: Any) -> list[Genome]:
+        engine, guide = engine_of(problem, self), self.guide(problem, algorithm)
         if isinstance(problem.space, NeuralTrees):
             regrowth = NeuronMutation(("leaf_to_subtree", "replace_neuron", "neuron_to_leaf"))
-            return regrowth._mutate(problem, genomes, random_state, algorithm)
+            return regrowth.mutate(problem, genomes, random_state, algorithm)
         return engine.vary(
             mutate_subtrees, genomes, len(genomes), random_state, rates_for(self.rate, engine.n_trees), guide
         )
@@ -54,7 +54,7 @@ class GuidedMutation(SubtreeMutation):
         super().__init__(rate, prob)
         self._tables = PerPopulation()
 
-    def _guide(self, problem: Any, algorithm: Any) -> np.ndarray:
+    def guide(self, problem: Any, algorithm: Any) -> np.ndarray:
         if engine_of(problem, self, ModularTrees).table is None:
             raise InputError("GuidedMutation needs modular trees on a table.")
         if algorithm is None:
@@ -73,7 +73,7 @@ class GuidedMutation(SubtreeMutation):
 class GateMutation(GenomeMutation):
     """Closes one open gate or opens one closed gate, with equal chances. One gate always stays open."""
 
-    def _mutate(self, problem: Any, genomes: Sequence[Genome], random_state: Generator, algorithm: Any) -> list[Genome]:
+    def mutate(self, problem: Any, genomes: Sequence[Genome], random_state: Generator, algorithm: Any) -> list[Genome]:
         if engine_of(problem, self, ModularTrees).table is None or not problem.space.gates:
             raise InputError("GateMutation needs a problem with a table, and a space with gates.")
         mutants = []
@@ -88,7 +88,7 @@ class GateMutation(GenomeMutation):
 class ConstantMutation(GenomeMutation):
     """Nudges a few weights and offsets. It is how constants evolve where there is no table to tune them on."""
 
-    def _mutate(self, problem: Any, genomes: Sequence[Genome], random_state: Generator, algorithm: Any) -> list[Genome]:
+    def mutate(self, problem: Any, genomes: Sequence[Genome], random_state: Generator, algorithm: Any) -> list[Genome]:
         engine = engine_of(problem, self)
         if not has_constants(problem):
             raise InputError("ConstantMutation needs a space whose constants or weights are fitted.")
@@ -109,7 +109,7 @@ class NeuronMutation(GenomeMutation):
             if kind not in MUTATIONS:
                 raise unknown("kind of mutation", kind, MUTATIONS)
 
-    def _mutate(self, problem: Any, genomes: Sequence[Genome], random_state: Generator, algorithm: Any) -> list[Genome]:
+    def mutate(self, problem: Any, genomes: Sequence[Genome], random_state: Generator, algorithm: Any) -> list[Genome]:
         kinds = np.array([MUTATIONS.index(kind) for kind in self.kinds])
         return engine_of(problem, self, NeuralTrees).vary(mutate_neurons, genomes, len(genomes), random_state, kinds)
 
@@ -122,7 +122,7 @@ class ScreenedMutation(GenomeMutation):
         check_integer("n_trials", n_trials, 1)
         self.n_trials = n_trials
 
-    def _mutate(self, problem: Any, genomes: Sequence[Genome], random_state: Generator, algorithm: Any) -> list[Genome]:
+    def mutate(self, problem: Any, genomes: Sequence[Genome], random_state: Generator, algorithm: Any) -> list[Genome]:
         engine = engine_of(problem, self, fitted=True)
         if isinstance(problem.space, ModularTrees):
             return breed(engine, genomes, random_state, n_trials=self.n_trials)

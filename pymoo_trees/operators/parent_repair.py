@@ -29,11 +29,11 @@ class MacroParentRepair(Selection):
     def _do(
         self, problem: Any, pop: Any, n_select: int, n_parents: int, *, random_state: Generator, **kwargs: Any
     ) -> Any:
-        pairs, taken = self._plan(problem, pop, n_select * n_parents, random_state=random_state, **kwargs)
+        pairs, taken = self.plan(problem, pop, n_select * n_parents, random_state=random_state, **kwargs)
         repaired = engine_of(problem, self).run(take_trees, genomes_of(pop[pairs]), len(pairs), taken, shared=False)
         return population_of(repaired).reshape(n_select, n_parents)
 
-    def _plan(self, problem: Any, pop: Any, count: int, **kwargs: Any) -> tuple[np.ndarray, np.ndarray]:
+    def plan(self, problem: Any, pop: Any, count: int, **kwargs: Any) -> tuple[np.ndarray, np.ndarray]:
         """The places of each parent and its donor, and the trees that it takes."""
         importances, is_redundant = self._trees.get(pop, lambda: judge_trees(pop, self))
         pairs = self.selection.do(problem, pop, count, 2, to_pop=False, **kwargs)

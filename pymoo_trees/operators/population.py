@@ -1,7 +1,6 @@
 """Reading and making pymoo populations without pymoo's cost for each individual."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -10,35 +9,17 @@ from pymoo.core.individual import Individual
 from pymoo.core.population import Population
 
 from pymoo_trees.errors import InputError
+from pymoo_trees.problems.pymoo_internals import (
+    LightPopulation,
+    light_population,
+    note_fallback,
+    own_scores,
+    set_scores,
+)
+from pymoo_trees.scoring.scores import Scores
 from pymoo_trees.trees.genome import Genome
 
-_NOTHING: Mapping[str, Any] = {}
-
-
-class _Member(Individual):
-    """An individual that shares the blank values which pymoo makes anew for each."""
-
-    data: dict[str, Any]
-    evaluated: set[str]
-
-    def __init__(self, X: np.ndarray | None = None, data: Mapping[str, Any] = _NOTHING) -> None:
-        self._X, self.data, self.evaluated = X, {**data}, set()
-
-
-for _name, _blank in vars(Individual()).items():
-    setattr(_Member, _name, _blank)
-
-
-class _Members(Population):
-    """A population that is quick to stamp with its generation, as pymoo does twice."""
-
-    def set(self, *args: Any, **kwargs: Any) -> Any:
-        if kwargs or len(args) != 2 or args[0] not in ("n_gen", "n_iter") or not isinstance(args[1], int):
-            return super().set(*args, **kwargs)
-        key, value = args
-        for member in self.tolist():
-            member.data[key] = value
-        return self
+_WIDEST_VIEW = 1024  # a row that is a view keeps its whole generation's array alive, so wider ones are copied
 
 
 def column(genomes: Iterable[Genome]) -> np.ndarray:
@@ -47,18 +28,17 @@ def column(genomes: Iterable[Genome]) -> np.ndarray:
 
 
 def population_of(genomes: Iterable[Genome], data: Iterable[Mapping[str, Any]] = ()) -> Population:
-    members: Iterable[Any] = map(_Member, column(genomes), data or repeat(_NOTHING))
-    return np.fromiter(members, object).view(_Members)
+    return light_population(column(genomes), data)
 
 
 def set_genomes(pop: Any, X: np.ndarray) -> Any:
     for member, row in zip(pop.tolist(), X, strict=True):
-        member._X = row
+        member.X = row
     return pop
 
 
 def genomes_of(pop: Any) -> list[Genome]:
-    return [member._X[0] for member in np.asarray(pop).ravel().tolist()]
+    return [member.X[0] for member in np.asarray(pop).ravel().tolist()]
 
 
 def stacked(rows: list[Any]) -> np.ndarray:
@@ -81,7 +61,7 @@ def fitness_of(pop: Any) -> np.ndarray:
     """The one objective or, if there are several, the error."""
     members = pop.tolist()
     if len(members[0].F) == 1:
-        return np.concatenate([member._F for member in members])
+        return np.concatenate([member.F for member in members])
     return np.array([member.data["error"] for member in members])
 
 
@@ -108,7 +88,8 @@ class PerPopulation:
         self._result: Any = None
 
     def get(self, pop: Any, compute: Callable[[], Any]) -> Any:
-        if (members := pop.tolist()) != self._members:
+        members = pop.tolist()
+        if members != self._members:
             self._result, self._members = compute(), members
         return self._result
 
@@ -118,11 +99,13 @@ class PerPopulation:
 
 def add_extras(problem: Any, pop: Any) -> None:
     """Give what operators read to individuals that have only F and G, as from a user's own evaluation."""
-    if members := [member for member in pop.tolist() if "size" not in member.data or "error" not in member.data]:
-        F = np.array([member.data.get("__F__", member.F) for member in members])
-        for key, values in problem._extras([member.X[0] for member in members], F).items():
-            for member, value in zip(members, values, strict=True):
-                member.data[key] = value
+    members = [member for member in pop.tolist() if "size" not in member.data or "error" not in member.data]
+    if not members:
+        return
+    F = np.array([own_scores(member)[0] for member in members])
+    for key, values in problem.extra_scores([member.X[0] for member in members], F).items():
+        for member, value in zip(members, values, strict=True):
+            member.data[key] = value
 
 
 class TreeEvaluator(Evaluator):
@@ -131,30 +114,36 @@ class TreeEvaluator(Evaluator):
     def eval(
         self, problem: Any, pop: Any, skip_already_evaluated: bool | None = None, *args: Any, **kwargs: Any
     ) -> Any:
-        is_new = isinstance(pop, _Members) and not any(member.evaluated for member in pop.tolist())
+        is_new = isinstance(pop, LightPopulation) and not any(member.evaluated for member in pop.tolist())
         return super().eval(problem, pop, False if is_new else skip_already_evaluated, *args, **kwargs)
 
     def _eval(self, problem: Any, pop: Any, evaluate_values_of: Sequence[str], **kwargs: Any) -> None:
-        if not problem._is_plain:
-            for member in pop.tolist():  # one that is scored again must not keep what it had
-                member._CV = None
-                member.data.pop("error", None)
-            super()._eval(problem, pop, evaluate_values_of, **kwargs)
-            add_extras(problem, pop)
-            return
-        scores = problem._score(genomes_of(pop))
-        F, G = scores.pop("F"), scores.pop("G")
-        violations = G.clip(min=0).sum(axis=1, keepdims=True)
-        # A row that is a view keeps its whole generation's array alive, so wide ones are copied.
-        columns = [v.tolist() if v.ndim == 1 else v if v.shape[1] <= 1024 else map(np.copy, v) for v in scores.values()]
         members = pop.tolist()
-        data = [member.data for member in members]
-        for key, values in zip(scores, columns, strict=True):
-            for own, value in zip(data, values, strict=True):
-                own[key] = value
-        if not G.size:  # all can share one row
-            G, violations = [G[0]] * len(G), [violations[0]] * len(G)
-        names = set(evaluate_values_of)
-        for member, objectives, constraints, violation in zip(members, F, G, violations, strict=True):
-            member._F, member._G, member._CV = objectives, constraints, violation
-            member.evaluated |= names
+        if problem.only_scores:
+            _store(members, problem.score(genomes_of(pop)), set(evaluate_values_of))
+            return
+        note_fallback("The problem adds to its evaluation, so its scores go pymoo's slower way.")
+        for member in members:  # one that is scored again must not keep what it had
+            member.CV = None
+            member.data.pop("error", None)
+        super()._eval(problem, pop, evaluate_values_of, **kwargs)
+        add_extras(problem, pop)
+
+
+def _store(members: list[Any], scores: Scores, names: set[str]) -> None:
+    F = scores.pop("F")
+    G: Any = scores.pop("G")
+    violations = G.clip(min=0).sum(axis=1, keepdims=True)
+    data = [member.data for member in members]
+    for key, values in scores.items():
+        rows: Any = values
+        if values.ndim == 1:
+            rows = values.tolist()
+        elif values.shape[1] > _WIDEST_VIEW:
+            rows = map(np.copy, values)
+        for own, row in zip(data, rows, strict=True):
+            own[key] = row
+    if not G.size:  # all can share one row
+        violations = [violations[0]] * len(G)
+        G = [G[0]] * len(G)
+    set_scores(members, F, G, violations, names)

@@ -25,18 +25,18 @@ class TreeSampling(Sampling):
 
     def _do(self, problem: Any, n_samples: int, *args: Any, random_state: Generator, **kwargs: Any) -> np.ndarray:
         engine = engine_of(problem, self)
-        if problem._batch and "algorithm" in kwargs:  # a new run must not start on the rows where the last one ended
-            problem._use_batch(0)
         starts = self._given(problem, n_samples)[:n_samples]
         if isinstance(problem.space, ModularTrees):
             return column(starts + engine.vary(sample_modular, [], n_samples - len(starts), random_state, NO_GUIDE))
         return column(starts + engine.vary(sample_neural, [], n_samples - len(starts), random_state))
 
     def _given(self, problem: Any, n_samples: int) -> list[Genome]:
-        return problem._start_genomes
+        return problem.start_genomes
 
     @default_random_state
     def do(self, problem: Any, n_samples: int, *args: Any, random_state: Generator, **kwargs: Any) -> Any:
+        engine_of(problem, self)
+        problem.prepare(kwargs.get("algorithm"))  # with ask and tell, the problem may never see the algorithm
         return population_of(self._do(problem, n_samples, random_state=random_state, **kwargs)[:, 0])
 
 
@@ -56,7 +56,7 @@ class LawSampling(TreeSampling):
     def _given(self, problem: Any, n_samples: int) -> list[Genome]:
         seeds = problem.proposals.seeds(self.effort) if isinstance(problem, RegressionProblem) else []
         places = np.linspace(0, len(seeds), min(len(seeds), n_samples // 3), endpoint=False).astype(int)
-        return [*problem._start_genomes, *(seeds[at] for at in places)]
+        return [*problem.start_genomes, *(seeds[at] for at in places)]
 
 
 class LogisticSampling(TreeSampling):
@@ -67,4 +67,4 @@ class LogisticSampling(TreeSampling):
 
     def _given(self, problem: Any, n_samples: int) -> list[Genome]:
         solver = class_solver(problem.scorer) if isinstance(problem, ClassificationProblem) else None
-        return [*problem._start_genomes, *(solver.seeds()[: n_samples // 3] if solver else [])]
+        return [*problem.start_genomes, *(solver.seeds()[: n_samples // 3] if solver else [])]

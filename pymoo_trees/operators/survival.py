@@ -45,7 +45,7 @@ class FrontSurvival(Survival):
 
     def _do(self, problem: Any, pop: Any, *args: Any, n_survive: int, **kwargs: Any) -> Any:
         members = pop.tolist()
-        F = np.array([member._F for member in members])
+        F = np.array([member.F for member in members])
         F, is_copy = self._penalised(problem, pop, F)
         ranks, crowding = np.full(len(F), len(F)), np.zeros(len(F))
         originals = np.flatnonzero(~is_copy)

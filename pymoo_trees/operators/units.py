@@ -12,7 +12,7 @@ from pymoo.core.repair import Repair
 from pymoo_trees.errors import InputError
 from pymoo_trees.formula.inputs import Inputs
 from pymoo_trees.operators.base import Generator, engine_of
-from pymoo_trees.operators.population import column
+from pymoo_trees.operators.population import genomes_of, population_of
 from pymoo_trees.operators.repair import ConstantTuning, TreeRepair
 from pymoo_trees.trees import nodes as codes
 from pymoo_trees.trees.genome import Genome, from_bytes, nodes_of
@@ -40,7 +40,7 @@ class UnitRepair(TreeRepair):
 
     def _repair(self, problem: Any, genomes: Sequence[Genome], random_state: Generator) -> list[Genome]:
         engine_of(problem, self)
-        repaired = self.repair._do(problem, column(genomes), random_state=random_state)[:, 0].tolist()
+        repaired = genomes_of(self.repair(problem, population_of(genomes), random_state=random_state))
         if problem.inputs.units is None or problem.scorer.template:  # its outer tree must stay as it is
             return repaired
         marks = _marks(problem.inputs)

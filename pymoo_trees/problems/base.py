@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from pymoo.core.duplicate import DefaultDuplicateElimination, DuplicateElimination
 from pymoo.core.evaluator import Evaluator
-from pymoo.core.individual import calc_cv
 from pymoo.core.population import Population
 from pymoo.core.problem import Problem
 
@@ -17,6 +16,7 @@ from pymoo_trees.errors import InputError, check_integer, unknown
 from pymoo_trees.formula.inputs import Inputs
 from pymoo_trees.kernels.runtime.engine import Engine, Space
 from pymoo_trees.kernels.runtime.workspace import FAILED
+from pymoo_trees.problems.pymoo_internals import EVALUATION_METHODS, inherits, layers, own_scores
 from pymoo_trees.problems.simulation import Memory, simulated
 from pymoo_trees.results.model import Model
 from pymoo_trees.scoring.scores import FINALISTS, FINALISTS_SCORES, Scores
@@ -29,7 +29,6 @@ _PYMOO_KEYWORDS = (
     *("n_eq_constr", "elementwise", "elementwise_runner", "callback"),
     *("requires_kwargs", "replace_nan_values_by", "exclude_from_serialization"),
 )
-_EVALUATION = ("evaluate", "do", "_evaluate_vectorized", "_format_dict", "_evaluate")  # pymoo's way to `_score`
 
 
 class TreeProblem(Problem):
@@ -43,8 +42,8 @@ class TreeProblem(Problem):
     objective_names: Sequence[str] = ()
     noisy = False
     search_settings = DEFAULT
-    _search_share = 0.75  # of an estimator's max_time; the rest is for `final_models`
-    _memory: Memory | None = None
+    search_share = 0.75  # of an estimator's max_time; the rest is for `final_models`
+    memory: Memory | None = None
 
     def __init__(
         self,
@@ -74,8 +73,8 @@ class TreeProblem(Problem):
         self.objective_names = tuple(self.objective_names or (f"f{at + 1}" for at in range(n_obj)))
         self.tree_engine = Engine(space, len(self.inputs), n_trees)
         self.tree_engine.configure(gates=False)
-        self._start_genomes: list[Genome] = []  # `TreeSampling` puts them in the first population
-        self._n_batches, self._batch, self._baseline = 1, 0, 1.0
+        self.start_genomes: list[Genome] = []  # `TreeSampling` puts them in the first population
+        self.n_batches, self.batch, self.error_unit = 1, 0, 1.0
 
     def evaluate_model(self, model: Model, out: dict[str, Any]) -> None:
         """Set ``out["F"]``; also "G" if there are constraints, and "cases", a list of errors, for lexicase."""
@@ -100,41 +99,42 @@ class TreeProblem(Problem):
         models = []
         for genome, (F, violation) in scored.items():
             if (F < FAILED).all() and violation <= 0:
-                models.append(model := self.to_model(genome))
+                model = self.to_model(genome)
+                models.append(model)
                 self._label(model, F.tolist())
         return require_any(models, any(violation > 0 for _, violation in scored.values()))
 
     def evaluate(self, X: Any, *args: Any, **kwargs: Any) -> Any:
         """pymoo's own."""
-        self._meet(kwargs.get("algorithm"))
+        self.prepare(kwargs.get("algorithm"))
         return super().evaluate(X, *args, **kwargs)
 
-    def _meet(self, algorithm: Any) -> None:
-        """Get ready for a run that is about to start."""
-        if getattr(algorithm, "is_initialized", True):
-            return
-        for problem in self._layers:
-            problem._memory = None  # the user may have changed the simulation since the last run
+    def prepare(self, algorithm: Any) -> None:
+        """Get ready for the algorithm's next evaluation, which may be the first of a run."""
+        if not getattr(algorithm, "is_initialized", True):
+            self._start_run(algorithm)
+
+    def use_batch(self, batch: int) -> None:
+        """Score on other rows from now on, where there are `n_batches` of them."""
+
+    def _start_run(self, algorithm: Any) -> None:
+        for problem in layers(self):
+            problem.memory = None  # the user may have changed the simulation since the last run
         if type(getattr(algorithm.archive, "duplicate_elimination", None)) is DefaultDuplicateElimination:
             algorithm.archive.duplicate_elimination = _DistinctGenomes()
 
     @property
-    def _layers(self) -> list[Any]:
-        """This problem and any that it wraps. pymoo's wrappers are copies that leave evaluation to the original."""
-        return [self, *self.__object__._layers] if hasattr(self, "__object__") else [self]
+    def only_scores(self) -> bool:
+        """Whether pymoo's evaluation would do nothing but call `score`."""
+        has_extras = self.callback is not None or self.replace_nan_values_by is not None
+        is_own = inherits(self, TreeProblem, *EVALUATION_METHODS)
+        return is_own and not (has_extras or self.elementwise or self.n_eq_constr)
 
-    @property
-    def _is_plain(self) -> bool:
-        """Whether pymoo's evaluation would do nothing but call `_score`."""
-        kind, has_extras = type(self), self.callback is not None or self.replace_nan_values_by is not None
-        is_own = all(getattr(kind, name) is getattr(TreeProblem, name) for name in _EVALUATION)
-        return is_own and not (has_extras or self.elementwise or self.n_eq_constr or vars(self).keys() & _EVALUATION)
-
-    def _validate(self, genome: Genome) -> None:
+    def validate(self, genome: Genome) -> None:
         """A start formula may bring functions that the space lacks, and its offspring keep them."""
         space = self.space
         if isinstance(space, ModularTrees):
-            brought = {node.name for start in self._start_genomes for tree in start.trees for node in tree.walk()}
+            brought = {node.name for start in self.start_genomes for tree in start.trees for node in tree.walk()}
             space = replace(space, functions=[*space.functions, *sorted(brought & FUNCTION_ARITIES.keys())])
         space.validate(genome, len(self.inputs))
 
@@ -147,13 +147,13 @@ class TreeProblem(Problem):
         genomes = np.ravel(X).tolist()
         if not all(isinstance(genome, Genome) for genome in genomes):
             raise InputError("A tree problem needs tree operators. Pass **tree_operators() to the algorithm.")
-        out.update(self._score(genomes))
+        out.update(self.score(genomes))
 
-    def _score(self, genomes: Sequence[Genome]) -> Scores:
-        self._memory = None if self.noisy else self._memory or Memory()
-        return simulated(self, genomes, self._memory)
+    def score(self, genomes: Sequence[Genome]) -> Scores:
+        self.memory = None if self.noisy else self.memory or Memory()
+        return simulated(self, genomes, self.memory)
 
-    def _extras(self, genomes: Sequence[Genome], F: np.ndarray) -> Scores:
+    def extra_scores(self, genomes: Sequence[Genome], F: np.ndarray) -> Scores:
         """What operators read besides F and G, for individuals that were given only those."""
         return {"error": F[:, 0], "size": np.array([self.to_model(genome).size for genome in genomes], float)}
 
@@ -164,13 +164,6 @@ class _DistinctGenomes(DuplicateElimination):
     def _do(self, pop: Any, other: Any, is_duplicate: np.ndarray) -> np.ndarray:
         firsts: dict[Genome, int] = {}
         return np.array([firsts.setdefault(one.X[0], at) < at for at, one in enumerate(pop.tolist())])
-
-
-def own_scores(member: Any) -> tuple[np.ndarray, float]:
-    """An individual's objectives and violation, as they were before any wrapper folded the one into the other."""
-    if "__F__" not in member.data:
-        return member.F, float(member.CV[0])
-    return member.data["__F__"], float(calc_cv(member.data["__G__"], member.data["__H__"]))
 
 
 def require_any(models: list[Model], is_constrained: bool) -> list[Model]:

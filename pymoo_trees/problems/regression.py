@@ -16,10 +16,12 @@ from pymoo_trees.formula.columns import Table
 from pymoo_trees.formula.inputs import Inputs
 from pymoo_trees.formula.units.table_units import TableUnits
 from pymoo_trees.problems.tabular import TabularProblem
+from pymoo_trees.problems.unit_free import weigh_without_units
 from pymoo_trees.results.inference.measurements import Measurements, checked_measurements
 from pymoo_trees.results.model import Model
 from pymoo_trees.scoring.goals import Measure
 from pymoo_trees.scoring.guard_warnings import warn_of_barred_primitives
+from pymoo_trees.scoring.scores import PROPOSAL_DEPTH
 from pymoo_trees.scoring.starts import start_genome, start_model
 from pymoo_trees.scoring.targets import NumberTargets
 from pymoo_trees.scoring.template import Template
@@ -103,16 +105,22 @@ class RegressionProblem(TabularProblem):
         if self._starts and len(names) > 1:
             raise InputError(f"A start formula predicts one target, but y has {len(names)}.")
         formulas = [model.genome.trees[0] for model in self._start_models()]
-        self._start_genomes = [start_genome(formula, self.space, self.scorer) for formula in formulas]
-        self.tree_engine.allow({op for genome in self._start_genomes for op in nodes_of(genome)["op"].tolist()})
+        self.start_genomes = [start_genome(formula, self.space, self.scorer) for formula in formulas]
+        self.tree_engine.allow({op for genome in self.start_genomes for op in nodes_of(genome)["op"].tolist()})
         if space.fit_constants and outer is None:
             warn_of_barred_primitives(self.scorer)
 
-    def _validate(self, genome: Genome) -> None:
+    def _start_run(self, algorithm: Any) -> None:
+        super()._start_run(algorithm)
+        sampling = getattr(getattr(algorithm, "initialization", None), "sampling", None)
+        algorithm.data.setdefault(PROPOSAL_DEPTH, getattr(sampling, "effort", None))
+        weigh_without_units(algorithm)
+
+    def validate(self, genome: Genome) -> None:
         if template := self.scorer.template:
             template.validate(genome)
             genome = genome.replace(genome.positions(-1).start, Tree("constant"))  # no limit binds the outer tree
-        super()._validate(genome)
+        super().validate(genome)
 
     def _start_models(self) -> list[Model]:
         return [start_model(text, self.scorer) for text in self._starts]

@@ -14,9 +14,10 @@ from pymoo_trees.errors import InputError
 from pymoo_trees.kernels.runtime.engine import Engine, Space
 from pymoo_trees.kernels.runtime.workspace import ERROR, FAILED, SIZE
 from pymoo_trees.problems.base import TreeProblem, require_any
+from pymoo_trees.problems.pymoo_internals import layers
 from pymoo_trees.results.model import Model
 from pymoo_trees.scoring.compiled_knowledge import compiled_values
-from pymoo_trees.scoring.goals import Goals
+from pymoo_trees.scoring.goals import Goals, Measure
 from pymoo_trees.scoring.scorer import Scorer
 from pymoo_trees.scoring.scores import Scores
 from pymoo_trees.scoring.targets import Targets
@@ -41,9 +42,14 @@ class TabularProblem(TreeProblem):
         self._rows, self.y = rows, rows.y
         self.X: Any = EncodedRows(rows) if (rows.sources[:, 1] >= 0).any() else rows.columns
 
+    @property
+    def measures(self) -> list[Measure]:
+        """The objectives, and then the constrained quantities."""
+        return self._goals.measures
+
     def to_model(self, genome: Genome) -> Model:
         """The model that a genome stands for, with its linear part fitted to all rows."""
-        self._validate(genome)
+        self.validate(genome)
         (model,) = self.scorer.models_on_all_rows([genome])
         if model is None:
             raise InputError("This genome overflows, or may be undefined near the training rows, so it has no model.")
@@ -51,7 +57,7 @@ class TabularProblem(TreeProblem):
 
     def final_models(self, result: Any, deadline: float | None = None) -> list[Model]:
         run = Finishing(
-            self.scorer, self._goals, result, deadline, self._start_models(), self._start_genomes, self.proposals
+            self.scorer, self._goals, result, deadline, self._start_models(), self.start_genomes, self.proposals
         )
         candidates: Finalists = ()
         for step in self._finishing_steps:
@@ -68,32 +74,38 @@ class TabularProblem(TreeProblem):
     def _lay_out(self, targets: Targets, template: Template | None = None) -> None:
         self.tree_engine = Engine(self.space, self._rows.n_inputs, self.tree_engine.n_trees, self._n_threads)
         self.scorer = Scorer(self.tree_engine, self._rows, targets, self.search_settings, template)
-        self.loss, self._n_batches, self._baseline = targets.loss, self.scorer.n_batches, targets.error_unit
+        self.loss, self.n_batches, self.error_unit = targets.loss, self.scorer.n_batches, targets.error_unit
         classes = targets.fields.get("classes")
         self._goals.targets = self._rows.y if classes is None else classes[self._rows.y]
 
-    def _meet(self, algorithm: Any) -> None:
+    def prepare(self, algorithm: Any) -> None:
         """A stock algorithm knows nothing of batches, so its population is scored here when the next one is due."""
-        super()._meet(algorithm)
-        if self._n_batches == 1 or algorithm is None or not algorithm.is_initialized or not algorithm.pop[0].evaluated:
+        super().prepare(algorithm)
+        if self.n_batches == 1 or algorithm is None or not algorithm.is_initialized or not algorithm.pop[0].evaluated:
             return
-        if (batch := algorithm.n_gen // self.search_settings.generations_a_batch) != self._batch:
-            self._use_batch(batch)
+        if (batch := algorithm.n_gen // self.search_settings.generations_a_batch) != self.batch:
+            self.use_batch(batch)
             for member in algorithm.pop.tolist():
-                member._CV = None
+                member.CV = None
             algorithm.evaluator.eval(algorithm.problem, algorithm.pop, skip_already_evaluated=False)
 
-    def _use_batch(self, batch: int) -> None:
-        for problem in self._layers:
-            problem._batch = batch
+    def _start_run(self, algorithm: Any) -> None:
+        super()._start_run(algorithm)
+        if self.batch:  # the last run ended on other rows
+            self.use_batch(0)
+
+    def use_batch(self, batch: int) -> None:
+        for problem in layers(self):
+            problem.batch = batch
             problem.scorer.use_batch(batch)
 
-    def _extras(self, genomes: Sequence[Genome], F: np.ndarray) -> Scores:
-        return {key: values for key, values in self._score(genomes).items() if key not in ("F", "G")}
+    def extra_scores(self, genomes: Sequence[Genome], F: np.ndarray) -> Scores:
+        return {key: values for key, values in self.score(genomes).items() if key not in ("F", "G")}
 
-    def _score(self, genomes: Sequence[Genome]) -> Scores:
+    def score(self, genomes: Sequence[Genome]) -> Scores:
         scorer = self.scorer
-        candidates = scorer.candidates(genomes, results := scorer.run(genomes))
+        results = scorer.run(genomes)
+        candidates = scorer.candidates(genomes, results)
         measured, scores = results.measured, scorer.scores(results)
         values = self._goals.estimated(
             measured,
@@ -102,7 +114,7 @@ class TabularProblem(TreeProblem):
         )
         values[:, self._goals.n_obj :] -= self._goals.limits
         failed = ~(np.isfinite(values).all(axis=1) & np.isfinite(measured[:, ERROR]))
-        values[failed] = measured[failed, ERROR] = max(FAILED, 1e6 * self._baseline)
+        values[failed] = measured[failed, ERROR] = max(FAILED, 1e6 * self.error_unit)
         F, G = values[:, : self._goals.n_obj], values[:, self._goals.n_obj :]
         return {"F": F, "G": G, "error": measured[:, ERROR], "size": measured[:, SIZE], **scores}
 

@@ -60,6 +60,15 @@ class SearchSettings:
     alphas: tuple[float, float, float] = (1e-10, 0.1, 3.0)  # the ridge penalties that leave-one-out chooses from
     weight_decay: float = 0.35  # of neural trees
 
+    # Stopping.
+    least_gain: float = 1e-3  # the fall in error that counts as progress
+    solved_generations: int = 3  # after a law is proposed; they give the front its smaller formulas
+    shrinking_generations: int = 8  # after evolution has found an exact fit
+    fewest_law_rows: int = 50  # on which an exact fit is taken for a law
+    settling_generations: int = 12
+    settling_nats: float = 2.0  # a smaller gain over that long is what chance gives
+    noisy_error: float = 0.01  # of the target's variance; below it, a lull may come just before a law is found
+
     # Finishing.
     polish_steps: int = 30
     long_polish_steps: int = 8  # on more rows than one batch

@@ -1,13 +1,15 @@
+import copy
 import pickle
 
 import numpy as np
 import pytest
 from pymoo.algorithms.moo.nsga2 import NSGA2
 from pymoo.optimize import minimize
-from search_helpers import check_run, classification, genomes, outcome, regression, run
+from search_helpers import X, check_run, classification, genomes, outcome, regression, run
 
 import pymoo_trees as pt
 from pymoo_trees.algorithms.presets import MODULAR_PRESETS, NEURAL_PRESETS
+from pymoo_trees.problems.pymoo_internals import note_fallback
 
 PAPER = pt.ModularTrees.paper()
 
@@ -168,12 +170,41 @@ def test_a_problem_of_many_rows_can_be_used_again():
     [(regression(), pt.MMTGP()), (regression(PAPER), pt.MMTGP("paper", 10)), (classification(), pt.MONT("paper", 10))],
     ids=["default", "paper", "neural"],
 )
-def test_a_pickled_search_goes_on_exactly(problem, algorithm):
-    expected = outcome(run(problem, algorithm, 5))
-    algorithm.setup(problem, termination=("n_gen", 5), seed=1)
+@pytest.mark.parametrize("seed", [1, 2, 4])
+def test_a_pickled_search_goes_on_exactly(problem, algorithm, seed):
+    expected = outcome(run(problem, algorithm, 5, seed))
+    algorithm = copy.deepcopy(algorithm).setup(problem, termination=("n_gen", 5), seed=seed)
     algorithm.next()
     algorithm.next()
     assert outcome(pickle.loads(pickle.dumps(algorithm)).run()) == expected
+
+
+def test_an_earlier_run_leaves_no_trace_in_the_problem():
+    def stepped(problem):
+        return outcome(NSGA2(8, **pt.tree_operators()).setup(problem, termination=("n_gen", 2), seed=1).run())
+
+    used = regression()
+    run(used, pt.MMTGP(pop_size=8), 2)
+    assert stepped(used) == stepped(regression())
+
+
+@pytest.mark.parametrize(("noise", "reason"), [(0.0, "solved"), (0.5, "settled")])
+def test_minimize_and_the_estimator_are_the_same_search(noise, reason):
+    y = X[:, 0] * X[:, 1] + np.random.default_rng(1).normal(0, noise, len(X))
+    result = minimize(pt.RegressionProblem(X, y), pt.MMTGP(), seed=3)
+    fitted = pt.ModularTreeRegressor(random_state=3).fit(X, y)
+    assert result.algorithm.termination.reason == fitted.stop_reason_ == reason
+    assert result.algorithm.evaluator.n_eval == fitted.n_evals_
+    assert pt.Front.from_result(result).F.tolist() == fitted.front_.F.tolist()
+
+
+def test_a_slower_way_is_noted_in_the_log(caplog):
+    note_fallback.cache_clear()
+    with caplog.at_level("INFO", "pymoo_trees"):
+        run(regression(), pt.MMTGP(pop_size=8), 3)
+        assert not caplog.messages
+        run(regression(), pt.MMTGP(pop_size=8, mutation=pt.GateMutation()), 3)
+    assert len(caplog.messages) == 1 and "in turn" in caplog.text
 
 
 @pytest.mark.parametrize(

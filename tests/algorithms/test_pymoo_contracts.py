@@ -194,7 +194,7 @@ def test_a_wrapped_problem_moves_from_batch_to_batch():
     rows = np.random.default_rng(0).uniform(1, 3, (9000, 1))
     inner = pt.RegressionProblem(rows, np.sin(rows[:, 0]), pt.ModularTrees(2), ["error"], {"size": 9})
     algorithm = pt.MMTGP(pop_size=4, sampling=pt.TreeSampling())
-    assert minimize(ConstraintsAsPenalty(inner), algorithm, ("n_gen", 12), seed=0).problem._batch == inner._batch == 1
+    assert minimize(ConstraintsAsPenalty(inner), algorithm, ("n_gen", 12), seed=0).problem.batch == inner.batch == 1
 
 
 @pytest.mark.parametrize("kind", [pt.ModularTreeRegressor, pt.NeuralTreeClassifier])

@@ -18,7 +18,7 @@ from pymoo.algorithms.moo.unsga3 import UNSGA3
 from pymoo.algorithms.soo.nonconvex.ga import GA
 from pymoo.core.mutation import Mutation
 from pymoo.util.ref_dirs import get_reference_directions
-from search_helpers import Steering, X, check_run, classification, genomes, outcome, regression, run
+from search_helpers import Steering, X, Y, check_run, classification, genomes, outcome, regression, run
 
 import pymoo_trees as pt
 
@@ -53,6 +53,17 @@ def test_runs_and_repeats_under_a_seed(name, kind):
     assert outcome(first) == outcome(again) and genomes(first.pop) != genomes(other.pop)
     assert first.algorithm.evaluator.n_eval > 3 * 16
     check_run(problem, first)
+
+
+@pytest.mark.parametrize("name", list(ALGORITHMS)[1:])
+def test_the_targets_unit_changes_nothing(name):
+    """A power of two rounds nothing differently, so the runs must be the very same."""
+    small, large = (
+        run(pt.RegressionProblem(X, unit * Y), ALGORITHMS[name](**pt.tree_operators()), 6).pop
+        for unit in (2.0**-20, 2.0**20)
+    )
+    assert genomes(small) == genomes(large)
+    assert small.get("F")[:, 0].tolist() == small.get("error").tolist()
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning:pymoo\\.")  # it divides by the range of the sizes

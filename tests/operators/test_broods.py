@@ -48,7 +48,7 @@ def test_threads_change_no_child():
 def test_scores_from_other_rows_are_not_used():
     problem = pt.RegressionProblem(X.repeat(70, axis=0), np.random.default_rng(0).normal(Y.repeat(70)))
     children = screened()(problem, parents_for(problem, 4), 4, **seeded())
-    problem._use_batch(1)
+    problem.use_batch(1)
     TreeEvaluator().eval(problem, children)
     np.testing.assert_array_equal(children.get("F"), evaluated(problem, genomes(children)).get("F"))
 

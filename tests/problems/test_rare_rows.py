@@ -37,12 +37,12 @@ def test_a_batch_s_loss_is_the_table_s():
     problem = pt.RegressionProblem(TABLE, y, pt.ModularTrees(n_trees=1))
     line = pt.Genome([pt.Tree("input", index=0)])
     for batch in range(3):
-        problem._use_batch(batch)
-        error = problem._score([line])["error"]
+        problem.use_batch(batch)
+        error = problem.score([line])["error"]
         assert error == pytest.approx(np.var(1000 * IS_RARE), rel=0.01)
         with problem.scorer.first_rows(5000):
-            assert problem._score([line])["error"] == pytest.approx(error, rel=0.01)
-        assert problem._score([line])["error"] == error
+            assert problem.score([line])["error"] == pytest.approx(error, rel=0.01)
+        assert problem.score([line])["error"] == error
 
 
 def test_the_search_finds_a_rare_category():
