@@ -103,7 +103,8 @@ class TreeAlgorithm(GeneticAlgorithm):
         self.pop_size = self.pop_size or pop_size
         self.n_offsprings = parts.get("n_offsprings", self.pop_size)
         self.mating = parts.get("mating") or mating(**{name: parts[name] for name in MATING_PARTS})
-        self.survival, self.initialization.sampling = keeping_warnings(parts["survival"]), parts["sampling"]
+        self.survival = keeping_warnings(parts["survival"])
+        self.initialization.sampling = parts["sampling"]
         self.archive = parts.get("archive") if self.archive is None else self.archive
         self.repair = self.initialization.repair = parts["repair"]
         self.eliminate_duplicates = self.initialization.eliminate_duplicates = parts["eliminate_duplicates"]
@@ -147,7 +148,8 @@ class TreeAlgorithm(GeneticAlgorithm):
         kept = order[:1]
         if self.problem.n_obj == 1:
             kept = order[np.diff(np.minimum.accumulate(record[order, 1]), prepend=np.inf) < 0]
-        self.data[FINALISTS], self._record = [genomes[at] for at in kept], record[kept]
+        self.data[FINALISTS] = [genomes[at] for at in kept]
+        self._record = record[kept]
         if self.problem.tree_engine.table is None:  # a simulation may be costly, or be the user's to run
             scores = self.data.get(FINALISTS_SCORES, {}) | {one.X[0]: own_scores(one) for one in pop.tolist()}
             self.data[FINALISTS_SCORES] = {one: scores[one] for one in self.data[FINALISTS] if one in scores}

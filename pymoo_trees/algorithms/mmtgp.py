@@ -128,7 +128,8 @@ class MMTGP(TreeAlgorithm):
 
     def _setup(self, problem: Any, **kwargs: Any) -> None:
         engine_of(problem, self, ModularTrees)
-        if (variant := self._variant) is None:
+        variant = self._variant
+        if variant is None:
             self._assemble(*default.default_parts(problem, default.EFFORTS[self.preset]))
             return
         parts = variant.operators(self._given.pop("selection", None)) | {"survival": variant.survival()}
@@ -146,7 +147,8 @@ class MMTGP(TreeAlgorithm):
                 "diversity": diversity(pop, self),
             }
             for name in "crossover", "mutation":
-                if (rate := getattr(getattr(self.mating, name), "rate", None)) is not None:
+                rate = getattr(getattr(self.mating, name), "rate", None)
+                if rate is not None:
                     records[f"{name}_rate"] = np.broadcast_to(rate, importances.shape[1])
             for name, value in records.items():
                 self.data.setdefault("diagnostics", {}).setdefault(name, []).append(value.tolist())

@@ -18,7 +18,8 @@ from pymoo_trees.operators.survival import DiversityStep, FittestSurvival, repla
 from pymoo_trees.trees.neural import NeuralTrees
 
 PAPER_GENERATIONS = 100
-_PAPER_POP_SIZE, _DIVISIONS = 50, 10
+_PAPER_POP_SIZE = 50
+_DIVISIONS = 10
 SPACES = {
     "default": NeuralTrees(),
     "paper": NeuralTrees.paper(),

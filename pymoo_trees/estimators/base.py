@@ -43,7 +43,8 @@ class TreeEstimator(TransformerMixin, BaseEstimator):
     def _fit(self, X: Any, y: Any, sample_weight: Any, sigma: Any = None) -> Self:
         preset = settings.resolve_preset(self, self._presets)
         search = FitRun(self.max_time, self.verbose)
-        rows, validation = self._rows(X, y, sample_weight, sigma), None
+        rows = self._rows(X, y, sample_weight, sigma)
+        validation = None
         earlier = getattr(self, "_snapshot", None) if self.warm_start else None
         file = None if self.checkpoint is None else Checkpoint(self.checkpoint)
         seed = settings.draw_seed(self.random_state, earlier.seed if earlier else file.seed if file else None)
@@ -63,12 +64,16 @@ class TreeEstimator(TransformerMixin, BaseEstimator):
             front = Front(search.run(algorithm, partial(file.write, algorithm, job) if file else None))
 
         def finish() -> None:
-            self._loss, self._primitives = problem.loss, problem.space.primitives
+            self._loss = problem.loss
+            self._primitives = problem.space.primitives
             if validation is not None:
                 self._validate(front, validation)
             self.model_ = front.best(preset.select)
-            self.front_, self.history_, self.stop_reason_ = front, algorithm.callback, search.stop_reason
-            self.n_evals_, self.n_gen_ = int(algorithm.evaluator.n_eval), max(0, algorithm.n_gen - 2)
+            self.front_ = front
+            self.history_ = algorithm.callback
+            self.stop_reason_ = search.stop_reason
+            self.n_evals_ = int(algorithm.evaluator.n_eval)
+            self.n_gen_ = max(0, algorithm.n_gen - 2)
             self._snapshot = snapshot.take(algorithm, job, exact=search.interrupt is None)
             self._note_columns(Table(rows.X))
 

@@ -20,7 +20,8 @@ from pymoo_trees.results.storage.json_trees import genome_from_json, genome_to_j
 from pymoo_trees.statistics.likelihood import Custom
 from pymoo_trees.trees.genome import Genome
 
-FORMAT, VERSION = "pymoo-trees checkpoint", 3
+FORMAT = "pymoo-trees checkpoint"
+VERSION = 3
 MAX_BYTES = 2**30
 
 _WAY_OUT = "Delete it to start afresh, or give checkpoint another path."
@@ -56,7 +57,8 @@ class Checkpoint:
         write_text(self.path, f"{json.dumps(header)}\n{body}\n")
 
     def check_job(self, job: Job) -> None:
-        if self.header and (changed := snapshot.differences(self.header["job"], job)):
+        changed = snapshot.differences(self.header["job"], job) if self.header else []
+        if changed:
             what = "data" if "data" in changed else f"settings ({', '.join(changed)})"
             raise self._refusal(f"it was made with other {what}")
 
@@ -85,12 +87,14 @@ class Checkpoint:
             header = json.loads(first)
         except (ValueError, RecursionError):
             header = {}
-        if isinstance(version := header.get("version"), int) and version > VERSION:
+        version = header.get("version")
+        if isinstance(version, int) and version > VERSION:
             raise self._refusal(f"it comes from a newer version of pymoo-trees (format {version}, not {VERSION})")
         is_whole = version in (1, 2, 3) and isinstance(header.get("job"), dict) and isinstance(header.get("seed"), int)
         if not is_whole or header["seed"] < 0 or header.get("sha256") != _checksum(body.rstrip()):
             raise self._refusal("it is cut short or damaged")
-        self.header, self._body = header, body
+        self.header = header
+        self._body = body
 
     def _refusal(self, reason: str) -> InputError:
         return InputError(f"Cannot go on from the checkpoint {self.path}: {reason}. {_WAY_OUT}")

@@ -25,7 +25,8 @@ class FitRun:
     """One fit's clock and progress line. Steps that compile are left off the clock."""
 
     def __init__(self, max_time: float | None, verbose: int) -> None:
-        self.max_time, self.verbose = max_time, verbose
+        self.max_time = max_time
+        self.verbose = verbose
         self.started = self.lap = time.monotonic()
         self.shown = -inf
         self.has_compiled = self.lap_compiled = self.line_is_open = False
@@ -68,11 +69,14 @@ class FitRun:
             raise
 
     def note_interrupt(self, interrupt: BaseException) -> None:
-        self.interrupt, self.stop_reason = interrupt, "interrupt"
+        self.interrupt = interrupt
+        self.stop_reason = "interrupt"
 
     def _evolve(self, algorithm: Algorithm, save: Callable[[], None] | None) -> None:
         self._end_lap()
-        next_save, is_late, share = 0.0, False, algorithm.problem.search_share
+        next_save = 0.0
+        is_late = False
+        share = algorithm.problem.search_share
         while algorithm.has_next() and not is_late:
             algorithm.next()
             seconds = self._end_lap()
@@ -93,9 +97,11 @@ class FitRun:
     def _end_lap(self) -> float:
         """The seconds on the clock since the last call."""
         now = time.monotonic()
-        seconds, self.lap = now - self.lap, now
+        seconds = now - self.lap
+        self.lap = now
         if self.lap_compiled:
-            self.started, self.lap_compiled = self.started + seconds, False
+            self.started = self.started + seconds
+            self.lap_compiled = False
             return 0.0
         return seconds
 
@@ -103,7 +109,8 @@ class FitRun:
         in_place = sys.stderr.isatty()
         if not is_last and self.lap < self.shown + (0.1 if in_place else 5.0):
             return
-        self.shown, self.line_is_open = self.lap, in_place
+        self.shown = self.lap
+        self.line_is_open = in_place
         violation, error = best_member(algorithm)
         line = (
             f"Generation {algorithm.n_gen - 2} of {algorithm.termination.n_max_gen - 1}, "

@@ -54,7 +54,8 @@ def build_algorithm(estimator: Any, preset: Preset, problem: Any, seed: int) -> 
 
 
 def _new_algorithm(estimator: Any, preset: Preset, n_obj: int) -> Algorithm:
-    choice, pop_size = estimator.algorithm, estimator.pop_size
+    choice = estimator.algorithm
+    pop_size = estimator.pop_size
     # Operators among the parameters may keep state, and fit must leave the parameters as they were.
     params = copy.deepcopy(dict(estimator.algorithm_params or {}))
     if "pop_size" in params:

@@ -81,11 +81,13 @@ def describe_job(estimator: Any, preset: Preset, problem: Any, weights: np.ndarr
     }
     earlier["space"] = list(_shorter_digests(preset.space))
     others = [problem.y, *(part for part in (weights, sigma) if part is not None)]
-    ending, X = b"" if sigma is None else b"sigma", problem.X
+    ending = b"" if sigma is None else b"sigma"
+    X = problem.X
     if isinstance(X, EncodedRows):
         # Version 1 hashed an indicator for every level. That is slow, so it is done only if such a digest is met.
         earlier["data"] = map(_data_digest, [[X, *others]], [ending])
-        X, ending = X.compact, ending + repr(problem.inputs.schema).encode()
+        X = X.compact
+        ending = ending + repr(problem.inputs.schema).encode()
     return Job(job | {"data": _data_digest([X, *others], ending)}, earlier)
 
 
@@ -172,7 +174,8 @@ def warm_start(snapshot: Snapshot, algorithm: Any, job: Job) -> None:
 class _Reuse(Sampling):
     def __init__(self, genomes: list[Genome], sampling: Any) -> None:
         super().__init__()
-        self.genomes, self.sampling = genomes, sampling
+        self.genomes = genomes
+        self.sampling = sampling
 
     def _do(self, problem: Any, n_samples: int, **kwargs: Any) -> np.ndarray:
         X = column(self.genomes[:n_samples])

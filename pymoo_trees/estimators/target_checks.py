@@ -61,5 +61,6 @@ def _cells(y: Any) -> np.ndarray:
 
 
 def _refuse_infinite(values: np.ndarray) -> None:
-    if len(bad := np.argwhere(~np.isfinite(values))):
+    bad = np.argwhere(~np.isfinite(values))
+    if len(bad):
         raise InputError(f"y must hold a finite number for each row, but row {bad[0][0]} has {values[tuple(bad[0])]}.")

@@ -26,6 +26,7 @@ def tree_operators(**overrides: Any) -> dict[str, Any]:
     for name in overrides:  # pymoo would swallow a misspelt one
         if name not in (*operators, *_OTHER_KEYWORDS):
             raise unknown("operator", name, [*operators, *_OTHER_KEYWORDS])
-        if isinstance(given := overrides[name], type):
+        given = overrides[name]
+        if isinstance(given, type):
             raise InputError(f"{name} must be an operator, not its class: write {given.__name__}().")
     return {name: operator for name, operator in with_mixtures(operators | overrides).items() if operator is not None}

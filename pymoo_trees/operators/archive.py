@@ -17,7 +17,8 @@ class FrontArchive(Archive):
     def _find_opt(self, sols: Any) -> Any:
         best: dict[float, Any] = {}
         for one in sols.tolist():
-            error, size = one.data["error"], one.data["size"]
+            error = one.data["error"]
+            size = one.data["size"]
             is_better = error < (best[size].data["error"] if size in best else FAILED)
             if is_better and (not len(one.G) or one.feas):
                 best[size] = one

@@ -71,7 +71,8 @@ class TreeMutation(GenomeMutation):
         else:
             choices.append(NeuronMutation())
         choices += [ConstantMutation()] if has_constants(problem) else []
-        mutants, picks = column(genomes), random_state.integers(len(choices), size=len(genomes))
+        mutants = column(genomes)
+        picks = random_state.integers(len(choices), size=len(genomes))
         for pick in np.unique(picks):
             chosen = mutants[picks == pick, 0].tolist()
             mutants[picks == pick] = column(choices[pick].mutate(problem, chosen, random_state, algorithm))
@@ -136,7 +137,8 @@ def _checked(operators: Sequence[Any], kind: type) -> list[Any]:
 
 
 def _drawn(operators: list[Any], count: int, random_state: Generator) -> Iterator[tuple[Any, str, np.ndarray]]:
-    picks, names = random_state.integers(len(operators), size=count), distinct((one.name for one in operators), " #")
+    picks = random_state.integers(len(operators), size=count)
+    names = distinct((one.name for one in operators), " #")
     return ((operators[pick], names[pick], picks == pick) for pick in np.unique(picks))
 
 

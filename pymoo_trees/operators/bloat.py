@@ -28,7 +28,8 @@ class DoubleTournament(Selection):
         super().__init__()
         check_integer("size", size, 1)
         check_share("parsimony - 1", parsimony - 1)
-        self.size, self.parsimony = size, parsimony
+        self.size = size
+        self.parsimony = parsimony
 
     def _do(
         self, problem: Any, pop: Any, n_select: int, n_parents: int, *, random_state: Generator, **kwargs: Any
@@ -47,16 +48,15 @@ class SemanticTournament(Selection):
         super().__init__()
         check_integer("size", size, 1)
         check_share("significance", significance)
-        self.size, self.significance = size, significance
+        self.size = size
+        self.significance = significance
 
     def _do(
         self, problem: Any, pop: Any, n_select: int, n_parents: int, *, random_state: Generator, **kwargs: Any
     ) -> Any:
-        cases, fitness, sizes = (
-            values_of(pop, "cases", self).astype(np.float32),
-            fitness_of(pop),
-            values_of(pop, "size", self),
-        )
+        cases = values_of(pop, "cases", self).astype(np.float32)
+        fitness = fitness_of(pop)
+        sizes = values_of(pop, "size", self)
         holders, *bouts = random_state.choice(eligible(problem, pop), (1 + self.size, n_select * n_parents))
         for challengers in bouts:
             keys = (cases[holders] - cases[challengers]).view(np.uint32)
@@ -92,7 +92,8 @@ class PruneAndPlant(TreeMating):
         self.rate = rate
 
     def _breed(self, problem: Any, parents: np.ndarray, **kwargs: Any) -> Any:
-        children, random_state = super()._breed(problem, parents, **kwargs), kwargs["random_state"]
+        children = super()._breed(problem, parents, **kwargs)
+        random_state = kwargs["random_state"]
         split = np.resize(random_state.random(len(parents)) < self.rate, len(children))
         halves = engine_of(problem, self, ModularTrees).vary(
             prune_and_plant, genomes_of(children[split]), split.sum(), random_state
@@ -114,7 +115,8 @@ class SubtreeApproximation(TreeMating):
         self.threshold = threshold
 
     def do(self, problem: Any, pop: Any, n_offsprings: int, random_state: Any = None, **kwargs: Any) -> Any:
-        engine, random_state = engine_of(problem, self, ModularTrees), np.random.default_rng(random_state)
+        engine = engine_of(problem, self, ModularTrees)
+        random_state = np.random.default_rng(random_state)
         if engine.table is None or "mul" not in problem.space.functions or problem.space.layer is not None:
             raise InputError("SubtreeApproximation needs a table, and trees that may all hold 'mul' and constants.")
         children = super().do(problem, pop, n_offsprings, random_state, **kwargs)
@@ -131,10 +133,13 @@ class AlphaSurvival(Survival):
 
     def __init__(self) -> None:
         super().__init__()
-        self._degrees, self._smallest, self._largest = 0.0, math.inf, 0.0
+        self._degrees = 0.0
+        self._smallest = math.inf
+        self._largest = 0.0
 
     def _do(self, problem: Any, pop: Any, *args: Any, n_survive: int, random_state: Generator, **kwargs: Any) -> Any:
-        sizes, error = values_of(pop, "size", self), fitness_of(pop) / problem.error_unit
+        sizes = values_of(pop, "size", self)
+        error = fitness_of(pop) / problem.error_unit
         angle = math.radians(self._degrees)
         mixed = Population.new(
             F=np.column_stack([error, math.cos(angle) * sizes / sizes.max() + math.sin(angle) * error])
@@ -148,10 +153,8 @@ class AlphaSurvival(Survival):
                 self._largest - self._smallest
             )
             self._degrees = float(np.clip(self._degrees + 90 * turn, 0, 90))
-        self._smallest, self._largest = (
-            min(self._smallest, *sizes[kept].tolist()),
-            max(self._largest, *sizes[kept].tolist()),
-        )
+        self._smallest = min(self._smallest, *sizes[kept].tolist())
+        self._largest = max(self._largest, *sizes[kept].tolist())
         return pop[kept].set(rank=ranks, crowding=crowding)
 
     def get_state(self) -> dict[str, Any]:

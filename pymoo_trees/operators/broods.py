@@ -65,10 +65,12 @@ def paper_breeder(mating: Any, problem: Any) -> Breeder | None:
 
 def offspring(mating: Any, breeder: Breeder, problem: Any, pop: Any, count: int, **kwargs: Any) -> Any:
     """Breeds again in place of duplicates, until the mating's rounds are used up."""
-    genomes, duplicates = genomes_of(pop), mating.eliminate_duplicates
+    genomes = genomes_of(pop)
+    duplicates = mating.eliminate_duplicates
     known = duplicates.known_keys(genomes)
     children: list[Genome] = []
-    credits, results = [], []
+    credits = []
+    results = []
     for rounds_left in range(mating.n_max_iterations, -1, -1):
         missing = count - len(children)
         brood = breeder(pop, genomes, missing, **kwargs)
@@ -85,7 +87,8 @@ def offspring(mating: Any, breeder: Breeder, problem: Any, pop: Any, count: int,
 
 
 def _screened_brood(mating: Any, problem: Any, pop: Any, genomes: list[Genome], count: int, **kwargs: Any) -> Brood:
-    random_state, results = kwargs["random_state"], problem.scorer.blank_results(count)
+    random_state = kwargs["random_state"]
+    results = problem.scorer.blank_results(count)
     parents = mating.selection.do(problem, pop, count, 2, to_pop=False, **kwargs)
     is_crossed = random_state.random(count) < mating.crossover_share
     parents[~is_crossed, 1] = NO_MATE
@@ -104,7 +107,9 @@ def _screened_brood(mating: Any, problem: Any, pop: Any, genomes: list[Genome], 
 
 
 def _paper_brood(mating: Any, problem: Any, pop: Any, genomes: list[Genome], count: int, **kwargs: Any) -> Brood:
-    random_state, engine, n_pairs = kwargs["random_state"], problem.tree_engine, -(-count // 2)
+    random_state = kwargs["random_state"]
+    engine = problem.tree_engine
+    n_pairs = -(-count // 2)
     if isinstance(mating.selection, MacroParentRepair):
         parents, taken = mating.selection.plan(problem, pop, 2 * n_pairs, **kwargs)
     else:

@@ -28,7 +28,8 @@ class SubtreeCrossover(GenomeCrossover):
         self.rate = check_rates(rate)
 
     def cross(self, problem: Any, pairs: Sequence[Genome], random_state: Generator) -> list[Genome]:
-        engine, space = engine_of(problem, self), problem.space
+        engine = engine_of(problem, self)
+        space = problem.space
         if not isinstance(space, ModularTrees):
             return engine.vary(cross_neurons, pairs, len(pairs) // 2, random_state)
         return engine.vary(cross_subtrees, pairs, len(pairs) // 2, random_state, *self.rates_and_layer(space))

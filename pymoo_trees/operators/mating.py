@@ -143,7 +143,8 @@ class EitherMating(TreeMating):
 
 def restore_depth(problem: Any, children: Any, parents: np.ndarray, random_state: Generator) -> Any:
     """pymoo lists every mating's first child, then every mating's second."""
-    count, genomes = len(children), genomes_of(children) + genomes_of(parents[:, [0, -1]])
+    count = len(children)
+    genomes = genomes_of(children) + genomes_of(parents[:, [0, -1]])
     pairs = count + 2 * (np.arange(count) % len(parents))
     return set_genomes(
         children, column(problem.tree_engine.vary(restore_deep_trees, genomes, count, random_state, pairs))

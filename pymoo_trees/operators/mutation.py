@@ -35,7 +35,8 @@ class SubtreeMutation(GenomeMutation):
         return NO_GUIDE
 
     def mutate(self, problem: Any, genomes: Sequence[Genome], random_state: Generator, algorithm: Any) -> list[Genome]:
-        engine, guide = engine_of(problem, self), self.guide(problem, algorithm)
+        engine = engine_of(problem, self)
+        guide = self.guide(problem, algorithm)
         if isinstance(problem.space, NeuralTrees):
             regrowth = NeuronMutation(("leaf_to_subtree", "replace_neuron", "neuron_to_leaf"))
             return regrowth.mutate(problem, genomes, random_state, algorithm)
@@ -64,8 +65,10 @@ class GuidedMutation(SubtreeMutation):
     def _count(self, problem: Any, pop: Any) -> np.ndarray:
         """For each index, the running total of the importance of each terminal."""
         better = pop[best_first(problem, pop)[: max(1, len(pop) // 2)]]
-        n_inputs, n_trees = problem.tree_engine.settings["n_inputs"], problem.space.n_trees
-        importances, totals = values_of(better, "importances", self), np.zeros((n_trees, n_inputs + 1 + n_trees))
+        n_inputs = problem.tree_engine.settings["n_inputs"]
+        n_trees = problem.space.n_trees
+        importances = values_of(better, "importances", self)
+        totals = np.zeros((n_trees, n_inputs + 1 + n_trees))
         problem.tree_engine.run(weigh_terminals, genomes_of(better), len(better), importances, totals, shared=False)
         return totals.cumsum(axis=1)
 

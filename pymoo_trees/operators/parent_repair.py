@@ -23,7 +23,8 @@ class MacroParentRepair(Selection):
     def __init__(self, selection: Selection | None = None, redundant: bool = True, irrelevant: bool = True) -> None:
         super().__init__()
         self.selection = EpsilonLexicase() if selection is None else selection
-        self.redundant, self.irrelevant = redundant, irrelevant
+        self.redundant = redundant
+        self.irrelevant = irrelevant
         self._trees = PerPopulation()
 
     def _do(
@@ -37,7 +38,8 @@ class MacroParentRepair(Selection):
         """The places of each parent and its donor, and the trees that it takes."""
         importances, is_redundant = self._trees.get(pop, lambda: judge_trees(pop, self))
         pairs = self.selection.do(problem, pop, count, 2, to_pop=False, **kwargs)
-        own, donated = importances[pairs[:, 0]], importances[pairs[:, 1]]
+        own = importances[pairs[:, 0]]
+        donated = importances[pairs[:, 1]]
         taken = is_redundant[pairs[:, 0]] & bool(self.redundant)
         taken |= (own < LEAST_IMPORTANCE) & (donated > own) & bool(self.irrelevant)
         return pairs, taken

@@ -90,7 +90,8 @@ class PerPopulation:
     def get(self, pop: Any, compute: Callable[[], Any]) -> Any:
         members = pop.tolist()
         if members != self._members:
-            self._result, self._members = compute(), members
+            self._result = compute()
+            self._members = members
         return self._result
 
     def __reduce__(self) -> tuple[type, tuple[()]]:

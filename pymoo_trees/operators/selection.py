@@ -22,7 +22,8 @@ class EpsilonLexicase(Selection):
         self, problem: Any, pop: Any, n_select: int, n_parents: int, *, random_state: Generator, **kwargs: Any
     ) -> Any:
         members, errors, thresholds = self._cases.get(pop, lambda: self._by_case(problem, pop))
-        chosen, (n_cases, size) = np.empty(n_select * n_parents, np.int64), errors.shape
+        chosen = np.empty(n_select * n_parents, np.int64)
+        (n_cases, size) = errors.shape
         floats = np.zeros((3, size + ROW_MULTIPLE))
         scratch = np.arange(n_cases), np.empty(size, np.uint32), floats, thresholds
         lexicase(random_state.bit_generator.random_raw(1).view(STATE), errors, chosen, *scratch)

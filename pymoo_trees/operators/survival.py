@@ -47,25 +47,30 @@ class FrontSurvival(Survival):
         members = pop.tolist()
         F = np.array([member.F for member in members])
         F, is_copy = self._penalised(problem, pop, F)
-        ranks, crowding = np.full(len(F), len(F)), np.zeros(len(F))
+        ranks = np.full(len(F), len(F))
+        crowding = np.zeros(len(F))
         originals = np.flatnonzero(~is_copy)
         fronts = NonDominatedSorting().do(F[originals], n_stop_if_ranked=n_survive)
-        ranked, sizes = originals[np.concatenate(fronts)], np.array([len(front) for front in fronts])
+        ranked = originals[np.concatenate(fronts)]
+        sizes = np.array([len(front) for front in fronts])
         ranks[ranked] = np.arange(len(fronts)).repeat(sizes)
         crowding[ranked] = _crowding(F[ranked], ranks[ranked], sizes)
         kept = np.lexsort((F[:, 0], -crowding, ranks))[:n_survive]
         for at, rank, distance in zip(kept.tolist(), ranks[kept].tolist(), crowding[kept].tolist(), strict=True):
             data = members[at].data
-            data["rank"], data["crowding"] = rank, distance
+            data["rank"] = rank
+            data["crowding"] = distance
         return pop[kept]
 
     def _penalised(self, problem: Any, pop: Any, F: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The objectives to sort on, and who merely repeats an error."""
-        names, is_copy = list(problem.objective_names), np.zeros(len(F), bool)
+        names = list(problem.objective_names)
+        is_copy = np.zeros(len(F), bool)
         size_names = [name for name in ("formula_size", "size") if name in names]
         if "error" not in names or problem.tree_engine.table is None or not size_names or len(names) != F.shape[1]:
             return F, ~np.isin(np.arange(len(F)), np.unique(F, axis=0, return_index=True)[1])
-        error, size = names.index("error"), names.index(size_names[0])
+        error = names.index("error")
+        size = names.index(size_names[0])
         if F[:, error].min() >= 0:
             F[:, error] = np.log(F[:, error] + 1e-300)
         if len(names) == 2:
@@ -89,7 +94,8 @@ class DiversityStep(Survival):
 
     def __init__(self, survival: Survival, before: bool = False) -> None:
         super().__init__(filter_infeasible=False)
-        self.survival, self.before = keeping_warnings(survival), before
+        self.survival = keeping_warnings(survival)
+        self.before = before
 
     @property
     def opt(self) -> Any:
@@ -140,11 +146,13 @@ def replace_look_alikes(problem: Any, pop: Any, least: int, algorithm: Any, rand
 
 def _crowding(F: np.ndarray, ranks: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """pymoo's crowding distance, for all fronts at once. They follow one another, and have these sizes."""
-    total, lasts = np.zeros(len(F)), np.cumsum(sizes) - 1
+    total = np.zeros(len(F))
+    lasts = np.cumsum(sizes) - 1
     firsts = lasts - sizes + 1
     for values in F.T:
         order = np.lexsort((values, ranks))
-        values, gaps = values[order], np.empty(len(F))
+        values = values[order]
+        gaps = np.empty(len(F))
         gaps[1:-1] = values[2:] - values[:-2]
         gaps[firsts] = gaps[lasts] = np.inf
         spans = (values[lasts] - values[firsts])[ranks]

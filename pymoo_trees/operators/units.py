@@ -60,7 +60,9 @@ class _Mending:
     """One pass over a genome's nodes, which copies those that stay to `kept`."""
 
     def __init__(self, genome: Genome, inputs: Sequence[Mark], has_constants: bool) -> None:
-        self.original, self.inputs, self.has_constants = genome, inputs, has_constants
+        self.original = genome
+        self.inputs = inputs
+        self.has_constants = has_constants
         self.nodes = nodes_of(genome).tolist()
         self.kept: list[tuple[Any, ...]] = []
         self.modules: list[Mark] = []
@@ -68,7 +70,8 @@ class _Mending:
 
     def genome(self) -> Genome:
         while self.at < len(self.nodes):
-            root, is_closed = len(self.kept), self.nodes[self.at][1]
+            root = len(self.kept)
+            is_closed = self.nodes[self.at][1]
             mark = self._subtree()
             self.kept[root] = (self.kept[root][0], is_closed, *self.kept[root][2:])
             # A free unit cannot be chosen anew by each tree that reads this one, so it matches nothing.
@@ -89,18 +92,21 @@ class _Mending:
         return None if self.has_constants and abs(weight) != 1 else mark
 
     def _function(self, op: int, arity: int) -> Mark:
-        starts, marks = [], []
+        starts = []
+        marks = []
         for _ in range(arity):
             starts.append(len(self.kept))
             marks.append(self._subtree())
-        first, last = marks[0], marks[-1]
+        first = marks[0]
+        last = marks[-1]
         if op in (codes.MUL, codes.DIV):
             return None if first is None or last is None else first + last if op == codes.MUL else first - last
         if op in _POWERS or (op == codes.POW and self.kept[starts[1]][0] == codes.CONSTANT):
             return first and first * _POWERS.get(op, self.kept[starts[-1]][5])
         wanted: Sequence[Mark]
         if op in _SUMS:
-            result, wanted = last if first is None else first, [None, first]
+            result = last if first is None else first
+            wanted = [None, first]
         elif op == codes.LOG and self.has_constants:  # the argument's unit only shifts it
             return 0.0
         else:

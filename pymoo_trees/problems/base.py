@@ -68,13 +68,16 @@ class TreeProblem(Problem):
         keywords.pop("elementwise", None)  # `evaluate_model` always is
         super().__init__(n_var=1, n_obj=n_obj, n_ieq_constr=n_ieq_constr, vtype=object, **keywords)
         self.noisy = self.noisy if noisy is None else noisy
-        self.space, self.n_outputs = space, n_outputs
+        self.space = space
+        self.n_outputs = n_outputs
         self.inputs = inputs if isinstance(inputs, Inputs) else Inputs.named(inputs)
         self.objective_names = tuple(self.objective_names or (f"f{at + 1}" for at in range(n_obj)))
         self.tree_engine = Engine(space, len(self.inputs), n_trees)
         self.tree_engine.configure(gates=False)
         self.start_genomes: list[Genome] = []  # `TreeSampling` puts them in the first population
-        self.n_batches, self.batch, self.error_unit = 1, 0, 1.0
+        self.n_batches = 1
+        self.batch = 0
+        self.error_unit = 1.0
 
     def evaluate_model(self, model: Model, out: dict[str, Any]) -> None:
         """Set ``out["F"]``; also "G" if there are constraints, and "cases", a list of errors, for lexicase."""

@@ -28,7 +28,8 @@ def get_problem(name: str, seed: int = 0, noise: float = 0.0, **keywords: Any) -
     given: dict[str, Any] = {"seed": seed, "noise": noise}
     if name != "cart":
         X, y, task = load_dataset(name, seed, noise)
-        kind, given = RegressionProblem if task == "regression" else ClassificationProblem, {"X": X, "y": y}
+        kind = RegressionProblem if task == "regression" else ClassificationProblem
+        given = {"X": X, "y": y}
     known = [key for key in inspect.signature(kind).parameters if key not in given]
     for key in keywords:
         if key not in known:

@@ -11,7 +11,9 @@ from pymoo_trees.results.model import Model
 from pymoo_trees.trees.modular import ModularTrees
 from pymoo_trees.trees.neural import NeuralTrees
 
-N_STARTS, N_STEPS, STEP = 8, 50, 0.1
+N_STARTS = 8
+N_STEPS = 50
+STEP = 0.1
 EFFORT = 0.1  # the cost of force, beside that of distance
 
 
@@ -39,7 +41,8 @@ class Cart(TreeProblem):
 
     def evaluate_model(self, model: Model, out: dict[str, Any]) -> None:
         costs = self.simulate(model.function())
-        out["F"], out["cases"] = [sum(costs) / N_STARTS, model.size], costs
+        out["F"] = [sum(costs) / N_STARTS, model.size]
+        out["cases"] = costs
 
     def simulate(self, controller: Callable[[float, float], float]) -> list[float]:
         """The cost from each start. It is NaN if the controller's force ever is."""

@@ -31,7 +31,8 @@ class Memory:
 
     def add(self, outcomes: dict[bytes, Outcome]) -> None:
         if self._n_numbers > _MOST_NUMBERS:
-            self.outcomes, self._n_numbers = {}, 0
+            self.outcomes = {}
+            self._n_numbers = 0
         self.outcomes |= outcomes
         self._n_numbers += sum(_OVERHEAD + sum(map(np.size, one.values())) for one in outcomes.values())
 
@@ -53,7 +54,8 @@ class Simulation:
         except Exception as error:
             error.add_note(f"This was raised while the formula {_written(model)} was simulated.")
             raise
-        return {key: numbers for key, value in out.items() if (numbers := _numbers(key, value)) is not None}
+        arrays = {key: _numbers(key, value) for key, value in out.items()}
+        return {key: array for key, array in arrays.items() if array is not None}
 
     def __getstate__(self) -> dict[str, Any]:
         """The runner and the callback stay in this process."""
@@ -64,10 +66,12 @@ class Simulation:
 
 def simulated(problem: Any, genomes: Sequence[Genome], memory: Memory | None) -> dict[str, np.ndarray]:
     """A row for each genome, under each key of `out`."""
-    models, known = [problem.to_model(genome) for genome in genomes], memory.outcomes if memory else {}
+    models = [problem.to_model(genome) for genome in genomes]
+    known = memory.outcomes if memory else {}
     keys = [_key(model) if memory else at.to_bytes(8) for at, model in enumerate(models)]
     new = {key: at for at, key in enumerate(keys) if key not in known}
-    simulation, runner = Simulation(problem), problem.elementwise_runner
+    simulation = Simulation(problem)
+    runner = problem.elementwise_runner
     if type(runner) is LoopedElementwiseEvaluation or runner is None or not new:
         results = [simulation(genomes[at], models[at]) for at in new.values()]
     else:

@@ -39,7 +39,8 @@ class TabularProblem(TreeProblem):
         self._goals = Goals(objectives, constraints)
         self.objective_names = self._goals.names
         super().__init__(space, rows.inputs, n_outputs, self._goals.n_obj, len(self._goals.limits))
-        self._rows, self.y = rows, rows.y
+        self._rows = rows
+        self.y = rows.y
         self.X: Any = EncodedRows(rows) if (rows.sources[:, 1] >= 0).any() else rows.columns
 
     @property
@@ -74,7 +75,9 @@ class TabularProblem(TreeProblem):
     def _lay_out(self, targets: Targets, template: Template | None = None) -> None:
         self.tree_engine = Engine(self.space, self._rows.n_inputs, self.tree_engine.n_trees, self._n_threads)
         self.scorer = Scorer(self.tree_engine, self._rows, targets, self.search_settings, template)
-        self.loss, self.n_batches, self.error_unit = targets.loss, self.scorer.n_batches, targets.error_unit
+        self.loss = targets.loss
+        self.n_batches = self.scorer.n_batches
+        self.error_unit = targets.error_unit
         classes = targets.fields.get("classes")
         self._goals.targets = self._rows.y if classes is None else classes[self._rows.y]
 
@@ -83,7 +86,8 @@ class TabularProblem(TreeProblem):
         super().prepare(algorithm)
         if self.n_batches == 1 or algorithm is None or not algorithm.is_initialized or not algorithm.pop[0].evaluated:
             return
-        if (batch := algorithm.n_gen // self.search_settings.generations_a_batch) != self.batch:
+        batch = algorithm.n_gen // self.search_settings.generations_a_batch
+        if batch != self.batch:
             self.use_batch(batch)
             for member in algorithm.pop.tolist():
                 member.CV = None
@@ -106,7 +110,8 @@ class TabularProblem(TreeProblem):
         scorer = self.scorer
         results = scorer.run(genomes)
         candidates = scorer.candidates(genomes, results)
-        measured, scores = results.measured, scorer.scores(results)
+        measured = results.measured
+        scores = scorer.scores(results)
         values = self._goals.estimated(
             measured,
             lambda rule: compiled_values(rule, scorer, genomes, results),
@@ -115,7 +120,8 @@ class TabularProblem(TreeProblem):
         values[:, self._goals.n_obj :] -= self._goals.limits
         failed = ~(np.isfinite(values).all(axis=1) & np.isfinite(measured[:, ERROR]))
         values[failed] = measured[failed, ERROR] = max(FAILED, 1e6 * self.error_unit)
-        F, G = values[:, : self._goals.n_obj], values[:, self._goals.n_obj :]
+        F = values[:, : self._goals.n_obj]
+        G = values[:, self._goals.n_obj :]
         return {"F": F, "G": G, "error": measured[:, ERROR], "size": measured[:, SIZE], **scores}
 
     def _start_models(self) -> list[Model]:

@@ -78,7 +78,8 @@ def write_study_report(
 
 def _trade_off(comparisons: dict[str, Comparison], datasets: list[str]) -> Markup | None:
     shared = {name: [one for one in found.datasets if one in datasets] for name, found in comparisons.items()}
-    if (quality := next((name for name in shared if shared[name]), None)) is None:
+    quality = next((name for name in shared if shared[name]), None)
+    if quality is None:
         return None
     several = len(shared[quality]) > 1
     columns = {
@@ -96,7 +97,8 @@ def _trade_off(comparisons: dict[str, Comparison], datasets: list[str]) -> Marku
 def _section(comparison: Comparison) -> dict[str, Any]:
     n_methods = len(comparison.methods)
     ranked = "pairwise" in comparison.tables and comparison.ranks().notna().all()
-    tables, ax = comparison.tables, new_axes(boxes_size(n_methods))
+    tables = comparison.tables
+    ax = new_axes(boxes_size(n_methods))
     if comparison.is_share:
         tables = tables | {"means": comparison.table("mean")}
         plot_shares(tables["shares"], comparison.measure, ax)

@@ -18,7 +18,9 @@ _VALUES_AT_ONCE = 2**19
 
 class Candidates:
     def __init__(self, scorer: Any, genomes: Sequence[Genome], results: Results) -> None:
-        self.scorer, self._genomes, self._results = scorer, genomes, results
+        self.scorer = scorer
+        self._genomes = genomes
+        self._results = results
         self._errors = results.measured[:, ERROR].copy()  # the kernels', which a user's loss replaces
         self._at_hand: dict[int, np.ndarray] = {}
 
@@ -39,13 +41,15 @@ class Candidates:
 
     def lazy_model(self, at: int) -> Model:
         model = _LazyModel.__new__(_LazyModel)
-        model._build, model.predictions = partial(self.model, at), partial(self._predictions, at)
+        model._build = partial(self.model, at)
+        model.predictions = partial(self._predictions, at)
         return model
 
     def values(self, at: int) -> np.ndarray:
         """One's results on the training rows. The same call computes those of the next few."""
         if at not in self._at_hand:
-            scorer, start = self.scorer, self.sound.index(at)
+            scorer = self.scorer
+            start = self.sound.index(at)
             n_values = len(scorer.rows) * self._weights(at).shape[1]
             some = self.sound[start : start + max(1, _VALUES_AT_ONCE // n_values)]
             weights = np.array([self._weights(each) for each in some])
@@ -62,7 +66,8 @@ class Candidates:
         return self.scorer.targets.coefficients(self._results.coefficients[at], self._errors[at])
 
     def _weights(self, at: int) -> np.ndarray:
-        coefficients, n_trees = self._coefficients(at), self.scorer.engine.n_trees
+        coefficients = self._coefficients(at)
+        n_trees = self.scorer.engine.n_trees
         return np.eye(n_trees + 1, n_trees) if coefficients is None else coefficients
 
 

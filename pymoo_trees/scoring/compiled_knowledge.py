@@ -15,9 +15,11 @@ from pymoo_trees.trees.nodes import MAX_FUNCTIONS, NAMES
 
 def compiled_values(rule: Any, scorer: Scorer, genomes: Sequence[Genome], results: Results) -> np.ndarray | None:
     """The rule's value for each genome, or None if that takes a model."""
-    engine, values = scorer.engine, np.empty(len(genomes))
+    engine = scorer.engine
+    values = np.empty(len(genomes))
     if type(rule) is Monotonic:
-        domain, column = scorer.table.domain, rule._input(scorer.rows.inputs)
+        domain = scorer.table.domain
+        column = rule._input(scorer.rows.inputs)
         mixings = _mixings(scorer, results) * (1.0 if rule.increasing else -1.0)
         ranges = np.column_stack([domain.low, domain.high])
         engine.run(measure_falls, genomes, len(genomes), ranges, column, 2**HALVINGS, mixings, values)

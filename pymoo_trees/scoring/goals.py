@@ -50,7 +50,8 @@ class Goals:
         self, measured: np.ndarray, compiled: Callable[[Measure], Any], make_models: Callable[[], list[Model | None]]
     ) -> np.ndarray:
         """A row for each genome. A function is called only if `compiled` gives None. A failed genome has no model."""
-        values, models = np.empty((len(measured), len(self.measures))), None
+        values = np.empty((len(measured), len(self.measures)))
+        models = None
         for at, measure in enumerate(self.measures):
             if isinstance(measure, str):
                 values[:, at] = measured[:, COLUMNS[measure]]

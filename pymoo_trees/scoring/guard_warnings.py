@@ -15,11 +15,13 @@ _MOST_COLUMNS = 50
 
 def warn_of_barred_primitives(scorer: Scorer) -> None:
     """Each primitive is tried on the columns, and judged where it follows the target best."""
-    rows, n_trees = scorer.rows, scorer.engine.n_trees
+    rows = scorer.rows
+    n_trees = scorer.engine.n_trees
     numeric = np.flatnonzero(rows.sources[:, 1] < 0)[:_MOST_COLUMNS]
     y = scorer.targets.columns[scorer.table.order[:BLOCK], 0]
     for index, primitive in enumerate(scorer.engine.space.primitives):
-        best, most = None, 0.0
+        best = None
+        most = 0.0
         for first in range(len(numeric)):
             columns = np.resize(np.roll(numeric, -first), primitive.arity).tolist()
             call = Tree("primitive", tuple(Tree("input", index=column) for column in columns), index)
@@ -27,7 +29,8 @@ def warn_of_barred_primitives(scorer: Scorer) -> None:
             with np.errstate(all="ignore"):
                 likeness = abs(np.corrcoef(scorer.outputs(genome, len(y))[:, 0], y)[0, 1])
             if likeness > most:
-                best, most = (genome, columns), likeness
+                best = (genome, columns)
+                most = likeness
         if best and not np.isfinite(scorer.measure([best[0]], with_models=False)[0][0, ERROR]):
             written = f"{primitive.name}({', '.join(rows.inputs.names[column] for column in best[1])})"
             warnings.warn(

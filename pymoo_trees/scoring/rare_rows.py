@@ -19,8 +19,11 @@ class UnequalSampling:
     def __init__(self, chances: np.ndarray, count: int) -> None:
         shuffled = np.random.default_rng(0).permutation(len(chances))
         order = shuffled[np.argsort(chances[shuffled], kind="stable")]
-        self.chances, self._certain, self._others = chances, order[chances[order] >= 1], order[chances[order] < 1]
-        self._n_drawn, totals = count - len(self._certain), np.cumsum(chances[self._others])
+        self.chances = chances
+        self._certain = order[chances[order] >= 1]
+        self._others = order[chances[order] < 1]
+        self._n_drawn = count - len(self._certain)
+        totals = np.cumsum(chances[self._others])
         self._totals = totals * (self._n_drawn / totals[-1])
 
     def rows(self, draw: int) -> np.ndarray:
@@ -34,14 +37,16 @@ def sampling_for(count: int, levels: Sequence[np.ndarray], masses: Sequence[np.n
 
     Rare rows take at most half of a sample.
     """
-    groups = [(codes, sizes) for codes in levels if _is_rare(sizes := np.bincount(codes), count).any()]
+    counted = [(codes, np.bincount(codes)) for codes in levels]
+    groups = [(codes, sizes) for codes, sizes in counted if _is_rare(sizes, count).any()]
     heavy = [mass for mass in map(_heavy_part, masses) if mass.any()]
     if not groups and not heavy:
         return None
     room = count / 2 / (len(groups) + len(heavy))
     wanted = np.zeros(len(heavy[0] if heavy else groups[0][0]))
     for codes, sizes in groups:
-        is_rare, quota = _is_rare(sizes, count), float(_QUOTA)
+        is_rare = _is_rare(sizes, count)
+        quota = float(_QUOTA)
         while np.minimum(sizes[is_rare], quota).sum() > room:
             quota *= 0.8
         np.maximum(wanted, (is_rare * quota / np.maximum(sizes, quota))[codes], out=wanted)

@@ -45,9 +45,14 @@ class Scorer:
         settings: SearchSettings,
         template: Template | None = None,
     ) -> None:
-        self.engine, self.rows, self.targets, self.settings = engine, rows, targets, settings
-        self.template, self._variance = template, float(np.mean(spreads_of(rows.y, rows.weights) ** 2))
-        kind, n_rows = self.kind, len(rows)
+        self.engine = engine
+        self.rows = rows
+        self.targets = targets
+        self.settings = settings
+        self.template = template
+        self._variance = float(np.mean(spreads_of(rows.y, rows.weights) ** 2))
+        kind = self.kind
+        n_rows = len(rows)
         self._batch_size = min(n_rows, kind.batch_rows)
         self.n_batches = n_rows // padded(self._batch_size) or 1
         is_shuffled = kind.always_shuffles or n_rows > self._batch_size
@@ -104,7 +109,8 @@ class Scorer:
 
         Unless the rows must come `in_order`, they include the rare ones.
         """
-        before, usual = self.engine.rows, self.engine.settings["reweightings"]
+        before = self.engine.rows
+        usual = self.engine.settings["reweightings"]
         rows = range(min(count, len(self.rows)))
         if in_order:
             self.engine.use_rows(rows)
@@ -124,7 +130,8 @@ class Scorer:
         return self.kind.tuner(self.engine, genomes, turns, tolerance, random_state)
 
     def blank_results(self, count: int) -> Results:
-        n_cases, engine = min(self._batch_size, self.kind.most_cases), self.engine
+        n_cases = min(self._batch_size, self.kind.most_cases)
+        engine = self.engine
         return Results.blank(count, n_cases, engine.n_trees * self.has_linear_model, engine.settings["n_targets"])
 
     def expect(self, genomes: list[Genome], results: Results) -> None:
@@ -133,11 +140,13 @@ class Scorer:
 
     def run(self, genomes: Sequence[Genome]) -> Results:
         """The kernels' results, with errors in the user's units and under the user's loss."""
-        expected, self._expected = self._expected, None
+        expected = self._expected
+        self._expected = None
         if expected and expected[:2] == (genomes, self._conditions):
             results = expected[2]
         else:
-            self.kind.score(self.engine, genomes, results := self.blank_results(len(genomes)))
+            results = self.blank_results(len(genomes))
+            self.kind.score(self.engine, genomes, results)
         measured = results.measured
         measured[:, ERROR] *= self.targets.error_unit
         measured[measured[:, ERROR] < self.targets.negligible_error, :2] = 0.0
@@ -146,8 +155,9 @@ class Scorer:
     def candidates(self, genomes: Sequence[Genome], results: Results) -> Candidates:
         """For those that did not fail. A user's loss replaces the errors in the results."""
         candidates = Candidates(self, genomes, results)
-        for at in candidates.sound if isinstance(self.targets.loss, Custom) else ():
-            results.measured[at, ERROR] = self.targets.mean_loss(candidates.values(at))
+        if isinstance(self.targets.loss, Custom):
+            for at in candidates.sound:
+                results.measured[at, ERROR] = self.targets.mean_loss(candidates.values(at))
         return candidates
 
     def scores(self, results: Results) -> Scores:
@@ -165,7 +175,8 @@ class Scorer:
 
     def measure(self, genomes: Sequence[Genome], with_models: bool) -> tuple[np.ndarray, Scores, list[Model | None]]:
         """The kernels' measures, the scores that operators read, and the model of each genome that did not fail."""
-        candidates = self.candidates(genomes, results := self.run(genomes))
+        results = self.run(genomes)
+        candidates = self.candidates(genomes, results)
         blanks: list[Model | None] = [None] * len(genomes)
         return results.measured, self.scores(results), candidates.each(candidates.model) if with_models else blanks
 
@@ -186,11 +197,14 @@ class Scorer:
         readable = self._in_user_units(genome) if self.engine.settings["rescaled"] else genome
         if self.template:
             model = Model.of_formula(self.template.formula(genome), fields["targets"])
-            model.error, model.train_error, model.n_rows = error, train_error, len(self.rows)
+            model.error = error
+            model.train_error = train_error
+            model.n_rows = len(self.rows)
             model.primitives = self.engine.space.primitives
         else:
             if self.targets.loss.link == "log" and coefficients is not None:
-                readable, outputs = _exponential(readable, coefficients[:, 0]), np.array([self.engine.n_trees])
+                readable = _exponential(readable, coefficients[:, 0])
+                outputs = np.array([self.engine.n_trees])
                 fields |= {"coefficients": np.ones((1, 1)), "intercepts": np.zeros(1)}
             model = Model(
                 readable, self.rows.inputs, outputs=outputs, primitives=self.engine.space.primitives, **fields

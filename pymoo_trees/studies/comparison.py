@@ -60,7 +60,8 @@ class Comparison:
             raise InputError("The runs hold the same data set, method and seed more than once.")
         if higher_is_better is None and measure not in _HIGHER_IS_BETTER | _LOWER_IS_BETTER:
             raise InputError(f"Studies do not record {measure!r}, so give higher_is_better=True or False.")
-        self.measure, self.is_share = measure, measure in SHARES
+        self.measure = measure
+        self.is_share = measure in SHARES
         self.higher_is_better = measure in _HIGHER_IS_BETTER if higher_is_better is None else higher_is_better
         self.methods = list(runs["method"].unique())
         self.datasets = list(runs["dataset"].unique())
@@ -80,7 +81,8 @@ class Comparison:
         table = groups.agg(statistic)
         if normalize:
             finite = table.where(np.isfinite(table))
-            low, span = finite.min(axis=1), finite.max(axis=1) - finite.min(axis=1)
+            low = finite.min(axis=1)
+            span = finite.max(axis=1) - finite.min(axis=1)
             flat = table.eq(low, axis=0).mul(span == 0, axis=0)
             table = table.sub(low, axis=0).div(span, axis=0).clip(0, 1).mask(flat, 1.0)
         return table
@@ -95,9 +97,12 @@ class Comparison:
         values = self.values.dropna()
         if not ((values >= 0) & (values <= 1)).all(axis=None):
             raise InputError(f"{self.measure!r} is no share: its values are not all from 0 to 1.")
-        share, n, z = values.mean(), len(values), stats.norm.isf(0.025)
+        share = values.mean()
+        n = len(values)
+        z = stats.norm.isf(0.025)
         # SciPy's interval needs whole counts, and a run from several unseen starts may succeed in part.
-        centre, half = n * share + z**2 / 2, z * np.sqrt(n * share * (1 - share) + z**2 / 4)
+        centre = n * share + z**2 / 2
+        half = z * np.sqrt(n * share * (1 - share) + z**2 / 4)
         limits = {"low": (centre - half) / (n + z**2), "high": (centre + half) / (n + z**2)}
         return pd.DataFrame({"share": share, **limits}).round(12).assign(runs=n)
 
@@ -185,7 +190,8 @@ class Comparison:
         ranks = self.ranks().dropna()
         if ranks.empty:
             raise InputError(f"No data set has a value of {self.measure!r} for every method.")
-        test, separated = self.friedman(alpha), self.pairwise() < alpha
+        test = self.friedman(alpha)
+        separated = self.pairwise() < alpha
         caption = f"Bars join methods that Wilcoxon-Holm tests cannot separate at {alpha:g}"
         # Wilcoxon's least p-value for n pairs is 2 / 2**n, and Holm multiplies it by the number of tests.
         if math.comb(len(ranks), 2) * 2 ** (1 - test["n"]) >= alpha and not separated.any(axis=None):
@@ -227,7 +233,8 @@ class Comparison:
             a, b = values[~np.isnan(values[:, [i, j]]).any(axis=1)][:, [i, j]].T
             if len(a):
                 p[i, j], lead[i, j] = signed_rank_test(a, b)
-                p[j, i], lead[j, i] = p[i, j], -lead[i, j]
+                p[j, i] = p[i, j]
+                lead[j, i] = -lead[i, j]
         return p, lead
 
 
@@ -236,7 +243,8 @@ def _t_test(a: np.ndarray, b: np.ndarray, paired: bool) -> tuple[float, float]:
         both = np.isfinite(a) & np.isfinite(b)
         a = differences(a[both], b[both])
         b = np.zeros(len(a))
-    a, b = a[np.isfinite(a)], b[np.isfinite(b)]
+    a = a[np.isfinite(a)]
+    b = b[np.isfinite(b)]
     if min(len(a), len(b)) < 2:
         return np.nan, np.nan
     if not any(differences(side, side[:1]).any() for side in (a, b)):  # no spread, so no ratio to take

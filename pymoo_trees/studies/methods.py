@@ -131,7 +131,8 @@ class AlgorithmMethod:
             raise InputError(f"This gives a {type(algorithm).__name__}, not a pymoo algorithm.")
         if self.algorithm == "moead" and problem.has_constraints():
             raise InputError("MOEA/D takes no constraints.")
-        pop_size, n_evals = getattr(algorithm, "pop_size", None), self.search.n_evals
+        pop_size = getattr(algorithm, "pop_size", None)
+        n_evals = self.search.n_evals
         if pop_size and n_evals and n_evals < pop_size:
             raise InputError(
                 f"n_evals = {n_evals} does not cover one population. Raise it, or lower pop_size from {pop_size}."
@@ -245,7 +246,8 @@ def _check_values(estimator: Any) -> None:
 
 
 def _algorithm(key: str, entry: dict[str, Any], changes: dict[tuple[str, ...], Any], search: Search) -> AlgorithmMethod:
-    algorithm, names = entry["algorithm"], [*STOCK_ALGORITHMS, *_OUR_ALGORITHMS]
+    algorithm = entry["algorithm"]
+    names = [*STOCK_ALGORITHMS, *_OUR_ALGORITHMS]
     with at_key(f"{key}.algorithm"):
         algorithm = _imported(algorithm)
         if not (callable(algorithm) or isinstance(algorithm, Algorithm) or algorithm in names):

@@ -53,7 +53,8 @@ class StudyResults:
         self._columns = [*SHARES, *_MEASURES] if self._has_truths else _MEASURES
         self._records: dict[Key, dict[str, Any]] = {}
         for key in ((data, method, seed) for data in self.datasets for method in self.methods for seed in self.seeds):
-            if (record := read_run(self._path(*key))) is not None:
+            record = read_run(self._path(*key))
+            if record is not None:
                 self._records[key] = _lightened(record)
         self.n_missing = len(self.datasets) * len(self.methods) * len(self.seeds) - len(self._records)
 
@@ -209,7 +210,8 @@ class StudyResults:
 
     def _count_failures(self, runs: pd.DataFrame, share: str) -> None:
         """A failed run is no success, unless its method has finished runs and none of them gives this share."""
-        is_failed, is_given = runs["status"] != "ok", runs[share].notna()
+        is_failed = runs["status"] != "ok"
+        is_given = runs[share].notna()
         has_none = (~is_failed).groupby(runs["method"]).transform("any") & ~is_given.groupby(runs["method"]).transform(
             "any"
         )

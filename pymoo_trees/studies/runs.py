@@ -142,18 +142,22 @@ def _fit(method: EstimatorMethod, X: Any, y: Any, seed: int) -> _Fitted:
     estimator.set_params(**dict.fromkeys(unset, seed))
     prefix = ""
     if method.preprocess:
-        estimator, prefix = Pipeline([("prepare", _preparation(X)), ("method", estimator)]), "method__"
+        estimator = Pipeline([("prepare", _preparation(X)), ("method", estimator)])
+        prefix = "method__"
     tuned = None
     if method.tune:
         grid = {prefix + name: list(values) for name, values in method.tune.items()}
         search = GridSearchCV(estimator, grid).fit(X, y)
-        estimator, tuned = search.best_estimator_, {name: search.best_params_[prefix + name] for name in method.tune}
+        estimator = search.best_estimator_
+        tuned = {name: search.best_params_[prefix + name] for name in method.tune}
     else:
         estimator.fit(X, y)
 
-    trees, prepare = estimator, None
+    trees = estimator
+    prepare = None
     if isinstance(estimator, Pipeline):
-        trees, prepare = estimator[-1], estimator[:-1] if len(estimator) > 1 else None
+        trees = estimator[-1]
+        prepare = estimator[:-1] if len(estimator) > 1 else None
     if not isinstance(getattr(trees, "history_", None), History):
         return _Fitted(estimator, tuned=tuned)
     return _Fitted(estimator, trees.front_, trees.model_, trees.history_, trees.n_evals_, tuned, prepare)
@@ -168,7 +172,9 @@ def _preparation(X: Any) -> ColumnTransformer:
 
 
 def _search(method: AlgorithmMethod, problem: Any, seed: int) -> _Fitted:
-    algorithm, history, budget = method.build(problem), History(), method.search.n_evals
+    algorithm = method.build(problem)
+    history = History()
+    budget = method.search.n_evals
     assert budget is not None
     termination: Any = _Budget(budget)
     if isinstance(algorithm, RVEA):  # it would turn a budget into generations, one too few

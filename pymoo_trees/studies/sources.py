@@ -145,7 +145,8 @@ def _matches(pattern: Any, folder: Path) -> list[Path]:
     if os.path.isfile(folder / pattern):  # a real name may hold [ or ?
         return [folder / pattern]
     paths = [folder / found for found in sorted(glob.glob(pattern, root_dir=folder, recursive=True))]
-    if not (files := [path for path in paths if path.is_file()]):
+    files = [path for path in paths if path.is_file()]
+    if not files:
         raise InputError(f"No file matches {pattern!r} in {folder}.")
     return files
 
@@ -162,7 +163,8 @@ def _problems(problems: Any) -> list[tuple[str, Source]]:
         entry = as_table(entry, ("problem", "name", "params")) if isinstance(entry, Mapping) else {"problem": entry}
         if "problem" not in entry:
             raise InputError("A table in this list needs the key 'problem'.")
-        problem, params = entry["problem"], as_table(entry.get("params", {}))
+        problem = entry["problem"]
+        params = as_table(entry.get("params", {}))
         name = problem if isinstance(problem, str) else getattr(problem, "__name__", type(problem).__name__)
         if isinstance(problem, str) and problem in DATASET_NAMES:
             source = partial(_load_built_in, problem, as_table(params, ("seed", "noise"), "parameter"))
@@ -215,7 +217,8 @@ def _load_pmlb(name: str, loading: Loading) -> Dataset:
 
 
 def _load_arrays(X: Any, y: Any, loading: Loading) -> Dataset:
-    X, y = _as_rows(unmasked(X)), _as_rows(unmasked(y))
+    X = _as_rows(unmasked(X))
+    y = _as_rows(unmasked(y))
     if X.ndim != 2 or y.ndim not in (1, 2) or len(X) != len(y):
         raise InputError(
             f"X must be a table with a row for each value of y, but their shapes are {X.shape} and {y.shape}."

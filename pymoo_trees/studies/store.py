@@ -12,7 +12,8 @@ from pymoo_trees.errors import InputError
 from pymoo_trees.files import write_text
 
 FORMAT_VERSION = 1
-_PLAN, _RUN = "pymoo-trees study", "pymoo-trees run"
+_PLAN = "pymoo-trees study"
+_RUN = "pymoo-trees run"
 
 
 def run_path(folder: Path, dataset_digest: str, method_digest: str, seed: int) -> Path:

@@ -114,7 +114,8 @@ class Study:
             "stratify": stratify,
             "max_train_rows": max_train_rows,
         }
-        self._ref_point, self._title = ref_point, str(title)
+        self._ref_point = ref_point
+        self._title = str(title)
         self._file: Path | None = None
 
     @classmethod

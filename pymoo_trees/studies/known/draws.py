@@ -68,7 +68,8 @@ class Law(Known):
     log: bool
 
     def drawn(self, seed: int) -> Self:
-        generator, count = np.random.default_rng(seed), self.n_rows
+        generator = np.random.default_rng(seed)
+        count = self.n_rows
         low, high = np.transpose(np.log(self.ranges) if self.log else self.ranges)
         rows = generator.uniform(low, high, (count + CLEAN_ROWS, len(self.names)))
         rows = np.exp(rows) if self.log else rows
@@ -101,7 +102,8 @@ class System(Known):
     paths: Any = None
 
     def drawn(self, seed: int) -> Self:
-        times, paths = np.linspace(0, self.duration, self.n_rows), self.paths
+        times = np.linspace(0, self.duration, self.n_rows)
+        paths = self.paths
         if paths is None:
             model = DynamicsModel.of(Model.of_formula(self.truth, tuple(map(rate_name, self.names))))
             paths = np.array([model.simulate(times, start) for start in self.starts])

@@ -20,7 +20,8 @@ from pymoo_trees.studies.known.truth import form_of
 from pymoo_trees.studies.sources import Loading, Source
 
 _DRAWING = ("rows", "noise", "relative_noise")
-_LEAST_ROWS, _MOST_ROWS = 8, 1_000_000
+_LEAST_ROWS = 8
+_MOST_ROWS = 1_000_000
 _PLAIN_RANGES = {f"x{at}": (1.0, 5.0) for at in range(4)}
 _LAWS = {name: {"formula": formula, "ranges": _PLAIN_RANGES} for name, formula in LAWS.items()} | {
     name: {"formula": formula, "ranges": ranges, "log": True} for name, (formula, ranges) in REALISTIC_LAWS.items()
@@ -41,7 +42,8 @@ def _found(
 ) -> Iterator[tuple[str, Source]]:
     for entry in as_list(entries):
         entry = as_table(entry, ("name", *own, *_DRAWING)) if isinstance(entry, Mapping) else {"name": entry}
-        if not isinstance(pattern := entry.get("name"), str):
+        pattern = entry.get("name")
+        if not isinstance(pattern, str):
             raise InputError(f"Each {kind} needs a name, not {pattern!r}.")
         if entry.keys() & set(own):
             if missing := [key for key in own if key not in entry and key != "log"]:
@@ -73,7 +75,8 @@ def _load(known: Known, loading: Loading) -> Known:
 def _law(table: dict[str, Any]) -> Law:
     with at_key("ranges"):
         ranges = as_table(table["ranges"])
-    bounds, log = _numbers(list(ranges.values()), 2), table.get("log", False)
+    bounds = _numbers(list(ranges.values()), 2)
+    log = table.get("log", False)
     check_switch("log", log)
     if bounds is None or not all(low < high and (low > 0 or not log) for low, high in bounds):
         above = ", both above 0" if log else ""
@@ -85,17 +88,20 @@ def _law(table: dict[str, Any]) -> Law:
 def _system(table: dict[str, Any]) -> System:
     with at_key("rates"):
         rates = as_table(table["rates"])
-    formulas, starts = _texts("Each of rates", list(rates.values())), _numbers(table["starts"], len(rates))
+    formulas = _texts("Each of rates", list(rates.values()))
+    starts = _numbers(table["starts"], len(rates))
     if starts is None or len(starts) < 2:
         raise InputError(f"starts must list two or more starts, each with a number for each of {list(rates)}.")
-    if not (isinstance(duration := table["duration"], Real) and 0 < float(duration) < math.inf):
+    duration = table["duration"]
+    if not (isinstance(duration, Real) and 0 < float(duration) < math.inf):
         raise InputError(f"duration must be a number above 0, not {duration!r}.")
     shape = {"names": tuple(rates), "starts": starts, "duration": float(duration)}
     return System("dynamics", formulas=formulas, **shape | _drawing(table, 150))
 
 
 def _drawing(table: dict[str, Any], n_rows: int) -> dict[str, Any]:
-    check_integer("rows", n_rows := table.get("rows", n_rows), _LEAST_ROWS, _MOST_ROWS)
+    n_rows = table.get("rows", n_rows)
+    check_integer("rows", n_rows, _LEAST_ROWS, _MOST_ROWS)
     noises = {key: table.get(key, 0.0) for key in _DRAWING[1:]}
     for key, value in noises.items():
         check_amount(key, value)

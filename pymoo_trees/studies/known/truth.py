@@ -45,10 +45,12 @@ def is_recovered(truth: Formula, found: Formula, rows: np.ndarray) -> bool:
     A constant that the refit changes beyond recognition marks a term too many, or a limit such as ``x**c - 1`` for a
     logarithm. Only an added constant may vanish, since many methods always fit one.
     """
-    expression, values = found.expression, found.parameters.values
+    expression = found.expression
+    values = found.parameters.values
     if len(expression.roots) != len(truth.expression.roots) or found.bound.size > _SIZE_MARGIN * truth.bound.size:
         return False
-    wanted, program = values_of(truth, rows), Program(found, rows)
+    wanted = values_of(truth, rows)
+    program = Program(found, rows)
     scales = (abs(wanted) + 1e-3 * np.median(abs(wanted), axis=0) + 1e-300).T.ravel()
 
     def misses(factors: np.ndarray) -> np.ndarray:

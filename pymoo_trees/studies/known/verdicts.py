@@ -38,7 +38,8 @@ def recovery(known: Known, estimator: Any, front: Any, model: Model | None) -> t
         is_chosen = matches(model.formula)
         is_any = is_chosen or any(matches(other.formula) for other in front if other is not model)
         return str(model).replace("\n", "; "), {"recovered": float(is_chosen), "recovered_on_front": float(is_any)}
-    if not (texts := exported(estimator)):
+    texts = exported(estimator)
+    if not texts:
         return "", {}
     try:
         is_chosen = matches(form_of(texts, known.names))
