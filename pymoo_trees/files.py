@@ -17,7 +17,7 @@ def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
     """Links, permissions and the owner stay as they were. What no new file can stand in for is written in place."""
     try:
         if not _replace(Path(path), data):
-            Path(path).write_bytes(data)
+            _write_in_place(Path(path), data)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from error  # name the user's file, not ours
 
@@ -45,10 +45,7 @@ def _replace(path: Path, data: bytes) -> bool:
     partial = _partial_in(path.parent)
     try:
         partial.touch(0o600 if old else 0o666, exist_ok=False)  # a private file's content is never open to others
-        with partial.open("wb") as stream:
-            stream.write(data)
-            stream.flush()
-            os.fsync(stream.fileno())
+        _write_at(partial, 0, data)
         if old:
             new = partial.stat()
             if (new.st_uid, new.st_gid) != (old.st_uid, old.st_gid):
@@ -64,6 +61,30 @@ def _replace(path: Path, data: bytes) -> bool:
         with contextlib.suppress(OSError):
             partial.unlink()
     return True
+
+
+def _write_in_place(path: Path, data: bytes) -> None:
+    """A file grows before any of it is overwritten, so that a full disk shows early, and a failure is undone."""
+    if not path.is_file():
+        path.write_bytes(data)
+        return
+    old = path.read_bytes()
+    try:
+        _write_at(path, len(old), data[len(old) :])
+        _write_at(path, 0, data[: len(old)])
+    except BaseException:
+        os.truncate(path, len(old))
+        _write_at(path, 0, old)
+        raise
+    os.truncate(path, len(data))
+
+
+def _write_at(path: Path, offset: int, data: bytes) -> None:
+    with path.open("r+b") as stream:
+        stream.seek(offset)
+        stream.write(data)
+        stream.flush()
+        os.fsync(stream.fileno())
 
 
 def _partial_in(folder: Path) -> Path:

@@ -1,12 +1,14 @@
 """`pymoo-trees export`: a saved model in another language."""
 
+import io
+import zipfile
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
 from pymoo_trees.cli import options
-from pymoo_trees.cli.saved import load_saved
+from pymoo_trees.cli.saved import load_saved, saved_files
 from pymoo_trees.cli.terminal import tell
 from pymoo_trees.errors import InputError
 from pymoo_trees.files import write_atomically, write_text
@@ -14,6 +16,8 @@ from pymoo_trees.files import write_atomically, write_text
 Format = Literal["text", "latex", "python", "c", "sympy", "steps", "dot", "svg", "excel", "sql", "onnx", "xlsx"]
 _APPLIES_TO = {"--digits": ("text", "latex"), "--name": ("python", "c"), "--simplify": ("sympy",), "--cell": ("excel",)}
 _NOT_TEXT = (".pdf", ".png", ".jpg", ".docx", ".xls")  # plain text in such a file would not open
+_DATA = (".csv", ".tsv", ".gz", ".bz2", ".xz", ".parquet", ".pq", ".json", ".xls", ".xlsx")
+_EXAMPLES_END = 4  # the last row that the export fills in
 _BY_SUFFIX: dict[str, Format] = {
     ".tex": "latex",
     ".py": "python",
@@ -50,7 +54,9 @@ def export(
     for option, value in ("--digits", digits), ("--name", name), ("--simplify", simplify), ("--cell", cell):
         if value and format not in _APPLIES_TO[option]:
             raise InputError(f"{option} applies to --format {' and '.join(_APPLIES_TO[option])}, not to {format}.")
-    options.check_out(out, model)
+    options.check_out(out, *saved_files(model))
+    if out and out.is_file():
+        _refuse_data(out, format)
     saved = load_saved(model, select, index, whole_front=format == "latex")
     if format in ("onnx", "xlsx"):
         return _write_binary(saved, format, out)
@@ -60,6 +66,27 @@ def export(
         write_text(out, text)
     else:
         print(text, end="")
+
+
+def _refuse_data(out: Path, format: Format) -> None:
+    """An export replaces an earlier export, but not a table, and not a workbook that anyone has worked in."""
+    is_workbook = zipfile.is_zipfile(out)
+    if is_workbook and format == "xlsx" and _is_as_exported(out):
+        return
+    if is_workbook or out.suffix.lower() in _DATA:
+        raise InputError(f"--out would replace {out}, which may hold your data. Choose another name, or delete it.")
+
+
+def _is_as_exported(path: Path) -> bool:
+    import openpyxl
+
+    try:
+        book = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True)
+    except (KeyError, OSError):  # another kind of archive
+        return False
+    sheets = set(book.sheetnames)
+    has_our_sheets = {"Predict", "About"} <= sheets <= {"Predict", "Constants", "Ranges", "Classes", "About"}
+    return has_our_sheets and not book.properties.lastModifiedBy and book["Predict"].max_row == _EXAMPLES_END
 
 
 def _write_binary(model: Any, format: Format, out: Path | None) -> None:

@@ -119,7 +119,7 @@ def fit(
 
     if needed := next((name for name in target or [] if matching(ignore or [], name)), None):
         raise InputError(f"The column {needed!r} is given to both --target and --ignore.")
-    fit_files.check_folder(out)
+    fit_files.check_folder(out, data, checkpoint)
     if data is None:
         table, target = fit_data.example_table(str(example), seed, target, ignore or [], text or [])
     else:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from pymoo_trees.cli.options import check_out
 from pymoo_trees.cli.terminal import tell
 from pymoo_trees.errors import InputError
 from pymoo_trees.files import check_writable, write_text
@@ -15,8 +16,12 @@ from pymoo_trees.files import check_writable, write_text
 _FILES = ("model.json", "front.json", "front.csv", "report.html")
 
 
-def check_folder(folder: Path) -> None:
-    """Fail before the search, not after it, if the results could not be written."""
+def check_folder(folder: Path, data: Path | None, checkpoint: Path | None) -> None:
+    """Fail before the search, not after it, if the results could not be written, or would replace what is read."""
+    for name in _FILES:
+        check_out(folder / name, data)
+        if checkpoint and checkpoint.resolve() == (folder / name).resolve():
+            raise InputError(f"The results would replace the checkpoint {checkpoint}. Give it another name.")
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     try:
         check_writable(nearest)

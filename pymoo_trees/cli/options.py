@@ -12,9 +12,9 @@ def in_panel(panel: str, metavar: str | None, text: str, *names: str, **limits: 
     return typer.Option(*names, metavar=metavar, help=text, rich_help_panel=panel, show_default=False, **limits)
 
 
-def check_out(out: Path | None, *sources: Path) -> None:
-    if out and out.exists() and any(source.exists() and out.samefile(source) for source in sources):
-        raise InputError(f"--out would replace {out}, which this command reads. Choose another name.")
+def check_out(out: Path | None, *sources: Path | None) -> None:
+    if out and out.exists() and any(source and source.exists() and out.samefile(source) for source in sources):
+        raise InputError(f"--out would replace {out}, which this command reads. Choose another place.")
 
 
 def assignments(option: str, given: list[str] | None, example: str) -> dict[str, str]:

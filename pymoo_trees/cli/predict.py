@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from pymoo_trees.cli import options
-from pymoo_trees.cli.saved import load_saved
+from pymoo_trees.cli.saved import load_saved, saved_files
 from pymoo_trees.cli.terminal import counted, tell
 from pymoo_trees.errors import InputError
 
@@ -38,9 +38,10 @@ def predict(
     import pandas as pd
 
     from pymoo_trees.tables import read_table, write_csv
+    from pymoo_trees.tables.formats import PARQUET, WORKBOOKS
 
-    options.check_out(out, model, data)
-    if out and out.suffix.lower() in (".xlsx", ".xls", ".parquet"):
+    options.check_out(out, data, *saved_files(model))
+    if out and out.suffix.lower() in (*WORKBOOKS, *PARQUET, ".json"):
         raise InputError(f"Predictions are written as CSV, so call the file {out.with_suffix('.csv')}.")
     if interval is not None and not 0 < interval < 1:
         raise InputError(f"--interval must lie between 0 and 1, such as 0.95, not {interval:g}.")

@@ -7,6 +7,11 @@ from pymoo_trees.cli.terminal import tell
 from pymoo_trees.errors import InputError
 
 
+def saved_files(path: Path) -> list[Path]:
+    """What `path` stands for, if it is a fit's folder."""
+    return [path, path / "model.json", path / "front.json"]
+
+
 def load_saved(path: Path, select: str | None, index: int | None, whole_front: bool = False) -> Any:
     """A model, or a member of a front, or with `whole_front` the front itself if no member is asked for."""
     from pymoo_trees import Model, load

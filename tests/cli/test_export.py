@@ -83,3 +83,16 @@ def test_a_program_is_never_rounded():
 def test_text_is_not_written_to_a_file_that_would_not_open():
     status, _, err = run("export", "model.json", "--out", "model.pdf")
     assert (status, "no export as .pdf" in err) == (1, True)
+
+
+def test_an_export_replaces_only_an_export(tmp_path):
+    assert [run("export", ".", "--out", "law.xlsx").status for _ in range(2)] == [0, 0]
+    worked_in = openpyxl.load_workbook("law.xlsx")
+    worked_in["Predict"].append([1, 2, 3])
+    worked_in.save("law.xlsx")
+    openpyxl.Workbook().save("own.xlsx")
+    (tmp_path / "rows.csv").write_text("x\n1\n")
+    for name, *options in ["law.xlsx"], ["own.xlsx"], ["own.xlsx", "--format", "excel"], ["rows.csv"], ["model.json"]:
+        before = (tmp_path / name).read_bytes()
+        status, _, err = run("export", ".", "--out", name, *options)
+        assert (status, "would replace" in err, (tmp_path / name).read_bytes()) == (1, True, before)

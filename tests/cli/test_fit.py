@@ -231,6 +231,14 @@ def test_earlier_results_are_kept_unless_told_otherwise():
     assert (formulas(), Path("results/earlier-2").exists()) == (first, False)
 
 
+@pytest.mark.parametrize("name", ["front.csv", "report.html"])
+@pytest.mark.parametrize("options", [[], ["--overwrite"]])
+def test_the_results_never_take_the_place_of_the_table(name, options):
+    PLANTS.to_csv(name, index=False)
+    status, _, err = run("fit", name, "--target", "height", "--out", ".", *options)
+    assert (status, "would replace" in err, len(pd.read_csv(name))) == (1, True, 80)
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -85,3 +85,22 @@ def test_a_full_disk_leaves_the_old_file(old, monkeypatch):
     with pytest.raises(OSError, match=r"No space.*old\.json"):
         files.write_text(old, "new")
     assert old.read_text() == "old" and list(old.parent.iterdir()) == [old]
+
+
+@posix
+@pytest.mark.parametrize(("n_old", "n_new"), [(50, 500), (500, 300), (300, 500)])
+def test_a_full_disk_leaves_both_names_of_a_file_whole(old, n_old, n_new):
+    import resource
+
+    old.write_text("o" * n_old)
+    os.link(old, twin := old.with_name("twin.json"))
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
+    try:
+        with pytest.raises(OSError, match=r"old\.json"):
+            files.write_text(old, "n" * n_new)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert old.read_text() == twin.read_text() == "o" * n_old
+    files.write_text(old, "n" * n_new)
+    assert twin.read_text() == "n" * n_new

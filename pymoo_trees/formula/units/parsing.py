@@ -1,25 +1,44 @@
-"""Units as people write them. pint is asked only about single names, since it would work out ``m**9**9**9``."""
+"""Units as people write them, read by pint behind a guard: left alone, it would work out ``m**9**9**9``."""
 
 from __future__ import annotations
 
 import math
 import re
 import reprlib
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from itertools import accumulate
 from typing import Any
 
 from pymoo_trees.errors import InputError
 
 MAX_LENGTH, MAX_POWER = 100, 24
 PURE = "dimensionless"
-_SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻\N{MINUS SIGN}", "0123456789--")
-_NUMBER = r"[-+]?[0-9]+(?:\.[0-9]+)?"
-_POWER = re.compile(rf"\s*(?:\^|\*\*)\s*(?:({_NUMBER})|\(({_NUMBER})(?:/([1-9][0-9]*))?\))|(-?[0-9]+)")
-_NAME = re.compile(r"°?[^\W\d]\w*|[°%‰]|1(?![0-9.])")
-_JOINT = re.compile(r"\s*([*/·⋅]?)\s*")
+_SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻\N{MINUS SIGN}⋅", "0123456789--·")
+_NUMBER = r"[-+]?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?"
+_NAME = re.compile(r"(°?[^\W\d]\w*|[°%‰])")
+_BARE_POWER = re.compile(r"(?<=[u)])(-?[0-9]+)")
+# The guard sees each name as u. Any number but 1 is a power, and no power is raised again without brackets.
+_POWER = rf"(?: ?(?:\^|\*\*) ?(?:{_NUMBER}|\({_NUMBER}(?:/[1-9][0-9]*)?\)))?"
+_FACTOR = rf"\(*[u1]{_POWER}(?: ?\){_POWER})*"
+_PRODUCT = re.compile(rf"{_FACTOR}(?:(?: ?[*/·] ?| ){_FACTOR})*")
+_LOOSE_DIVISOR = re.compile(rf"/ ?(?:[u1]|\([^()]*\)){_POWER}[ ·]+[u(]")
+
+# pint puts any prefix before any symbol, so that cfm is a centifermi and ppt a picopint. People prefix only these.
+_METRIC = re.compile(
+    "meter(_Hg|_H2O)?|gram|second|ampere(_hour)?|kelvin|mole|molar|candela|radian|steradian|hertz|newton|pascal|joule"
+    "|watt(_hour)?|coulomb|volt(_ampere)?|farad|ohm|siemens|weber|tesla|henry|lumen|lux|becquerel|gray|sievert|katal"
+    "|liter|metric_ton|electron_volt|dalton|bar|barn|torr|calorie|poise|stokes|gauss|oersted|curie|rem|parsec|year"
+    "|light_year|arcsecond|galileo|byte|bit|baud|enzyme_unit|strain|force_gram|tonne_of_oil_equivalent"
+)
+# Symbols that commonly stand for something other than pint takes them for.
+_MISLEADING = re.compile(r".?Pas|Nm|Tm|AU|PS|MT|mt|kt|gr|mils?|pH|pcs|pt|pp|bp|cps?|dpi|fl|rads|sv|k|[mkMG]b|[mp]a")
+_MISREAD = {
+    r"(°|\bdeg[a-z]*) [CFK]\b": "that would be an angle times another unit. For a temperature, use K.",
+    r"\bms ?(\^|\*\*)? ?\(?-": "ms is a millisecond. Write 'm s-1' for metres per second, or else '1/ms'.",
+    r"W ?/ ?\(?mK\b": "mK is a millikelvin. Write 'W/(m K)' for watts per metre and kelvin.",
+}
 
 
 @dataclass(frozen=True)
@@ -42,7 +61,7 @@ def parse_unit(text: object, owner: str) -> Unit:
     try:
         if len(text) > MAX_LENGTH:
             raise InputError(f"it is past the limit of {MAX_LENGTH} characters.")
-        powers = _powers(text.strip().translate(_SUPERSCRIPTS))
+        powers = _powers(" ".join(text.split()).translate(_SUPERSCRIPTS))
     except InputError as error:
         raise InputError(f"Cannot use {reprlib.repr(text)} as the unit of {owner}: {error}") from None
     dimensions: dict[str, float] = {}
@@ -67,47 +86,34 @@ def unit_text(powers: Mapping[str, float]) -> str:
 
 
 def _powers(text: str) -> dict[str, float]:
-    powers, end = _product(text, 0) if text else ({}, 0)
-    if end < len(text):
-        raise InputError("a bracket is closed that was not opened.")
+    from pint.util import ParserHelper
+
+    for pattern, cause in _MISREAD.items():
+        if re.search(pattern, text):
+            raise InputError(cause)
+    names = []
+
+    def masked(word: re.Match[str]) -> str:
+        name = word[0] if _is_known(word[0]) else word[0].rstrip("0123456789")
+        if name != PURE:
+            _named(name)
+        names.append(name)
+        return "u" + word[0].removeprefix(name)
+
+    shape = _BARE_POWER.sub(r"^\1", _NAME.sub(masked, text or "1"))
+    if not _PRODUCT.fullmatch(shape):
+        raise InputError("write names of units with *, / and powers, as in 'kg*m/s^2'.")
+    depths = list(accumulate((sign == "(") - (sign == ")") for sign in shape))
+    if depths[-1] or min(depths) < 0:
+        raise InputError("a bracket is not closed, or was not opened.")
+    if _LOOSE_DIVISOR.search(shape):
+        raise InputError("it is not clear how much of it is divided by. Use brackets, as in 'J/(kg K)'.")
+    symbols = iter(f"u{names.index(name)}" for name in names)
+    numbered = re.sub("u", lambda _: next(symbols), shape)
+    powers = {names[int(symbol[1:])]: float(power) for symbol, power in ParserHelper.from_string(numbered).items()}
     if any(abs(power) > MAX_POWER for power in powers.values()):
         raise InputError(f"a power is past the limit of {MAX_POWER}.")
-    return {name: power for name, power in powers.items() if power and name not in ("1", PURE)}
-
-
-def _product(text: str, at: int) -> tuple[dict[str, float], int]:
-    """The powers of the names up to the end or a closing bracket, and where that is."""
-    powers: Any = Counter()
-    joint = "*"
-    while True:
-        inner, at = _factor(text, at)
-        powers.update({name: -power if joint == "/" else power for name, power in inner.items()})
-        gap = _JOINT.match(text, at)
-        assert gap is not None
-        if not gap[1] and text[gap.end() : gap.end() + 1] in ("", ")"):
-            return powers, gap.end()
-        if joint == "/" and gap[1] not in ("*", "/"):
-            raise InputError("it is not clear how much of it is divided by. Use brackets, as in 'J/(kg K)'.")
-        joint, at = gap[1], gap.end()
-
-
-def _factor(text: str, at: int) -> tuple[dict[str, float], int]:
-    if text.startswith("(", at):
-        powers, at = _product(text, at + 1)
-        if not text.startswith(")", at):
-            raise InputError("a bracket is not closed.")
-        at += 1
-    elif word := _NAME.match(text, at):
-        name = word[0] if word[0] == "1" or _is_known(word[0]) else word[0].rstrip("0123456789")
-        if name not in ("1", PURE):
-            _named(name)
-        powers, at = {name: 1.0}, at + len(name)
-    else:
-        raise InputError("write names of units with *, / and powers, as in 'kg*m/s^2'.")
-    if not (raised := _POWER.match(text, at)):
-        return powers, at
-    exponent = float(raised[1] or raised[2] or raised[4]) / float(raised[3] or 1)
-    return {name: power * exponent for name, power in powers.items()}, raised.end()
+    return {name: power for name, power in powers.items() if power and name != PURE}
 
 
 @cache
@@ -133,6 +139,12 @@ def _named(name: str) -> tuple[dict[str, float], float]:
     if not _is_known(name):
         raise InputError(f"there is no unit {name!r}. A column that is left out may have any unit.")
     registry = _registry()
+    prefix, base, _ = registry.parse_unit_name(_spelled(name))[0]
+    is_stray_prefix = not (name.startswith(prefix) or _METRIC.fullmatch(base))
+    if is_stray_prefix or _MISLEADING.fullmatch(name):
+        raise InputError(
+            f"{name!r} would be read as {prefix}{base}. Write the name in full, and a product as in 'N*m'."
+        )
     try:
         unit = registry.UnitsContainer({registry.get_name(_spelled(name)): 1})
         zero, one = (registry.Quantity(value, unit).to_root_units().magnitude for value in (0.0, 1.0))
