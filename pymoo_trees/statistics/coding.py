@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from scipy.special import gammaln
 
 from pymoo_trees.statistics.fitting import Observations
 from pymoo_trees.statistics.likelihood import Likelihood, Relative, Squared
@@ -57,6 +58,11 @@ def choosing(n_chosen: int, n_columns: int) -> float:
     """Which columns are used. The more that are in already, the less the next one costs."""
     n_chosen = min(n_chosen, n_columns // 2)
     return math.lgamma(n_columns + 1) - math.lgamma(n_chosen + 1) - math.lgamma(n_columns - n_chosen + 1)
+
+
+def members(n_chosen: Any, n_offered: Any) -> Any:
+    """Which of a family are in, given how many: the enumerative code (Cover 1973). All of them is no choice at all."""
+    return gammaln(n_offered + 1) - gammaln(n_chosen + 1) - gammaln(n_offered - n_chosen + 1)
 
 
 def digits(squared_ratios: np.ndarray) -> float:

@@ -1,190 +1,363 @@
-"""Stepwise least squares over plain columns and whole categories, each term paying for itself in nats."""
+"""Stepwise selection: which few of many terms give a linear model the shortest description.
+
+`stepwise` is the search, for any likelihood: backward elimination and forward selection (Efroymson 1960), and then a
+best-first search at each size, as in floating selection (Pudil et al. 1994). `LeastSquares` is the normal likelihood.
+"""
 
 from __future__ import annotations
 
+import heapq
 import math
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
-from scipy import linalg, sparse
 
-_SHRINKAGES = np.array([0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0])  # in rows
-_MOST_COUPLED = 64  # levels; with more, the effects are found apart from the other terms, and then only scaled
-_LEAST_NOVELTY = 1e-7  # the share of a column's variance that must be its own
+from pymoo_trees.statistics import coding
+
+Terms = tuple[int, ...]
+Moves = list[tuple[float, Terms]]
+"""Neighbouring subsets, each after the length that is foreseen for it."""
+
+_SHRINKAGES = np.logspace(-1, 3, 17)  # in rows
+_N_MOVES = 6  # of each kind, that are foreseen for a subset
+_ROUNDING = 1e-14  # of the target's sum of squares
+_JITTER = 1e-13
 
 
-class Term(NamedTuple):
-    """The number offered at `place` or, with a `shrinkage`, an effect for each level of the category at `place`."""
+@dataclass(frozen=True, eq=False)
+class Subset:
+    """Some terms in rising order, and the nats that describe them and the rows."""
 
-    place: int
-    shrinkage: float = 0.0
+    terms: Terms
+    length: float
+
+
+Fitted = TypeVar("Fitted", bound=Subset)
+
+
+class LinearModel(Protocol[Fitted]):
+    """A likelihood over terms that are numbered. A fit may start from one that is `near`."""
+
+    def fit(self, terms: Terms, near: Fitted | None = None) -> Fitted: ...
+    def additions(self, fit: Fitted) -> Moves: ...
+    def removals(self, fit: Fitted) -> Moves: ...
+
+
+def stepwise(
+    model: LinearModel[Fitted], starts: Iterable[Iterable[int]] = ((),), patience: int = 3, n_turns: int = 0
+) -> list[Fitted]:
+    """Every subset that was fitted, the shortest first.
+
+    From each start, terms are removed, added and removed again, each until `patience` steps have gained nothing. In
+    each turn after that, the most promising subset of every size is fitted, so a good one need not have good parts.
+    """
+    search = _SubsetSearch(model, patience)
+    for start in starts:
+        best = search.visit(tuple(sorted(set(start))))
+        for moves in model.removals, model.additions, model.removals:
+            best = search.walk(best, moves)
+    for _ in range(n_turns):
+        search.turn()
+    fits = [fit for fit in search.fits.values() if math.isfinite(fit.length)]
+    return sorted(fits, key=lambda fit: fit.length)
+
+
+class _SubsetSearch(Generic[Fitted]):
+    def __init__(self, model: LinearModel[Fitted], patience: int) -> None:
+        self.model = model
+        self.patience = patience
+        self.fits: dict[Terms, Fitted] = {}
+        self._moves: dict[tuple[Terms, Callable], Moves] = {}
+        self._queues: dict[int, Moves] = defaultdict(list)
+
+    def visit(self, terms: Terms, near: Fitted | None = None) -> Fitted:
+        if terms not in self.fits:
+            self.fits[terms] = self.model.fit(terms, near)
+        return self.fits[terms]
+
+    def walk(self, best: Fitted, moves: Callable[[Fitted], Moves]) -> Fitted:
+        current = best
+        misses = 0
+        while misses < self.patience:
+            # A swap that does not pay leads nowhere, but a term that does not may open the way for another.
+            ahead = [
+                (length, terms)
+                for length, terms in self._foreseen(current, moves)
+                if length < current.length or len(terms) != len(current.terms)
+            ]
+            if not ahead:
+                break
+            current = self.visit(min(ahead)[1], current)
+            misses = 0 if current.length < best.length else misses + 1
+            best = best if misses else current
+        return best
+
+    def turn(self) -> None:
+        for fit in self.fits.values():
+            self._foreseen(fit, self.model.additions)
+            self._foreseen(fit, self.model.removals)
+        best = min(self.fits.values(), key=lambda fit: fit.length)
+        for size in range(len(best.terms) + self.patience + 1):
+            queue = self._queues[size]
+            while queue and queue[0][1] in self.fits:
+                heapq.heappop(queue)
+            if queue:
+                self._foreseen(self.visit(heapq.heappop(queue)[1]), self.model.additions)
+
+    def _foreseen(self, fit: Fitted, moves: Callable[[Fitted], Moves]) -> Moves:
+        if (fit.terms, moves) not in self._moves:
+            self._moves[fit.terms, moves] = moves(fit)
+            for length, terms in self._moves[fit.terms, moves]:
+                heapq.heappush(self._queues[len(terms)], (length, terms))
+        return self._moves[fit.terms, moves]
+
+
+class Family(NamedTuple):
+    """Terms of one kind, of which there are `size` to choose from, whether they have been offered or not."""
+
+    name: Hashable
+    size: int
+
+
+class Prices:
+    """The nats that name some terms: each one's own, and `choice` times those that say which of a family are in."""
+
+    def __init__(self, choice: float = 1.0) -> None:
+        self.own = np.empty(0)
+        self._choice = choice
+        self._families = np.empty(0, int)
+        self._numbers: dict[Family | None, int] = {None: 0}
+        self._sizes = np.zeros(1, int)
+
+    def extend(self, own: Sequence[float] | np.ndarray, families: Sequence[Family | None] = ()) -> None:
+        self._numbers = dict(self._numbers)  # so that a shallow copy can be extended
+        numbers = [self._numbers.setdefault(family, len(self._numbers)) for family in families or [None] * len(own)]
+        self.own = np.append(self.own, own)
+        self._families = np.append(self._families, np.array(numbers, int))
+        self._sizes = np.array([family.size if family else 0 for family in self._numbers])
+
+    def total(self, terms: Sequence[int]) -> float:
+        return float(self.own[list(terms)].sum() + self._choices(self._counts(terms)).sum())
+
+    def margins(self, terms: Sequence[int]) -> np.ndarray:
+        """For each term, whether it is among these or not, the total with it less the total without it."""
+        fewer, more = np.diff(self._choices(self._counts(terms) + np.array([[-1], [0], [1]])), axis=0)
+        choices = more[self._families]
+        choices[list(terms)] = fewer[self._families[list(terms)]]
+        return self.own + choices
+
+    def _counts(self, terms: Sequence[int]) -> np.ndarray:
+        return np.bincount(self._families[list(terms)], minlength=len(self._sizes))
+
+    def _choices(self, counts: np.ndarray) -> np.ndarray:
+        counts = np.minimum(np.maximum(counts, 0), self._sizes)
+        return self._choice * coding.members(counts, self._sizes) + np.log1p(counts)
+
+
+@dataclass(frozen=True, eq=False)
+class SquaresFit(Subset):
+    """Of the model's `columns`, as it holds them. `rss` includes the penalty, and `digits` is each term's."""
+
+    columns: np.ndarray
+    coefficients: np.ndarray
+    inverse: np.ndarray
+    rss: float
+    digits: np.ndarray
+
+
+class LeastSquares:
+    """Terms for one target. Columns are held at length 1 and, with an intercept, centred, so their units do not matter.
+
+    `nats` is the cost of an array of residual sums of squares. A subset grows to at most `largest` terms. A term's
+    coefficient is sent to the precision that the rows support or, if it is shrunken, is integrated out under its prior.
+    """
+
+    def __init__(
+        self,
+        target: np.ndarray,
+        largest: int,
+        weights: np.ndarray | None = None,
+        has_intercept: bool = False,
+        nats: Callable[[Any], Any] | None = None,
+    ) -> None:
+        self.largest = largest
+        self.prices = Prices()
+        self.shrinkages = np.empty(0)  # each term's, in the units that it was offered in
+        self._n_rows = len(target)
+        self._nats = nats or (lambda rss: 0.5 * len(target) * np.log(rss))
+        self._weights = np.ones(len(target)) if weights is None else weights
+        self._averaging = self._weights / self._weights.sum() * has_intercept
+        self._level = float(self._averaging @ target)
+        self._target = np.sqrt(self._weights) * (target - self._level)
+        self._total = float(self._target @ self._target)
+        self._floor = _ROUNDING * self._total + 1e-300
+        self._columns = np.empty((0, len(target)))
+        self._owners = np.empty(0, int)
+        self._centres = self._norms = self._links = self._tolerances = np.empty(0)
+        self._gram: dict[int, np.ndarray] = {}  # only the rows that have been needed
+
+    def offer(
+        self,
+        columns: np.ndarray,
+        prices: Sequence[float] | np.ndarray,
+        families: Sequence[Family | None] = (),
+        widths: Sequence[int] | int = 1,
+        least_novelty: float = 1e-11,
+    ) -> None:
+        """More terms. `columns` has a row for each, or `widths` rows for one whose coefficients go together.
+
+        One joins a fit only if the share `least_novelty` of its variance is its own: the tolerance of a regression.
+        """
+        centres = columns @ self._averaging
+        columns = columns - centres[:, None]
+        columns *= np.sqrt(self._weights)
+        norms = np.sqrt(np.einsum("ij,ij->i", columns, columns))
+        is_idle = ~np.isfinite(norms) | (norms <= 1e-13 * abs(centres) * math.sqrt(self._n_rows))
+        columns[is_idle] = centres[is_idle] = 0.0
+        norms[is_idle] = 1.0
+        columns /= norms[:, None]
+        for at, products in zip(list(self._gram), self._columns[list(self._gram)] @ columns.T, strict=True):
+            self._gram[at] = np.append(self._gram[at], products)
+        self._owners = np.append(self._owners, np.repeat(len(self.shrinkages) + np.arange(len(prices)), widths))
+        self._columns = np.vstack([self._columns, columns])
+        self._tolerances = np.append(self._tolerances, np.where(is_idle, np.inf, least_novelty))
+        self._centres = np.append(self._centres, centres)
+        self._norms = np.append(self._norms, norms)
+        self._links = np.append(self._links, columns @ self._target)
+        self.shrinkages = np.append(self.shrinkages, np.zeros(len(prices)))
+        self.prices.extend(prices, families)
+
+    def shrink(self, terms: Sequence[int], given: SquaresFit) -> None:
+        """Give these terms the one shrinkage that has the most evidence, when they join a fit that lacks them."""
+        own = self._columns_of(terms)
+        values = self._columns[own] * self._norms[own, None]
+        overlaps = self._rows(given.columns)[:, own] * self._norms[own]
+        sizes, axes = np.linalg.eigh(values @ values.T - overlaps.T @ given.inverse @ overlaps)
+        pulls = (values @ self._target - given.coefficients @ overlaps) @ axes
+        self.shrinkages[list(terms)] = best_shrinkage(sizes.clip(0), pulls, given.rss, self._n_rows, self._floor)[1]
+
+    def fit(self, terms: Terms, near: SquaresFit | None = None) -> SquaresFit:
+        columns = self._columns_of(terms)
+        penalties = self._penalties()[columns]
+        inverse = np.linalg.inv(self._rows(columns)[:, columns] + np.diag(penalties + _JITTER))
+        coefficients = inverse @ self._links[columns]
+        rss = max(self._total - coefficients @ self._links[columns], self._floor)
+        is_shrunken = penalties > 0
+        free = np.where(is_shrunken, 0.0, self._digits(coefficients, rss))
+        occam = -0.5 * np.linalg.slogdet(inverse[is_shrunken][:, is_shrunken] * penalties[is_shrunken])[1]
+        length = self.prices.total(terms) + self._nats(rss) + free.sum() + occam
+        digits = np.bincount(self._owners[columns], free, len(self.shrinkages))[list(terms)]
+        return SquaresFit(terms, float(length), columns, coefficients, inverse, rss, digits)
+
+    def additions(self, fit: SquaresFit) -> Moves:
+        """One more term, or one in the place of another."""
+        if len(fit.terms) > self.largest:
+            return []
+        rows = self._rows(fit.columns)
+        shares = fit.inverse @ rows
+        # The first row is for adding a column, and each other for putting it in the place of a term of one column.
+        owners = self._owners[fit.columns]
+        single = np.flatnonzero((self._penalties()[fit.columns] == 0) & (np.bincount(self._owners)[owners] == 1))
+        variances = np.append(1.0, fit.inverse.diagonal()[single])[:, None]
+        leaving = np.append(0.0, fit.coefficients[single])[:, None]
+        freed = np.vstack([np.zeros(len(self._owners)), shares[single]])
+        pulls = self._links - fit.coefficients @ rows + freed * leaving / variances
+        novelties = 1 - np.einsum("ij,ij->j", rows, shares) + freed**2 / variances
+        lengths = self._lengths_with(pulls, novelties, fit.rss + leaving**2 / variances)
+        margins = self.prices.margins(fit.terms)
+        lengths += fit.length - self._nats(fit.rss) + margins
+        lengths[1:] -= (margins[owners[single]] + self._digits(fit.coefficients[single], fit.rss))[:, None]
+        lengths[:, list(fit.terms)] = np.inf
+        moves = []
+        if len(fit.terms) < self.largest:
+            moves = [(length, _changed(fit.terms, new)) for length, new in _least(lengths[0])]
+        for length, at in _least(lengths[1:].ravel()):
+            place, new = divmod(at, lengths.shape[1])
+            moves.append((length, _changed(fit.terms, new, int(owners[single[place]]))))
+        return moves
+
+    def removals(self, fit: SquaresFit) -> Moves:
+        variances = fit.inverse.diagonal().clip(1e-300)
+        penalties = self._penalties()[fit.columns]
+        places = np.searchsorted(fit.terms, self._owners[fit.columns])
+        lost = np.bincount(places, fit.coefficients**2 / variances)
+        occam = np.bincount(places, -0.5 * np.log(np.where(penalties > 0, variances * penalties, 1.0)))
+        for place in np.flatnonzero((np.bincount(places) > 1) & (self.shrinkages[list(fit.terms)] > 0)):
+            own = places == place
+            block = fit.inverse[own][:, own]
+            lost[place] = fit.coefficients[own] @ np.linalg.solve(block, fit.coefficients[own])
+            occam[place] = -0.5 * np.linalg.slogdet(block * penalties[own])[1]
+        saved = fit.digits + occam + self.prices.margins(fit.terms)[list(fit.terms)]
+        lengths = fit.length + self._nats(fit.rss + lost) - self._nats(fit.rss) - saved
+        return [(length, _changed(fit.terms, fit.terms[place])) for length, place in _least(lengths)]
+
+    def residuals(self, fit: SquaresFit) -> np.ndarray:
+        """In the target's units."""
+        return (self._target - fit.coefficients @ self._columns[fit.columns]) / np.sqrt(self._weights)
+
+    def coefficients(self, fit: SquaresFit) -> tuple[float, np.ndarray]:
+        """The intercept, and a coefficient for each column of the fit's terms, in the units that were offered."""
+        pulls = self._columns[fit.columns] @ (np.sqrt(self._weights) * self.residuals(fit))
+        # One step of iterative refinement restores the digits that the normal equations lose.
+        refined = fit.coefficients + fit.inverse @ (pulls - self._penalties()[fit.columns] * fit.coefficients)
+        slopes = refined / self._norms[fit.columns]
+        intercept = self._level - float(slopes @ self._centres[fit.columns])
+        is_rounding = abs(intercept) < 1e-13 * math.sqrt(self._total / self._n_rows)
+        return 0.0 if is_rounding else intercept, slopes
+
+    def _lengths_with(self, pulls: np.ndarray, novelties: np.ndarray, rss: np.ndarray) -> np.ndarray:
+        """The residuals' and the digits' nats with each term added. A term's columns are taken to be orthogonal."""
+        penalties = self._penalties()
+        curvatures = np.maximum(novelties, _JITTER) + penalties
+        firsts = np.searchsorted(self._owners, np.arange(len(self.shrinkages)))
+        left = np.maximum(rss - np.add.reduceat(pulls**2 / curvatures, firsts, axis=1), self._floor)
+        ratios = (pulls / curvatures) ** 2 * self._n_rows / left[:, self._owners]
+        np.divide(np.maximum(novelties, 0), penalties, out=ratios, where=penalties > 0)
+        ratios[:, np.isinf(self._tolerances)] = 0.0
+        ratios[(novelties < self._tolerances) & (penalties == 0)] = np.inf
+        return self._nats(left) + 0.5 * np.add.reduceat(np.log1p(ratios), firsts, axis=1)
+
+    def _digits(self, coefficients: np.ndarray, rss: float) -> np.ndarray:
+        return 0.5 * np.log1p(coefficients**2 * self._n_rows / rss)
+
+    def _penalties(self) -> np.ndarray:
+        return self.shrinkages[self._owners] / self._norms**2
+
+    def _columns_of(self, terms: Sequence[int]) -> np.ndarray:
+        is_in = np.zeros(len(self.shrinkages), bool)
+        is_in[list(terms)] = True
+        return np.flatnonzero(is_in[self._owners])
+
+    def _rows(self, columns: np.ndarray) -> np.ndarray:
+        """Those of the Gram matrix."""
+        if new := [at for at in columns.tolist() if at not in self._gram]:
+            self._gram.update(zip(new, self._columns[new] @ self._columns.T, strict=True))
+        return np.array([self._gram[at] for at in columns.tolist()]).reshape(len(columns), len(self._owners))
 
 
 def best_shrinkage(
     sizes: np.ndarray, pulls: np.ndarray, rss: float, n_rows: int, floor: float, unit: float = 1.0
 ) -> tuple[float, float]:
-    """The most nats that independent effects can save, and the shrinkage that does it. One row's size is `unit`.
+    """The most nats of marginal likelihood that independent normal effects gain, and the shrinkage that does it.
 
-    `sizes` are the sums of squares of the effects' columns, and `pulls` their products with the residuals.
+    `sizes` are the sums of squares of the effects' columns, and `pulls` their products with the residuals. One row's
+    size is `unit`.
     """
     unexplained = 1 - float(pulls**2 @ (1 / (sizes + 1e-9 * unit))) / rss
-    # Where the levels explain nearly all, next to no shrinkage is right.
+    # Where the effects explain nearly all, next to no shrinkage is right.
     shrinkages = unit * np.append(_SHRINKAGES, min(max(unexplained, 1e-7), 1.0))
     left = np.maximum(rss - pulls**2 @ (1 / (sizes[:, None] + shrinkages)), floor)
     saved = 0.5 * n_rows * np.log(rss / left) - 0.5 * np.log1p(sizes[:, None] / shrinkages).sum(axis=0)
     return float(saved.max()), float(shrinkages[saved.argmax()])
 
 
-class Stepwise:
-    """Terms are added one at a time. `codes` has an array for each category."""
+def _least(lengths: np.ndarray) -> list[tuple[float, int]]:
+    places = np.argpartition(lengths, _N_MOVES)[:_N_MOVES] if len(lengths) > _N_MOVES else np.arange(len(lengths))
+    return [(float(lengths[at]), at) for at in places.tolist() if lengths[at] < math.inf]
 
-    _along: np.ndarray
 
-    def __init__(self, y: np.ndarray, weights: np.ndarray, codes: list[np.ndarray], has_intercept: bool) -> None:
-        self.n_rows, self.has_intercept, self._roots = len(y), has_intercept, np.sqrt(weights)
-        self._level = np.average(y, weights=weights) if has_intercept else 0.0
-        self._y = self._roots * (y - self._level)
-        self._floor = 1e-15 * (self._y @ self._y) + 1e-300
-        self._numbers, self._centres, self._spreads = np.empty((0, len(y))), np.empty(0), np.empty(0)
-        self._indicators = [self._indicators_of(each) for each in codes]
-        self._levels = sparse.vstack([sparse.csr_array((0, len(y))), *self._indicators], format="csr")
-        self._counts, self._firsts = self._levels @ self._roots, np.cumsum([0, *(m.shape[0] for m in self._indicators)])
-        self._frozen: dict[int, tuple[np.ndarray, float]] = {}  # a large category's effects, and their digits
-        self.keep([])
-
-    @property
-    def rss(self) -> float:
-        """With the shrinkage's share."""
-        return max(float(self._y @ self._residuals), self._floor)
-
-    def offer(self, values: np.ndarray) -> None:
-        """Make each row of `values` a candidate."""
-        centres = values @ self._roots**2 / self.n_rows if self.has_intercept else np.zeros(len(values))
-        values = (values - centres[:, None]) * self._roots
-        spreads = np.sqrt(np.einsum("ij,ij->i", values, values))
-        is_idle = ~(spreads > 1e-9 * abs(centres) * math.sqrt(self.n_rows)) | ~np.isfinite(spreads)
-        spreads[is_idle], centres[is_idle], values[is_idle] = np.inf, 0.0, 0.0
-        values /= spreads[:, None]
-        count = len(self._centres)
-        if count + len(values) > len(self._numbers):
-            self._numbers = np.vstack([self._numbers[:count], np.empty((len(values) + 32, self.n_rows))])
-        self._numbers[count : count + len(values)] = values
-        self._centres, self._spreads = np.r_[self._centres, centres], np.r_[self._spreads, spreads]
-        self._along = np.hstack([self._along, self._basis @ values.T])
-
-    def number_gains(self, with_digits: bool = True) -> np.ndarray:
-        """The nats that each number would save, less its digits."""
-        novelty = np.isfinite(self._spreads) - np.einsum("ij,ij->j", self._along, self._along)
-        novelty[novelty < _LEAST_NOVELTY] = np.inf
-        pulls = self._numbers[: len(novelty)] @ self._residuals
-        left = np.maximum(self.rss - pulls**2 / novelty, self._floor)
-        saved = self._saved(left) - with_digits * 0.5 * np.log1p((pulls / novelty) ** 2 * self.n_rows / left)
-        return np.where(np.isfinite(novelty), saved, -np.inf)
-
-    def flattery(self, places: np.ndarray) -> np.ndarray:
-        """How much of these numbers' gains vanishes when each row is left out in turn, as when one row earns it."""
-        new = self._numbers[places] - self._along[:, places].T @ self._basis
-        new /= np.sqrt(1 - np.einsum("ij,ij->j", self._along[:, places], self._along[:, places]))[:, None]
-        after, free = self._residuals - new * (new @ self._residuals)[:, None], 1 - self._leverages
-        plain = np.maximum((after**2).sum(axis=1), self._floor) / max(self._residuals @ self._residuals, self._floor)
-        before = self._residuals / free.clip(1e-6)
-        left_out = np.where(free - new**2 > 1e-6, after / (free - new**2), before)
-        honest = np.maximum((left_out**2).sum(axis=1), self._floor) / max(before @ before, self._floor)
-        return np.maximum(0.5 * self.n_rows * np.log(honest / plain) - 1, 0.0)  # one nat is usual
-
-    def category_gains(self) -> list[tuple[float, Term]]:
-        """The nats that each category not yet in would save, at its best shrinkage."""
-        used, pulls = {term.place for term in self.terms if term.shrinkage}, self._levels @ self._residuals
-        return [self._category_gain(at, pulls) for at in range(len(self._indicators)) if at not in used]
-
-    def add(self, term: Term) -> None:
-        if term.shrinkage and len(counts := self._counts[self._span(term.place)]) > _MOST_COUPLED:
-            effects = self._indicators[term.place] @ self._residuals / (counts + term.shrinkage)
-            self._frozen[term.place] = effects, 0.5 * float(np.log1p(counts / term.shrinkage).sum())
-        self.terms.append(term)
-        self._extend(*self._columns(term))
-
-    def keep(self, terms: list[Term]) -> None:
-        self.terms, self._residuals, self._leverages = list(terms), self._y, np.zeros(self.n_rows)
-        self._basis, self._factor = np.empty((0, self.n_rows)), np.empty((0, 0))
-        self._along, self._along_levels = np.empty((0, len(self._centres))), np.empty((0, len(self._counts)))
-        parts = [(self._roots[None], np.zeros(1))] * self.has_intercept + [self._columns(term) for term in terms]
-        if parts:
-            self._extend(*map(np.concatenate, zip(*parts, strict=True)))
-
-    def worths(self) -> np.ndarray:
-        """The nats that each term saves, given all the others, less its digits."""
-        inverse, rss, worths = np.linalg.inv(self._factor), self.rss, []
-        beta, covariance = inverse.T @ (self._basis @ self._y), inverse.T @ inverse
-        for term, span in zip(self.terms, self._places(), strict=True):
-            block, own = covariance[span, span], beta[span]
-            if len(own) > 1:
-                lost, digits = own @ np.linalg.solve(block, own), -0.5 * np.linalg.slogdet(block * term.shrinkage)[1]
-            else:
-                lost, digits = own[0] ** 2 / block[0, 0], 0.5 * math.log1p(own[0] ** 2 * self.n_rows / rss)
-                digits = self._frozen[term.place][1] if term.shrinkage else digits
-            worths.append(0.5 * self.n_rows * math.log1p(lost / rss) - digits)
-        return np.array(worths)
-
-    def coefficients(self) -> tuple[float, list[np.ndarray]]:
-        """The intercept, and each term's coefficient or effects, in the units that were offered."""
-        beta = np.linalg.solve(self._factor.T, self._basis @ self._y)
-        intercept, values = self._level + (beta[0] if self.has_intercept else 0.0), []
-        for term, span in zip(self.terms, self._places(), strict=True):
-            if term.shrinkage:
-                values.append(beta[span] * (self._frozen[term.place][0] if term.place in self._frozen else 1.0))
-            else:
-                values.append(beta[span] / self._spreads[term.place])
-                intercept -= values[-1][0] * self._centres[term.place]
-        is_rounding = abs(intercept) < 1e-13 * math.sqrt(self._y @ self._y / self.n_rows)  # as on centred columns
-        return 0.0 if is_rounding else float(intercept), values
-
-    def _columns(self, term: Term) -> tuple[np.ndarray, np.ndarray]:
-        """A term's columns of the design, as rows, and the shrinkage of each."""
-        if not term.shrinkage:
-            return self._numbers[[term.place]], np.zeros(1)
-        indicators = self._indicators[term.place]
-        if term.place in self._frozen:
-            return (self._frozen[term.place][0] @ indicators)[None], np.zeros(1)
-        return indicators.toarray(), np.full(indicators.shape[0], term.shrinkage)
-
-    def _extend(self, columns: np.ndarray, shrinkages: np.ndarray) -> None:
-        """More rows of the Cholesky factor and of the basis, and every candidate's coordinates along them."""
-        known, products = columns @ self._basis.T, columns @ columns.T
-        ridge = np.diag(shrinkages + 1e-12 * products.diagonal() + 1e-300)
-        corner = np.linalg.cholesky(products + ridge - known @ known.T)
-        new = linalg.solve_triangular(corner, columns - known @ self._basis, lower=True, check_finite=False)
-        self._factor = np.block([[self._factor, np.zeros_like(known.T)], [known, corner]])
-        self._basis, self._residuals = np.vstack([self._basis, new]), self._residuals - (new @ self._y) @ new
-        self._leverages = self._leverages + np.einsum("ij,ij->j", new, new)
-        self._along = np.vstack([self._along, new @ self._numbers[: len(self._centres)].T])
-        self._along_levels = np.vstack([self._along_levels, (self._levels @ new.T).T])
-
-    def _category_gain(self, at: int, pulls: np.ndarray) -> tuple[float, Term]:
-        """By the marginal likelihood of effects drawn from one normal distribution."""
-        span, rss = self._span(at), self.rss
-        along, counts, pulls = self._along_levels[:, span], self._counts[span], pulls[span]
-        if len(counts) > _MOST_COUPLED:
-            sizes = counts - np.einsum("ij,ij->j", along, along)
-        else:
-            sizes, axes = np.linalg.eigh(np.diag(counts) - along.T @ along)
-            pulls = pulls @ axes
-        saved, shrinkage = best_shrinkage(sizes.clip(0), pulls, rss, self.n_rows, self._floor)
-        return saved, Term(at, shrinkage)
-
-    def _saved(self, left: np.ndarray) -> np.ndarray:
-        return 0.5 * self.n_rows * np.log(self.rss / left)
-
-    def _span(self, category: int) -> slice:
-        return slice(*self._firsts[category : category + 2])
-
-    def _places(self) -> list[slice]:
-        """Where each term's coefficients are."""
-        widths = [self._indicators[term.place].shape[0] if term.shrinkage else 1 for term in self.terms]
-        widths = [width if width <= _MOST_COUPLED else 1 for width in widths]
-        ends = np.cumsum([int(self.has_intercept), *widths]).tolist()
-        return list(map(slice, ends, ends[1:]))
-
-    def _indicators_of(self, codes: np.ndarray) -> sparse.csr_array:
-        rows = np.flatnonzero(codes >= 0)
-        return sparse.csr_array((self._roots[rows], (codes[rows], rows)), (max(codes.max() + 1, 2), len(codes)))
+def _changed(terms: Terms, *toggled: int) -> Terms:
+    return tuple(sorted(set(terms).symmetric_difference(toggled)))
