@@ -35,7 +35,7 @@ class Proposals:
         if len(rows) > MOST_ROWS:
             chosen, weights = rows.subset(MOST_ROWS)
             part = self.whole.take(chosen)
-            self.sample = replace(part, observations=replace(part.observations, weights=weights))
+            self.sample = replace(part, observations=part.observations.under(weights=weights))
         self.functions = {name for name in self.space.functions if isinstance(name, str)}
         self.can_refine = self.space.fit_constants and self.space.layer is None and scorer.template is None
         self.can_solve = self.can_refine and rows.y.ndim == 1

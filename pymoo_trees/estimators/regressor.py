@@ -26,7 +26,7 @@ from pymoo_trees.results.knowledge import formula_model
 from pymoo_trees.results.model import Model
 from pymoo_trees.results.rules import Rule
 from pymoo_trees.scoring.template import TemplateFormula
-from pymoo_trees.statistics.fitting import Observations
+from pymoo_trees.statistics.noise import Noise, Observations
 from pymoo_trees.trees.modular import ModularTrees
 
 Formulas = str | Model | Sequence[str | Model]
@@ -167,7 +167,7 @@ class ModularTreeRegressor(RegressorMixin, TreeEstimator):
     def _description_length(self, model: Model, rows: Rows) -> float:
         formula, y = model.formula, np.asarray(rows.y, float).ravel()
         matrix = np.asfortranarray(formula.inputs.compact(rows.X, columns_of(formula)))
-        observations = Observations(y, self._loss, rows.loss_weights, rows.sigma is not None)
+        observations = Observations(y, Noise(self._loss, rows.loss_weights, rows.sigma is not None))
         with np.errstate(all="ignore"):
             return description_length(formula, Sample(formula.inputs, matrix, observations))
 

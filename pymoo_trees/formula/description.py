@@ -15,8 +15,8 @@ from pymoo_trees.formula.sample import Sample
 from pymoo_trees.formula.units.balance import unit_length
 from pymoo_trees.statistics import coding
 from pymoo_trees.statistics.coding import COSTS
-from pymoo_trees.statistics.fitting import Observations
 from pymoo_trees.statistics.likelihood import Likelihood
+from pymoo_trees.statistics.noise import Observations
 
 _WILDEST = 30.0  # times the overshoot that is allowed; no probe counts as further out, though it be undefined
 _LEAST_OFFSET = 0.1  # of the median size of what a constant is added to
@@ -195,7 +195,7 @@ def _constants_length(
         return 0.0
     weights, predictions = observations.unit_weights * scale / rest.variance, program.values(values)
     weights = weights / np.maximum(rest.likelihood.variances(predictions), 1e-300)
-    slopes, nats, leeway = program.slopes(values), 0.0, 0.0
+    slopes, nats, leeway = program.partials(values), 0.0, 0.0
     anchor, least = _anchor(formula, slopes, predictions), _least_offsets(formula, program)
     if anchor is None:
         slopes = _within_levels(formula, sample, slopes, weights, predictions)

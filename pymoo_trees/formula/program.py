@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +14,7 @@ from pymoo_trees.formula.inputs import Inputs
 from pymoo_trees.functions.table import OPS
 
 MOST_DENSE = 200  # values; with more, as when a column has many levels, the Jacobian is sparse
+MANY_ROWS = 2**15  # a longer table is worked on in parts of this length
 
 
 class Program:
@@ -57,35 +61,39 @@ class Program:
         self.values(constants)
         return dict(self._values)
 
-    def slopes(self, constants: np.ndarray) -> np.ndarray:
+    def partials(self, constants: np.ndarray) -> np.ndarray:
         """A column for each constant: the derivative by the value that it has in that row."""
         self.values(constants)
         roots = self.formula.expression.roots
-        slopes = np.zeros((len(self.formula.parameters.constants), len(roots), self.n_rows))
+        partials = np.zeros((len(self.formula.parameters.constants), len(roots), self.n_rows))
         with np.errstate(all="ignore"):
             for result, root in enumerate(roots):
                 adjoints = self._backward(root)
                 for at in self._leaves.keys() & adjoints.keys():
-                    slopes[int(self._nodes[at][2]), result] = adjoints[at]
-        slopes[~np.isfinite(slopes)] = 0.0  # as at the 0 of a root, where no step can be taken anyway
-        return slopes.reshape(len(slopes), len(roots) * self.n_rows).T
+                    partials[int(self._nodes[at][2]), result] = adjoints[at]
+        partials[~np.isfinite(partials)] = 0.0  # as at the 0 of a root, where no step can be taken anyway
+        return partials.reshape(len(partials), len(roots) * self.n_rows).T
 
     def jacobian(self, constants: np.ndarray, factors: Any = 1.0) -> Any:
         """A column for each value, with each row times its factor. Past `MOST_DENSE` columns it is a sparse array."""
-        slopes = self.slopes(constants) * np.reshape(factors, (-1, 1))
-        if slopes.shape[1] == len(constants) and all(codes is None for _, codes in self._leaves.values()):
-            return slopes
+        partials = self.partials(constants) * np.reshape(factors, (-1, 1))
+        if partials.shape[1] == len(constants) and all(codes is None for _, codes in self._leaves.values()):
+            return partials
         from scipy import sparse
 
-        columns = np.tile([span.start for span in self.formula.parameters.spans], (len(slopes), 1))
+        columns = np.tile([span.start for span in self.formula.parameters.spans], (len(partials), 1))
         for at, (_, codes) in self._leaves.items():
             if codes is not None:
-                index, codes = int(self._nodes[at][2]), np.resize(codes, len(slopes))
+                index, codes = int(self._nodes[at][2]), np.resize(codes, len(partials))
                 columns[:, index] += codes.clip(0)
-                slopes[codes < 0, index] = 0.0
-        starts = np.arange(len(slopes) + 1) * slopes.shape[1]
-        matrix = sparse.csr_array((slopes.ravel(), columns.ravel(), starts), (len(slopes), len(constants)))
+                partials[codes < 0, index] = 0.0
+        starts = np.arange(len(partials) + 1) * partials.shape[1]
+        matrix = sparse.csr_array((partials.ravel(), columns.ravel(), starts), (len(partials), len(constants)))
         return matrix if len(constants) > MOST_DENSE else matrix.toarray()
+
+    @cached_property
+    def couplings(self) -> list[tuple[slice, np.ndarray]]:
+        return couplings(self.formula)
 
     def _compute(self, at: int, values: dict[int, Any]) -> Any:
         kind, children, value = self._nodes[at]
@@ -101,11 +109,69 @@ class Program:
                 arguments = [self._values[child] for child in children]
                 for place, child in enumerate(children):
                     if child not in self._known:
-                        pulled = adjoints[at]
+                        adjoint = adjoints[at]
                         if kind != "add":
-                            pulled = pulled * OPS[kind].partial(place, arguments, self._values[at])
-                        adjoints[child] = adjoints[child] + pulled if child in adjoints else pulled
+                            adjoint = adjoint * OPS[kind].partial(place, arguments, self._values[at])
+                        adjoints[child] = adjoints[child] + adjoint if child in adjoints else adjoint
         return adjoints
+
+
+class LongProgram:
+    """The same for a long table, of which it holds only a part at a time."""
+
+    def __init__(self, formula: Formula, matrix: np.ndarray) -> None:
+        self.formula, self.matrix = formula, matrix
+        self.couplings = couplings(formula)
+        self._parts = [slice(start, start + MANY_ROWS) for start in range(0, len(matrix), MANY_ROWS)]
+
+    def values(self, constants: np.ndarray) -> np.ndarray:
+        results = np.empty((len(self.formula.expression.roots), len(self.matrix)))
+        for part in self._parts:
+            results[:, part] = Program(self.formula, self.matrix[part]).values(constants).reshape(len(results), -1)
+        return results.ravel()
+
+    def jacobian(self, constants: np.ndarray, factors: Any = 1.0) -> Any:
+        return Program(self.formula, self.matrix).jacobian(constants, factors)
+
+    def blocks(self, constants: np.ndarray, factors: np.ndarray) -> Iterator[tuple[np.ndarray, Any]]:
+        places = np.arange(len(factors)).reshape(-1, len(self.matrix))
+        for part in self._parts:
+            rows = places[:, part].ravel()
+            yield rows, Program(self.formula, self.matrix[part]).jacobian(constants, factors[rows])
+
+
+def couplings(formula: Formula) -> list[tuple[slice, np.ndarray]]:
+    """The places among the values of each factor of a power or an exponential, and of the constants in the exponent.
+
+    In ``A*exp(k*t)`` those are A and k. Constants that have another job too are left out.
+    """
+    nodes, order, spans = formula.expression.nodes, formula.expression.order, formula.parameters.spans
+    uses = Counter(child for at in order for child in nodes[at][1])
+
+    def own_constants(top: int) -> list[slice]:
+        found, pending = [], [top]
+        while pending:
+            at = pending.pop()
+            if uses[at] == 1:
+                pending += nodes[at][1]
+                if nodes[at][0] == "parameter":
+                    found.append(spans[int(nodes[at][2])])
+        return found
+
+    def in_exponents(at: int) -> list[slice]:
+        kind, children, _ = nodes[at]
+        if kind not in ("exp", "pow") or uses[at] > 1:
+            return []
+        return own_constants(children[-1]) + (in_exponents(children[0]) if kind == "pow" else [])
+
+    pairs = []
+    for kind, children, _ in map(nodes.__getitem__, order):
+        if kind == "mul":
+            factors = [span for at in children if nodes[at][0] == "parameter" for span in own_constants(at)]
+            exponents = [span for at in children for span in in_exponents(at)]
+            if factors and exponents:
+                pairs.append((max(factors, key=lambda span: span.stop - span.start), np.r_[tuple(exponents)]))
+    return pairs
 
 
 def columns_of(formula: Formula) -> list[int]:

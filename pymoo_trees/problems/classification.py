@@ -18,8 +18,8 @@ from pymoo_trees.scoring.goals import Measure
 from pymoo_trees.scoring.space_kinds import kind_of
 from pymoo_trees.scoring.targets import LabelTargets
 from pymoo_trees.scoring.training_rows import TrainingRows
-from pymoo_trees.statistics.fitting import Observations
 from pymoo_trees.statistics.likelihood import LossChoice, for_labels
+from pymoo_trees.statistics.noise import Noise, Observations
 from pymoo_trees.trees.modular import ModularTrees
 from pymoo_trees.trees.neural import NeuralTrees
 from pymoo_trees.trees.nodes import MAX_TREES
@@ -51,7 +51,7 @@ class ClassificationProblem(TabularProblem):
             for_labels(loss, self.classes),
             checked_measurements(codes, Table(X).n_rows, sample_weight),
         )
-        observations = Observations(codes[measured.is_kept], likelihood, measured.observations.weights)
+        observations = Observations(codes[measured.is_kept], Noise(likelihood, measured.observations.weights))
         rows = TrainingRows(X, observations, measured.is_kept, has_labels=True)
         space = NeuralTrees() if space is None else space
         n_outputs = 1 if isinstance(space, ModularTrees) else len(self.classes)

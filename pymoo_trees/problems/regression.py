@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -141,4 +140,4 @@ def _measurements(y: Any, n_rows: int, weights: Any, sigma: Any, loss: Any, quan
     if len(measured.targets) != len(getattr(loss, "shares", [1])):
         raise InputError(f"The loss {loss.name!r} does not suit {len(measured.targets)} target(s).")
     loss.check(measured.observations.y)
-    return measured._replace(observations=replace(measured.observations, likelihood=loss))
+    return measured._replace(observations=measured.observations.under(likelihood=loss))

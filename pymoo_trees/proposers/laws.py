@@ -200,7 +200,7 @@ def is_noise_unknown(sample: Sample) -> bool:
 
 
 def _under(sample: Sample, likelihood: Likelihood) -> Sample:
-    return replace(sample, observations=replace(sample.observations, likelihood=likelihood))
+    return replace(sample, observations=sample.observations.under(likelihood=likelihood))
 
 
 def _ranked(formulas: Iterable[Formula], sample: Sample) -> list[Formula]:

@@ -68,7 +68,7 @@ def offers(formula: Formula, sample: Sample) -> list[Offer]:
     found = []
     with np.errstate(all="ignore"):
         near = tangent(formula, sample)
-        slopes, rss = near.program.slopes(formula.parameters.values).T * near.roots, near.residuals @ near.residuals
+        slopes, rss = near.program.partials(formula.parameters.values).T * near.roots, near.residuals @ near.residuals
         plain = [at for at, constant in enumerate(formula.parameters.constants) if constant.column is None]
         for column, count in categories.items():
             codes = sample.matrix[:, column].astype(int) + 1

@@ -11,8 +11,8 @@ import numpy as np
 from pymoo_trees.errors import InputError
 from pymoo_trees.formula.inputs import Inputs
 from pymoo_trees.scoring.rare_rows import UnequalSampling, sampling_for
-from pymoo_trees.statistics.fitting import Observations
 from pymoo_trees.statistics.likelihood import spreads_of
+from pymoo_trees.statistics.noise import Observations
 from pymoo_trees.statistics.shortlist import shortlist
 from pymoo_trees.statistics.threads import one_thread
 

@@ -11,8 +11,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy.special import gammaln
 
-from pymoo_trees.statistics.fitting import Observations
 from pymoo_trees.statistics.likelihood import Likelihood, Relative, Squared
+from pymoo_trees.statistics.noise import Observations
 
 EXACT = 1e-21  # a loss below this share of a constant's is rounding
 _HEAVY_TAILS, _RELATIVE = 2.0, 12.0  # what it costs to say that the noise is of that kind

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from pymoo_trees.statistics.fitting import column_lengths
+
 MOST_CORRELATED = 300  # values; with more, only their variances are kept
 _MOST_JOINT = 1200  # values that are inverted together; shrunken ones beyond that are each taken alone
 _MOST_UNSHRUNK = 3000  # values; those beyond get no error
@@ -60,7 +62,8 @@ class _Singular:
         shrunk = np.diag(np.sqrt(ridge))[ridge > 0]
         padding = np.zeros((max(len(ridge) - len(matrix), 0), len(ridge)))  # so that every blind direction comes out
         whole = np.vstack([matrix, shrunk, padding])
-        self._scales = _lengths(whole)[:, None]
+        lengths = column_lengths(whole)
+        self._scales = np.where(lengths > 1e-250, lengths, 1.0)[:, None]
         whole /= self._scales.T
         left, values, right = svd(whole, full_matrices=False, lapack_driver="gesvd" if len(ridge) < 25 else "gesdd")
         is_kept = values > _LEAST_SINGULAR
@@ -89,33 +92,26 @@ class _Normal:
     def __init__(self, jacobian: Any, ridge: np.ndarray) -> None:
         from scipy.linalg import lapack
 
-        squares = (jacobian**2).sum(axis=0) + ridge
-        self._squares = np.where(squares > 0, squares, 1.0)
+        lengths = np.hypot(column_lengths(jacobian), np.sqrt(ridge))
+        self._scales = np.where(lengths > 0, lengths, 1.0)
         count = max(_MOST_JOINT, min(np.count_nonzero(ridge == 0), _MOST_UNSHRUNK))
         joint = np.argsort(ridge > 0, kind="stable")[:count]
-        part = jacobian[:, joint] * self._squares[joint] ** -0.5
+        part = jacobian[:, joint] * (1 / self._scales[joint])
         gram = part.T @ part
         gram = gram if isinstance(gram, np.ndarray) else gram.toarray(order="C")
-        pulls = ridge / self._squares + _JITTER
-        gram[np.diag_indices_from(gram)] += pulls[joint]
+        priors = ridge / self._scales / self._scales + _JITTER
+        gram[np.diag_indices_from(gram)] += priors[joint]
         factor, failed = lapack.dpotrf(gram.T, overwrite_a=True)
         self._inflations = np.where(ridge > 0, 1.0, np.nan)
         self._inflations[joint] = np.nan if failed else lapack.dpotri(factor, overwrite_c=True)[0].diagonal()
-        dof = len(ridge) - np.nansum(pulls * self._inflations)
+        dof = len(ridge) - np.nansum(priors * self._inflations)
         self.leverages = np.full(jacobian.shape[0], min(dof / jacobian.shape[0], 1.0))
 
     def covariance(self, variances: np.ndarray) -> Covariance:
-        stderr = np.sqrt(variances.mean() * self._inflations / self._squares)
+        stderr = np.sqrt(variances.mean() * self._inflations) / self._scales
         return Covariance(np.where(self._inflations * _JITTER > 1e-4, np.inf, stderr))
 
 
 def _triangular(factor: np.ndarray) -> np.ndarray:
     """The lower triangular matrix that has the same product with its own transpose."""
     return np.transpose(np.linalg.qr(factor.T, mode="r"))
-
-
-def _lengths(matrix: np.ndarray) -> np.ndarray:
-    """Of the columns, without overflow; 1 for a column that is as good as 0."""
-    peaks = abs(matrix).max(axis=0)
-    peaks[peaks < 1e-250] = 1.0
-    return peaks * np.maximum(np.linalg.norm(matrix / peaks, axis=0), 1.0)

@@ -1,59 +1,34 @@
-"""Fitting any function of some constants by any likelihood, with SciPy's `least_squares`."""
+"""Fitting any function of some constants by any likelihood, with Levenberg and Marquardt's method.
+
+The residuals are the signed roots of the rows' losses. Each step is solved on a Jacobian whose columns have length 1
+(Marquardt 1963), so no unit matters. The test of convergence is the relative offset of Bates and Watts (1981): the
+fall in the loss that the gradient and the curvature still promise.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from pymoo_trees.statistics.likelihood import Custom, Huber, Likelihood, Quantile, Squared, typical_deviation
+from pymoo_trees.statistics.likelihood import Custom, Huber, Quantile, Squared, typical_deviation
+from pymoo_trees.statistics.noise import Observations
 
-_WORST = 1e100  # stands for a residual that is not finite, so that the step is refused
+_EPSILON = 2.3e-16
+_LEAST_SINGULAR = 1e-13  # a direction that moves the predictions less than this is not followed
 _SMOOTHINGS = (1e-1, 1e-2, 1e-4, 1e-6)  # of the kink in a quantile's loss, as shares of a typical residual
+_SETTLED = 1e-4  # in mean rows' losses: with no more to gain, the constants are within 1% of their errors
+_AT_KINK = 0.1  # the same where every step fails, as at the corner of a `max`, where the gradient is not 0
+_MOST_REMEMBERED = 1e3  # times its length now, a column's earlier length still damps its constant
 
 
 class Function(Protocol):
+    """It may also have `couplings` as `Program` has and, for a long table, `blocks` of the Jacobian with their rows."""
+
     def values(self, constants: np.ndarray) -> np.ndarray: ...
     def jacobian(self, constants: np.ndarray, factors: Any = 1.0) -> Any: ...
-
-
-@dataclass(frozen=True, eq=False)
-class Observations:
-    """Targets, and how they scatter. If the noise `is_known`, each row's weight is one over its variance."""
-
-    y: np.ndarray
-    likelihood: Likelihood
-    weights: np.ndarray | None = None
-    is_known: bool = False
-
-    @cached_property
-    def stacked(self) -> Observations:
-        """Several targets as one, each after the other."""
-        if not isinstance(self.likelihood, Squared) or self.y.ndim == 1:
-            return self
-        shares = np.array(self.likelihood.shares) * self.y.shape[1]
-        weights = np.outer(shares, np.ones(len(self.y)) if self.weights is None else self.weights).ravel()
-        return replace(self, y=self.y.T.ravel(), likelihood=Squared(), weights=weights)
-
-    @cached_property
-    def unit_weights(self) -> np.ndarray:
-        """The weights, with a mean of 1."""
-        return np.ones(len(self.y)) if self.weights is None else self.weights / self.weights.mean()
-
-    def take(self, rows: np.ndarray | slice) -> Observations:
-        return replace(self, y=self.y[rows], weights=None if self.weights is None else self.weights[rows])
-
-    def loss(self, predictions: np.ndarray) -> float:
-        """The mean loss of predictions that are stacked as a `Function` gives them. Infinite if one is not finite."""
-        if not np.isfinite(predictions).all():
-            return math.inf
-        with np.errstate(all="ignore"):
-            loss = self.likelihood.mean(self.y, predictions.reshape(self.y.T.shape).T, self.weights)
-        return math.inf if math.isnan(loss) else loss
 
 
 class Solution(NamedTuple):
@@ -70,14 +45,24 @@ def fit(
     shrinkage: Any = 0.0,
     max_steps: int = 200,
     tolerance: float = 1e-14,
+    bar: float = math.inf,
 ) -> Solution:
-    """The constants with the least loss near `start`. Each has a ridge of `shrinkage`, counted in mean rows."""
-    values, converged = np.clip(np.asarray(start, float), *bounds), True
-    if not np.isfinite(function.values(values)).all():
-        return Solution(values, math.inf, False)
-    for stage in _stages(function, values, observations.stacked) if len(values) else ():
-        values, converged = _least_squares(function, values, stage, bounds, shrinkage, max_steps, tolerance)
-    return Solution(values, observations.loss(function.values(values)), converged)
+    """The constants with the least loss near `start`. Each has a ridge of `shrinkage`, counted in mean rows.
+
+    One whose bounds are equal is held. The fit gives up, unconverged, once its loss promises to stay above `bar`.
+    """
+    values = np.minimum(np.maximum(np.asarray(start, float), bounds[0]), bounds[1])
+    with np.errstate(all="ignore"):
+        predictions = function.values(values)
+        if not np.isfinite(predictions).all():
+            return Solution(values, math.inf, False)
+        if not len(values):
+            return Solution(values, observations.loss(predictions), True)
+        for stage in _stages(predictions, observations.stacked):
+            problem = LeastSquares(function, stage, len(values), bounds, shrinkage)
+            point, converged = _descend(problem, problem.at(values), max_steps, tolerance, bar * len(predictions))
+            values = point.values
+    return Solution(values, observations.loss(point.predictions), converged)
 
 
 def fit_directly(
@@ -90,48 +75,226 @@ def fit_directly(
         return observations.loss(function.values(start + units * steps))
 
     # A step of 1 in any constant moves the predictions about as far as they are from the targets.
-    slopes = np.sqrt((function.jacobian(start) ** 2).sum(axis=0))
-    units = np.linalg.norm(function.values(start) - observations.stacked.y) / np.where(slopes > 0, slopes, np.inf)
-    units, steps, converged = np.where(units > 0, units, 1e-9), np.zeros(len(start)), True
+    lengths = column_lengths(function.jacobian(start))
+    units = np.linalg.norm(function.values(start) - observations.stacked.y) / np.where(lengths > 0, lengths, np.inf)
+    units = np.where(units > 0, units, 1e-9)
     limits = Bounds(*((end - start) / units for end in bounds))
-    for size in (1.0, -0.1, 0.01) if len(start) else ():  # a simplex may collapse early, so it is set up again
+    steps = np.zeros(len(start))
+    if not len(start):
+        return Solution(start, loss(steps), True)
+    for size in 1.0, -0.1, 0.01:  # a simplex may collapse early, so it is set up again
         simplex = steps + size * np.eye(len(start) + 1, len(start), -1)
         options = {"initial_simplex": simplex, "xatol": 1e-8, "fatol": np.inf, "adaptive": len(start) > 2}
         result = minimize(loss, steps, method="Nelder-Mead", bounds=limits, options=options)
-        steps, converged = result.x, result.success
-    return Solution(np.clip(start + units * steps, *bounds), loss(steps), converged)
+        steps = result.x
+    return Solution(np.clip(start + units * steps, *bounds), loss(steps), result.success)
 
 
-def normal_equations(
-    function: Function, values: np.ndarray, observations: Observations, mean_weight: float
-) -> tuple[Any, np.ndarray]:
-    """These rows' part of the curvature and of the downhill gradient, each halved."""
-    stacked, predictions = observations.stacked, function.values(values)
-    with np.errstate(all="ignore"):
-        weights = stacked.likelihood.curvatures(stacked.y, predictions) / mean_weight
-        roots = np.sqrt(weights if stacked.weights is None else weights * stacked.weights)
-        misses = -stacked.likelihood.gradients(stacked.y, predictions) / (2 * weights * mean_weight)
-        jacobian = function.jacobian(values, roots)
-        return jacobian.T @ jacobian, jacobian.T @ (roots * misses)
+def column_lengths(matrix: Any) -> np.ndarray:
+    """Of a dense or a sparse matrix, whose squares may overflow."""
+    peaks = abs(matrix).max(axis=0)
+    peaks = peaks if isinstance(peaks, np.ndarray) else peaks.toarray().ravel()
+    peaks[peaks < 1e-300] = 0.0
+    return peaks * np.sqrt(((matrix * (1 / np.where(peaks > 0, peaks, 1.0))) ** 2).sum(axis=0))
 
 
-def summed(parts: Iterable[tuple[Any, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
-    curvature, pull = reduce(lambda sofar, part: (sofar[0] + part[0], sofar[1] + part[1]), parts)
-    return curvature if isinstance(curvature, np.ndarray) else curvature.toarray(), pull
+class Point(NamedTuple):
+    """`total` is the sum of the squares of the weighted and whitened `residuals`, and of the ridge."""
+
+    values: np.ndarray
+    predictions: np.ndarray
+    residuals: np.ndarray
+    total: float
 
 
-def newton_step(
-    curvature: np.ndarray, pull: np.ndarray, values: np.ndarray, shrinkage: np.ndarray, damping: float
-) -> tuple[np.ndarray, float]:
-    """From the normal equations: the step, and the fall in the total loss that it promises."""
-    curvature = curvature + np.diag(shrinkage)
-    pull, scales = pull - shrinkage * values, np.sqrt(curvature.diagonal()) + 1e-150
-    if not np.isfinite(curvature).all():
-        return np.zeros(len(values)), math.inf
-    curvature /= np.outer(scales, scales)
-    curvature[np.diag_indices(len(values))] += damping
-    step = np.linalg.solve(curvature, pull / scales) / scales
-    return step, float(step @ pull)
+class LeastSquares:
+    """The sum of squares that stands for the loss of one target."""
+
+    def __init__(
+        self, function: Function, observations: Observations, count: int, bounds: tuple[Any, Any], shrinkage: Any
+    ) -> None:
+        self.function, self.observations = function, observations
+        self.low, self.high = bounds
+        self.is_bounded = bool(np.isfinite(bounds[0]).any() or np.isfinite(bounds[1]).any())
+        self.ridge = np.sqrt(np.broadcast_to(shrinkage, count)) if np.any(shrinkage) else None
+
+    def at(self, values: np.ndarray) -> Point:
+        predictions = self.function.values(values)
+        residuals = self.observations.noise.whiten(self.observations.residuals(predictions))
+        total = float(residuals @ residuals)
+        if self.ridge is not None:
+            total += float(np.sum((self.ridge * values) ** 2))
+        return Point(values, predictions, residuals, total if total < math.inf else math.inf)
+
+    def linearised(self, point: Point) -> Linearised:
+        observations = self.observations
+        factors = observations.root_weights * observations.likelihood.residual_slopes(observations.y, point.predictions)
+        if hasattr(self.function, "blocks"):
+            blocks = self.function.blocks(point.values, factors)
+        else:
+            blocks = [(slice(None), observations.noise.whiten(self.function.jacobian(point.values, factors)))]
+        parts = [_compressed(block, point.residuals[rows]) for rows, block in blocks]
+        if self.ridge is not None:
+            parts.append((_diagonal(self.ridge, like=parts[0][0]), -self.ridge * point.values))
+        matrix, target = parts[0]
+        if len(parts) > 1:
+            matrix, target = _stacked([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
+        sizes = factors * point.predictions
+        return Linearised(self, point.values, matrix, target, float(sizes @ sizes))
+
+
+class Linearised:
+    """Near `values`, the residuals are ``target - matrix @ step``, for a step in units of 1 over each `scales`."""
+
+    def __init__(self, problem: LeastSquares, values: np.ndarray, matrix: Any, target: np.ndarray, size: float) -> None:
+        self.problem, self.values, self.target = problem, values, target
+        lengths = column_lengths(matrix)
+        self.is_finite = bool(np.isfinite(lengths).all())
+        self.scales = np.where(lengths > 0, lengths, np.inf)
+        self.matrix = matrix * (1 / self.scales)
+        if not isinstance(matrix, np.ndarray):
+            self.matrix = self.matrix.tocsc()
+        self._sizes = values * lengths
+        # What rounding alone leaves of the total, though the formula be exact.
+        self.rounding = _EPSILON**2 * (size + float(self._sizes @ self._sizes))
+
+    def step(self, dampings: np.ndarray) -> tuple[np.ndarray, float, float]:
+        """The step within the bounds, the fall in the total that it promises, and the curvature along it."""
+        step = _solved(self.matrix, self.target, dampings)
+        if self.problem.is_bounded:
+            step = self._within_bounds(step, dampings)
+        change = self.matrix @ step
+        curvature = float(change @ change) / max(float(step @ step), 1e-300)
+        return step, float(change @ (2 * self.target - change)), curvature
+
+    def moved(self, step: np.ndarray) -> np.ndarray:
+        """The values after a step. A factor of a power or an exponential moves as if their argument were centred.
+
+        So ``A*exp(k*year)`` is fitted as ``B*exp(k*(year - 2017))`` would be, where the valley is straight.
+        """
+        values = self.values + step / self.scales
+        for factor, exponents in getattr(self.problem.function, "couplings", ()):
+            gram = self.matrix[:, factor].T @ self.matrix[:, exponents]
+            shift = np.nan_to_num(gram @ step[exponents] / self._sizes[factor], posinf=0.0, neginf=0.0)
+            values[factor] = (values[factor] + self.values[factor] * shift) * np.exp(-shift)
+        if not self.problem.is_bounded:
+            return values
+        for end in self.problem.low, self.problem.high:  # a step onto a bound ends exactly there
+            values = np.where(step == (end - self.values) * self.scales, end, values)
+        return np.clip(values, self.problem.low, self.problem.high)
+
+    def _within_bounds(self, goal: np.ndarray, dampings: np.ndarray) -> np.ndarray:
+        """An active set: go towards the goal, hold the constants that reach a bound first, and aim again."""
+        low = np.fmin((self.problem.low - self.values) * self.scales, 0.0)
+        high = np.fmax((self.problem.high - self.values) * self.scales, 0.0)
+        gradient = self.matrix.T @ self.target
+        is_held = ((low == 0) & (gradient <= 0)) | ((high == 0) & (gradient >= 0))
+        step = np.zeros(len(goal))
+        while not is_held.all():
+            if is_held.any():
+                free, goal = np.flatnonzero(~is_held), np.where(is_held, step, 0.0)
+                goal[free] = _solved(self.matrix[:, free], self.target - self.matrix @ goal, dampings[free])
+            inside = goal.clip(low, high)
+            beyond = np.flatnonzero((goal < low) | (goal > high))
+            if not len(beyond):
+                return goal
+            shares = (inside - step)[beyond] / (goal - step)[beyond]
+            share = np.sort(shares)[len(shares) // 8]  # of hundreds of levels, several at a time
+            reached = beyond[~(shares > share)]
+            step = (step + share * (goal - step)).clip(low, high)
+            step[reached], is_held[reached] = inside[reached], True
+        return step
+
+
+def _descend(problem: LeastSquares, point: Point, max_steps: int, tolerance: float, bar: float) -> tuple[Point, bool]:
+    if point.total == math.inf:
+        return point, False
+    near = problem.linearised(point)
+    undamped = np.zeros(len(point.values))
+    longest = np.zeros(len(point.values))
+    damping, n_failures, is_stuck = 0.0, 0, False
+    for count in range(max_steps):
+        if not near.is_finite:
+            break
+        # A constant whose effect is fading would otherwise be sent ever further (Moré 1978).
+        memory = np.minimum(np.maximum(longest / near.scales, 1.0), _MOST_REMEMBERED)
+        step, promise, curvature = near.step(math.sqrt(damping) * memory)
+        if promise <= tolerance * point.total + near.rounding:
+            if not damping:
+                return point, True
+            is_stuck = n_failures > 0
+            if is_stuck:
+                break
+            damping = 0.0
+            continue
+        if count and point.total - 2 * promise > bar and promise < 0.3 * point.total and damping < curvature:
+            return point, False
+        trial = problem.at(near.moved(step))
+        gain = point.total - trial.total
+        if not gain > 0:
+            is_stuck = promise <= 2 * math.sqrt(near.rounding * point.total)  # the totals cannot show such a gain
+            if is_stuck:
+                break
+            # A damping equal to the curvature along a step about halves it.
+            n_failures += 1
+            damping = max(2.0**n_failures * damping, curvature)
+            continue
+        if not damping and abs(gain - promise) <= tolerance * trial.total:  # the constants enter linearly
+            return trial, True
+        if gain < 0.25 * promise:
+            damping = max(2 * damping, curvature)
+        elif gain > 0.75 * promise:
+            damping /= 6
+        longest = np.where(near.scales < np.inf, near.scales * memory, longest)
+        point, near, n_failures = trial, problem.linearised(trial), 0
+    if not near.is_finite:
+        return point, False
+    left = max((_AT_KINK if is_stuck else _SETTLED) / len(point.residuals), tolerance)
+    return point, near.step(undamped)[1] <= left * point.total + 1e4 * near.rounding
+
+
+def _compressed(jacobian: Any, residuals: np.ndarray) -> tuple[Any, np.ndarray]:
+    """A square matrix and a target with the same least squares, by QR. A sparse Jacobian is small as it is."""
+    from scipy.linalg.lapack import dgeqrf
+
+    n_rows, count = jacobian.shape
+    if not isinstance(jacobian, np.ndarray) or n_rows <= count:
+        return jacobian, residuals
+    joined = np.empty((n_rows, count + 1), order="F")
+    joined[:, :count], joined[:, count] = jacobian, residuals
+    factor = dgeqrf(joined, lwork=32 * (count + 1), overwrite_a=True)[0][:count]
+    places = np.arange(count)
+    return np.where(places[:, None] <= places, factor[:, :count], 0.0), factor[:, count].copy()
+
+
+def _solved(matrix: Any, target: np.ndarray, dampings: np.ndarray) -> np.ndarray:
+    """Damped least squares. Constants that do one job share the step."""
+    from scipy.linalg.lapack import dgelsy
+
+    count = len(dampings)
+    if not isinstance(matrix, np.ndarray):
+        from scipy.sparse.linalg import spsolve
+
+        normal = matrix.T @ matrix + _diagonal(dampings**2 + _LEAST_SINGULAR, like=matrix)
+        return np.atleast_1d(spsolve(normal.tocsc(), matrix.T @ target))
+    matrix, target = np.concatenate([matrix, np.diag(dampings)]), np.concatenate([target, np.zeros(count)])
+    return dgelsy(matrix, target, np.zeros(count, np.int32), _LEAST_SINGULAR, 64 * (count + 1))[1][:count]
+
+
+def _diagonal(entries: np.ndarray, like: Any) -> Any:
+    if isinstance(like, np.ndarray):
+        return np.diag(entries)
+    from scipy import sparse
+
+    return sparse.dia_array((entries[None], [0]), (len(entries), len(entries)))
+
+
+def _stacked(matrices: list[Any]) -> Any:
+    if isinstance(matrices[0], np.ndarray):
+        return np.concatenate(matrices)
+    from scipy import sparse
+
+    return sparse.vstack(matrices, "csr")
 
 
 @dataclass(frozen=True)
@@ -145,59 +308,12 @@ class _SmoothQuantile(Huber):
         return super().curvatures(y, predictions) * np.where(y > predictions, self.level, 1 - self.level)
 
 
-def _stages(function: Function, start: np.ndarray, observations: Observations) -> list[Observations]:
+def _stages(predictions: np.ndarray, observations: Observations) -> list[Observations]:
     """Smooth problems that lead to the one wanted. A user's loss has no derivatives, so squares stand in for it."""
     likelihood = observations.likelihood
     if isinstance(likelihood, Custom):
-        return [replace(observations, likelihood=Squared((1.0,) * observations.y[0].size)).stacked]
+        return [observations.under(likelihood=Squared((1.0,) * observations.y[0].size)).stacked]
     if not isinstance(likelihood, Quantile):
         return [observations]
-    typical = typical_deviation(observations.y - function.values(start), None)
-    smoothed = (_SmoothQuantile(typical * share, likelihood.level) for share in _SMOOTHINGS)
-    return [replace(observations, likelihood=each) for each in smoothed]
-
-
-def _least_squares(
-    function: Function,
-    start: np.ndarray,
-    observations: Observations,
-    bounds: tuple[Any, Any],
-    shrinkage: Any,
-    max_steps: int,
-    tolerance: float,
-) -> tuple[np.ndarray, bool]:
-    """Each residual is the signed root of its row's loss."""
-    from scipy import sparse
-    from scipy.optimize import least_squares
-
-    y, likelihood, roots = observations.y, observations.likelihood, np.sqrt(observations.unit_weights)
-    shrunk = np.flatnonzero(np.broadcast_to(shrinkage, len(start)))
-    ridge, is_plain = np.sqrt(np.broadcast_to(shrinkage, len(start))[shrunk]), isinstance(likelihood, Squared)
-
-    def misses(predictions: np.ndarray) -> np.ndarray:
-        return predictions - y if is_plain else np.copysign(np.sqrt(likelihood.losses(y, predictions)), predictions - y)
-
-    def residuals(values: np.ndarray) -> np.ndarray:
-        found = roots * misses(function.values(values))
-        found[~(abs(found) < _WORST)] = _WORST
-        return np.concatenate([found, ridge * values[shrunk]])
-
-    def jacobian(values: np.ndarray) -> Any:
-        factors = roots
-        if not is_plain:
-            predictions = function.values(values)
-            exact = likelihood.gradients(y, predictions) / (2 * misses(predictions))
-            is_close = abs(predictions - y) <= 1e-6 * abs(y)
-            factors = roots * np.nan_to_num(np.where(is_close, np.sqrt(likelihood.curvatures(y, predictions)), exact))
-        matrix = function.jacobian(values, factors)
-        if not len(shrunk):
-            return matrix
-        below = sparse.csr_array((ridge, (np.arange(len(shrunk)), shrunk)), (len(shrunk), len(values)))
-        return sparse.vstack([matrix, below]) if sparse.issparse(matrix) else np.vstack([matrix, below.toarray()])
-
-    is_free = np.isinf(bounds).all() and len(start) <= min(len(y), 200)
-    options = {"method": "lm"} if is_free else {"method": "trf", "bounds": bounds}
-    tolerances = {"ftol": tolerance, "xtol": 1e-14, "gtol": 1e-15 if is_free else None}
-    with np.errstate(all="ignore"):
-        result = least_squares(residuals, start, jacobian, x_scale="jac", max_nfev=max_steps, **options, **tolerances)
-    return result.x, result.status > 0
+    typical = typical_deviation(observations.y - predictions, None)
+    return [observations.under(likelihood=_SmoothQuantile(typical * share, likelihood.level)) for share in _SMOOTHINGS]

@@ -15,7 +15,7 @@ from pymoo_trees.errors import InputError, unknown
 LossChoice = str | Callable[[np.ndarray, np.ndarray], Any]
 
 _HUBER_SHARE = 0.15  # of the target's median absolute deviation
-_LEAST_RATIO = 0.05  # of a prediction to its target; below it, the relative loss goes on as a parabola
+LEAST_RATIO = 1e-6  # of a prediction to its target; below it, the relative loss goes on as a parabola
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,16 @@ class Likelihood:
     def gradients(self, y: np.ndarray, predictions: np.ndarray) -> np.ndarray:
         """The derivative of each row's loss by its prediction."""
         return 2 * self.curvatures(y, predictions) * (predictions - y)
+
+    def residuals(self, y: np.ndarray, predictions: np.ndarray) -> np.ndarray:
+        """The signed root of each row's loss."""
+        return np.copysign(np.sqrt(self.losses(y, predictions)), y - predictions)
+
+    def residual_slopes(self, y: np.ndarray, predictions: np.ndarray) -> Any:
+        """How fast each of the `residuals` falls as its prediction rises."""
+        exact = -self.gradients(y, predictions) / (2 * self.residuals(y, predictions))
+        is_close = abs(predictions - y) <= 1e-6 * abs(y)
+        return np.nan_to_num(np.where(is_close, np.sqrt(self.curvatures(y, predictions)), exact))
 
     def variances(self, predictions: np.ndarray) -> np.ndarray:
         """The noise's variance at each prediction, up to a common factor."""
@@ -75,6 +85,12 @@ class Squared(Likelihood):
     def curvatures(self, y: np.ndarray, predictions: np.ndarray) -> np.ndarray:
         return np.ones(len(y))
 
+    def residuals(self, y: np.ndarray, predictions: np.ndarray) -> np.ndarray:
+        return y - predictions
+
+    def residual_slopes(self, y: np.ndarray, predictions: np.ndarray) -> Any:
+        return 1.0
+
 
 @dataclass(frozen=True)
 class Relative(Likelihood):
@@ -83,14 +99,14 @@ class Relative(Likelihood):
     name = "relative"
 
     def losses(self, y: np.ndarray, predictions: np.ndarray) -> Any:
-        ratio, miss = np.maximum(predictions / y, _LEAST_RATIO), (predictions - y) / y
-        gap = np.maximum(miss, _LEAST_RATIO - 1)
+        ratio, miss = np.maximum(predictions / y, LEAST_RATIO), (predictions - y) / y
+        gap = np.maximum(miss, LEAST_RATIO - 1)
         series = gap**2 * (1 - gap * (4 / 3 - 1.5 * gap))  # where the closed form would cancel
         deviance = np.where(abs(gap) < 1e-4, series, 2 * (np.log(ratio) - gap / ratio))
-        return deviance + (miss**2 - gap**2) / _LEAST_RATIO**2
+        return deviance + (miss**2 - gap**2) / LEAST_RATIO**2
 
     def curvatures(self, y: np.ndarray, predictions: np.ndarray) -> np.ndarray:
-        return (y * np.maximum(predictions / y, _LEAST_RATIO)) ** -2.0
+        return (y * np.maximum(predictions / y, LEAST_RATIO)) ** -2.0
 
     def variances(self, predictions: np.ndarray) -> np.ndarray:
         return predictions**2

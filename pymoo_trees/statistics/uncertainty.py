@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from pymoo_trees.statistics.covariance import Covariance, decomposed
-from pymoo_trees.statistics.fitting import Function, Observations
+from pymoo_trees.statistics.fitting import Function
 from pymoo_trees.statistics.likelihood import Custom, Huber, Likelihood, Quantile, Squared, spreads_of
+from pymoo_trees.statistics.noise import Observations
 
 TAIL_SCORES = np.array([-3.3, -2.6, -1.96, -1.3, -0.7, 0.7, 1.3, 1.96, 2.6, 3.3])  # in standard normal deviations
 LEAST_DOF = 0.5  # with fewer degrees of freedom left, the residuals say nothing of the noise
@@ -78,7 +79,7 @@ def estimate(
         information = len(y) * shares[:, None] * weights * curvatures * n / count
         jacobian = function.jacobian(values, np.sqrt(np.nan_to_num(information)).ravel())
         entries = jacobian if isinstance(jacobian, np.ndarray) else jacobian.data
-        np.clip(np.nan_to_num(entries, copy=False), -1e150, 1e150, out=entries)
+        np.clip(np.nan_to_num(entries, copy=False), -1e300, 1e300, out=entries)
         parts = decomposed(jacobian, shrinkage)
         spent = parts.leverages.reshape(y.shape).sum(axis=1).round(9)
         dof = np.maximum(n - spent, 0.0)

@@ -22,8 +22,8 @@ from pymoo_trees.proposers.solver_rows import Rows, roughness
 from pymoo_trees.proposers.solvers.symmetries import symmetric_groups
 from pymoo_trees.proposers.terms import ONE, Term, applied, normal, plain, raised
 from pymoo_trees.results.model import Model
-from pymoo_trees.statistics.fitting import Observations
 from pymoo_trees.statistics.likelihood import Absolute, Mixed, Poisson, Relative, Squared
+from pymoo_trees.statistics.noise import Noise, Observations
 from pymoo_trees.trees.modular import ModularTrees
 from pymoo_trees.trees.parser import parse_formula
 
@@ -48,7 +48,7 @@ def values(law, X):
 
 def sample_of(X, y, likelihood=SQUARED, weights=None, is_known=False):
     inputs = Inputs.fit(X)
-    return Sample(inputs, inputs.compact(X), Observations(np.asarray(y, float), likelihood, weights, is_known))
+    return Sample(inputs, inputs.compact(X), Observations(np.asarray(y, float), Noise(likelihood, weights, is_known)))
 
 
 def model_of(formula):

@@ -9,8 +9,8 @@ from pymoo_trees.formula.description import describe, form_length
 from pymoo_trees.formula.formula import Formula
 from pymoo_trees.formula.inputs import Inputs
 from pymoo_trees.formula.sample import Sample
-from pymoo_trees.statistics.fitting import Observations
 from pymoo_trees.statistics.likelihood import for_numbers
+from pymoo_trees.statistics.noise import Noise, Observations
 from pymoo_trees.trees.parser import parse_open_formula
 
 RANDOM = np.random.default_rng(0)
@@ -24,7 +24,9 @@ def written(text, inputs=INPUTS):
 
 
 def described(text, y, loss="squared", sigma=None):
-    observations = Observations(y, for_numbers(loss, y), None if sigma is None else sigma**-2.0, sigma is not None)
+    observations = Observations(
+        y, Noise(for_numbers(loss, y), None if sigma is None else sigma**-2.0, sigma is not None)
+    )
     sample = Sample(INPUTS, INPUTS.compact(TABLE), observations)
     formula = sample.fit(written(text)).formula
     return describe(formula, sample), sample.predictions(formula)

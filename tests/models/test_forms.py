@@ -14,8 +14,8 @@ from pymoo_trees.formula.formula import Formula
 from pymoo_trees.formula.inputs import Inputs
 from pymoo_trees.formula.program import Program
 from pymoo_trees.formula.sample import Sample
-from pymoo_trees.statistics.fitting import Observations
 from pymoo_trees.statistics.likelihood import for_numbers
+from pymoo_trees.statistics.noise import Noise, Observations
 from pymoo_trees.trees.parser import parse_open_formula
 
 RANDOM = np.random.default_rng(0)
@@ -30,7 +30,7 @@ def written(text, *values):
 
 
 def fitted(text, y, loss, **options):
-    observations = Observations(y, for_numbers(loss, y, **options))
+    observations = Observations(y, Noise(for_numbers(loss, y, **options)))
     return Sample(INPUTS, INPUTS.compact(TABLE), observations).fit(written(text)).formula.parameters.values
 
 
@@ -99,10 +99,13 @@ def test_each_likelihood_gives_statsmodels_constants():
 @pytest.mark.parametrize("loss", ["squared", "relative", "poisson"])
 def test_a_long_table_fitted_in_parts_gives_the_same_constants(loss, monkeypatch):
     y = RANDOM.poisson(40 * TABLE.x / (1 + TABLE.x)) + 1.0
-    sample = Sample(INPUTS, INPUTS.compact(TABLE), Observations(y, for_numbers(loss, y), RANDOM.uniform(1, 3, 60)))
+    sample = Sample(
+        INPUTS, INPUTS.compact(TABLE), Observations(y, Noise(for_numbers(loss, y), RANDOM.uniform(1, 3, 60)))
+    )
     whole = sample.fit(written("a[run]*x/(b + x)", 40, 40, 40, 1))
     monkeypatch.setattr(sample_module, "MANY_ROWS", 16)
-    monkeypatch.setattr(sample_module.fitting, "fit", None)
+    monkeypatch.setattr("pymoo_trees.formula.program.MANY_ROWS", 16)
+    monkeypatch.setattr("pymoo_trees.formula.program.LongProgram.jacobian", None)
     parts = sample.fit(whole.formula.at(whole.formula.parameters.values * 1.03))
     assert parts.loss == pytest.approx(whole.loss, rel=1e-5)
 

@@ -14,8 +14,8 @@ from pymoo_trees.formula.formula import Formula
 from pymoo_trees.formula.inputs import Inputs
 from pymoo_trees.formula.sample import Sample
 from pymoo_trees.proposers.pruning import pruned, refitted
-from pymoo_trees.statistics.fitting import Observations
 from pymoo_trees.statistics.likelihood import Squared
+from pymoo_trees.statistics.noise import Noise, Observations
 from pymoo_trees.trees.parser import parse_formula
 
 # R's datasets::attitude (Chatterjee and Price 1977) and the treated rows of datasets::Puromycin (Treloar 1974).
@@ -166,9 +166,9 @@ def test_pruning_sweeps_away_debris(cluttered, plain):
     X, _ = columns(300, "ab")
     inputs = Inputs.fit(X)
     formula, truth = (Formula.of_guesses(parse_formula(text, inputs.names), inputs) for text in (cluttered, plain))
-    rows = Sample(inputs, inputs.compact(X), Observations(np.zeros(300), Squared()))
+    rows = Sample(inputs, inputs.compact(X), Observations(np.zeros(300), Noise(Squared())))
     y = rows.predictions(truth) + np.random.default_rng(0).normal(0, 0.05, 300)
-    rows = Sample(inputs, rows.matrix, Observations(y, Squared()))
+    rows = Sample(inputs, rows.matrix, Observations(y, Noise(Squared())))
     found = pruned(refitted(formula.simplified(), rows), rows).formula
     assert found.bound.size <= truth.bound.size + 2 and found.bound.size < formula.bound.size
     np.testing.assert_allclose(rows.predictions(found), rows.predictions(truth), atol=0.03)
@@ -177,7 +177,7 @@ def test_pruning_sweeps_away_debris(cluttered, plain):
 def test_a_formula_that_blows_up_between_the_rows_is_charged_for_it():
     x = np.r_[np.linspace(0, 1, 30), np.linspace(3, 4, 30)]
     X, y = pd.DataFrame({"x": x}), x + np.random.default_rng(0).normal(0, 0.1, 60)
-    rows = Sample(inputs := Inputs.fit(X), inputs.compact(X), Observations(y, Squared()))
+    rows = Sample(inputs := Inputs.fit(X), inputs.compact(X), Observations(y, Noise(Squared())))
     tame, wild = (
         Formula.of_guesses(parse_formula(f"x + {top}*exp(-30*(x - 2)^2)", ["x"]), inputs) for top in (0.5, 5000)
     )

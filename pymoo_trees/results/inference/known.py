@@ -17,7 +17,7 @@ from pymoo_trees.formula.expression.literal import LiteralWriter
 from pymoo_trees.formula.formula import Formula
 from pymoo_trees.formula.inputs import Inputs
 from pymoo_trees.formula.parameters import Parameter, Parameters
-from pymoo_trees.formula.program import columns_of
+from pymoo_trees.formula.program import columns_of, couplings
 from pymoo_trees.formula.sample import Sample
 from pymoo_trees.results.base import ModelBase
 from pymoo_trees.results.inference import formula_text, summary
@@ -25,6 +25,8 @@ from pymoo_trees.results.inference.assessment import assess, measure_errors
 from pymoo_trees.results.inference.measurements import Measurements, checked_measurements
 from pymoo_trees.results.inference.solving import solve
 from pymoo_trees.statistics.likelihood import LossChoice, Mixed
+
+_TINIEST = 1e-280  # a constant this near the end of the floats' range has been stopped by it
 
 
 def fit_text(text: str, X: Any, y: Any, guess: Any, bounds: Any, **noise: Any) -> ModelBase:
@@ -51,7 +53,7 @@ def refit(model: ModelBase, X: Any, y: Any, loss: LossChoice | None, quantile: f
     table, knee = _table(X), before.knee if before and loss == before.loss == "mixed" else None
     measured = checked_measurements(y, table.n_rows, loss="squared" if knee else loss, quantile=quantile, **noise)
     if knee and not measured.observations.is_known:
-        measured = measured._replace(observations=replace(measured.observations, likelihood=Mixed(knee)))
+        measured = measured._replace(observations=measured.observations.under(likelihood=Mixed(knee)))
     formula, targets = _with_levels_of(model.formula, table), tuple(model.result_names)
     if len(targets) > 1 and measured.targets != targets and set(measured.targets) == set(targets):
         measured = checked_measurements(y[list(targets)], table.n_rows, loss=loss, quantile=quantile, **noise)
@@ -81,12 +83,29 @@ def _fitted(
         is_bad[measured.is_kept] = ~np.isfinite(sample.predictions(fit.formula).reshape(-1, len(sample))).all(axis=0)
         what = f"The formula is not finite in {table.row(is_bad)}" if is_bad.any() else "The loss is not finite"
         raise InputError(f"{what} for any constants that were tried. Check the formula and the rows, or give a guess.")
+    _refuse_overflow(fit.formula, sample)
     model = ModelBase.from_formula(fit.formula, targets)
     assess(model, sample, converged=fit.converged)
     _measure(model, sample)
     for note in summary.alarms(model):
         warnings.warn(note, RuntimeWarning, stacklevel=4)
     return model
+
+
+def _refuse_overflow(formula: Formula, sample: Sample) -> None:
+    """On a column far from 0, the best factor of an exponential may lie beyond the range of floats."""
+    parameters = formula.parameters
+    for factor, _ in couplings(formula):
+        sizes = abs(parameters.values[factor])
+        is_extreme = (sizes > 1 / _TINIEST) | ((sizes > 0) & (sizes < _TINIEST))
+        if is_extreme.any():
+            columns = sample.matrix[:, columns_of(formula)]
+            at = columns_of(formula)[np.argmax(abs(columns).min(axis=0) / (np.ptp(columns, axis=0) + _TINIEST))]
+            name, origin = formula.inputs.columns[at], sample.matrix[:, at].min()
+            raise InputError(
+                f"No float can hold the constant {parameters.labels[factor][is_extreme.argmax()]}, since the rows lie"
+                f" far from 0. Count from a nearer origin, as in ({name} - {origin:.12g})."
+            )
 
 
 def _matrix(formula: Formula, table: Table) -> np.ndarray:

@@ -8,8 +8,8 @@ import numpy as np
 
 from pymoo_trees.errors import InputError
 from pymoo_trees.formula.columns import distinct, refuse_gaps
-from pymoo_trees.statistics.fitting import Observations
 from pymoo_trees.statistics.likelihood import LossChoice, for_numbers
+from pymoo_trees.statistics.noise import Noise, Observations
 from pymoo_trees.trees.nodes import MAX_TREES
 
 
@@ -51,7 +51,7 @@ def checked_measurements(
         for_numbers(loss, values[np.where(is_kept, np.arange(n_rows), is_kept.argmax())], weights, quantile)
         values, weights = values[is_kept], weights[is_kept]
     likelihood = for_numbers(loss, values, weights, quantile)
-    return Measurements(Observations(values, likelihood, weights, sigma is not None), targets, is_kept)
+    return Measurements(Observations(values, Noise(likelihood, weights, sigma is not None)), targets, is_kept)
 
 
 def checked_targets(y: Any) -> tuple[np.ndarray, tuple[str, ...]]:

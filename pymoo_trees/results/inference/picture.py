@@ -16,7 +16,9 @@ from pymoo_trees.results.inference.measurements import checked_sigma, checked_ta
 from pymoo_trees.statistics.intervals import noise_shape
 
 MOST_ROWS, MOST_PANELS, MOST_LEVELS = 2000, 11, 15
-_GRID = 200
+_GRID, _FINEST_GRID = 200, 25_600
+_OFF_CENTRE = 0.381966  # far from any simple fraction, so that no wave is in step with both sets of points
+_UNSEEN = 0.005  # of the plot's height
 
 
 def plot_fit(model: ModelBase, X: Any, y: Any, sigma: Any, target: str | None, figure: Any) -> Any:
@@ -89,9 +91,21 @@ class _View:
             name = inputs.columns[column] + (" (commonest levels)" if np.isnan(places).any() else "")
             return Panel(name, places, moved, curves, labels=[self._label(column, code) for code in codes])
         is_logarithmic = suits_logarithms(x)
-        grid = (np.geomspace if is_logarithmic else np.linspace)(x.min(), x.max(), _GRID)
+        grid = self._grid(column, is_logarithmic)
         curves = [self._curve(column, grid, level, grid) for level in self.levels]
         return Panel(inputs.columns[column], x, moved, curves, is_logarithmic)
+
+    def _grid(self, column: int, is_logarithmic: bool) -> np.ndarray:
+        """Points across a column, as many as it takes for straight lines between them to show the curve."""
+        x, count = self.matrix[:, column], _GRID
+        while True:
+            grid = (np.geomspace if is_logarithmic else np.linspace)(x.min(), x.max(), count)
+            checks = grid[:-1] + _OFF_CENTRE * np.diff(grid)
+            curve = self._predict(self._along(column, grid))
+            misses = abs(self._predict(self._along(column, checks)) - np.interp(checks, grid, curve))
+            if count >= _FINEST_GRID or not (misses > _UNSEEN * np.ptp(self.y)).any():
+                return grid
+            count *= 2
 
     def _curve(self, column: int, values: np.ndarray, level: float, x: np.ndarray) -> Curve:
         matrix, fit = self._along(column, values, level), self.model.uncertainty

@@ -12,8 +12,8 @@ from pymoo_trees.formula.formula import Formula
 from pymoo_trees.formula.program import Program
 from pymoo_trees.formula.sample import Sample
 from pymoo_trees.statistics import fitting
-from pymoo_trees.statistics.fitting import Observations
 from pymoo_trees.statistics.likelihood import Squared
+from pymoo_trees.statistics.noise import Noise, Observations
 
 
 def linear_constants(formula: Formula, among: Iterable[int]) -> list[int]:
@@ -52,12 +52,13 @@ class Projection:
         self.y, weights = sample.observations.stacked.y, sample.observations.stacked.unit_weights
         floor = 0.5 if sample.observations.likelihood.name == "poisson" else 0.0
         weights = weights / sample.observations.likelihood.variances(self.y + floor)
-        self._observations = Observations(self.y, Squared(), weights)
-        self._roots, self._last = np.sqrt(self._observations.unit_weights), b"none"
-        self.total = float(np.sum((self._roots * self.y) ** 2))
+        self._observations = Observations(self.y, Noise(Squared(), weights))
+        self._root_weights = self._observations.root_weights
+        self._last = b"none"
+        self.total = float(np.sum((self._root_weights * self.y) ** 2))
 
     def loss(self, point: np.ndarray) -> float:
-        misses = self._roots * (self.values(point) - self.y)
+        misses = self._root_weights * (self.values(point) - self.y)
         loss = float(misses @ misses)
         return math.inf if math.isnan(loss) else loss
 
@@ -75,7 +76,7 @@ class Projection:
             self._set(self.linear, np.zeros(len(self.linear)))
             self._values = self.program.values(self.constants)
             if self.linear:
-                self._basis = self.program.slopes(self.constants)[:, self.linear]
+                self._basis = self.program.partials(self.constants)[:, self.linear]
                 best = self._solved((self.y - self._values)[:, None])[:, 0].clip(*self._linear_bounds)
                 self._set(self.linear, best)
                 self._values = self._values + self._basis @ best
@@ -84,17 +85,17 @@ class Projection:
     def jacobian(self, constants: np.ndarray, factors: Any = 1.0) -> np.ndarray:
         """Kaufman's: the part of each derivative that the linear constants cannot make up for."""
         self.values(constants)
-        slopes = self.program.slopes(self.constants)[:, self.free]
+        partials = self.program.partials(self.constants)[:, self.free]
         if self.linear:
-            slopes = slopes - self._basis @ self._solved(slopes)
-        return np.nan_to_num(slopes * np.reshape(factors, (-1, 1)), posinf=0.0, neginf=0.0)
+            partials = partials - self._basis @ self._solved(partials)
+        return np.nan_to_num(partials * np.reshape(factors, (-1, 1)), posinf=0.0, neginf=0.0)
 
     def _set(self, some: list[int], values: np.ndarray) -> None:
         for at, value in zip(some, values.tolist(), strict=True):
             self.constants[self.formula.parameters.spans[at]] = value
 
     def _solved(self, targets: np.ndarray) -> np.ndarray:
-        design, targets = self._basis * self._roots[:, None], targets * self._roots[:, None]
+        design, targets = self._basis * self._root_weights[:, None], targets * self._root_weights[:, None]
         scales = abs(design).max(axis=0)
         if not math.isfinite(scales.sum() + targets.sum()):
             return np.ones((len(scales), targets.shape[1]))

@@ -14,7 +14,7 @@ import numpy as np
 
 from pymoo_trees.formula.formula import Formula
 
-_WAVES = ("sin", "cos")
+WAVES = ("sin", "cos")
 
 
 class Proposals:
@@ -37,7 +37,7 @@ class Proposals:
         return len(self._paths[constant])
 
     def is_in_wave(self, constant: int) -> bool:
-        return any(self._nodes[at][0] in _WAVES for at in self._paths[constant])
+        return any(self._nodes[at][0] in WAVES for at in self._paths[constant])
 
     def draw(self, constant: int, values: dict[int, Any], y: np.ndarray, count: int) -> np.ndarray:
         """`values` holds each node's values in the rows of `y`, at the present constants."""
@@ -62,7 +62,7 @@ class Proposals:
                     wanted = either(0.7, beside[random.integers(len(others), size=count), np.arange(count)], wanted)
                 elif kind == "pow" and self._nodes[children[1]][0] == "number":
                     wanted = wanted ** np.divide(1, self._nodes[children[1]][2])
-                elif kind in _WAVES:  # from part of a wave up to one in every other row
+                elif kind in WAVES:  # from part of a wave up to one in every other row
                     wanted = np.exp(random.uniform(-1, np.log(np.pi * len(y) / 2), count))
                 elif kind == "exp":
                     wanted = either(0.3, abs(np.log(wanted)), 10 ** random.normal(0, 0.4, count))

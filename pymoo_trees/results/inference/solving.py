@@ -9,9 +9,10 @@ import numpy as np
 
 from pymoo_trees.formula.formula import Formula
 from pymoo_trees.formula.program import Program
-from pymoo_trees.formula.sample import Fit, Sample
+from pymoo_trees.formula.sample import Fitted, Sample
 from pymoo_trees.results.inference.projection import Projection, linear_constants
 from pymoo_trees.results.inference.proposals import Proposals
+from pymoo_trees.results.inference.waves import plainest_waves
 from pymoo_trees.statistics import fitting
 from pymoo_trees.statistics.covariance import decomposed
 from pymoo_trees.statistics.likelihood import Custom
@@ -24,7 +25,7 @@ _DRAWS, _WAVE_DRAWS = 16, 120  # for one constant in one sweep; a frequency has 
 _SAME = 1e-6  # losses that differ by a smaller share are one optimum
 
 
-def solve(formula: Formula, sample: Sample, is_guessed: np.ndarray) -> Fit:
+def solve(formula: Formula, sample: Sample, is_guessed: np.ndarray) -> Fitted:
     """The best fit that is found. `is_guessed` marks the values of `formula` that are worth starting from."""
     with np.errstate(all="ignore"):
         guessed = {at for at, span in enumerate(formula.parameters.spans) if is_guessed[span].all()}
@@ -34,17 +35,19 @@ def solve(formula: Formula, sample: Sample, is_guessed: np.ndarray) -> Fit:
             fit = _best_fit(formula, sample, guessed, is_guessed)
             if guessed and not _is_sound(fit, sample):
                 fit = _better(fit, _best_fit(formula, sample, set(), np.zeros_like(is_guessed)), sample)
+            if fit.loss < math.inf:
+                fit = plainest_waves(fit, sample, is_guessed)
         if isinstance(sample.observations.likelihood, Custom) and fit.loss < math.inf:
             parameters = fit.formula.parameters
             bounds = parameters.each("low"), parameters.each("high")
             found = fitting.fit_directly(
                 Program(formula, sample.matrix), parameters.values, sample.observations, bounds
             )
-            fit = Fit(formula.at(found.values), found.loss, found.converged)
+            fit = Fitted(formula.at(found.values), found.loss, found.converged)
     return fit
 
 
-def _best_fit(formula: Formula, sample: Sample, guessed: set[int], is_guessed: np.ndarray) -> Fit:
+def _best_fit(formula: Formula, sample: Sample, guessed: set[int], is_guessed: np.ndarray) -> Fitted:
     """Starts are sought with the `guessed` constants held. Then all constants are fitted."""
     everything = list(range(len(formula.parameters.constants)))
     if is_guessed.all() and _is_sound(fit := sample.fit(formula, _MAX_STEPS), sample):
@@ -60,7 +63,7 @@ def _best_fit(formula: Formula, sample: Sample, guessed: set[int], is_guessed: n
         starts.insert(0, projection.at(projection.improved(_point(projection), 200)))
     if is_guessed.any():
         starts.append(formula.at(np.where(is_guessed, formula.parameters.values, starts[0].parameters.values)))
-    best = Fit(starts[0], math.inf, False)
+    best = Fitted(starts[0], math.inf, False)
     for start in starts:
         if sample.observations.loss(sample.predictions(start)) == math.inf:  # as for a mean count below 0
             start = _with_positive(start, linear)
@@ -165,7 +168,7 @@ def _thinned(sample: Sample) -> Sample:
     return sample.take(np.random.default_rng(0).choice(len(sample), _MOST_ROWS, replace=False))
 
 
-def _is_sound(fit: Fit, sample: Sample) -> bool:
+def _is_sound(fit: Fitted, sample: Sample) -> bool:
     """Whether a fit came to rest where the rows determine every constant, and not on a plateau."""
     if not (fit.converged and fit.loss < math.inf):
         return False
@@ -179,7 +182,7 @@ def _is_sound(fit: Fit, sample: Sample) -> bool:
     )
 
 
-def _better(first: Fit, second: Fit, sample: Sample) -> Fit:
+def _better(first: Fitted, second: Fitted, sample: Sample) -> Fitted:
     """The first, unless the second is clearly better."""
     rounding = sample.observations.loss(sample.observations.stacked.y * (1 + 1e-12))
     margin = 0.0 if first.loss == math.inf else _SAME * abs(first.loss) + abs(rounding)

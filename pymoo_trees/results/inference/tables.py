@@ -109,7 +109,7 @@ def _moments(fit: Uncertainty, formula: Formula, matrix: np.ndarray) -> tuple[np
         for at, constant in enumerate(formula.parameters.constants):
             if constant.column is not None and (is_unseen := matrix[:, constant.column] < 0).any():
                 # A shrunken constant's new level scatters as the ridge assumes. Of another's, nothing is known.
-                slopes = program.slopes(values)[:, at].reshape(predictions.shape)
+                slopes = program.partials(values)[:, at].reshape(predictions.shape)
                 variances += np.where(is_unseen & (slopes != 0), slopes**2 * noise / constant.shrinkage, 0.0)
     return predictions, variances
 
