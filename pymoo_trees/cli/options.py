@@ -38,6 +38,8 @@ _FILE, _MEMBER = "Reading the table (found unless given)", "Choosing from a fron
 Separator = Annotated[str | None, in_panel(_FILE, "CHAR", "The character between cells, or tab or space.")]
 Decimal = Annotated[str | None, in_panel(_FILE, "MARK", "The decimal mark: a point or a comma.")]
 HeaderRow = Annotated[int | None, in_panel(_FILE, "N", "The row of column names, from 1. 0 if none.", min=0)]
+DataRows = Annotated[str | None, in_panel(_FILE, "FIRST:LAST", "The rows that hold data. Either end may be left out.")]
+DateOrder = Annotated[str | None, in_panel(_FILE, "ORDER", "dmy, mdy or ymd, for dates such as 01/02/2024.")]
 Sheet = Annotated[str | None, in_panel(_FILE, "NAME", "A workbook's sheet, by name or by number from 1.")]
 Encoding = Annotated[str, in_panel(_FILE, "NAME", "The encoding, if not UTF-8: cp1252, utf-16, ...")]
 Missing = Annotated[list[str] | None, in_panel(_FILE, "WORD", "A word or number that means no value. Repeatable.")]

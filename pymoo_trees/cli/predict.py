@@ -30,6 +30,8 @@ def predict(
     sep: options.Separator = None,
     decimal: options.Decimal = None,
     header_row: options.HeaderRow = None,
+    data_rows: options.DataRows = None,
+    date_order: options.DateOrder = None,
     sheet: options.Sheet = None,
     encoding: options.Encoding = "utf-8-sig",
     missing: options.Missing = None,
@@ -38,10 +40,10 @@ def predict(
     import pandas as pd
 
     from pymoo_trees.tables import read_table, write_csv
-    from pymoo_trees.tables.formats import PARQUET, WORKBOOKS
+    from pymoo_trees.tables.reading import PARQUET, UNREADABLE, WORKBOOKS
 
     options.check_out(out, data, *saved_files(model))
-    if out and out.suffix.lower() in (*WORKBOOKS, *PARQUET, ".json"):
+    if out and out.suffix.lower() in (*WORKBOOKS, *PARQUET, *UNREADABLE, ".json"):
         raise InputError(f"Predictions are written as CSV, so call the file {out.with_suffix('.csv')}.")
     if interval is not None and not 0 < interval < 1:
         raise InputError(f"--interval must lie between 0 and 1, such as 0.95, not {interval:g}.")
@@ -50,8 +52,9 @@ def predict(
         raise InputError("--probabilities needs a classifier, and this model predicts numbers.")
     if interval is not None and chosen.classes is not None:
         raise InputError("A classifier has no intervals. --probabilities says how sure it is.")
-    read = partial(read_table, data, sep=sep, decimal=decimal, header_row=header_row, sheet=sheet, encoding=encoding)
-    X = _read_inputs(chosen, partial(read, missing=missing or []))
+    layout = {"header_row": header_row, "data_rows": data_rows, "sheet": sheet}
+    read = partial(read_table, data, sep=sep, decimal=decimal, encoding=encoding, date_order=date_order, **layout)
+    X = _read_inputs(chosen, partial(read, missing=missing or []), date_order)
     chosen.inputs.check_gaps(X, chosen.features)
     predicted = chosen.predict(X).reshape(len(X), -1)
     targets = chosen.targets if len(chosen.targets) == predicted.shape[1] else range(predicted.shape[1])
@@ -71,9 +74,18 @@ def predict(
         )
 
 
-def _read_inputs(model: Any, read: Callable[..., Any]) -> Any:
+def _read_inputs(model: Any, read: Callable[..., Any], date_order: str | None) -> Any:
     """Only the columns that the formula uses, each read as the kind that it was in training."""
+    from pymoo_trees.formula.inputs import TimeColumn
+    from pymoo_trees.tables.times import as_times
+
     if not model.inputs.by_name:
         return read()  # fitted on an array, so the columns count by position
-    text = [column.name for column in model.inputs.schema if column.categories and column.name in model.features]
-    return read(columns=model.features, text=text, numbers=[name for name in model.features if name not in text])
+    used = [column for column in model.inputs.schema if column.name in model.features]
+    timed = [column for column in used if isinstance(column, TimeColumn)]
+    text = [column.name for column in used if column.categories or column in timed]
+    X = read(columns=model.features, text=text, numbers=[name for name in model.features if name not in text])
+    for column in timed:
+        times = as_times(X[column.name], date_order, column.zone, is_certain=True)
+        X[column.name] = X[column.name] if times is None else times
+    return X

@@ -87,8 +87,9 @@ def set_aside(rows: Rows, share: float, strata: np.ndarray, seed: int) -> tuple[
 
 def _kinds_of_cell(X: Any) -> Iterator[np.ndarray]:
     table = Table(X)
-    for position, column in enumerate(Inputs.fit(X).schema):
+    inputs = Inputs.fit(X)
+    for at, column in enumerate(inputs.schema):
         if column.categories:
-            yield table.labels(position)[0]
+            yield column.labels(table, inputs.source_of(at))[0]
         elif column.fill is not None:
-            yield np.isnan(table.numbers(position))
+            yield np.isnan(column.numbers(table, at))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import datetime
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
@@ -31,6 +30,7 @@ class Table:
         labels = list(self.data.columns) if self.is_frame else range(self.n_columns)
         self.has_names = self.is_frame and not all(isinstance(label, Integral) for label in labels)
         self.names = distinct(f"x{label}" if isinstance(label, int | np.integer) else str(label) for label in labels)
+        self._times: dict[tuple[int, str | None], Any] = {}
 
     def matrix(self) -> np.ndarray | None:
         """The table as float64, with no copy where none is needed, or None unless all its cells are finite numbers."""
@@ -42,34 +42,53 @@ class Table:
         return matrix if np.isfinite([matrix.min(initial=0), matrix.max(initial=0)]).all() else None
 
     def holds_categories(self, position: int) -> bool:
-        """Whether the column is declared categorical, or most of its cells are words."""
+        """Whether the column is declared categorical, or is text. Measurements that are held as text are numbers."""
         column = self._column(position)
         if column.dtype.name == "category":
             return True
-        if column.dtype.kind not in "OUST":
+        if column.dtype.kind not in "OUST" or self.times(position) is not None:
             return False
+        from pymoo_trees.tables.cells import are_codes, are_labels
+
         codes, cells = self._distinct_cells(position)
-        if any(map(_is_time, cells)):
-            return False
         counts = np.bincount(codes[codes >= 0], minlength=len(cells))
         is_word = np.array([_number(cell) is None for cell in cells], bool)
         is_filled = np.array([not _is_blank(cell) for cell in cells], bool)
-        return bool(2 * counts[is_word].sum() > counts[is_filled].sum())
+        if 2 * counts[is_word].sum() > counts[is_filled].sum():
+            return True
+        is_number = is_filled & ~is_word
+        numbers = np.array(cells, object)[is_number]
+        if not (len(numbers) and all(isinstance(cell, str) for cell in numbers)):
+            return False
+        texts = np.repeat([cell.strip() for cell in numbers], counts[is_number]).tolist()
+        return are_codes(texts) if is_word.any() else are_labels(texts)
+
+    def times(self, position: int, zone: str | None = None, is_certain: bool = False) -> Any:
+        """The column as a Series of dates or of durations, or None if it holds neither."""
+        column = self._column(position)
+        if column.dtype.kind not in "OUSTmM" and not is_certain:
+            return None
+        if self._times.get((position, zone)) is None:
+            import pandas as pd
+
+            from pymoo_trees.tables.times import as_times
+
+            self._times[position, zone] = as_times(pd.Series(column, name=self.names[position]), None, zone, is_certain)
+        return self._times[position, zone]
 
     def numbers(self, position: int) -> np.ndarray:
         """The column as numbers, with NaN in its gaps. A plain numeric column keeps its type, and is not copied."""
-        column, name = self._column(position), self.names[position]
+        column = self._column(position)
+        name = self.names[position]
         if column.dtype.kind in NUMERIC_KINDS:
             is_plain = isinstance(column.dtype, np.dtype)
             values = np.asarray(column) if is_plain else column.to_numpy(np.float64, na_value=np.nan)
         elif column.dtype.kind == "c":
             raise InputError(f"Complex data not supported: column {name!r} holds complex numbers.")
-        elif column.dtype.kind in "mM":
-            raise _holds_times(name)
+        elif self.times(position) is not None:
+            raise InputError(f"Column {name!r} holds dates or durations, where plain numbers are needed.")
         else:
             codes, cells = self._distinct_cells(position)
-            if any(map(_is_time, cells)):
-                raise _holds_times(name)
             numbers = [_number(cell) for cell in cells]
             if None in numbers:
                 word = numbers.index(None)
@@ -110,7 +129,8 @@ class Table:
 def distinct(names: Iterable[str], separator: str = ".") -> list[str]:
     """The names with repeats numbered, as pandas numbers a file's repeated headers: a, a.1, a.2."""
     names = list(names)
-    taken, repeats = set(names), dict.fromkeys(names, -1)
+    taken = set(names)
+    repeats = dict.fromkeys(names, -1)
     if len(taken) == len(names):
         return names
     for position, name in enumerate(names):
@@ -126,6 +146,8 @@ def distinct(names: Iterable[str], separator: str = ".") -> list[str]:
 def _frame_or_array(X: Any) -> Any:
     if hasattr(X, "tocsr"):
         raise InputError("X is a sparse matrix, and sparse input is not supported. Pass X.toarray().")
+    if hasattr(X, "collect") and not hasattr(X, "shape"):
+        raise InputError(f"X is a {type(X).__name__}, whose rows have not been computed yet. Pass X.collect().")
     if hasattr(X, "to_pandas"):
         X = X.to_pandas()
     if hasattr(X, "iloc") and X.ndim == 2:
@@ -176,15 +198,6 @@ def refuse_gaps(values: Any, name: str) -> None:
         first = np.argwhere(gaps)[0][0]
         row = values.index[first] if hasattr(values, "iloc") else first
         raise InputError(f"{name} has no value (NaN) in row {row}. Drop the rows without one.")
-
-
-def _is_time(cell: object) -> bool:
-    kinds = datetime.date | datetime.time | datetime.timedelta | np.datetime64 | np.timedelta64
-    return isinstance(cell, kinds) or type(cell).__name__ == "Period"
-
-
-def _holds_times(name: str) -> InputError:
-    return InputError(f"Column {name!r} holds dates or times. Turn it into a number, such as days, or drop it.")
 
 
 def _is_blank(cell: object) -> bool:

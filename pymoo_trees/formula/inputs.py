@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import datetime
 import re
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from pymoo_trees.formula.units.table_units import TableUnits
 from pymoo_trees.statistics.domain import Domain
 
 MAX_CATEGORIES = 1000
+WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 
 
 @dataclass(frozen=True)
@@ -27,12 +29,63 @@ class Column:
     fill: float | None = None
     categories: tuple[str, ...] = ()
 
+    def numbers(self, table: Table, position: int) -> np.ndarray:
+        return table.numbers(position)
+
+    def labels(self, table: Table, position: int) -> tuple[np.ndarray, list[str | None]]:
+        return table.labels(position)
+
+
+@dataclass(frozen=True)
+class TimeColumn(Column):
+    """Dates as the days since midnight of `origin`, by the clocks of `zone`. With no origin, durations as days."""
+
+    origin: str | None = None
+    zone: str | None = None
+
+    @property
+    def meaning(self) -> str:
+        if self.origin is None:
+            return "a duration in days"
+        return f"the days since {self.origin}" + (f" ({self.zone})" if self.zone else "")
+
+    def numbers(self, table: Table, position: int) -> np.ndarray:
+        from pymoo_trees.tables.times import local
+
+        times = table.times(position, self.zone, is_certain=True)
+        if times is None and not any(table.labels(position)[1]):
+            return np.full(table.n_rows, np.nan)
+        if times is None or times.dtype.kind != ("m" if self.origin is None else "M"):
+            kind = "durations" if self.origin is None else "dates"
+            raise InputError(f"Column {self.name!r} must hold {kind}, as it did in training.")
+        values = local(times, self.zone).to_numpy()
+        return (values if self.origin is None else values - np.datetime64(self.origin)) / np.timedelta64(1, "D")
+
+
+@dataclass(frozen=True)
+class WeekdayColumn(Column):
+    """No column of the user's: the day of the week of the dates in the column `source`."""
+
+    source: int = 0
+    dates: TimeColumn = field(default=TimeColumn(""), repr=False)
+
+    def labels(self, table: Table, position: int) -> tuple[np.ndarray, list[str | None]]:
+        days = np.floor(self.dates.numbers(table, position))
+        places, codes = np.unique(np.nan_to_num((days + self.first_weekday) % 7, nan=7), return_inverse=True)
+        return codes, [(*WEEKDAYS, None)[int(place)] for place in places]
+
+    @property
+    def first_weekday(self) -> int:
+        """The origin's place in `WEEKDAYS`."""
+        return datetime.date.fromisoformat(str(self.dates.origin)).weekday()
+
 
 class Inputs:
     """The user's columns, and the inputs that trees read: one for a numeric column, one for each category.
 
     `columns` names the columns and `names` the inputs. For each input, `column_of` gives its column's position,
-    `category_of` its category or None, and `ranges` the lowest and highest value seen in training.
+    `category_of` its category or None, and `ranges` the lowest and highest value seen in training. The weekdays of
+    columns of dates come last, after the `given` columns.
     """
 
     units: TableUnits | None = None
@@ -76,18 +129,37 @@ class Inputs:
         if (matrix := table.matrix()) is not None:
             bounds = np.column_stack([matrix.min(axis=0), matrix.max(axis=0)])
             return cls([Column(name) for name in table.names], bounds, table.has_names)
-        schema, ranges = [], []
+        schema = []
+        ranges = []
         for position, name in enumerate(table.names):
             if table.holds_categories(position) and (categories := _categories(table, position)):
                 schema.append(Column(name, categories=categories))
                 ranges += [(0.0, 1.0)] * len(categories)
                 continue
-            values = table.numbers(position).astype(np.float64)
+            column = numeric_column(table, position)
+            values = column.numbers(table, position).astype(np.float64)
             gaps = np.isnan(values)
             known = np.zeros(1) if gaps.all() else values[~gaps]
-            schema.append(Column(name, float(np.median(known)) if gaps.any() else None))
+            schema.append(replace(column, fill=float(np.median(known))) if gaps.any() else column)
             ranges.append((known.min(), known.max()))
-        return cls(schema, np.array(ranges), table.has_names)
+        weekdays = weekday_columns(table, schema)
+        ranges += [(0.0, 1.0) for column in weekdays for _ in column.categories]
+        return cls([*schema, *weekdays], np.array(ranges), table.has_names)
+
+    @property
+    def given(self) -> tuple[str, ...]:
+        """The names of the user's own columns."""
+        return tuple(column.name for column in self.schema if not isinstance(column, WeekdayColumn))
+
+    def source_of(self, at: int) -> int:
+        """The position of the user's column that this column is, or is worked out from."""
+        column = self.schema[at]
+        return column.source if isinstance(column, WeekdayColumn) else at
+
+    def legend(self, indices: Iterable[int]) -> list[str]:
+        """A sentence for each column of dates or durations among these inputs."""
+        columns = [self.schema[at] for at in sorted({self.column_of[index] for index in indices})]
+        return [f"{column.name} is {column.meaning}." for column in columns if isinstance(column, TimeColumn)]
 
     @property
     def domain(self) -> Domain | None:
@@ -97,15 +169,40 @@ class Inputs:
     @property
     def has_labels(self) -> bool:
         """Whether the columns had labels of their own in training: names, or numbers other than 0, 1, 2 and so on."""
-        return self.by_name or not _are_positions(self.columns)
+        return self.by_name or not _are_positions(self.given)
 
     def renamed(self, names: Iterable[str]) -> Inputs:
+        names = list(names)
+        names += [_weekday_name(names[self.source_of(at)]) for at in range(len(names), len(self.schema))]
         schema = [replace(column, name=name) for column, name in zip(self.schema, distinct(names), strict=True)]
         return Inputs(schema, self.ranges, units=self.units)
 
+    def taking_times(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """A function of every column's numbers or labels, as one of the user's columns, which may hold times."""
+        timed = [at for at, column in enumerate(self.schema) if isinstance(column, TimeColumn | WeekdayColumn)]
+        n_given = len(self.given)
+
+        def converted(at: int, cells: Any) -> Any:
+            table = Table({self.columns[at]: cells if np.ndim(cells) else [cells]})
+            if self.schema[at].categories:
+                codes, labels = self.schema[at].labels(table, 0)
+                values = np.array(labels, object)[codes]
+            else:
+                values = self.schema[at].numbers(table, 0)
+            return values if np.ndim(cells) else values.item()
+
+        def with_times(*cells: Any) -> Any:
+            if len(cells) != n_given:
+                raise TypeError(f"The function takes {n_given} arguments, {_listed(self.given)}, not {len(cells)}.")
+            arguments = dict(enumerate(cells)) | {at: converted(at, cells[self.source_of(at)]) for at in timed}
+            return function(*arguments.values())
+
+        return with_times if timed else function
+
     def check_gaps(self, X: Any, columns: Iterable[str]) -> None:
         """Refuse a gap in any of these columns that has no value to fill it with."""
-        table, wanted = Table(X), set(columns)
+        table = Table(X)
+        wanted = set(columns)
         for at, position in self.locate(table, [at for at, name in enumerate(self.columns) if name in wanted]).items():
             if not self.schema[at].categories:
                 _numbers(table, position, self.schema[at])
@@ -119,7 +216,7 @@ class Inputs:
         table = Table(X)
         positions = self.locate(table, range(len(self.columns)))
         in_order = list(positions.values()) == list(range(table.n_columns))
-        if in_order and not any(self.category_of) and (matrix := table.matrix()) is not None:
+        if in_order and self._is_plain and (matrix := table.matrix()) is not None:
             return matrix
         encoded = np.empty((table.n_rows, len(self.names)))
         for index, values in enumerate(self.read(table, range(len(self.names)), strict=True)):
@@ -136,7 +233,7 @@ class Inputs:
         table = Table(X)
         positions = self.locate(table, range(len(self.columns)) if needed is None else needed)
         in_order = list(positions.items()) == list(enumerate(range(table.n_columns))) and len(positions) == len(self)
-        if in_order and not any(self.category_of) and (matrix := table.matrix()) is not None:
+        if in_order and self._is_plain and (matrix := table.matrix()) is not None:
             return matrix
         matrix = np.zeros((table.n_rows, len(self.columns)), order="F")
         for at, position in positions.items():
@@ -154,7 +251,8 @@ class Inputs:
         positions = self.locate(table, [self.column_of[index] for index in indices])
         codes: dict[int, np.ndarray] = {}
         for index in indices:
-            at, category = self.column_of[index], self.category_of[index]
+            at = self.column_of[index]
+            category = self.category_of[index]
             column = self.schema[at]
             if category is None:
                 yield _numbers(table, positions[at], column, strict)
@@ -164,37 +262,81 @@ class Inputs:
             yield codes[at] == column.categories.index(category)
 
     def locate(self, table: Table, needed: Iterable[int]) -> dict[int, int]:
-        """Where in the table each needed column is."""
-        needed = dict.fromkeys(needed)
+        """Where in the table each needed column is. A weekday is where its date is."""
+        sources = {at: self.source_of(at) for at in needed}
+        positions = self._positions(table, dict.fromkeys(sources.values()))
+        return {at: positions[source] for at, source in sources.items()}
+
+    def _positions(self, table: Table, needed: Collection[int]) -> dict[int, int]:
+        given = self.given
         if table.is_frame:
-            found = _find(self.columns, table.names, _as_number)
+            found = _find(given, table.names, _as_number)
             if len(set(found.values())) < len(found):  # x1 and 1 are two columns of the model
-                found = _find(self.columns, table.names, str)
-            missing = [self.columns[at] for at in needed if at not in found]
+                found = _find(given, table.names, str)
+            missing = [given[at] for at in needed if at not in found]
             both_labelled = self.has_labels and (table.has_names or not _are_positions(table.names))
             is_moved = any(at != position for at, position in found.items())
             if not missing:
-                is_clear = both_labelled or not table.n_columns == len(self.columns) > len(found)
+                is_clear = both_labelled or not table.n_columns == len(given) > len(found)
                 if is_clear or all(found[at] == at for at in needed):
-                    return {at: found[at] for at in needed}
+                    return found
                 raise InputError(
-                    f"The model's columns are {_listed(self.columns)}, and {_listed(table.names)} match them only in"
+                    f"The model's columns are {_listed(given)}, and {_listed(table.names)} match them only in"
                     " part. Rename the columns, or pass an array to have them read by position."
                 )
             if both_labelled and (table.has_names or is_moved or not self.by_name):
                 raise InputError(f"The model needs {_listed(missing)}, but the columns are {_listed(table.names)}.")
-        if table.n_columns != len(self.columns):
+        if table.n_columns != len(given):
             raise InputError(
-                f"X has {table.n_columns} features, but Model is expecting {len(self.columns)} features as input:"
-                f" {_listed(self.columns)}."
+                f"X has {table.n_columns} features, but Model is expecting {len(given)} features as input:"
+                f" {_listed(given)}."
             )
         return {at: at for at in needed}
+
+    @property
+    def _is_plain(self) -> bool:
+        return not any(column.categories or isinstance(column, TimeColumn) for column in self.schema)
 
     def __len__(self) -> int:
         return len(self.names)
 
     def __repr__(self) -> str:
         return f"<Inputs {_listed(self.names)}>"
+
+
+def numeric_column(table: Table, position: int) -> Column:
+    """A column of numbers or, if that is what the table holds, of durations or of dates from the earliest on."""
+    name = table.names[position]
+    times = table.times(position)
+    if times is None:
+        return Column(name)
+    if times.dtype.kind == "m":
+        return TimeColumn(name)
+    from pymoo_trees.tables.times import local, zone_of
+
+    zone = zone_of(times)
+    origin = local(times, zone).min().date() if times.count() else datetime.date(1970, 1, 1)
+    return TimeColumn(name, origin=origin.isoformat(), zone=zone)
+
+
+def weekday_columns(table: Table, schema: Sequence[Column]) -> list[Column]:
+    """One for each column of dates that could show a weekly pattern: over two weeks or more, and finer than weekly."""
+    weekdays: list[Column] = []
+    for position, dates in enumerate(schema):
+        if not (isinstance(dates, TimeColumn) and dates.origin):
+            continue
+        days = np.floor(dates.numbers(table, position))
+        days = np.unique(days[~np.isnan(days)])
+        if len(days) and np.ptp(days) >= 13 and np.median(np.diff(days)) < 7:
+            name = distinct([*table.names, _weekday_name(dates.name)], "_")[-1]
+            column = WeekdayColumn(name, source=position, dates=replace(dates, fill=None))
+            seen = np.unique(days + column.first_weekday) % 7
+            weekdays.append(replace(column, categories=tuple(day for at, day in enumerate(WEEKDAYS) if at in seen)))
+    return weekdays
+
+
+def _weekday_name(dates: str) -> str:
+    return f"{dates}_weekday"
 
 
 def _categories(table: Table, position: int) -> tuple[str, ...]:
@@ -230,7 +372,7 @@ def _find(wanted: Sequence[str | None], among: Sequence[str], key: Callable[[str
 
 
 def _numbers(table: Table, position: int, column: Column, strict: bool = True) -> np.ndarray:
-    values = table.numbers(position)
+    values = column.numbers(table, position)
     if column.fill is None and (gaps := np.isnan(values)).any():
         cause = (
             f"Column {column.name!r} has a missing value (NaN) in {table.row(gaps)}. It had none in training, so the"
@@ -244,7 +386,7 @@ def _numbers(table: Table, position: int, column: Column, strict: bool = True) -
 
 def _category_codes(table: Table, position: int, column: Column) -> np.ndarray:
     """Each row's place among the column's categories, or -1."""
-    codes, labels = table.labels(position)
+    codes, labels = column.labels(table, position)
     known = _find(labels, column.categories, meaning_of)
     if unseen := [label for at, label in enumerate(labels) if label is not None and at not in known]:
         warnings.warn(

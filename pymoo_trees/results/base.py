@@ -98,7 +98,7 @@ class ModelBase:
     @property
     def features(self) -> list[str]:
         """The columns that the formula needs."""
-        used = {self.inputs.column_of[index] for index in self.expression.inputs}
+        used = {self.inputs.source_of(self.inputs.column_of[index]) for index in self.expression.inputs}
         return [self.inputs.columns[at] for at in sorted(used)]
 
     def to_text(self, digits: int | None = None) -> str:

@@ -177,7 +177,7 @@ class Model(ModelBase):
 
     def function(self) -> Callable[..., Any]:
         """`predict` for one row, with an argument for each column. Overflow gives inf or nan, never an exception."""
-        results = float_function(self.expression, self.inputs)
+        results = self.inputs.taking_times(float_function(self.expression, self.inputs))
         if self.classes is None:
             return results
         labels = self.classes.tolist()

@@ -25,7 +25,19 @@ from pymoo_trees.studies.keys import as_list, as_table, at_key, import_name
 from pymoo_trees.studies.pmlb import check_pmlb_name, fetch_pmlb
 from pymoo_trees.tables import read_table, split_table
 
-READ_OPTIONS = ("sep", "decimal", "header_row", "sheet", "encoding", "missing", "ignore", "text", "numbers")
+READ_OPTIONS = (
+    "sep",
+    "decimal",
+    "header_row",
+    "data_rows",
+    "date_order",
+    "sheet",
+    "encoding",
+    "missing",
+    "ignore",
+    "text",
+    "numbers",
+)
 _SUFFIXES = re.compile(r"\.\w+(\.(gz|bz2|xz|zip|zst))?$")
 
 

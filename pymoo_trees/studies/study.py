@@ -288,7 +288,7 @@ def _read_options(read: Any) -> dict[str, Any]:
     options = as_table(read, READ_OPTIONS)
     for name, value in options.items():
         if name == "header_row":
-            check_integer(name, value, 1)
+            check_integer(name, value, 0)
         elif name in ("missing", "ignore", "text", "numbers"):
             options[name] = [str(item) for item in as_list(value)]
         else:

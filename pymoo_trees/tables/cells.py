@@ -1,7 +1,7 @@
 """What a column's cells mean: numbers in either decimal style, truth values, or text."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from numbers import Number
 
 import numpy as np
@@ -31,6 +31,37 @@ _POWER_OF_TEN = r"^([+-]?)(?:([0-9.,]+) ?[×x·⋅*] ?)?10([⁺⁻]?[⁰¹²³�
 _TYPESET = r"[+-]?[0-9.,]* ?[⁺⁻⁰¹²³⁴⁵⁶⁷⁸⁹₀-₉¼-¾⅐-⅞]+"
 _COMMENTED = re.compile(r"(#|%|//|;|!)\s*[+-]?[0-9.]")
 _WITH_UNIT = r"[+-]?[0-9][0-9.,]* ?[^0-9\s.,:/-][^\s]{0,11}"
+_FEW_LABELS = 10
+_CODE_DIGITS = 4  # shorter numbers are often of one width by chance
+
+
+class LayoutError(InputError):
+    """A refusal that rows outside the table may have caused. The reader puts its advice after the `cause`."""
+
+    def __init__(self, cause: str, remedy: str = "") -> None:
+        super().__init__(f"{cause} {remedy}".strip())
+        self.cause = cause
+        self.remedy = remedy
+
+
+def are_labels(cells: Sequence[str]) -> bool:
+    """Whether text that could be read as numbers names things, as ZIP codes do, and is no measurement."""
+    distinct = set(cells)
+    repeats = 2 * len(distinct) <= len(cells)
+    if all(map(str.isdecimal, distinct)):
+        return repeats or are_codes(distinct)
+    return repeats and len(distinct) <= _FEW_LABELS
+
+
+def are_codes(cells: Collection[str]) -> bool:
+    widths = set(map(len, cells))
+    return len(widths) == 1 and min(widths) >= _CODE_DIGITS and all(map(str.isdecimal, cells))
+
+
+def are_padded_codes(cells: Sequence[str]) -> bool:
+    """In a file all is text, so there only a leading zero shows a code, and only if it recurs."""
+    cells = [cell.strip() for cell in cells if cell.strip()]
+    return are_codes(cells) and min(cells).startswith("0") and 2 * len(set(cells)) <= len(cells)
 
 
 def is_number(cell: str) -> bool:
@@ -67,8 +98,6 @@ def interpret(
         return column.astype(bool)
     if pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column):
         return _finished(_without_codes(column, missing))
-    if isinstance(column.dtype, pd.PeriodDtype):
-        column = column.dt.to_timestamp()
 
     text = as_text(column, missing)
     cells = text.dropna()
@@ -79,16 +108,20 @@ def interpret(
         truth = cells.str.lower() == "true"
         return truth.astype(bool) if len(truth) == len(column) else truth.astype(object).reindex(column.index)
 
+    if not numeric and are_padded_codes(cells.tolist()):
+        return text
+
     # A cell that the file holds as a number has no decimal mark to find.
     stored = _stored_numbers(column[cells.index])
     bare = _undecorated(cells).mask(cells.index.isin(stored.index), "0")
     fits = {mark: bare.str.fullmatch(style).astype(bool) for mark, style in _STYLES.items()}
     is_numeric = fits["."] | fits[","]
     if not is_numeric.all():
-        numbers, words = cells[is_numeric], cells[~is_numeric]
+        numbers = cells[is_numeric]
+        words = cells[~is_numeric]
         is_typeset = words.str.fullmatch(_TYPESET).all()
         if numeric or is_typeset or len(numbers) >= len(words) or numbers.nunique() > 2 * words.nunique():
-            raise _stray_word(words, may_be_text=not numeric, is_at_edge=words.index[0] in column.index[[0, -1]])
+            raise _stray_word(words, may_be_text=not numeric)
         if words.str.fullmatch(_WITH_UNIT).all() and words.nunique() > 10 and _unit(words).nunique() <= 3:
             raise InputError(
                 f"Column {column.name!r} holds numbers with a unit, such as {words.iloc[0]!r} in row {words.index[0]}. "
@@ -162,7 +195,8 @@ def _unit(words: pd.Series) -> pd.Series:
 
 
 def _column_mark(cells: pd.Series, bare: pd.Series, fits: dict[str, pd.Series], likely: str | None) -> str:
-    points, commas = int((~fits[","]).sum()), int((~fits["."]).sum())
+    points = int((~fits[","]).sum())
+    commas = int((~fits["."]).sum())
     if points or commas:
         return "." if points >= commas else ","
     if likely:
@@ -176,14 +210,13 @@ def _column_mark(cells: pd.Series, bare: pd.Series, fits: dict[str, pd.Series], 
     return "."
 
 
-def _stray_word(words: pd.Series, may_be_text: bool, is_at_edge: bool) -> InputError:
+def _stray_word(words: pd.Series, may_be_text: bool) -> InputError:
     word = words.iloc[0][:60]
     others = f" (and {len(words) - 1} more such cells)" if len(words) > 1 else ""
     if _COMMENTED.match(word):
         return InputError(f"Row {words.index[0]} seems commented out, by {word!r}{others}. Delete the row or the sign.")
     as_categories = f", or --text {words.name!r} if the column holds categories" if may_be_text else ""
-    mend = "Delete that row if it holds units or a note. Otherwise mend it" if is_at_edge else "Mend it"
-    return InputError(
-        f"Column {words.name!r} holds numbers, but row {words.index[0]} has {word!r}{others}. "
-        f"{mend}, or pass --missing {word!r} if it means no value{as_categories}."
+    return LayoutError(
+        f"Column {words.name!r} holds numbers, but row {words.index[0]} has {word!r}{others}.",
+        f"If it is a slip, mend it. Pass --missing {word!r} if it means no value{as_categories}.",
     )

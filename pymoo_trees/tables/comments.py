@@ -1,8 +1,8 @@
 """Lines of a text file that are not rows: comments, and the fences and rules of Markdown."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
-from typing import TextIO
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import islice
 
 from pymoo_trees.errors import InputError
 from pymoo_trees.tables.cells import MISSING_NUMBERS, is_number
@@ -17,9 +17,9 @@ def is_marked(row: Sequence[str]) -> bool:
     return bool(row) and row[0].lstrip().startswith("#")
 
 
-def has_other_lines(stream: TextIO) -> bool:
+def has_other_lines(stream: Iterator[str]) -> bool:
     """Whether any further line may be a comment or markup. This spares most files a slow pass."""
-    while lines := stream.readlines(2**20):
+    while lines := list(islice(stream, 10_000)):
         text = "".join(lines)
         has_sign = any(sign in text for sign in ("#", "```", "~~~", "--", "===", "-|", ":|"))
         if has_sign and any(line.lstrip(' \t"').startswith("#") or MARKUP.fullmatch(line) for line in lines):
@@ -33,7 +33,8 @@ def without_leading_comments(rows: list[list[str]], sep: str, header_row: int | 
     plain = [at for at in used if not is_marked(rows[at]) and at >= (header_row or 0)]
     if not plain:
         return rows
-    width, rows = max(len(rows[at]) for at in plain[:_SAMPLE]), list(rows)
+    width = max(len(rows[at]) for at in plain[:_SAMPLE])
+    rows = list(rows)
     if header_row:
         if header_row > 0 and is_marked(rows[header_row - 1]):
             rows[header_row - 1] = _unmarked(rows[header_row - 1], width, sep)
@@ -63,7 +64,11 @@ def find_comments(
 
     Labels such as #ff0000 start with the same sign, so the first column's other cells decide, unless it `has_labels`.
     """
-    markup, comments, doubtful, labels, n_plain = [], [], {}, set(), 0
+    markup = []
+    comments = []
+    doubtful = {}
+    labels = set()
+    n_plain = 0
     for number, row in rows:
         first = row[0].strip() if row else ""
         if MARKUP.fullmatch(sep.join(row)):

@@ -13,9 +13,8 @@ from pymoo_trees.errors import InputError
 from pymoo_trees.tables.cells import narrowed
 from pymoo_trees.tables.names import find_column, loose
 from pymoo_trees.tables.reading import UNNAMED
+from pymoo_trees.tables.times import DAY
 
-_DAY = r"[0-9]{4}[-/.][0-9]{1,2}[-/.][0-9]{1,2}|[0-9]{1,2}[-/. ]([0-9]{1,2}|[A-Za-z]{3,9})[-/. ][0-9]{2,4}"
-_DATE = rf"({_DAY})([ T].*)?|-?[0-9]+ days,? [+]?[0-9:.]+"
 _IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|index|key|no|nr|row)\.?$)|[a-z]I[dD]$|^#$")
 _FEWEST_ROWS = 10  # in fewer rows, all values may differ by chance
 _FEW_VALUES = 10
@@ -61,6 +60,16 @@ def split_table(
         if name in targets:
             raise InputError(f"The column {name!r} cannot be both a target and {role}.")
 
+    for name in targets:
+        if table[name].dtype.kind == "M":
+            raise InputError(
+                f"The target {name!r} holds dates, and a formula gives a number. Predict the days from some other date "
+                f"instead, or pass --text {name!r} if the dates are classes."
+            )
+        if table[name].dtype.kind == "m":
+            _warn(f"The target {name!r} holds durations, so the formula gives days.")
+            table = table.assign(**{name: table[name] / DAY})
+
     known = table[targets].notna().all(axis=1)
     if not known.any():
         raise InputError(f"No row has a value for {' and '.join(map(repr, targets))}.")
@@ -100,16 +109,14 @@ def _is_text(column: pd.Series) -> bool:
 
 
 def _is_usable(column: pd.Series) -> bool:
-    name, values = str(column.name), column.dropna()
+    name = str(column.name)
+    values = column.dropna()
     if values.empty:
         _warn(f"Left out the column {name!r}, which is empty.")
         return False
-    if column.dtype.kind == "f":
+    if column.dtype.kind in "fmM":
         return True
     is_text = _is_text(column)
-    if is_text and values.astype(str).str.fullmatch(_DATE).all():
-        _warn(f"Left out the column {name!r}, which holds dates. To use it, make it a number, such as days elapsed.")
-        return False
     if name.startswith(UNNAMED) and values.is_unique:
         _warn(f"Left out the column {name!r}, which has no heading and seems to number or name the rows.")
         return False

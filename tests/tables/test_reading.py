@@ -114,7 +114,7 @@ def test_a_refusal_names_the_option_that_settles_it(read, content, message, opti
         ("x,y\n1,2\n3,4,5\n6,7\n", "a.csv", "Row 3 has more cells"),
         ("x,y\n" + "1,2\n" * 300 + "3,4,5,6\n", "a.csv", "Row 302 has more cells"),
         ('x,y\n1,2\n3,"4\n5,6\n', "a.csv", "row 3 is never closed"),
-        ("x,y\nkg,m\n1,2\n3,4\n", "a.csv", "row 2 has 'kg'. Delete that row if it holds units"),
+        ("x,y\nkg,m\n1,2\n3,4\n", "a.csv", "row 2 has 'kg'.* --header-row 1 --data-rows 3:"),
         ("x,y\n1,2\ninf,3\n", "a.csv", "row 3: the value is infinite"),
         ("x;y\n1,5;2\n2,5;2\n3.5;2\n", "a.csv", "row 4: '3.5'"),
         ("x,y\na,1\nb,2\nTotal,3\n", "a.csv", "looks like a summary"),

@@ -25,7 +25,6 @@ def test_rows_without_a_target_are_dropped_and_counted(table):
         ("Patient ID", [n * 37 % 101 for n in range(12)], "--ignore 'Patient ID'", True),
         ("name", list("abcdefghijkl"), "like an identifier", False),
         ("unnamed 1", range(12), "no heading", False),
-        ("day", ["2024-01-31", "2024-02-01"] * 6, "holds dates", False),
         ("soil", ["peat", "PEAT."] * 6, "different categories", True),
         ("soil", ["peat", "n/a"] * 6, "--missing 'n/a'", True),
         ("notes", ["hail", "deer", *[None] * 10], "or notes", False),

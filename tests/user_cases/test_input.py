@@ -73,11 +73,10 @@ def test_masks_on_inputs_weights_and_a_study_s_target(tmp_path):
     [DAYS, DAYS.dt.date, DAYS.dt.to_period("M"), DAYS.astype(object), DAYS.dt.time, [datetime.timedelta(1), None] * 40],
     ids=["datetime64", "date", "period", "objects", "time", "duration"],
 )
-def test_every_kind_of_date_is_refused_unless_it_is_declared_a_category(column):
+def test_every_kind_of_date_is_a_number_unless_it_is_declared_a_category(column):
     frame = X.assign(day=column)
     for rows in frame, frame.to_numpy():
-        with pytest.raises(pt.InputError, match="holds dates or times"):
-            Inputs.fit(rows)
+        assert "days" in Inputs.fit(rows).schema[2].meaning
     assert len(Inputs.fit(frame.astype({"day": "category"}))) == 2 + frame["day"].nunique()
 
 
@@ -126,6 +125,28 @@ def test_categories_mean_the_same_in_python_and_in_a_file(in_python, in_file, tm
         model = pt.Model(pt.Genome([pt.Tree("input", index=1, weight=10.0)]), inputs, outputs=[0])
         assert model.predict(pd.DataFrame({"c": in_python})).tolist() == expected
         assert predicted_by_the_command(model, "c,d\n" + ",1\n".join([*in_file, ""]), tmp_path) == expected
+
+
+@pytest.mark.parametrize("dtype", [object, "string", "string[pyarrow]"])
+@pytest.mark.parametrize(
+    ("cells", "n_categories"),
+    [
+        (["02139", "10001", "94105", "60601", "73301", "98101"], 6),
+        (["02139", "10001", "94105", "unknown"], 4),
+        (["7", "12", "103"] * 4, 3),
+        (["1.1", "1.10"] * 4, 2),
+        ([f"{at / 7:.3f}" for at in range(20)] * 2, 0),
+        (["5", "130", "12", "77"], 0),
+    ],
+)
+def test_text_is_categories_unless_it_holds_measurements(cells, n_categories, dtype):
+    assert len(Inputs.fit(pd.DataFrame({"c": pd.Series(cells, dtype=dtype)})).schema[0].categories) == n_categories
+
+
+def test_a_lazy_frame_is_to_be_collected():
+    polars = pytest.importorskip("polars")
+    with pytest.raises(pt.InputError, match=r"Pass X\.collect\(\)"):
+        tiny().fit(polars.from_pandas(X).lazy(), y)
 
 
 def test_categories_that_only_their_spelling_tells_apart_stay_apart():

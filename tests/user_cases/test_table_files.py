@@ -177,5 +177,4 @@ def test_spaces_between_labels_and_numbers(read):
 )
 def test_typed_dates_in_a_file_are_no_categories(tmp_path, days):
     pd.DataFrame({"day": days, "a": [1.5, 2, 3, 4], "y": 1}).to_parquet(tmp_path / "table.parquet")
-    with pytest.warns(UserWarning, match="'day', which holds dates"):
-        assert list(split_table(read_table(tmp_path / "table.parquet"), "y").X) == ["a"]
+    assert split_table(read_table(tmp_path / "table.parquet"), "y").X["day"].dtype.kind in "mM"

@@ -17,7 +17,7 @@ import pandas as pd
 from pymoo_trees.errors import InputError, unknown
 from pymoo_trees.formula.columns import Table
 from pymoo_trees.formula.formula import Formula
-from pymoo_trees.formula.inputs import Column, Inputs
+from pymoo_trees.formula.inputs import Column, Inputs, numeric_column, weekday_columns
 from pymoo_trees.formula.parameters import Parameters
 from pymoo_trees.formula.program import columns_of
 from pymoo_trees.trees.parser import parse_open_formula
@@ -30,6 +30,9 @@ def written_form(text: str, table: Table, targets: Collection[str], declared: Co
         with suppress(InputError):
             if table.holds_categories(position):
                 schema[position] = as_categories(table, position)
+            else:
+                schema[position] = numeric_column(table, position)
+    schema += [column for column in weekday_columns(table, schema) if column.name in text]
     for _, name in parse_open_formula(text, Inputs(schema).names).constants:
         if name in table.names:  # numbered runs are levels too
             schema[table.names.index(name)] = as_categories(table, table.names.index(name))

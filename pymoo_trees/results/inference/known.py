@@ -115,10 +115,10 @@ def _matrix(formula: Formula, table: Table) -> np.ndarray:
     strict = {constant.column for constant in formula.parameters.constants if not constant.shrinkage}
     for at, position in positions.items():
         if inputs.schema[at].categories:
-            codes, labels = table.labels(position)
+            codes, labels = inputs.schema[at].labels(table, position)
             gaps = np.array([label is None for label in labels])[codes] & (at in strict)
         else:
-            gaps = np.isnan(table.numbers(position)) & (inputs.schema[at].fill is None)
+            gaps = np.isnan(inputs.schema[at].numbers(table, position)) & (inputs.schema[at].fill is None)
         if gaps.any():
             raise InputError(f"Column {inputs.columns[at]!r} has a gap in {table.row(gaps)}. Fill it or drop the row.")
     return inputs.compact(table.data, columns_of(formula))
@@ -137,7 +137,7 @@ def _with_levels_of(formula: Formula, table: Table) -> Formula:
     for at, position in old.locate(table, columns_of(formula)).items():
         if schema[at].categories:
             spelling = {meaning_of(level): level for level in schema[at].categories}
-            found = formula_text.as_categories(table, position).categories
+            found = filter(None, schema[at].labels(table, position)[1])
             levels = {
                 level if level in schema[at].categories else spelling.get(meaning_of(level), level) for level in found
             }

@@ -26,11 +26,11 @@ def outside(model: ModelBase, X: Any) -> np.ndarray:
     for at, position in inputs.locate(table, columns_of(formula)).items():
         column, index = inputs.schema[at], inputs.column_of.index(at)
         if column.categories:
-            (codes, labels), seen = table.labels(position), set(map(meaning_of, column.categories))
+            (codes, labels), seen = column.labels(table, position), set(map(meaning_of, column.categories))
             is_new = [at in needs_level if label is None else meaning_of(label) not in seen for label in labels]
             is_outside |= np.array(is_new)[codes]
         else:
-            values = table.numbers(position).astype(float)
+            values = column.numbers(table, position).astype(float)
             is_outside |= (values < domain.low[index]) | (values > domain.high[index])
             is_outside |= np.isnan(values) & (column.fill is None)
     return is_outside

@@ -12,7 +12,7 @@ from scipy import special
 
 from pymoo_trees.exports import text
 from pymoo_trees.formula.expression.printing import Text
-from pymoo_trees.formula.inputs import Column, Inputs
+from pymoo_trees.formula.inputs import Column, Inputs, TimeColumn
 from pymoo_trees.formula.units.parsing import PURE
 from pymoo_trees.results.base import ModelBase
 from pymoo_trees.results.inference import tables
@@ -81,6 +81,7 @@ def notes(model: ModelBase) -> Iterator[str]:
     """Whatever a reader must know before believing the table of constants."""
     fit, parameters = model.uncertainty, model.formula.parameters
     yield from alarms(model)
+    yield from map(one_line, model.inputs.legend(model.expression.inputs))
     yield from _expected_units(model)
     if (reason := tables.why_no_uncertainty(model)) is not None or fit is None:
         yield str(reason)
@@ -134,7 +135,8 @@ def training_ranges(model: ModelBase) -> pd.DataFrame:
         ends = (math.nan, math.nan) if column.categories else inputs.ranges[inputs.column_of.index(at)].tolist()
         fill = math.nan if column.fill is None else column.fill
         unit = inputs.units and inputs.units.columns[at]
-        rows.append([column.name, unit.text if unit else None, *ends, fill, _listed(column.categories) or None])
+        meaning = column.meaning if isinstance(column, TimeColumn) else unit and unit.text
+        rows.append([column.name, meaning, *ends, fill, _listed(column.categories) or None])
     table = pd.DataFrame(rows, columns=["column", "units", "lowest", "highest", "a gap counts as", "categories"])
     return table.dropna(axis=1, how="all")
 

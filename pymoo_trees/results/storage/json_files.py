@@ -5,15 +5,18 @@ from __future__ import annotations
 import json
 import math
 import os
+from dataclasses import replace
+from datetime import date
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from pymoo_trees.errors import InputError
 from pymoo_trees.files import write_text
-from pymoo_trees.formula.inputs import MAX_CATEGORIES, Column, Inputs
+from pymoo_trees.formula.inputs import MAX_CATEGORIES, WEEKDAYS, Column, Inputs, TimeColumn, WeekdayColumn
 from pymoo_trees.formula.units.table_units import TableUnits
 from pymoo_trees.results.base import ModelBase
 from pymoo_trees.results.rules import Candidates
@@ -157,6 +160,10 @@ def _inputs_to_json(inputs: Inputs) -> dict[str, Any]:
             entry["categories"] = list(column.categories)
         elif column.fill is not None:
             entry["fill"] = number_to_json(column.fill)
+        if isinstance(column, TimeColumn):
+            entry["days"] = {"origin": column.origin, "zone": column.zone}
+        elif isinstance(column, WeekdayColumn):
+            entry["weekday_of"] = column.source
     if inputs.ranges is not None:
         for at, (low, high) in zip(inputs.column_of, np.asarray(inputs.ranges).tolist(), strict=True):
             if "categories" not in columns[at]:
@@ -170,7 +177,8 @@ def _inputs_to_json(inputs: Inputs) -> dict[str, Any]:
 
 
 def _inputs_from_json(data: dict[str, Any], longest_name: float = MAX_CATEGORIES) -> Inputs:
-    schema, ranges = [], []
+    schema: list[Column] = []
+    ranges = []
     for entry in expect_list(data.get("columns"), dict, "the columns"):
         name = expect(entry.get("name"), str, "a column's name")
         categories = tuple(expect_list(entry.get("categories", []), str, "a column's categories", MAX_CATEGORIES))
@@ -179,13 +187,34 @@ def _inputs_from_json(data: dict[str, Any], longest_name: float = MAX_CATEGORIES
         if len(set(categories)) < len(categories):
             raise InputError("a column repeats a category.")
         fill = number_from_json(entry["fill"], "a column's fill") if "fill" in entry and not categories else None
-        schema.append(Column(name, fill, categories))
+        schema.append(_timed(Column(name, fill, categories), entry, schema))
         bounds = [number_from_json(entry.get(end, "nan"), f"a column's {end}") for end in ("low", "high")]
         ranges += [[0.0, 1.0]] * len(categories) or [bounds]
     if not schema or len({column.name for column in schema}) < len(schema):
         raise InputError("the columns should be at least one, with different names.")
     known = np.array(ranges) if np.isfinite(ranges).all() else None
     return Inputs(schema, known, expect(data.get("by_name"), bool, "by_name"), _units_from_json(data))
+
+
+def _timed(column: Column, entry: dict[str, Any], earlier: list[Column]) -> Column:
+    """The column as one of dates, durations or weekdays, if its entry says so."""
+    if "weekday_of" in entry:
+        source = expect_index(entry["weekday_of"], len(earlier), "a weekday's column")
+        dates = earlier[source]
+        if not (isinstance(dates, TimeColumn) and dates.origin and set() < set(column.categories) <= set(WEEKDAYS)):
+            raise InputError("a column of weekdays should follow its dates, and have categories from Mon to Sun.")
+        return WeekdayColumn(column.name, None, column.categories, source, replace(dates, fill=None))
+    if earlier and isinstance(earlier[-1], WeekdayColumn):
+        raise InputError("the columns of weekdays should come last.")
+    if "days" not in entry or column.categories:
+        return column
+    origin = expect(entry["days"], dict, "a column's days").get("origin")
+    zone = entry["days"].get("zone")
+    try:
+        origin = None if origin is None else date.fromisoformat(origin).isoformat()
+        return TimeColumn(column.name, column.fill, (), origin, None if zone is None else ZoneInfo(zone).key)
+    except (TypeError, ValueError, KeyError, OSError):
+        raise InputError("a column's origin should be a date such as 2024-01-31, in a known time zone.") from None
 
 
 def _units_from_json(data: dict[str, Any]) -> TableUnits | None:
