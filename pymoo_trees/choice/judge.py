@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from pymoo_trees.choice.proposals import Proposals
+from pymoo_trees.choice.pipeline import Finishing
+from pymoo_trees.choice.settings import CHOICE
 from pymoo_trees.formula.candidate import Candidate
 from pymoo_trees.formula.description import Description, describe
 from pymoo_trees.formula.formula import Formula
@@ -16,64 +19,85 @@ from pymoo_trees.formula.sample import Sample
 from pymoo_trees.formula.units.balance import made_sound
 from pymoo_trees.results.inference.assessment import measure_errors
 from pymoo_trees.results.model import Model
-from pymoo_trees.scoring.scorer import Scorer
+from pymoo_trees.scoring.scores import PROPOSAL_DEPTH
 from pymoo_trees.trees.algebra import constant
 from pymoo_trees.trees.genome import Genome
 
-_EXACT_DIGITS = 11
-
 
 class Judge:
-    """`sample` and `whole` are the solvers', under the noise that formulas are judged by.
+    """`sample` and `whole` are the proposers', under the noise that formulas are judged by."""
 
-    `effort` is that of the solvers; with None, they propose nothing.
-    """
-
-    def __init__(self, scorer: Scorer, proposals: Proposals, effort: str | None) -> None:
-        self.scorer, self.effort, self.solvers = scorer, effort, proposals
-        self.proposals = self.solvers.formulas(effort) if effort else []
-        self.sample, self.whole = self.solvers.sample, self.solvers.whole
-        noise = self.solvers.noise(effort) if effort else self.sample.observations.likelihood
-        self.has_own_noise = noise is not self.sample.observations.likelihood and noise.name != "squared"
-        if self.has_own_noise:
+    def __init__(self, run: Finishing) -> None:
+        self.run, self.scorer = run, run.scorer
+        depth = run.result.data.get(PROPOSAL_DEPTH)
+        self.proposals: list[Formula] = run.proposals.formulas(depth) if depth else []
+        self.sample: Sample = run.proposals.sample
+        self.whole: Sample = run.proposals.whole
+        noise = run.proposals.noise(depth) if depth else self.sample.observations.likelihood
+        if noise is not self.sample.observations.likelihood and noise.name != "squared":
             is_whole, self.whole = self.sample is self.whole, self.whole.under(noise)
             self.sample = self.whole if is_whole else self.sample.under(noise)
-        self._described: dict[Formula, Description] = {}
+        self._on_sample: dict[Formula, Description] = {}
+        self._on_all_rows: dict[Formula, Description] = {}
 
     def on_sample(self, formula: Formula) -> Description:
-        if formula not in self._described:
-            self._described[formula] = describe(formula, self.sample)
-        return self._described[formula]
+        if formula not in self._on_sample:
+            self._on_sample[formula] = describe(formula, self.sample)
+        return self._on_sample[formula]
 
-    def scored(self, formula: Formula) -> Candidate:
+    def candidate(self, formula: Formula, proposer: str = "") -> Candidate:
         """With its length on the sample."""
-        return Candidate(formula, self.on_sample(formula).length)
-
-    def is_fitted(self, formula: Formula) -> bool:
-        """Not if its residuals show other noise than the search assumed, or are too small for the kernels."""
-        described = self.on_sample(formula)
-        is_coarse = described.loss > 1e3 * self.scorer.targets.negligible_error
-        return is_coarse and described.noise is self.sample.observations.likelihood
+        return Candidate(formula, self.on_sample(formula).length, proposer)
 
     def describe(self, model: Model) -> Description:
         """On all rows."""
         formula = model.formula
         if self.sample is self.whole:
             return self.on_sample(formula)
-        return describe(formula, self.sample, (self.whole.observations, model.train_predictions.T.ravel()))
+        if formula not in self._on_all_rows:
+            whole = self.whole.observations, model.train_predictions.T.ravel()
+            self._on_all_rows[formula] = describe(formula, self.sample, whole)
+        return self._on_all_rows[formula]
+
+    def described(self, models: list[Model]) -> list[Model]:
+        for model in models:
+            length = self.describe(model).length
+            model.description_length = length if length < math.inf else math.nan
+        return models
+
+    def feasible(self, models: Iterable[Model]) -> list[Model]:
+        """Those that meet the constraints, each with its objectives. A lone objective is traded against size."""
+        goals, kept = self.run.goals, []
+        for model in models:
+            values = goals.exact(model)
+            if goals.are_met(values):
+                model.objectives = dict(zip(goals.names, values, strict=False))
+                if goals.n_obj == 1:
+                    model.objectives.setdefault("size", model.size)
+                kept.append(model)
+        return kept
+
+    def is_exact(self, formula: Formula) -> bool:
+        whole = self.run.proposals.whole
+        return whole.observations.loss(whole.predictions(formula)) < self.scorer.targets.negligible_error
+
+    def note_chosen_noise(self, model: Model) -> None:
+        if model.uncertainty is not None and model.error and self.run.proposals.has_chosen_noise:
+            model.uncertainty = replace(model.uncertainty, is_noise_chosen=True)
 
     def model(self, formula: Formula) -> Model:
         """With its errors, under the problem's own loss."""
-        whole, scorer, formula = self.solvers.whole, self.scorer, made_sound(formula)
+        whole, scorer, formula = self.run.proposals.whole, self.scorer, made_sound(formula)
         if self.sample is not self.whole:
             formula = self.whole.under(self.on_sample(formula).noise).fit(formula, 4, 1e-8).formula
-        if is_exact := whole.observations.loss(whole.predictions(formula)) < scorer.targets.negligible_error:
+        is_exact = self.is_exact(formula)
+        if is_exact:
             formula = self._in_few_digits(formula)
             formula = formula if formula.is_given else made_sound(formula.rounded())
         model = Model.of_formula(formula, scorer.targets.fields["targets"])
         model.primitives, model.predictions = scorer.engine.space.primitives, partial(_predictions, formula, whole)
         if isinstance(model.head, WeightedSum) and (spare := scorer.engine.n_trees - len(model.genome.gates)) > 0:
-            gates = [*model.genome.gates, *[not self.solvers.space.gates] * spare]
+            gates = [*model.genome.gates, *[not self.run.proposals.space.gates] * spare]
             model.genome = Genome([*model.genome.trees, *[constant(0)] * spare], gates)
         measure_errors(model, whole, is_large=self.sample is not self.whole)
         if is_exact:
@@ -82,7 +106,9 @@ class Judge:
 
     def _in_few_digits(self, formula: Formula) -> Formula:
         """An exact fit's 0.12 comes out as 0.11999999999999997."""
-        rounded = formula.at(np.array([float(f"{value:.{_EXACT_DIGITS}g}") for value in formula.parameters.values]))
+        rounded = formula.at(
+            np.array([float(f"{value:.{CHOICE.exact_digits}g}") for value in formula.parameters.values])
+        )
         before, after = (describe(each, self.sample).residuals for each in (formula, rounded))
         return rounded if after <= before + 1e-6 and math.isfinite(after) else formula
 

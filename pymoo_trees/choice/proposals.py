@@ -9,6 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
+from pymoo_trees.choice.settings import CHOICE
 from pymoo_trees.formula.formula import Formula
 from pymoo_trees.formula.sample import Sample
 from pymoo_trees.proposers import laws
@@ -20,9 +21,6 @@ from pymoo_trees.trees.algebra import affine, constant, total
 from pymoo_trees.trees.genome import Genome, Tree
 from pymoo_trees.trees.modular import ModularTrees
 
-MOST_ROWS = 8192  # on which forms are proposed, compared and refined
-_LARGEST_SEED = 80  # nodes
-
 
 class Proposals:
     """`whole` has every row. `sample` is the same or, of a large table, a part that stands for it."""
@@ -32,8 +30,8 @@ class Proposals:
         self.space: ModularTrees = scorer.engine.space  # type: ignore[assignment]
         self.has_intercept = scorer.targets.has_intercept
         self.whole = self.sample = Sample(rows.inputs, rows.columns, rows.observations)
-        if len(rows) > MOST_ROWS:
-            chosen, weights = rows.subset(MOST_ROWS)
+        if len(rows) > CHOICE.most_rows:
+            chosen, weights = rows.subset(CHOICE.most_rows)
             part = self.whole.take(chosen)
             self.sample = replace(part, observations=part.observations.under(weights=weights))
         self.functions = {name for name in self.space.functions if isinstance(name, str)}
@@ -88,7 +86,7 @@ class Proposals:
     def genomes(self, formulas: list[Formula]) -> list[Genome]:
         """Of those that fit in one. Under a log link, trees give a formula's logarithm, so there are none."""
         formulas = formulas if self.sample.observations.likelihood.link == "identity" else []
-        genomes = (self.genome(formula) for formula in formulas if formula.bound.size <= _LARGEST_SEED)
+        genomes = (self.genome(formula) for formula in formulas if formula.bound.size <= CHOICE.largest_seed)
         return list(dict.fromkeys(genome for genome in genomes if genome is not None))
 
     def genome(self, formula: Formula) -> Genome | None:

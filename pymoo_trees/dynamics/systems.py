@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pymoo_trees.formula.description import form_length
 from pymoo_trees.formula.expression.dag import Expression
 from pymoo_trees.formula.expression.literal import LiteralWriter
 from pymoo_trees.formula.formula import Formula
 from pymoo_trees.formula.inputs import Inputs
 from pymoo_trees.formula.parameters import Parameter, Parameters
+from pymoo_trees.formula.structure import form_length
 
 
 class Part(NamedTuple):

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -12,18 +10,13 @@ import numpy as np
 from pymoo_trees.formula.formula import Formula
 from pymoo_trees.formula.program import Program
 from pymoo_trees.formula.sample import Sample
-from pymoo_trees.formula.units.balance import unit_length
+from pymoo_trees.formula.structure import form_length
 from pymoo_trees.statistics import coding
 from pymoo_trees.statistics.coding import COSTS
 from pymoo_trees.statistics.likelihood import Likelihood
 from pymoo_trees.statistics.noise import Observations
 
 _WILDEST = 30.0  # times the overshoot that is allowed; no probe counts as further out, though it be undefined
-_LEAST_OFFSET = 0.1  # of the median size of what a constant is added to
-_LARGEST_CURVE = 24  # nodes
-_POWERS = {1.0: None, 2.0: "square", 0.5: "root"}
-_FUNCTIONS = {"log": "log", "exp": "exp", "tanh": "tanh", "sin": "wave", "cos": "wave"}
-_KINKS = dict.fromkeys(("max", "min", "abs"), "kink")
 
 
 class Description(NamedTuple):
@@ -50,11 +43,14 @@ def describe(formula: Formula, sample: Sample, whole: tuple[Observations, np.nda
     program = Program(formula, sample.matrix)
     observations, predictions = whole or (sample.observations, program.values(formula.parameters.values))
     n_rows, n_values = len(observations.y), len(formula.parameters.values) / len(formula.expression.roots)
-    outline = form_length(formula, sample.two_valued) * coding.scarcity(n_rows, n_values) * (not formula.is_given)
+    outline = 0.0 if formula.is_given else form_length(formula, sample.two_valued) * coding.scarcity(n_rows, n_values)
     with np.errstate(all="ignore"):
         rest = coding.residuals(observations, predictions)
         if not rest.nats < math.inf:
             return Description(outline, 0.0, math.inf, rest.loss, rest.likelihood)
+        if formula.is_given:
+            constants = _given_constants_length(formula, program, sample, rest, n_rows / len(sample))
+            return Description(outline, constants, rest.nats, rest.loss, rest.likelihood)
         constants = _constants_length(formula, program, sample, rest, n_rows / len(sample))
         return Description(outline, constants, rest.nats, rest.loss, rest.likelihood, _excursion(formula, sample))
 
@@ -71,133 +67,39 @@ def _excursion(formula: Formula, sample: Sample) -> float:
     return COSTS.excursion * overshoot(sample.probes, 1.0) + COSTS.far_excursion * overshoot(sample.far_probes, 1.25)
 
 
-def form_length(formula: Formula, two_valued: Collection[int] = ()) -> float:
-    parts, columns = parts_of(formula, two_valued)
-    n_uses, n_columns = sum(columns.values()), len(formula.inputs.columns)
-    picks = coding.choosing(len(columns), n_columns) + (n_uses - len(columns)) * math.log(max(len(columns), 1))
-    picks += unit_length(formula)
-    return picks + parts.pop("pick", 0.0) + sum(getattr(COSTS, part) * count for part, count in parts.items())
+def _given_constants_length(
+    formula: Formula, program: Program, sample: Sample, rest: coding.Residuals, scale: float
+) -> float:
+    """From the predictions alone, so that every spelling of one curve pays the same.
 
-
-def parts_of(formula: Formula, two_valued: Collection[int] = ()) -> tuple[dict[str, float], Counter[int]]:
-    """How many of each part of `FormCosts` the form has, and how often it names each column.
-
-    A part that is shared counts once, and then as a factor wherever it is used again. The entry "pick" is the cost
-    of picking single levels of categories. Numeric columns that are `two_valued` count as indicators.
+    One constant sets their level, and the others share their spread equally: a g-prior (Zellner 1986).
     """
-    expression, inputs, nodes, outermost = (
-        formula.expression,
-        formula.inputs,
-        formula.expression.nodes,
-        _scaled_results(formula),
-    )
-    parts: dict[str, float] = defaultdict(float)
-    columns: Counter[int] = Counter()
-    seen: set[int] = set()
-    pending = [(term, 0, False) for root in expression.roots for term in expression.terms(root)]
-    parts["term"] = len(pending)
-
-    def is_named(at: int) -> bool:
-        return nodes[at][0] in ("number", "parameter")
-
-    def is_number(at: int) -> bool:
-        kind, _, index = nodes[at]
-        return kind == "number" or (is_named(at) and formula.parameters.constants[int(index)].column is None)
-
-    def is_indicator(node: tuple) -> bool:
-        if node[0] != "input":
-            return False
-        index = int(node[2])
-        return inputs.category_of[index] is not None or inputs.column_of[index] in two_valued
-
-    products = [nodes[term][1] if nodes[term][0] == "mul" else [term] for term, _, _ in pending]
-    parts["unscaled"] = sum(not any(nodes[at] != ("number", (), -1) and is_named(at) for at in p) for p in products)
-    rests = [[nodes[at][0] for at in factors if not is_number(at)] for factors in products]
-    parts["through_origin"] = all(rest in (["input"], ["fill"], ["parameter"]) for rest in rests)
-    if len(pending) > 1 == len(expression.roots):  # one more curve of a kind costs just a term
-        pending = list({_kind_of(formula, term[0]): term for term in pending}.values())
-    while pending:
-        at, depth, is_inner = pending.pop()
-        kind, children, value = nodes[at]
-        if kind == "fill":
-            kind, children, value = nodes[children[0]]
-        if kind == "number":
-            parts["one" if abs(value) == 1 else "number"] += value != -1
-        elif kind == "input":
-            columns[column := inputs.column_of[int(value)]] += 1
-            parts["bent_indicator"] += depth > 0 and is_indicator((kind, children, value))
-            parts["pick"] += math.log(max(len(inputs.schema[column].categories) - 1, 1))
-        elif kind == "parameter":
-            if (constant := formula.parameters.constants[int(value)]).column is not None:
-                columns[constant.column] += 1
-                parts["level"] += len(constant.levels)
-            parts["inner_constant"] += is_inner and at not in seen
-        elif at in seen and expression.sizes[at] > 3:
-            parts["factor"] += 2
-        elif kind == "add":
-            parts["inner_term"] += sum(not is_number(child) for child in children) - 1
-            varying = [nodes[child] for child in children if not is_number(child)]
-            # An effect that equals another term's coefficient does so by chance.
-            parts["unscaled"] += len(varying) > 1 and any(map(is_indicator, varying))
-            pending += [(child, depth, True) for child in children]
-        elif kind == "mul":
-            parts["factor"] += max(sum(not is_number(child) for child in children) - 1, 0)
-            pending += [(child, depth, is_inner) for child in children]
-        elif kind == "pow" and nodes[children[1]][0] == "number":
-            exponent = nodes[children[1]][2]
-            parts["reciprocal"] += exponent < 0
-            parts["high_power"] += min(max(abs(exponent) - 3, 0), 6)
-            if part := _POWERS.get(abs(exponent), "power"):
-                parts[part] += 1
-            pending.append((children[0], depth, True))
-        elif kind == "exp" and at in outermost:  # a sum in the logarithm is as plain as a sum
-            parts["exp"] += 1
-            parts["term"] += len(terms := expression.terms(children[0])) - 1
-            is_bare = nodes[children[0]][0] in ("input", "parameter")
-            pending += [(term, depth + is_bare, len(terms) == 1) for term in terms]
-        else:
-            parts["free_power" if kind == "pow" else (_FUNCTIONS | _KINKS)[kind]] += 1
-            parts["nesting"] += depth
-            pending += [(child, depth + 1, True) for child in children]
-        seen.add(at)
-    return parts, columns
+    count = len(formula.parameters.values)
+    predictions = program.values(formula.parameters.values)
+    precisions = _precisions(sample, predictions, rest, scale)
+    spread = precisions @ (predictions - np.average(predictions, weights=precisions)) ** 2
+    shares = [precisions @ predictions**2, *[spread / max(count - 1, 1)] * (count - 1)]
+    return coding.digits(np.array(shares[:count]))
 
 
-def _kind_of(formula: Formula, at: int) -> str:
-    """Text that is the same for curves that differ only in their constants and signs. Any other term's is its own."""
-    nodes, count = formula.expression.nodes, 0
-
-    def text(at: int) -> str:
-        nonlocal count
-        kind, children, value = nodes[at]
-        if kind == "parameter" and formula.parameters.constants[int(value)].column is None:
-            count += 1
-            return "c"
-        inner = [text(child) for child in children if kind != "mul" or nodes[child] != ("number", (), -1)]
-        return inner[0] if kind == "mul" and len(inner) == 1 else f"{kind}{value}({','.join(sorted(inner))})"
-
-    found = text(at) if formula.expression.sizes[at] <= _LARGEST_CURVE else ""
-    return found if count > 1 and found.count("input") + found.count("parameter") == 1 else str(at)
-
-
-def _scaled_results(formula: Formula) -> list[int]:
-    """The factors of the results that are products."""
-    nodes = formula.expression.nodes
-    return [at for root in formula.expression.roots for at in (nodes[root][1] if nodes[root][0] == "mul" else [root])]
+def _precisions(sample: Sample, predictions: np.ndarray, rest: coding.Residuals, scale: float) -> np.ndarray:
+    """One over each row's variance. A row of the sample stands for `scale` of the table."""
+    variances = np.maximum(rest.likelihood.variances(predictions), 1e-300)
+    return sample.observations.stacked.unit_weights * scale / rest.variance / variances
 
 
 def _constants_length(
     formula: Formula, program: Program, sample: Sample, rest: coding.Residuals, scale: float
 ) -> float:
     """Each constant is sent as if the others were known, but for the one that sets the overall level or size."""
-    values, observations = formula.parameters.values, sample.observations.stacked
+    values = formula.parameters.values
     if not len(values):
         return 0.0
-    weights, predictions = observations.unit_weights * scale / rest.variance, program.values(values)
-    weights = weights / np.maximum(rest.likelihood.variances(predictions), 1e-300)
+    predictions = program.values(values)
+    weights = _precisions(sample, predictions, rest, scale)
     slopes, nats, leeway = program.partials(values), 0.0, 0.0
     anchor, least = _anchor(formula, slopes, predictions), _least_offsets(formula, program)
-    if anchor is None:
+    if anchor is None and COSTS.within_levels:
         slopes = _within_levels(formula, sample, slopes, weights, predictions)
     for at, (constant, own) in enumerate(formula.parameters.items()):
         slope = slopes[:, at]
@@ -219,7 +121,7 @@ def _constants_length(
             nats += coding.digits(np.sum(weights * (max(abs(own[0]), least[at]) * slope) ** 2))
     if anchor is not None:  # it takes up the others' rounding, so it is not free even where it is 0
         value = max(abs(values[formula.parameters.spans[anchor].start]), least[anchor])
-        nats += coding.digits((value**2 + leeway) * np.sum(weights * slopes[:, anchor] ** 2))
+        nats += coding.digits((value**2 + leeway * COSTS.leeway) * np.sum(weights * slopes[:, anchor] ** 2))
     return nats if math.isfinite(nats) else math.inf
 
 
@@ -247,7 +149,7 @@ def _least_offsets(formula: Formula, program: Program) -> np.ndarray:
         for child in nodes[at][1] if nodes[at][0] == "add" else ():
             if nodes[child][0] == "parameter":
                 sizes = np.sort(abs(np.ravel(values[at] - values[child])[:256]))
-                least[int(nodes[child][2])] = _LEAST_OFFSET * sizes[len(sizes) // 2]
+                least[int(nodes[child][2])] = COSTS.least_offset * sizes[len(sizes) // 2]
     return least
 
 

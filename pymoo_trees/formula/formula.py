@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
-import zlib
+from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -23,6 +24,7 @@ from pymoo_trees.formula.head import Head, WeightedSum
 from pymoo_trees.formula.inputs import Inputs
 from pymoo_trees.formula.origins import origin_of
 from pymoo_trees.formula.parameters import Parameter, Parameters
+from pymoo_trees.functions.table import OPS
 from pymoo_trees.trees.genome import Genome, Tree
 from pymoo_trees.trees.parser import Function, OpenFormula
 
@@ -168,12 +170,21 @@ class Formula:
 
     @cached_property
     def outline(self) -> str:
-        """Text that is the same for forms that differ only in the values of their constants."""
-        expression, places = self.expression, dict[int, int]()
+        """The same for formulas that differ only in their parameters' values, or in the order of terms or factors."""
+        expression, keys = self.expression, dict[int, bytes]()
+        uses = Counter(child for at in expression.order for child in expression.nodes[at][1])
         for at in expression.order:
             kind, children, value = expression.nodes[at]
-            places[at] = zlib.crc32(repr((kind, [places[child] for child in children], float(value))).encode())
-        return repr(([places[root] for root in expression.roots], [each.column for each in self.parameters.constants]))
+            parts = [keys[child] for child in children]
+            if kind in OPS and OPS[kind].is_associative:
+                parts.sort()
+            if kind == "parameter":
+                parameter = self.parameters.constants[int(value)]
+                own: Any = parameter.column, bool(parameter.shrinkage), uses[at]
+            else:
+                own = float(value)
+            keys[at] = hashlib.blake2b(f"{kind}{own}".encode() + b"".join(parts), digest_size=8).digest()
+        return f"{len(self.parameters.constants)}:{b''.join(keys[root] for root in expression.roots).hex()}"
 
     @cached_property
     def bound(self) -> Expression:

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from pymoo_trees.choice.formulas import REGRESSION_STEPS
-from pymoo_trees.choice.law_steps import law_steps
 from pymoo_trees.choice.proposals import Proposals
 from pymoo_trees.errors import InputError
 from pymoo_trees.formula.columns import Table
@@ -99,7 +98,7 @@ class RegressionProblem(TabularProblem):
         super().__init__(rows, outer.space if outer else space, 1, objectives, constraints, n_jobs)
         self._lay_out(NumberTargets(rows, names, bool(fit_intercept), outer is not None), outer)
         self.proposals = Proposals(self.scorer)
-        self._finishing_steps = law_steps(REGRESSION_STEPS)
+        self._finishing_steps = REGRESSION_STEPS
         self._starts: list[Any] = [] if start is None else list(start) if isinstance(start, list | tuple) else [start]
         if self._starts and len(names) > 1:
             raise InputError(f"A start formula predicts one target, but y has {len(names)}.")

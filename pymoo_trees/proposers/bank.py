@@ -16,9 +16,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from pymoo_trees.formula.description import form_length
 from pymoo_trees.formula.formula import Formula
 from pymoo_trees.formula.inputs import Inputs
+from pymoo_trees.formula.structure import form_length
 from pymoo_trees.statistics.scaling import standard_scale
 from pymoo_trees.statistics.stepwise import Family
 from pymoo_trees.trees.algebra import affine, constant

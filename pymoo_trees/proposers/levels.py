@@ -15,14 +15,11 @@ from pymoo_trees.formula.parameters import Parameter
 from pymoo_trees.formula.sample import Sample
 from pymoo_trees.proposers import laws
 from pymoo_trees.proposers.pruning import pruned, refitted, tangent
+from pymoo_trees.proposers.settings import LEVELS
 from pymoo_trees.statistics.coding import COSTS
 from pymoo_trees.statistics.stepwise import best_shrinkage
 
-MOST_CONSTANTS = 5  # of a formula that is small enough to be worth trying by level
-_MOST_ROUNDS = 4
 _MOST_NODES = 100  # a formula past it gets no more; a column with any number of levels can still come in alone
-_SLIGHT = 0.02  # shrinkage of less than this share, in every level, is as good as none
-_LEAST_ROWS = 8  # in each level, for a constant with no common part, which a new level could not fall back on
 
 
 class Offer(NamedTuple):
@@ -37,7 +34,7 @@ class Offer(NamedTuple):
 
 def by_level(best: Candidate, sample: Sample) -> Candidate:
     start = len(best.formula.parameters.values)
-    for _ in range(_MOST_ROUNDS):
+    for _ in range(LEVELS.most_rounds):
         if best.formula.bound.size > _MOST_NODES:
             break
         trials = [_tried(best.formula, offer, sample) for offer in offers(best.formula, sample)[:2]]
@@ -48,15 +45,15 @@ def by_level(best: Candidate, sample: Sample) -> Candidate:
     return pruned(best, sample) if len(best.formula.parameters.values) > start else best
 
 
-def within_one_level(sample: Sample, functions: Collection[str], column: int) -> list[Formula]:
+def within_one_level(sample: Sample, functions: Collection[str], column: int) -> list[Candidate]:
     """Short laws of the rows of a category's commonest level, fitted to all rows. Pooled, the levels may hide them."""
     codes = sample.matrix[:, column].astype(int)
     rows = np.flatnonzero(codes == np.bincount(codes[codes >= 0], minlength=1).argmax())
-    formulas = laws.propose(sample.take(rows), functions) if len(rows) >= _LEAST_ROWS else []
+    formulas = laws.propose(sample.take(rows), functions) if len(rows) >= LEVELS.least_rows else []
     return [
-        refitted(formula, sample).formula
+        refitted(formula, sample)
         for formula in formulas[:2]
-        if 1 <= len(formula.parameters.values) <= MOST_CONSTANTS
+        if 1 <= len(formula.parameters.values) <= LEVELS.most_constants
     ]
 
 
@@ -79,7 +76,7 @@ def offers(formula: Formula, sample: Sample) -> list[Offer]:
                 pulls = np.bincount(codes, slopes[place] * near.residuals, count + 1)[1:]
                 unit = sizes.sum() / len(codes)
                 saved, shrinkage = best_shrinkage(sizes, pulls, rss, len(codes), 1e-15 * rss, unit)
-                slight = _SLIGHT * sizes.min() if not gaps and min(rows) >= _LEAST_ROWS else 0.0
+                slight = LEVELS.slight_shrinkage * sizes.min() if not gaps and min(rows) >= LEVELS.least_rows else 0.0
                 # Two shrunken values would only restate one indicator.
                 if (gain := saved - COSTS.term - COSTS.level * count) > 1 and (count > 2 or shrinkage < 3 * slight):
                     found.append(Offer(gain, place, column, shrinkage, slight))

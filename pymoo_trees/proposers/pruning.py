@@ -17,14 +17,8 @@ from pymoo_trees.formula.formula import Formula
 from pymoo_trees.formula.parameters import Parameter, Parameters
 from pymoo_trees.formula.program import MOST_DENSE, Program, input_values
 from pymoo_trees.formula.sample import Sample
+from pymoo_trees.proposers.settings import PRUNING
 from pymoo_trees.statistics import coding
-
-_MOST_ROUNDS = 12
-_CHECKED, _TRIES = 8, 3  # changes that are evaluated in each round, of those that promise most, and that are refitted
-_RIDGES = (1e-12, 1e-3)  # they make constants that do one job cheap to change, where they would be singular
-_MOST_LOST = 9.0  # nats of fit that a change may be foreseen to lose, and still be tried
-_DEBRIS, _CANCELLED = 1e-2, 2e-2  # a term's range over its sum's size; a sum's range over its widest term's
-_STEPS, _TOLERANCE = 15, 1e-7
 
 
 class Tangent(NamedTuple):
@@ -53,13 +47,13 @@ def refitted(formula: Formula, sample: Sample) -> Candidate:
     """Under the kind of noise that its residuals show."""
     with np.errstate(all="ignore"):
         noise = coding.residuals(sample.observations, sample.predictions(formula)).likelihood
-    found = sample.under(noise).fit(formula, _STEPS, _TOLERANCE).formula
+    found = sample.under(noise).fit(formula, PRUNING.fit_steps, PRUNING.fit_tolerance).formula
     return Candidate(found, describe(found, sample).length)
 
 
 def pruned(best: Candidate, sample: Sample) -> Candidate:
     """The shortest description that dropping and rounding lead to."""
-    for _ in range(_MOST_ROUNDS if len(best.formula.parameters.values) <= MOST_DENSE else 0):
+    for _ in range(PRUNING.most_rounds if len(best.formula.parameters.values) <= MOST_DENSE else 0):
         with np.errstate(all="ignore"):
             trials = (refitted(formula, sample) for formula in _changes(best.formula, sample))
             better = next((trial for trial in trials if trial.length < best.length), None)
@@ -76,9 +70,15 @@ def has_debris(formula: Formula, sample: Sample) -> bool:
         if nodes[at][0] == "add":
             spans = [np.ptp(values[child]) for child in nodes[at][1] if np.ndim(values[child])]
             size = np.ptp(values[at]) if at in formula.expression.roots else np.max(abs(values[at]))
-            if any(abs(values[child]) < _DEBRIS**2 * size for child in nodes[at][1] if not np.ndim(values[child])):
+            if any(
+                abs(values[child]) < PRUNING.negligible_term**2 * size
+                for child in nodes[at][1]
+                if not np.ndim(values[child])
+            ):
                 return True
-            if spans and (min(spans) < _DEBRIS * size or _CANCELLED * max(spans) > np.ptp(values[at])):
+            if spans and (
+                min(spans) < PRUNING.negligible_term * size or PRUNING.cancelled_sum * max(spans) > np.ptp(values[at])
+            ):
                 return True
     return False
 
@@ -95,11 +95,11 @@ def _changes(formula: Formula, sample: Sample) -> Iterator[Formula]:
     ridges = loose.parameters.each("shrinkage")[:count] / lengths[:count] ** 2
     whole = np.vstack([jacobian / lengths, np.eye(count, len(values)) * np.sqrt(ridges)[:, None]])
     slopes = np.asarray(np.linalg.qr(whole, "r"))
-    goals, (bold, wary) = list(_goals(loose, count)), (_Mover(slopes, count, ridge) for ridge in _RIDGES)
+    goals, (bold, wary) = list(_goals(loose, count)), (_Mover(slopes, count, ridge) for ridge in PRUNING.ridges)
     foreseen = sorted((bold.move(at, (goal - values[at]) * lengths[at])[0], at, goal) for at, goal in goals)
     targets, moves = near.roots * near.program.values(values) + near.residuals, list[tuple[float, np.ndarray, int]]()
-    for lost, at, goal in foreseen[:_CHECKED]:
-        if lost < 2 * near.variance * _MOST_LOST:
+    for lost, at, goal in foreseen[: PRUNING.n_checked]:
+        if lost < 2 * near.variance * PRUNING.most_lost:
             # Where constants can stand in for one another, a move that looks free may lead far astray.
             ends = [values + each.move(at, (goal - values[at]) * lengths[at])[1] / lengths for each in (bold, wary)]
             for end in ends:
@@ -108,7 +108,7 @@ def _changes(formula: Formula, sample: Sample) -> Iterator[Formula]:
             if np.isfinite(misses).any():
                 moves.append((np.nanmin(misses), ends[np.nanargmin(misses)], at))
     starts = [span.start for span in loose.parameters.spans]
-    for _, moved, at in sorted(moves, key=lambda move: move[0])[:_TRIES]:
+    for _, moved, at in sorted(moves, key=lambda move: move[0])[: PRUNING.n_refitted]:
         fixed = {index: float(moved[start]) for index, start in enumerate(starts) if start == at or start >= count}
         yield loose.at(moved).fixing(fixed)
     yield from _straightened(formula, sample, near)
@@ -150,7 +150,7 @@ def _straightened(formula: Formula, sample: Sample, near: Tangent) -> Iterator[F
         if not np.isfinite(wanted).all():
             continue
         coefficients = np.linalg.lstsq(design, wanted)[0]
-        if np.sum((wanted - design @ coefficients) ** 2 - near.residuals**2) < 2 * near.variance * _MOST_LOST:
+        if np.sum((wanted - design @ coefficients) ** 2 - near.residuals**2) < 2 * near.variance * PRUNING.most_lost:
             yield formula.rewritten(partial(_line, formula, term, read), [(Parameter(""), c) for c in coefficients])
 
 

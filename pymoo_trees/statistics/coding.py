@@ -40,6 +40,12 @@ class FormCosts:
     root: float = 2.0
     power: float = 2.5  # any other fixed exponent
     high_power: float = 1.0  # for each unit by which a fixed exponent is past 3
+    unscaled2: float = 3.0
+    repeats: int = 1
+    log_sums: int = 1
+    leeway: int = 1
+    within_levels: int = 1
+    least_offset: float = 0.1  # of the median size of what a constant is added to; a smaller one costs as much
     free_power: float = 1.5
     log: float = 1.0
     exp: float = 1.25
@@ -52,6 +58,12 @@ class FormCosts:
 
 
 COSTS = FormCosts()
+
+
+def fixed_power(exponent: float) -> float:
+    size = abs(exponent)
+    nats = {1.0: 0.0, 2.0: COSTS.square, 0.5: COSTS.root}.get(size, COSTS.power)
+    return nats + COSTS.reciprocal * (exponent < 0) + COSTS.high_power * min(max(size - 3, 0), 6)
 
 
 def choosing(n_chosen: int, n_columns: int) -> float:

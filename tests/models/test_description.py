@@ -5,10 +5,11 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from pymoo_trees.formula.description import describe, form_length
+from pymoo_trees.formula.description import describe
 from pymoo_trees.formula.formula import Formula
 from pymoo_trees.formula.inputs import Inputs
 from pymoo_trees.formula.sample import Sample
+from pymoo_trees.formula.structure import form_length
 from pymoo_trees.statistics.likelihood import for_numbers
 from pymoo_trees.statistics.noise import Noise, Observations
 from pymoo_trees.trees.parser import parse_open_formula

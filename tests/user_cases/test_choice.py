@@ -14,6 +14,7 @@ from pymoo_trees.formula.formula import Formula
 from pymoo_trees.formula.inputs import Inputs
 from pymoo_trees.formula.sample import Sample
 from pymoo_trees.proposers.pruning import pruned, refitted
+from pymoo_trees.proposers.substitutes import made_plain
 from pymoo_trees.statistics.likelihood import Squared
 from pymoo_trees.statistics.noise import Noise, Observations
 from pymoo_trees.trees.parser import parse_formula
@@ -209,3 +210,54 @@ def test_a_search_that_is_run_without_minimize_keeps_the_solved_formulas():
     results += (minimize(problem, NSGA2(pop_size=6, **operators), ("n_gen", 1), seed=0),)
     stepped, minimized = ([str(model) for model in pt.Front.from_result(each)] for each in results)
     assert stepped == minimized
+
+
+def test_every_spelling_of_a_known_curve_has_one_length():
+    dose = pd.DataFrame({"conc": np.repeat([0.5, 1, 2, 4, 8, 15, 30], 3) * 1e-6})
+    y = 8 / (1 + (dose.conc / 3e-6) ** 3) + np.random.default_rng(0).normal(0, 0.5, 21)
+    spellings = [
+        ("d/(1 + (conc/EC50)^b)", {"d": 8, "EC50": 3e-6, "b": 3}),
+        ("d/(1 + exp(b*(log(conc) - m)))", {"d": 8, "m": -12.7, "b": 3}),
+        ("d*K^b/(K^b + conc^b)", {"d": 8, "K": 3e-6, "b": 3}),
+        ("d - d/(1 + exp(-a - b*log(conc)))", {"d": 8, "a": 38, "b": 3}),
+    ]
+    lengths = [pt.fit_formula(text, dose, y, guess=guess).description_length for text, guess in spellings]
+    assert np.ptp(lengths) < 1e-3
+    assert max(lengths) < pt.fit_formula("d*exp(-k*conc)", dose, y).description_length - 2
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_start_that_is_right_is_chosen_as_it_stands(seed):
+    X, random = columns(80, "uvw", seed=seed)
+    y = 0.65 * X.u / (X.v + 1) + X.w / 3.5 + random.normal(0, 0.01, 80)
+    model = quick(start="0.65*u/(v + 1) + w/3.5").fit(X, y).model_
+    assert model.constants.value.tolist() == pytest.approx([0.65, 1, 1 / 3.5], rel=0.05)
+
+
+def plain(text, X, y):
+    inputs = Inputs.fit(X)
+    rows = Sample(inputs, inputs.compact(X), Observations(np.asarray(y, float), Noise(Squared())))
+    formula = Formula.of_guesses(parse_formula(text, inputs.names), inputs).simplified()
+    return pt.Model.of_formula(made_plain(refitted(formula, rows), rows, lambda _: True).formula, ["y"])
+
+
+def test_a_wave_stays_only_where_the_rows_show_one():
+    X, random = columns(100, "a")
+    noise = random.normal(0, 0.2, 100)
+    assert plain("2*sin(2.1*a)", X, 2 * np.sin(2.1 * X.a) + noise).to_sympy().has(sympy.sin)
+    bent = plain("2*sin(0.6*a)", X, 2 * np.sin(0.6 * X.a) + noise)
+    assert bent.to_sympy().is_polynomial() and np.std(bent.predict(X) - 2 * np.sin(0.6 * X.a)) < 0.06
+
+
+def test_a_high_power_of_a_year_gives_way():
+    X, random = columns(100, ["year"], 1950, 2010)
+    model = plain("1e-50*year^16", X, 1e-50 * X.year**16 + random.normal(0, 10, 100))
+    assert not model.to_sympy().has(sympy.Pow) and abs(model.constants.value).min() > 1e-8
+
+
+def test_two_levels_need_one_indicator():
+    X, random = columns(60, "a")
+    X["kind"] = ["p", "q"] * 30
+    y = np.where(X.kind == "p", 2 * X.a, 5) + random.normal(0, 0.1, 60)
+    model = plain("2*a*`kind=p` + 5*`kind=q`", X, y)
+    assert len(model.to_sympy().free_symbols) == 2 and np.std(model.predict(X) - y) < 0.12

@@ -1,0 +1,19 @@
+"""The tuned numbers of the way from the last population to the front."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class ChoiceSettings:
+    most_rows: int = 8192  # on which formulas are proposed, compared and improved
+    largest_seed: int = 80  # nodes of a proposal that joins the first population
+    n_improved: int = 3  # of the formulas with the shortest descriptions
+    improved_within: float = 15.0  # nats of the shortest
+    n_varied: int = 2  # formulas whose constants are tried by level
+    n_on_all_rows: int = 2  # of the shortest, that are fitted to the whole of a large table
+    exact_digits: int = 11  # to which the constants of an exact fit are rounded
+    same_constants: float = 1e-3  # the relative difference within which two fits of one form are one
+    dof_a_nat: float = 0.13  # degrees of freedom that the search spent, for each nat of the chosen form
+
+
+CHOICE = ChoiceSettings()

@@ -1,0 +1,132 @@
+"""Plain substitutes for the parts of a formula that a reader would doubt.
+
+A wave claims a cycle, and a high power a law. A search also uses both merely to bend a line, so each stays only if the
+rows fit it better than a line, a parabola and an exponential in its argument. As for a periodogram's peak, the margin
+is the logarithm of the number of rows, which is about how many frequencies could have been tried (Scargle 1982).
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+
+from pymoo_trees.formula.candidate import Candidate
+from pymoo_trees.formula.expression.dag import Expression
+from pymoo_trees.formula.expression.literal import LiteralWriter
+from pymoo_trees.formula.formula import Formula
+from pymoo_trees.formula.parameters import Parameter
+from pymoo_trees.formula.program import Program, input_values
+from pymoo_trees.formula.sample import Sample
+from pymoo_trees.proposers.pruning import refitted
+from pymoo_trees.proposers.settings import PRUNING
+from pymoo_trees.statistics import coding
+
+Shape = Callable[[LiteralWriter, int, list[int]], int]
+"""Writes a function of an argument's node and of the nodes of its parameters."""
+
+
+def made_plain(best: Candidate, sample: Sample, allows: Callable[[Formula], bool]) -> Candidate:
+    """The candidate with a substitute for each doubtful part that the rows do not bear out."""
+    margin = math.log(len(sample))
+    with np.errstate(all="ignore"):
+        for _ in range(PRUNING.most_rounds):
+            for substitutes in _substitutes(best.formula, sample):
+                trials = [refitted(formula, sample) for formula in substitutes if allows(formula)]
+                bar = _misfit(best, sample) + margin
+                as_good = [trial for trial in trials if trial.length < best.length or _misfit(trial, sample) < bar]
+                if as_good:
+                    best = min(as_good, key=lambda trial: trial.length)
+                    break
+            else:
+                break
+    return best
+
+
+def _misfit(candidate: Candidate, sample: Sample) -> float:
+    return coding.residuals(sample.observations, sample.predictions(candidate.formula)).nats
+
+
+def _substitutes(formula: Formula, sample: Sample) -> Iterator[list[Formula]]:
+    """For each doubtful part, the formulas that do without it."""
+    expression = formula.expression
+    values = Program(formula, sample.matrix).node_values(formula.parameters.values)
+    for index in _complements(formula, sample):
+        yield [formula.rewritten(partial(_other_level, formula, index))]
+    for at in expression.order:
+        kind, children, _ = expression.nodes[at]
+        if not children or not np.ndim(values[children[0]]):
+            continue
+        if kind in ("sin", "cos") or (kind == "pow" and _is_high_power(*(values[child] for child in children))):
+            shapes = _shapes(values[children[0]], values[at])
+            yield [_substituted(formula, at, shape, constants) for shape, constants in shapes]
+
+
+def _is_high_power(base: np.ndarray, exponent: float | np.ndarray) -> bool:
+    """Any power of a column far from zero, such as a year, is as good as a straight line."""
+    if np.ndim(exponent):
+        return False
+    is_narrow = np.ptp(base) * PRUNING.narrow_base < abs(base).min()
+    return abs(exponent) > (1 if is_narrow else PRUNING.highest_plain_power)
+
+
+def _shapes(argument: np.ndarray, values: np.ndarray) -> Iterator[tuple[Shape, list[float]]]:
+    """Each plain shape, with the constants that bring it nearest to these values."""
+    centre, spread = argument.mean(), argument.std()
+    if not (spread > 0 and np.isfinite(values).all()):
+        return
+    scaled = (argument - centre) / spread
+    level, slope = np.polynomial.polynomial.polyfit(scaled, values, 1)
+    yield _line, [slope / spread, level - slope * centre / spread]
+    (level, slope, bend), _ = np.polynomial.polynomial.polyfit(scaled, values, 2, full=True)
+    if abs(slope) < PRUNING.farthest_vertex * abs(2 * bend):
+        vertex = -slope / (2 * bend)
+        yield _parabola, [bend / spread**2, -(centre + spread * vertex), level - bend * vertex**2]
+    if values.min() > 0:
+        level, slope = np.polynomial.polynomial.polyfit(scaled, np.log(values), 1, w=values / values.max())
+        yield _exponential, [slope / spread, level - slope * centre / spread]
+
+
+def _line(writer: LiteralWriter, argument: int, constants: list[int]) -> int:
+    return writer.operation("add", [writer.operation("mul", [constants[0], argument]), constants[1]])
+
+
+def _parabola(writer: LiteralWriter, argument: int, constants: list[int]) -> int:
+    square = writer.operation("pow", [writer.operation("add", [argument, constants[1]]), writer.number(2)])
+    return _line(writer, square, [constants[0], constants[2]])
+
+
+def _exponential(writer: LiteralWriter, argument: int, constants: list[int]) -> int:
+    return writer.operation("exp", [_line(writer, argument, constants)])
+
+
+def _substituted(formula: Formula, part: int, shape: Shape, constants: list[float]) -> Formula:
+    first = len(formula.parameters.constants)
+
+    def swap(writer: LiteralWriter, at: int) -> int | None:
+        if at != part:
+            return None
+        (argument,) = writer.copy(Expression(formula.expression, formula.expression.nodes[at][1][:1]), lambda _: None)
+        return shape(writer, argument, [writer.node("parameter", (), first + at) for at in range(len(constants))])
+
+    return formula.rewritten(swap, [(Parameter(""), value) for value in constants])
+
+
+def _complements(formula: Formula, sample: Sample) -> Iterator[int]:
+    """The first indicator of each column of two levels whose second says the same, and is in the formula too."""
+    inputs, read = formula.inputs, formula.expression.inputs
+    for index in read:
+        column = inputs.column_of[index]
+        if len(inputs.schema[column].categories) == 2 and index + 1 in read and inputs.column_of[index + 1] == column:
+            both = input_values(inputs, sample.matrix, index) + input_values(inputs, sample.matrix, index + 1)
+            if both.all():
+                yield index
+
+
+def _other_level(formula: Formula, index: int, writer: LiteralWriter, at: int) -> int | None:
+    if formula.expression.nodes[at] != ("input", (), index):
+        return None
+    other = writer.operation("mul", [writer.number(-1), writer.node("input", (), index + 1)])
+    return writer.operation("add", [writer.number(1), other])
