@@ -15,6 +15,7 @@ from pymoo.util.display.multi import MultiObjectiveOutput
 from pymoo.util.display.single import SingleObjectiveOutput
 from pymoo.util.nds.non_dominated_sorting import NonDominatedSorting
 
+from pymoo_trees.algorithms.islands import Islands, LocalRunner, Runner, check_effort
 from pymoo_trees.algorithms.termination import SearchTermination
 from pymoo_trees.errors import check_integer, unknown
 from pymoo_trees.operators.archive import FrontArchive
@@ -54,6 +55,8 @@ class TreeAlgorithm(GeneticAlgorithm):
         presets: Mapping[str, Any],
         pop_size: int | None,
         keywords: dict[str, Any],
+        effort: int,
+        runner: Runner | None,
         switches: Any = (),
     ) -> None:
         if not isinstance(preset, str) or preset not in presets:
@@ -62,8 +65,11 @@ class TreeAlgorithm(GeneticAlgorithm):
             check_integer("pop_size", pop_size, 2)
         for name in keywords:  # pymoo would swallow a misspelt one
             if name not in (*_PARTS, *_PYMOO_KEYWORDS):
-                raise unknown(f"parameter of {type(self).__name__}", name, [*switches, *_PARTS, *_PYMOO_KEYWORDS])
+                raise unknown(f"parameter of {type(self).__name__}", name, [*switches, "effort", "runner", *_PARTS, *_PYMOO_KEYWORDS])
+        check_effort(effort)
         self.preset = preset
+        self.effort = effort
+        self._runner = LocalRunner(runner)
         parts = {name: keywords.pop(name, None) for name in _PARTS}
         self._given = with_mixtures({name: part for name, part in parts.items() if part is not None})
         if isinstance(self._given.get("eliminate_duplicates"), bool):
@@ -81,18 +87,25 @@ class TreeAlgorithm(GeneticAlgorithm):
         super().setup(problem, **kwargs)
         set_up_wrapped(self, problem, **kwargs)
         problem.prepare(self)
+        if self.effort > 1:
+            self.termination = Islands(self, self.effort, self._runner)
         return self
 
     def next(self) -> None:
         # A generation makes thousands of short-lived objects and no cycles. Collecting in its midst ages them, which
         # sets off sweeps of the whole process.
         was_enabled = gc.isenabled()
-        gc.disable()
+        if not self._awaits_island:
+            gc.disable()
         try:
             super().next()
         finally:
             if was_enabled:
                 gc.enable()
+
+    @property
+    def _awaits_island(self) -> bool:
+        return isinstance(self.termination, Islands) and self.termination.are_due
 
     def default_generations(self, problem: Any) -> int:
         raise NotImplementedError
@@ -113,6 +126,9 @@ class TreeAlgorithm(GeneticAlgorithm):
         if self._use_batch(self.n_gen // self.problem.search_settings.generations_a_batch):
             self.evaluator.eval(self.problem, self.pop, skip_already_evaluated=False, algorithm=self)
             self._archive_afresh(genomes_of(self.archive) if isinstance(self.archive, FrontArchive) else [])
+        return self.termination.arrivals(self) if self._awaits_island else self._breed()
+
+    def _breed(self) -> Any:
         return super()._infill()
 
     def _archive_afresh(self, genomes: list[Genome]) -> None:

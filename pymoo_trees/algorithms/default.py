@@ -16,13 +16,13 @@ from pymoo_trees.operators.survival import FittestSurvival, FrontSurvival
 from pymoo_trees.operators.units import UnitRepair
 from pymoo_trees.problems.regression import RegressionProblem
 
-EFFORTS = {"default": "quick", "laws": "thorough"}
+DEPTHS = {"default": "quick", "laws": "thorough"}
 _LAW_GENERATIONS = 15  # more find no law that the solvers missed
 
 
-def stock_operators(effort: str) -> dict[str, Any]:
+def stock_operators(depth: str) -> dict[str, Any]:
     """What a stock algorithm gets in the default search's place."""
-    return tree_operators(sampling=LawSampling(effort), repair=UnitRepair())
+    return tree_operators(sampling=LawSampling(depth), repair=UnitRepair())
 
 
 def class_operators() -> dict[str, Any]:
@@ -34,7 +34,7 @@ def generations(problem: Any, preset: str = "default") -> int:
     return _LAW_GENERATIONS if preset == "laws" and is_tunable(problem) else problem.search_settings.n_gen
 
 
-def default_parts(problem: Any, effort: str = "quick") -> tuple[dict[str, Any], Any, int]:
+def default_parts(problem: Any, depth: str = "quick") -> tuple[dict[str, Any], Any, int]:
     """The operators, what makes a mating of them, and the size of the population."""
     survival = FrontSurvival() if problem.n_obj > 1 else FittestSurvival()
     parts = tree_operators(selection=UniformSelection(), crossover=TreeCrossover(prob=1.0), survival=survival)
@@ -42,7 +42,7 @@ def default_parts(problem: Any, effort: str = "quick") -> tuple[dict[str, Any], 
         parts["repair"] = ConstantTuning(problem.search_settings.tuning_steps)
         parts["mutation"] = ScreenedMutation(problem.search_settings.n_trials)
     if is_tunable(problem) and isinstance(problem, RegressionProblem):
-        parts |= {"sampling": LawSampling(effort), "archive": FrontArchive()}
+        parts |= {"sampling": LawSampling(depth), "archive": FrontArchive()}
     elif is_tunable(problem):
         parts |= {"sampling": LogisticSampling(), "archive": FrontArchive()}
     if problem.inputs.units is not None:

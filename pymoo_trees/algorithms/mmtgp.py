@@ -10,6 +10,7 @@ import numpy as np
 
 from pymoo_trees.algorithms import default
 from pymoo_trees.algorithms.base import TreeAlgorithm
+from pymoo_trees.algorithms.islands import Runner
 from pymoo_trees.errors import InputError, check_share
 from pymoo_trees.operators import bloat, tree_operators
 from pymoo_trees.operators.base import engine_of
@@ -85,6 +86,8 @@ class MMTGP(TreeAlgorithm):
         None is the preset's: for the paper's, 30 for each input, up to 300.
     macro_rate, repair_redundant, repair_irrelevant, adaptive_rates, guided_mutation
         The paper's techniques. None leaves one as the preset has it. "default" has none of them.
+    effort, runner
+        That many searches in all, whose fronts are merged; and one of pymoo's runners, to share them out.
     diagnostics
         Whether ``data["diagnostics"]`` records each generation's redundant and irrelevant trees, diversity and rates.
     keywords
@@ -96,6 +99,8 @@ class MMTGP(TreeAlgorithm):
         preset: str = "default",
         pop_size: int | None = None,
         *,
+        effort: int = 1,
+        runner: Runner | None = None,
         macro_rate: float | None = None,
         repair_redundant: bool | None = None,
         repair_irrelevant: bool | None = None,
@@ -111,14 +116,14 @@ class MMTGP(TreeAlgorithm):
             "adaptive_rates": adaptive_rates,
             "guided_mutation": guided_mutation,
         }
-        super().__init__(preset, {**default.EFFORTS, **VARIANTS}, pop_size, keywords, [*switches, "diagnostics"])
+        super().__init__(preset, {**default.DEPTHS, **VARIANTS}, pop_size, keywords, effort, runner, [*switches, "diagnostics"])
         changes = {name: value for name, value in switches.items() if value is not None}
-        if changes and preset in default.EFFORTS:
+        if changes and preset in default.DEPTHS:
             raise InputError(
                 f"{next(iter(changes))} is a technique of the paper. Use it with preset='mmtgp' or 'paper'."
             )
         check_share("macro_rate", macro_rate or 0.0)
-        self._variant = None if preset in default.EFFORTS else replace(VARIANTS[preset], **changes)
+        self._variant = None if preset in default.DEPTHS else replace(VARIANTS[preset], **changes)
         if adaptive_rates and self._variant and self._variant.mating is not TreeMating:
             raise InputError(f"The preset {preset!r} has a mating of its own, so it cannot have adaptive rates.")
         self.diagnostics = diagnostics
@@ -130,14 +135,14 @@ class MMTGP(TreeAlgorithm):
         engine_of(problem, self, ModularTrees)
         variant = self._variant
         if variant is None:
-            self._assemble(*default.default_parts(problem, default.EFFORTS[self.preset]))
+            self._assemble(*default.default_parts(problem, default.DEPTHS[self.preset]))
             return
         parts = variant.operators(self._given.pop("selection", None)) | {"survival": variant.survival()}
         mating = partial(AdaptiveRates if variant.adaptive_rates else variant.mating, macro_rate=variant.macro_rate)
         self._assemble(parts, mating, min(30 * len(problem.inputs), 300))
 
-    def _infill(self) -> Any:
-        offspring = super()._infill()
+    def _breed(self) -> Any:
+        offspring = super()._breed()
         if self.diagnostics:
             pop = self.pop[-self.pop_size :]
             importances, is_redundant = judge_trees(pop, self)

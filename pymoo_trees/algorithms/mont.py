@@ -8,6 +8,7 @@ from pymoo.util.ref_dirs import get_reference_directions
 
 from pymoo_trees.algorithms import default
 from pymoo_trees.algorithms.base import TreeAlgorithm
+from pymoo_trees.algorithms.islands import Runner
 from pymoo_trees.operators import tree_operators
 from pymoo_trees.operators.base import engine_of
 from pymoo_trees.operators.crossover import SubtreeCrossover
@@ -37,13 +38,14 @@ class MONT(TreeAlgorithm):
     """A ready algorithm for neural trees. The space and the objectives are the problem's.
 
     `preset` is "default", "paper" (NSGA-III), "nsga2", "gp" or "hfnt-like" (NSGA-II). `pop_size` None is the preset's.
+    `effort` and `runner` are as for `MMTGP`.
     `keywords` are pymoo's own, and an operator given there replaces the preset's.
     """
 
     pop: Any
 
-    def __init__(self, preset: str = "default", pop_size: int | None = None, **keywords: Any) -> None:
-        super().__init__(preset, SPACES, pop_size, keywords)
+    def __init__(self, preset: str = "default", pop_size: int | None = None, *, effort: int = 1, runner: Runner | None = None, **keywords: Any) -> None:
+        super().__init__(preset, SPACES, pop_size, keywords, effort, runner)
         self._opens_with_diversity_step = False
 
     def default_generations(self, problem: Any) -> int:
@@ -65,7 +67,7 @@ class MONT(TreeAlgorithm):
                 survival = ReferenceDirectionSurvival(directions)
         self._assemble(paper_operators() | {"survival": survival}, EitherMating, _PAPER_POP_SIZE)
 
-    def _infill(self) -> Any:
+    def _breed(self) -> Any:
         # Here and not in survival, so that histories and results hold the survivors, without the random newcomers.
         if self._opens_with_diversity_step:
             pop = replace_look_alikes(self.problem, self.pop, self.pop_size, self, self.random_state)
@@ -73,7 +75,7 @@ class MONT(TreeAlgorithm):
             if "selection" in self._given or "mating" in self._given:  # a tournament needs the newcomers' ranks
                 pop = self.survival.do(self.problem, pop, random_state=self.random_state, algorithm=self)
             self.pop = pop
-        return super()._infill()
+        return super()._breed()
 
     def advance(self, infills: Any = None, **kwargs: Any) -> Any:
         """pymoo's own. The first release lists it among this class's methods."""

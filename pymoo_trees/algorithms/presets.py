@@ -31,11 +31,11 @@ MODULAR_PRESETS = {
             ModularTrees(),
             ("error", "formula_size"),
             partial(mmtgp.MMTGP, name),
-            partial(default.stock_operators, effort),
+            partial(default.stock_operators, depth),
             "description_length",
             "squared",
         )
-        for name, effort in default.EFFORTS.items()
+        for name, depth in default.DEPTHS.items()
     },
     **{
         name: Preset(

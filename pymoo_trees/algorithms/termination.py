@@ -95,6 +95,14 @@ def best_member(algorithm: Any) -> tuple[float, float]:
     return min((float(one.CV[0]) if is_constrained else 0.0, float(one.get("error"))) for one in members)
 
 
+def is_solved(algorithm: Any) -> bool:
+    """Whether an exact law has been proposed or evolved."""
+    if not _seeks_law(algorithm):
+        return False
+    is_proposed = algorithm.problem.proposals.has_exact_law(algorithm.data[PROPOSAL_DEPTH])
+    return is_proposed or _is_exact(algorithm.problem, best_member(algorithm)[1])
+
+
 def _seeks_law(algorithm: Any) -> bool:
     """Not under constraints, where the law may not be allowed."""
     return algorithm.data.get(PROPOSAL_DEPTH) is not None and not algorithm.problem.has_constraints()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,6 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from pymoo_trees.choice.settings import CHOICE
+from pymoo_trees.formula.description import describe
 from pymoo_trees.formula.formula import Formula
 from pymoo_trees.formula.sample import Sample
 from pymoo_trees.proposers import laws
@@ -58,6 +60,27 @@ class Proposals:
                     self._noises[effort] = laws.choose_noise(self.sample, found).observations.likelihood
                 self._proposals[effort] = found + self._additive
         return self._proposals.get(effort, [])
+
+    def on_island(self, depth: str, number: int, known: list[Formula]) -> Proposals:
+        """A copy that holds what the law proposer finds on this island."""
+        known = sorted([*self.formulas(depth), *known], key=self.length)
+        with one_thread():
+            found = laws.propose(self.sample, self.functions, depth, island=number, known=known)
+        return self._holding(depth, list(filter(self.allows, found)))
+
+    def including(self, depth: str, formulas: list[Formula]) -> Proposals:
+        """A copy that holds these formulas too."""
+        return self._holding(depth, sorted([*self.formulas(depth), *formulas], key=self.length))
+
+    def length(self, formula: Formula) -> float:
+        with one_thread():
+            return describe(formula, self.sample).length
+
+    def _holding(self, depth: str, formulas: list[Formula]) -> Proposals:
+        twin = copy.copy(self)
+        twin._proposals = {depth: formulas}
+        twin._is_solved = {}
+        return twin
 
     def has_exact_law(self, effort: str) -> bool:
         """Whether a proposal passes through many more rows than it has constants."""

@@ -15,6 +15,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from pymoo_trees import legacy
+from pymoo_trees.algorithms.islands import Runner
 from pymoo_trees.algorithms.presets import Preset
 from pymoo_trees.errors import InputError
 from pymoo_trees.estimators import settings, snapshot
@@ -35,6 +36,7 @@ class TreeEstimator(TransformerMixin, BaseEstimator):
 
     _presets: ClassVar[Mapping[str, Preset]]
     _snapshot: Snapshot
+    runner: Runner | None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Search for a front and choose a model. Ctrl-C or an alarm keeps the front so far, and then raises."""
@@ -189,6 +191,17 @@ class TreeEstimator(TransformerMixin, BaseEstimator):
                 "features as input."
             )
         return self.model_
+
+    def __sklearn_clone__(self) -> Self:
+        """pymoo's runners cannot be copied, so a clone shares this one's."""
+        without = copy.copy(self)
+        twin = super(TreeEstimator, without).__sklearn_clone__()
+        twin.runner = self.runner
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A runner belongs to one process, and never changes a result."""
+        return super().__getstate__() | {"runner": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         parameters = inspect.signature(type(self)).parameters.values()

@@ -11,6 +11,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_is_fitted
 
+from pymoo_trees.algorithms.islands import Runner
 from pymoo_trees.algorithms.presets import MODULAR_CLASSIFIER_PRESETS, NEURAL_PRESETS, Preset
 from pymoo_trees.errors import InputError
 from pymoo_trees.estimators.base import TreeEstimator
@@ -37,6 +38,7 @@ class TreeClassifier(ClassifierMixin, TreeEstimator):
         algorithm_params: Mapping[str, Any] | None = None,
         pop_size: int | None = None,
         n_gen: int | None = None,
+        effort: int = 1,
         max_time: float | None = None,
         patience: int | None = None,
         select: Rule | None = None,
@@ -44,16 +46,31 @@ class TreeClassifier(ClassifierMixin, TreeEstimator):
         warm_start: bool = False,
         checkpoint: str | os.PathLike[str] | None = None,
         n_jobs: int | None = None,
+        runner: Runner | None = None,
         random_state: int | np.random.RandomState | np.random.Generator | None = None,
         verbose: int = 0,
     ) -> None:
-        self.preset, self.space, self.objectives, self.constraints = preset, space, objectives, constraints
-        self.loss, self.class_weight = loss, class_weight
-        self.algorithm, self.algorithm_params, self.pop_size = algorithm, algorithm_params, pop_size
-        self.n_gen, self.max_time, self.patience = n_gen, max_time, patience
-        self.select, self.validation_fraction = select, validation_fraction
-        self.warm_start, self.checkpoint = warm_start, checkpoint
-        self.n_jobs, self.random_state, self.verbose = n_jobs, random_state, verbose
+        self.preset = preset
+        self.space = space
+        self.objectives = objectives
+        self.constraints = constraints
+        self.loss = loss
+        self.class_weight = class_weight
+        self.algorithm = algorithm
+        self.algorithm_params = algorithm_params
+        self.pop_size = pop_size
+        self.n_gen = n_gen
+        self.effort = effort
+        self.max_time = max_time
+        self.patience = patience
+        self.select = select
+        self.validation_fraction = validation_fraction
+        self.warm_start = warm_start
+        self.checkpoint = checkpoint
+        self.n_jobs = n_jobs
+        self.runner = runner
+        self.random_state = random_state
+        self.verbose = verbose
 
     @property
     def classes_(self) -> Any:
@@ -68,7 +85,8 @@ class TreeClassifier(ClassifierMixin, TreeEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy. Unlike scikit-learn's own, it takes every kind of label that `fit` does."""
         rows = check_rows(X, check_labels(y), sample_weight)
-        predicted, labels = self.predict(X), np.asarray(rows.y)
+        predicted = self.predict(X)
+        labels = np.asarray(rows.y)
         if len(labels) and isinstance(labels[0], str) != isinstance(predicted[0], str):
             raise InputError(
                 f"y has labels such as {labels.tolist()[0]!r}, but the classes are {self.classes_.tolist()}."

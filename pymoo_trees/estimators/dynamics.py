@@ -12,6 +12,7 @@ import pandas as pd
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
+from pymoo_trees.algorithms.islands import Runner
 from pymoo_trees.algorithms.presets import MODULAR_PRESETS, Preset
 from pymoo_trees.dynamics.measuring import followed
 from pymoo_trees.dynamics.problem import LEAST_ROWS_EACH, DynamicsProblem, Start, checked_series
@@ -38,7 +39,7 @@ class DynamicsRegressor(TreeEstimator):
         The rule of `Front.best` that chooses `model_`. By default it is "description_length".
     space, objectives, constraints, algorithm, algorithm_params, pop_size, n_gen, max_time, patience
         As for `ModularTreeRegressor`.
-    warm_start, checkpoint, n_jobs, random_state, verbose
+    warm_start, checkpoint, effort, runner, n_jobs, random_state, verbose
         Likewise.
 
     Attributes
@@ -50,7 +51,8 @@ class DynamicsRegressor(TreeEstimator):
     """
 
     _presets: ClassVar[Mapping[str, Preset]] = {"default": MODULAR_PRESETS["default"]}
-    preset, validation_fraction = "default", 0.2  # what the steps of every fit read, though nothing here sets them
+    preset = "default"
+    validation_fraction = 0.2  # what the steps of every fit read, though nothing here sets them
     model_: DynamicsModel
 
     def __init__(
@@ -64,20 +66,35 @@ class DynamicsRegressor(TreeEstimator):
         algorithm_params: Mapping[str, Any] | None = None,
         pop_size: int | None = None,
         n_gen: int | None = None,
+        effort: int = 1,
         max_time: float | None = None,
         patience: int | None = None,
         select: Rule | None = None,
         warm_start: bool = False,
         checkpoint: str | os.PathLike[str] | None = None,
         n_jobs: int | None = None,
+        runner: Runner | None = None,
         random_state: int | np.random.RandomState | np.random.Generator | None = None,
         verbose: int = 0,
     ) -> None:
-        self.space, self.objectives, self.constraints, self.start = space, objectives, constraints, start
-        self.algorithm, self.algorithm_params, self.pop_size = algorithm, algorithm_params, pop_size
-        self.n_gen, self.max_time, self.patience, self.select = n_gen, max_time, patience, select
-        self.warm_start, self.checkpoint = warm_start, checkpoint
-        self.n_jobs, self.random_state, self.verbose = n_jobs, random_state, verbose
+        self.space = space
+        self.objectives = objectives
+        self.constraints = constraints
+        self.start = start
+        self.algorithm = algorithm
+        self.algorithm_params = algorithm_params
+        self.pop_size = pop_size
+        self.n_gen = n_gen
+        self.effort = effort
+        self.max_time = max_time
+        self.patience = patience
+        self.select = select
+        self.warm_start = warm_start
+        self.checkpoint = checkpoint
+        self.n_jobs = n_jobs
+        self.runner = runner
+        self.random_state = random_state
+        self.verbose = verbose
 
     def fit(self, t: Any, states: Any, forcing: Any = None) -> Self:
         """From rising times, a table of the states and one of any known inputs; or lists, for several trajectories."""
@@ -120,10 +137,14 @@ class DynamicsRegressor(TreeEstimator):
         """
         from pymoo_trees.plots.trajectories import Track, draw_trajectories
 
-        series, model = self._series(t, states, forcing), self.model_
-        if (found := followed(model.formula, series, model.horizon)) is None:
+        series = self._series(t, states, forcing)
+        model = self.model_
+        found = (followed(model.formula, series, model.horizon))
+        if found is None:
             raise InputError("The chosen equations explode, or are undefined, along these trajectories.")
-        (paths, firsts), numbers, curves = found, np.cumsum(series.is_first) - 1, []
+        (paths, firsts) = found
+        numbers = np.cumsum(series.is_first) - 1
+        curves = []
         for first, end in pairwise([*firsts.tolist(), len(series)]):
             known = series.times[first:end]
             times = np.union1d(known, np.linspace(known[0], known[-1], max(_CURVE_POINTS // len(firsts), 30)))

@@ -11,6 +11,7 @@ import pandas as pd
 from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
+from pymoo_trees.algorithms.islands import Runner
 from pymoo_trees.algorithms.presets import MODULAR_PRESETS, Preset
 from pymoo_trees.errors import InputError
 from pymoo_trees.estimators.base import TreeEstimator
@@ -60,6 +61,8 @@ class ModularTreeRegressor(RegressorMixin, TreeEstimator):
         A stock pymoo algorithm by name, or a callable that takes operators as keywords; and further keywords for it.
     pop_size, n_gen
         The individuals in the population, and the generations after the first population.
+    effort, runner
+        That many searches in all, whose fronts are merged; and one of pymoo's runners, to share them out.
     max_time, patience
         Stop early: after this many seconds, or after this many generations with no fall in the lowest error.
     select, validation_fraction
@@ -99,6 +102,7 @@ class ModularTreeRegressor(RegressorMixin, TreeEstimator):
         algorithm_params: Mapping[str, Any] | None = None,
         pop_size: int | None = None,
         n_gen: int | None = None,
+        effort: int = 1,
         max_time: float | None = None,
         patience: int | None = None,
         select: Rule | None = None,
@@ -106,18 +110,36 @@ class ModularTreeRegressor(RegressorMixin, TreeEstimator):
         warm_start: bool = False,
         checkpoint: str | os.PathLike[str] | None = None,
         n_jobs: int | None = None,
+        runner: Runner | None = None,
         random_state: int | np.random.RandomState | np.random.Generator | None = None,
         verbose: int = 0,
     ) -> None:
-        self.preset, self.space, self.objectives, self.constraints = preset, space, objectives, constraints
-        self.loss, self.quantile, self.start = loss, quantile, start
-        self.fit_intercept, self.template = fit_intercept, template
-        self.units, self.target_units = units, target_units
-        self.algorithm, self.algorithm_params, self.pop_size = algorithm, algorithm_params, pop_size
-        self.n_gen, self.max_time, self.patience = n_gen, max_time, patience
-        self.select, self.validation_fraction = select, validation_fraction
-        self.warm_start, self.checkpoint = warm_start, checkpoint
-        self.n_jobs, self.random_state, self.verbose = n_jobs, random_state, verbose
+        self.preset = preset
+        self.space = space
+        self.objectives = objectives
+        self.constraints = constraints
+        self.loss = loss
+        self.quantile = quantile
+        self.start = start
+        self.fit_intercept = fit_intercept
+        self.template = template
+        self.units = units
+        self.target_units = target_units
+        self.algorithm = algorithm
+        self.algorithm_params = algorithm_params
+        self.pop_size = pop_size
+        self.n_gen = n_gen
+        self.effort = effort
+        self.max_time = max_time
+        self.patience = patience
+        self.select = select
+        self.validation_fraction = validation_fraction
+        self.warm_start = warm_start
+        self.checkpoint = checkpoint
+        self.n_jobs = n_jobs
+        self.runner = runner
+        self.random_state = random_state
+        self.verbose = verbose
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, sigma: Any = None) -> Self:
         """Search for a front and choose a model. `sigma` is each row's known standard deviation, in y's unit.
@@ -137,7 +159,8 @@ class ModularTreeRegressor(RegressorMixin, TreeEstimator):
         self, formulas: Formulas, X: Any, y: Any, sample_weight: Any = None, *, sigma: Any = None
     ) -> pd.DataFrame:
         """The loss and the description length on these rows of each text or `Model`, as it is, beside the front's."""
-        chosen, rows = self._model_for(X), self._rows(X, y, sample_weight, sigma)
+        chosen = self._model_for(X)
+        rows = self._rows(X, y, sample_weight, sigma)
         if len(chosen.targets) > 1:
             raise InputError(f"A formula predicts one target, but this estimator was fitted to {len(chosen.targets)}.")
         given = self._as_models(formulas, chosen)
@@ -155,7 +178,8 @@ class ModularTreeRegressor(RegressorMixin, TreeEstimator):
     def functions_(self) -> dict[str, Model]:
         """Under a `template`, each unknown function of `model_` as a model of its own."""
         check_is_fitted(self)
-        if not isinstance(formula := self.model_.formula, TemplateFormula):
+        formula = (self.model_.formula)
+        if not isinstance(formula, TemplateFormula):
             raise AttributeError("Only a fit with a template has functions_.")
         parts = {
             name: Formula(part, formula.inputs, formula.parameters).bound for name, part in formula.functions.items()
@@ -165,7 +189,8 @@ class ModularTreeRegressor(RegressorMixin, TreeEstimator):
         }
 
     def _description_length(self, model: Model, rows: Rows) -> float:
-        formula, y = model.formula, np.asarray(rows.y, float).ravel()
+        formula = model.formula
+        y = np.asarray(rows.y, float).ravel()
         matrix = np.asfortranarray(formula.inputs.compact(rows.X, columns_of(formula)))
         observations = Observations(y, Noise(self._loss, rows.loss_weights, rows.sigma is not None))
         with np.errstate(all="ignore"):

@@ -3,11 +3,12 @@
 import sys
 import time
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from contextlib import closing, nullcontext, suppress
 from math import inf
 
 from pymoo.core.algorithm import Algorithm
 
+from pymoo_trees.algorithms.base import TreeAlgorithm
 from pymoo_trees.algorithms.termination import best_member
 from pymoo_trees.errors import InputError
 from pymoo_trees.estimators.filters import filters_restored
@@ -50,7 +51,7 @@ class FitRun:
         """
         # pymoo's NSGA-III silences every warning in the process, and scikit-learn, which refits a classifier's
         # scores, leaves filters behind when it runs in several threads.
-        is_stock = not type(algorithm).__module__.startswith("pymoo_trees.")
+        is_stock = not isinstance(algorithm, TreeAlgorithm)
         try:
             with filters_restored() if is_stock else nullcontext():
                 self._evolve(algorithm, save)
@@ -73,21 +74,25 @@ class FitRun:
         self.stop_reason = "interrupt"
 
     def _evolve(self, algorithm: Algorithm, save: Callable[[], None] | None) -> None:
-        self._end_lap()
+        islands = algorithm.termination
+        allowed = inf if self.max_time is None else algorithm.problem.search_share * self.max_time
         next_save = 0.0
         is_late = False
-        share = algorithm.problem.search_share
-        while algorithm.has_next() and not is_late:
-            algorithm.next()
-            seconds = self._end_lap()
-            is_late = self.max_time is not None and self.lap + seconds > self.started + share * self.max_time
-            is_last = is_late or not algorithm.has_next()
-            if save and (is_last or self.lap >= next_save):
-                save()
-                next_save = self.lap + max(_SAVE_INTERVAL, 20 * (time.monotonic() - self.lap))
-            if self.verbose:
-                self._show(algorithm, is_last)
-        self.stop_reason = "max_time" if algorithm.has_next() else algorithm.termination.reason
+        self._end_lap()
+        with closing(islands):
+            while algorithm.has_next() and not is_late:
+                islands.deadline = time.time() + self.started + allowed - self.lap
+                _step(algorithm)
+                seconds = self._end_lap()
+                islands.lead_time = islands.lead_time or seconds  # an island's first population takes as long
+                is_late = not islands.are_due and self.lap + seconds > self.started + allowed
+                is_last = is_late or not algorithm.has_next()
+                if save and not islands.was_cut_short and (is_last or self.lap >= next_save):
+                    save()
+                    next_save = self.lap + max(_SAVE_INTERVAL, 20 * (time.monotonic() - self.lap))
+                if self.verbose:
+                    self._show(algorithm, is_last)
+        self.stop_reason = "max_time" if algorithm.has_next() else islands.reason
 
     def _end_line(self) -> None:
         if self.line_is_open:
@@ -112,9 +117,21 @@ class FitRun:
         self.shown = self.lap
         self.line_is_open = in_place
         violation, error = best_member(algorithm)
+        islands = algorithm.termination
+        stage = f"Generation {algorithm.n_gen - 2} of {islands.n_max_gen - 1}"
+        if islands.n_arrived:
+            stage = f"Island {islands.n_arrived + 1} of {islands.effort}"
         line = (
-            f"Generation {algorithm.n_gen - 2} of {algorithm.termination.n_max_gen - 1}, "
-            f"{algorithm.evaluator.n_eval:,} evaluations, {self.lap - self.started:.1f} s, "
+            f"{stage}, {algorithm.evaluator.n_eval:,} evaluations, {self.lap - self.started:.1f} s, "
             + ("none feasible yet" if violation > 0 else f"lowest error {error:.4g}")
         )
         print(f"\r{line:<78}" if in_place else line, end="" if in_place else "\n", file=sys.stderr, flush=True)
+
+
+def _step(algorithm: Algorithm) -> None:
+    """Our own algorithms ask for their islands' fronts. A stock one is told them."""
+    if isinstance(algorithm, TreeAlgorithm) or not algorithm.termination.are_due:
+        algorithm.next()
+    else:
+        arrivals = algorithm.termination.arrivals(algorithm)
+        algorithm.tell(algorithm.evaluator.eval(algorithm.problem, arrivals, algorithm=algorithm))

@@ -12,6 +12,7 @@ import numpy as np
 from pymoo.algorithms.moo.moead import MOEAD
 from pymoo.core.algorithm import Algorithm
 
+from pymoo_trees.algorithms.islands import Islands, LocalRunner, check_effort
 from pymoo_trees.algorithms.presets import Preset
 from pymoo_trees.algorithms.stock import check_algorithm_params, stock_algorithm
 from pymoo_trees.algorithms.termination import SearchTermination
@@ -46,20 +47,24 @@ def build_algorithm(estimator: Any, preset: Preset, problem: Any, seed: int) -> 
         raise InputError(f"Checkpoints cover the presets, NSGA-II and NSGA-III, but not {name}. Set checkpoint=None.")
     if isinstance(algorithm, MOEAD) and problem.has_constraints():
         raise InputError("MOEA/D takes no constraints. Try algorithm='nsga2'.")
+    if isinstance(algorithm, MOEAD) and estimator.effort > 1:
+        raise InputError("MOEA/D takes in one child at a time, so it has no islands. Set effort=1, or try 'nsga2'.")
     n_gen = preset.generations(problem) if estimator.n_gen is None else estimator.n_gen
     termination = SearchTermination(n_gen, estimator.patience, ends_early=estimator.n_gen is None)
     algorithm.setup(problem, termination=termination, seed=seed, callback=History())
     problem.prepare(algorithm)
+    algorithm.termination = Islands(algorithm, estimator.effort, LocalRunner(estimator.runner))
     return algorithm
 
 
 def _new_algorithm(estimator: Any, preset: Preset, n_obj: int) -> Algorithm:
     choice = estimator.algorithm
     pop_size = estimator.pop_size
+    for name in "pop_size", "effort", "runner":
+        if name in (estimator.algorithm_params or {}):
+            raise InputError(f"Give {name} to the estimator itself, not in algorithm_params.")
     # Operators among the parameters may keep state, and fit must leave the parameters as they were.
     params = copy.deepcopy(dict(estimator.algorithm_params or {}))
-    if "pop_size" in params:
-        raise InputError("Give pop_size to the estimator itself, not in algorithm_params.")
     check_algorithm_params(params)
     if choice is None:
         return preset.algorithm(pop_size=pop_size, **params)
@@ -105,6 +110,7 @@ def _check_limits(estimator: Any) -> None:
     for name, low in ("pop_size", 2), ("n_gen", 0), ("patience", 1):
         if getattr(estimator, name) is not None:
             check_integer(name, getattr(estimator, name), low)
+    check_effort(estimator.effort)
     if not isinstance(estimator.random_state, np.random.RandomState | np.random.Generator | None):
         check_integer("random_state", estimator.random_state, 0)
     if estimator.max_time is not None and not _is_between(estimator.max_time, 0, inf):

@@ -16,11 +16,11 @@ import numpy as np
 from pymoo.algorithms.moo.nsga2 import NSGA2
 from pymoo.algorithms.moo.nsga3 import NSGA3
 from pymoo.core.population import Population
-from pymoo.core.sampling import Sampling
 
 from pymoo_trees.algorithms.presets import Preset
 from pymoo_trees.errors import InputError
 from pymoo_trees.operators.population import column, genomes_of
+from pymoo_trees.operators.sampling import SeededSampling
 from pymoo_trees.problems.pymoo_internals import skip_first_population
 from pymoo_trees.scoring.training_rows import EncodedRows
 from pymoo_trees.trees.genome import Genome
@@ -28,6 +28,8 @@ from pymoo_trees.trees.genome import Genome
 # These say how long a search runs and what is done with its front. They never steer it.
 _FREE = {
     "n_gen",
+    "effort",
+    "runner",
     "max_time",
     "patience",
     "select",
@@ -165,23 +167,10 @@ def warm_start(snapshot: Snapshot, algorithm: Any, job: Job) -> None:
     if blocking := [name for name in changed if name in _GENOME_SHAPE]:
         raise InputError(f"warm_start cannot go on with a change of {' and '.join(blocking)}. Set warm_start=False.")
     if changed or snapshot.state is None:
-        algorithm.initialization.sampling = _Reuse(snapshot.genomes, algorithm.initialization.sampling)
+        algorithm.initialization.sampling = SeededSampling(snapshot.genomes, algorithm.initialization.sampling)
     else:
         algorithm.termination.extend(snapshot.state["generation"] - 1)
         restore(snapshot, algorithm)
-
-
-class _Reuse(Sampling):
-    def __init__(self, genomes: list[Genome], sampling: Any) -> None:
-        super().__init__()
-        self.genomes = genomes
-        self.sampling = sampling
-
-    def _do(self, problem: Any, n_samples: int, **kwargs: Any) -> np.ndarray:
-        X = column(self.genomes[:n_samples])
-        if len(X) == n_samples:
-            return X
-        return np.vstack([X, self.sampling.do(problem, n_samples - len(X), **kwargs).get("X")])
 
 
 def _stateful_parts(algorithm: Any) -> Iterator[tuple[str, Any]]:

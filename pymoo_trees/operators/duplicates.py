@@ -40,7 +40,7 @@ class TreeDuplicateElimination(DuplicateElimination):
         """Of the genomes that were not known, as they are from now on."""
         keys: list[Any] = list(genomes)
         if self.remember:  # a checksum, unlike Python's hash, is the same after a checkpoint
-            keys = [zlib.crc32(nodes) | nodes.nbytes << 32 for nodes in map(nodes_of, genomes)]
+            keys = [zlib.crc32(nodes.data) | nodes.nbytes << 32 for nodes in map(nodes_of, genomes)]
         places = []
         for at, key in enumerate(keys):
             if key not in known:

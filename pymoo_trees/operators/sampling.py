@@ -55,8 +55,7 @@ class LawSampling(TreeSampling):
 
     def _given(self, problem: Any, n_samples: int) -> list[Genome]:
         seeds = problem.proposals.seeds(self.effort) if isinstance(problem, RegressionProblem) else []
-        places = np.linspace(0, len(seeds), min(len(seeds), n_samples // 3), endpoint=False).astype(int)
-        return [*problem.start_genomes, *(seeds[at] for at in places)]
+        return [*problem.start_genomes, *spread(seeds, n_samples // 3)]
 
 
 class LogisticSampling(TreeSampling):
@@ -68,3 +67,24 @@ class LogisticSampling(TreeSampling):
     def _given(self, problem: Any, n_samples: int) -> list[Genome]:
         solver = class_solver(problem.scorer) if isinstance(problem, ClassificationProblem) else None
         return [*problem.start_genomes, *(solver.seeds()[: n_samples // 3] if solver else [])]
+
+
+class SeededSampling(Sampling):
+    """These genomes, and then another sampling's."""
+
+    def __init__(self, genomes: list[Genome], sampling: Any) -> None:
+        super().__init__()
+        self.genomes = genomes
+        self.sampling = sampling
+
+    def _do(self, problem: Any, n_samples: int, **kwargs: Any) -> np.ndarray:
+        X = column(self.genomes[:n_samples])
+        if len(X) == n_samples:
+            return X
+        return np.vstack([X, self.sampling.do(problem, n_samples - len(X), **kwargs).get("X")])
+
+
+def spread(genomes: list[Genome], count: int) -> list[Genome]:
+    """At most `count`, evenly spaced."""
+    places = np.linspace(0, len(genomes), min(len(genomes), count), endpoint=False)
+    return [genomes[at] for at in places.astype(int)]

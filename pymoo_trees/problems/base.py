@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from pymoo.core.duplicate import DefaultDuplicateElimination, DuplicateElimination
@@ -16,9 +16,10 @@ from pymoo_trees.errors import InputError, check_integer, unknown
 from pymoo_trees.formula.inputs import Inputs
 from pymoo_trees.kernels.runtime.engine import Engine, Space
 from pymoo_trees.kernels.runtime.workspace import FAILED
-from pymoo_trees.problems.pymoo_internals import EVALUATION_METHODS, inherits, layers, own_scores
+from pymoo_trees.problems.pymoo_internals import EVALUATION_METHODS, copy_layers, inherits, layers, own_scores
 from pymoo_trees.problems.simulation import Memory, simulated
 from pymoo_trees.results.model import Model
+from pymoo_trees.scoring.kernel_calls import copy_engine
 from pymoo_trees.scoring.scores import FINALISTS, FINALISTS_SCORES, Scores
 from pymoo_trees.scoring.search_settings import DEFAULT
 from pymoo_trees.trees.genome import Genome
@@ -119,6 +120,18 @@ class TreeProblem(Problem):
 
     def use_batch(self, batch: int) -> None:
         """Score on other rows from now on, where there are `n_batches` of them."""
+
+    def replica(self, n_threads: int = 1, island: int = 0) -> Self:
+        """A copy that another thread may search at the same time."""
+        twin = copy_layers(self)
+        for problem in layers(twin):
+            problem.detach(n_threads, island)
+        return twin
+
+    def detach(self, n_threads: int, island: int) -> None:
+        """Give a shallow copy its own of all that a search changes."""
+        self.tree_engine = copy_engine(self.tree_engine, n_threads)
+        self.memory = None
 
     def _start_run(self, algorithm: Any) -> None:
         for problem in layers(self):

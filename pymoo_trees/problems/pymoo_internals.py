@@ -1,5 +1,6 @@
 """All that relies on what pymoo does not document, which is why its version has an upper limit."""
 
+import copy
 import logging
 from collections.abc import Iterable, Mapping
 from functools import cache
@@ -67,6 +68,14 @@ def own_scores(member: Any) -> tuple[np.ndarray, float]:
 def layers(problem: Any) -> list[Any]:
     """A problem and any that it wraps. pymoo's wrappers are copies that leave evaluation to the original."""
     return [problem, *layers(problem.__object__)] if hasattr(problem, "__object__") else [problem]
+
+
+def copy_layers(problem: Any) -> Any:
+    """A shallow copy of a problem, around one of any that it wraps."""
+    twin = copy.copy(problem)
+    if hasattr(problem, "__object__"):
+        twin.__object__ = twin.__super__ = copy_layers(problem.__object__)
+    return twin
 
 
 def set_up_wrapped(algorithm: Any, problem: Any, **kwargs: Any) -> None:

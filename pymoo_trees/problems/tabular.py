@@ -9,6 +9,7 @@ from typing import Any
 import joblib
 import numpy as np
 
+from pymoo_trees.choice.migration import formulas_of
 from pymoo_trees.choice.pipeline import Finalists, Finishing, Step
 from pymoo_trees.errors import InputError
 from pymoo_trees.kernels.runtime.engine import Engine, Space
@@ -19,7 +20,7 @@ from pymoo_trees.results.model import Model
 from pymoo_trees.scoring.compiled_knowledge import compiled_values
 from pymoo_trees.scoring.goals import Goals, Measure
 from pymoo_trees.scoring.scorer import Scorer
-from pymoo_trees.scoring.scores import Scores
+from pymoo_trees.scoring.scores import MIGRANTS, PROPOSAL_DEPTH, Scores
 from pymoo_trees.scoring.targets import Targets
 from pymoo_trees.scoring.template import Template
 from pymoo_trees.scoring.training_rows import EncodedRows, TrainingRows
@@ -57,8 +58,11 @@ class TabularProblem(TreeProblem):
         return model
 
     def final_models(self, result: Any, deadline: float | None = None) -> list[Model]:
+        proposals = self.proposals
+        if migrants := result.data.get(MIGRANTS):
+            proposals = proposals.including(result.data[PROPOSAL_DEPTH], formulas_of(migrants, proposals))
         run = Finishing(
-            self.scorer, self._goals, result, deadline, self._start_models(), self.start_genomes, self.proposals
+            self.scorer, self._goals, result, deadline, self._start_models(), self.start_genomes, proposals
         )
         candidates: Finalists = ()
         for step in self._finishing_steps:
@@ -97,6 +101,11 @@ class TabularProblem(TreeProblem):
         super()._start_run(algorithm)
         if self.batch:  # the last run ended on other rows
             self.use_batch(0)
+
+    def detach(self, n_threads: int, island: int) -> None:
+        self.scorer = self.scorer.replica(n_threads, island)
+        self.tree_engine = self.scorer.engine
+        self.batch = 0
 
     def use_batch(self, batch: int) -> None:
         for problem in layers(self):

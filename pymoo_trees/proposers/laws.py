@@ -32,7 +32,7 @@ _LARGEST_FORM = 120  # nodes; a larger formula is no law
 _ALL_FUNCTIONS = frozenset(FUNCTION_ARITIES) - {"abs"}
 
 
-def propose(sample: Sample, functions: Collection[str], effort: str = "quick") -> list[Formula]:
+def propose(sample: Sample, functions: Collection[str], effort: str = "quick", island: int = 0, known: Sequence[Formula] = ()) -> list[Formula]:
     """Fitted formulas for one target, a few at each size, with the shortest description first.
 
     Where the noise is unknown, a "thorough" search fits and ranks them under the noise that `choose_noise` finds, and
@@ -41,6 +41,8 @@ def propose(sample: Sample, functions: Collection[str], effort: str = "quick") -
     if effort not in EFFORTS:
         raise unknown("effort", effort, EFFORTS)
     with np.errstate(all="ignore"):
+        if island:
+            sample = sample.take(np.random.default_rng(island).permutation(len(sample)))
         sample = _shuffled(sample, MOST_ROWS)
         is_noise_open = effort == "thorough" or len(sample) > FEW_ROWS
         table = _Table(sample, _columns(sample, EFFORTS[effort].most_columns), functions, is_noise_open)
@@ -50,6 +52,8 @@ def propose(sample: Sample, functions: Collection[str], effort: str = "quick") -
         grouped: list[Formula] = []
         Search(pool, functions, EFFORTS[effort], partial(table.search_groups, pool, EFFORTS[effort], grouped)).run()
         formulas = table.formulas(fit.terms for fit in pool.front()) + grouped
+        for formula in known[:1]:
+            formulas += extend(formula, sample, functions)
         return _ranked(
             formulas, choose_noise(sample, formulas[:1]) if effort == "thorough" or pool.is_exact else sample
         )

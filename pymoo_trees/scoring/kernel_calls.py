@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -31,6 +32,14 @@ class Results(NamedTuple):
 
 
 _NO_RESULTS = Results.blank(0)
+
+
+def copy_engine(engine: Engine, n_threads: int) -> Engine:
+    """With workspaces and settings of its own, on the same table."""
+    twin = copy.copy(engine)
+    twin.settings = dict(engine.settings)
+    twin.n_threads = n_threads
+    return twin
 
 
 def breed(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -16,7 +17,7 @@ from pymoo_trees.kernels.solve.scoring import write_sums
 from pymoo_trees.results.model import Model
 from pymoo_trees.scoring.candidates import Candidates
 from pymoo_trees.scoring.complexity import NODE_COSTS, description_penalty
-from pymoo_trees.scoring.kernel_calls import Results
+from pymoo_trees.scoring.kernel_calls import Results, copy_engine
 from pymoo_trees.scoring.scores import Scores
 from pymoo_trees.scoring.search_settings import SearchSettings
 from pymoo_trees.scoring.space_kinds import SpaceKind, kind_of
@@ -35,6 +36,7 @@ _LARGEST_SAMPLE = 16 * BLOCK
 class Scorer:
     """It gives the `engine` its table. Kernels see the batch that was last asked for, of `n_batches`."""
 
+    first_batch = 0
     _expected: tuple[list[Genome], Any, Results] | None = None
 
     def __init__(
@@ -91,9 +93,19 @@ class Scorer:
     def _conditions(self) -> Any:
         return self.engine.rows, self._batch, self.engine.settings["reweightings"]
 
+    def replica(self, n_threads: int, island: int) -> Scorer:
+        """A copy for another thread. Each island goes through the batches from where the last one stopped."""
+        twin = copy.copy(self)
+        twin.engine = copy_engine(self.engine, n_threads)
+        if self._has_rare_rows:  # each batch is then written into the table
+            twin.table = twin.engine.table = copy.deepcopy(self.table)
+        twin.first_batch = island * (self.settings.n_gen // self.settings.generations_a_batch + 1)
+        twin.use_batch(0)
+        return twin
+
     def use_batch(self, batch: int) -> None:
-        start = batch % self.n_batches * padded(self._batch_size)
-        self._batch = batch % self.n_batches
+        self._batch = (self.first_batch + batch) % self.n_batches
+        start = self._batch * padded(self._batch_size)
         self._use_rows(range(start, start + self._batch_size), self._batch)
 
     def _use_rows(self, rows: range, draw: int) -> None:

@@ -1,8 +1,6 @@
 """A real Dask scheduler and workers on loopback."""
 
 import os
-import subprocess
-import sys
 
 import pandas as pd
 import pytest
@@ -10,25 +8,9 @@ import pytest
 import pymoo_trees as pt
 
 distributed = pytest.importorskip("distributed")
-SCORES = ["dataset", "method", "seed", "train_score", "test_score"]
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
+SCORES = ["dataset", "method", "seed", "train_score", "test_score"]
 
-
-@pytest.fixture
-def cluster(tmp_path_factory):
-    """The scheduler's address and two workers, which start elsewhere and so cannot import the study's module."""
-    elsewhere = tmp_path_factory.mktemp("workers")
-    with distributed.LocalCluster(n_workers=0, **LOOPBACK) as scheduler:
-        command = [sys.executable, "-m", "distributed.cli.dask_worker", scheduler.scheduler_address, "--nthreads=1"]
-        command += ["--no-nanny", "--no-dashboard", "--host=127.0.0.1", "--dashboard-address=127.0.0.1:0"]
-        workers = [subprocess.Popen(command, cwd=elsewhere, stderr=subprocess.DEVNULL) for _ in range(2)]
-        try:
-            scheduler.wait_for_workers(2, timeout=90)
-            yield scheduler.scheduler_address, workers
-        finally:
-            for worker in workers:
-                worker.kill()
-                worker.wait()
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs signals")
