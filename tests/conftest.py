@@ -38,5 +38,3 @@ def cluster(tmp_path_factory):
             for worker in workers:
                 worker.kill()
                 worker.wait()
-
-

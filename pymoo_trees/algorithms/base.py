@@ -65,7 +65,11 @@ class TreeAlgorithm(GeneticAlgorithm):
             check_integer("pop_size", pop_size, 2)
         for name in keywords:  # pymoo would swallow a misspelt one
             if name not in (*_PARTS, *_PYMOO_KEYWORDS):
-                raise unknown(f"parameter of {type(self).__name__}", name, [*switches, "effort", "runner", *_PARTS, *_PYMOO_KEYWORDS])
+                raise unknown(
+                    f"parameter of {type(self).__name__}",
+                    name,
+                    [*switches, "effort", "runner", *_PARTS, *_PYMOO_KEYWORDS],
+                )
         check_effort(effort)
         self.preset = preset
         self.effort = effort

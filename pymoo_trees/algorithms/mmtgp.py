@@ -116,7 +116,9 @@ class MMTGP(TreeAlgorithm):
             "adaptive_rates": adaptive_rates,
             "guided_mutation": guided_mutation,
         }
-        super().__init__(preset, {**default.DEPTHS, **VARIANTS}, pop_size, keywords, effort, runner, [*switches, "diagnostics"])
+        super().__init__(
+            preset, {**default.DEPTHS, **VARIANTS}, pop_size, keywords, effort, runner, [*switches, "diagnostics"]
+        )
         changes = {name: value for name, value in switches.items() if value is not None}
         if changes and preset in default.DEPTHS:
             raise InputError(

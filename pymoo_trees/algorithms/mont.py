@@ -44,7 +44,15 @@ class MONT(TreeAlgorithm):
 
     pop: Any
 
-    def __init__(self, preset: str = "default", pop_size: int | None = None, *, effort: int = 1, runner: Runner | None = None, **keywords: Any) -> None:
+    def __init__(
+        self,
+        preset: str = "default",
+        pop_size: int | None = None,
+        *,
+        effort: int = 1,
+        runner: Runner | None = None,
+        **keywords: Any,
+    ) -> None:
         super().__init__(preset, SPACES, pop_size, keywords, effort, runner)
         self._opens_with_diversity_step = False
 

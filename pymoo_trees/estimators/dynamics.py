@@ -139,7 +139,7 @@ class DynamicsRegressor(TreeEstimator):
 
         series = self._series(t, states, forcing)
         model = self.model_
-        found = (followed(model.formula, series, model.horizon))
+        found = followed(model.formula, series, model.horizon)
         if found is None:
             raise InputError("The chosen equations explode, or are undefined, along these trajectories.")
         (paths, firsts) = found

@@ -178,7 +178,7 @@ class ModularTreeRegressor(RegressorMixin, TreeEstimator):
     def functions_(self) -> dict[str, Model]:
         """Under a `template`, each unknown function of `model_` as a model of its own."""
         check_is_fitted(self)
-        formula = (self.model_.formula)
+        formula = self.model_.formula
         if not isinstance(formula, TemplateFormula):
             raise AttributeError("Only a fit with a template has functions_.")
         parts = {

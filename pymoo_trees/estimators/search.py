@@ -121,9 +121,8 @@ class FitRun:
         stage = f"Generation {algorithm.n_gen - 2} of {islands.n_max_gen - 1}"
         if islands.n_arrived:
             stage = f"Island {islands.n_arrived + 1} of {islands.effort}"
-        line = (
-            f"{stage}, {algorithm.evaluator.n_eval:,} evaluations, {self.lap - self.started:.1f} s, "
-            + ("none feasible yet" if violation > 0 else f"lowest error {error:.4g}")
+        line = f"{stage}, {algorithm.evaluator.n_eval:,} evaluations, {self.lap - self.started:.1f} s, " + (
+            "none feasible yet" if violation > 0 else f"lowest error {error:.4g}"
         )
         print(f"\r{line:<78}" if in_place else line, end="" if in_place else "\n", file=sys.stderr, flush=True)
 

@@ -61,9 +61,7 @@ class TabularProblem(TreeProblem):
         proposals = self.proposals
         if migrants := result.data.get(MIGRANTS):
             proposals = proposals.including(result.data[PROPOSAL_DEPTH], formulas_of(migrants, proposals))
-        run = Finishing(
-            self.scorer, self._goals, result, deadline, self._start_models(), self.start_genomes, proposals
-        )
+        run = Finishing(self.scorer, self._goals, result, deadline, self._start_models(), self.start_genomes, proposals)
         candidates: Finalists = ()
         for step in self._finishing_steps:
             candidates = step(run, candidates)

@@ -32,7 +32,9 @@ _LARGEST_FORM = 120  # nodes; a larger formula is no law
 _ALL_FUNCTIONS = frozenset(FUNCTION_ARITIES) - {"abs"}
 
 
-def propose(sample: Sample, functions: Collection[str], effort: str = "quick", island: int = 0, known: Sequence[Formula] = ()) -> list[Formula]:
+def propose(
+    sample: Sample, functions: Collection[str], effort: str = "quick", island: int = 0, known: Sequence[Formula] = ()
+) -> list[Formula]:
     """Fitted formulas for one target, a few at each size, with the shortest description first.
 
     Where the noise is unknown, a "thorough" search fits and ranks them under the noise that `choose_noise` finds, and

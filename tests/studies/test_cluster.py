@@ -12,7 +12,6 @@ LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_
 SCORES = ["dataset", "method", "seed", "train_score", "test_score"]
 
 
-
 @pytest.mark.skipif(os.name != "posix", reason="needs signals")
 def test_a_cluster_that_loses_a_worker_gives_the_serial_scores(bench, cluster):
     address, workers = cluster
