@@ -70,15 +70,15 @@ def study(
 def _show_summary(results: "StudyResults") -> None:
     from pymoo_trees.studies.comparison import SHARES, Comparison
 
-    summary, shared = results.summary(), results._shared_datasets
+    summary, shared = results.summary(), results.shared_datasets
     is_ranked = len(shared) > 1 and "test_hv" in summary and summary["test_hv"].count() > 1
     if is_ranked:
-        summary["test_hv_rank"] = Comparison(results._shared_runs, "test_hv").ranks()
+        summary["test_hv_rank"] = Comparison(results.shared_runs, "test_hv").ranks()
     if len(summary):
         print(printable(summary.reset_index().to_string(index=False, float_format="{:.4g}".format, na_rep="-")))
         lead = "Beside the shares of runs that succeed, these" if summary.columns[0] in SHARES else "These"
         tell(f"{lead} are medians over the data sets of the medians over the seeds.")
-    if len(shared) < (n_finished := len(results._finished_datasets)):
+    if len(shared) < (n_finished := len(results.finished_datasets)):
         tell(f"The summary covers only data sets on which every method finished a run: {len(shared)} of {n_finished}.")
     if is_ranked:
         tell("Each data set's hypervolumes have their own scale, so compare by test_hv_rank: a mean rank, 1 at best.")

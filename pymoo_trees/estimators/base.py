@@ -128,7 +128,7 @@ class TreeEstimator(TransformerMixin, BaseEstimator):
         self.model_ = self.front_.best(rule)
         return self
 
-    def _check_settings(self) -> None:
+    def check_settings(self) -> None:
         """Refuse what `fit` would refuse on any table, by setting a search up on a stand-in."""
         probe = copy.copy(self)
         for name in "constraints", "start", "template", "units", "target_units":  # these name the real table's columns

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from pymoo_trees.errors import InputError, check_share, unknown
+from pymoo_trees.errors import InputError, check_integer, check_share, unknown
 from pymoo_trees.files import write_text
 from pymoo_trees.statistics.signed_ranks import differences, signed_rank_test, tied_ranks
 from pymoo_trees.studies.latex_tables import latex_table
@@ -25,11 +25,12 @@ KEYS = ["dataset", "method", "seed"]
 ENOUGH_DATASETS = 10
 MAX_PAIRED_METHODS = 40  # for `tables`: the pairs, and so the tests, grow with the square of the methods
 SHARES = ("recovered", "recovered_on_front", "follows_seen", "follows_unseen")  # a run succeeds, or it does not
-TABLE_NAMES = ("shares", "means", "ranks", "t_tests", "win_tie_loss", "pairwise")
+TABLE_NAMES = ("shares", "paper", "means", "ranks", "t_tests", "win_tie_loss", "pairwise")
 _HIGHER_IS_BETTER = {"train_score", "test_score", "train_hv", "test_hv", "front_size", *SHARES}
+_HIGHER_IS_BETTER |= {"train_hv_normalized", "test_hv_normalized"}
 _LOWER_IS_BETTER = {
     *("error", "train_error", "test_error", "mean_error", "size", "formula_size", "mean_size"),
-    *("n_evals", "seconds", "cpu_seconds"),
+    *("n_evals", "seconds", "cpu_seconds", "train_igd_plus", "test_igd_plus"),
 }
 
 
@@ -91,6 +92,31 @@ class Comparison:
         """The mean and the sample variance over the seeds, in two rows for each data set."""
         both = pd.concat({"mean": self.table("mean"), "variance": self.table("var")}, names=["statistic"])
         return both.swaplevel().loc[self.datasets]
+
+    def paper_table(self, method: str | None = None, alpha: float = 0.05, digits: int = 3) -> pd.DataFrame:
+        """The mean ± the standard deviation over the seeds, as text. A star marks each data set's best mean.
+
+        Each other method is better (+) than `method`, by default the first, level with it (=) or worse (-), by the
+        test of `win_tie_loss`. The last row counts those verdicts.
+        """
+        check_share("alpha", alpha)
+        check_integer("digits", digits, 1)
+        method = self._named(method)
+        means = self.table("mean")
+        deviations = self.table("std")
+        best = means.max(axis=1) if self.higher_is_better else means.min(axis=1)
+        verdicts = {other: self._verdicts(other, method, alpha) for other in self.methods if other != method}
+        table = pd.DataFrame("", means.index, means.columns, object)
+        for (dataset, name), mean in means.stack().dropna().items():
+            cell = _with_deviation(mean, deviations.at[dataset, name], digits) + "*" * bool(mean == best[dataset])
+            verdict = verdicts.get(name, {}).get(dataset)
+            table.at[dataset, name] = f"{cell} ({verdict})" if verdict else cell
+        if verdicts:
+            signs = {name: list(found.values()) for name, found in verdicts.items()}
+            table.loc["+/=/-"] = {method: ""} | {
+                name: "/".join(str(found.count(sign)) for sign in "+=-") for name, found in signs.items()
+            }
+        return table
 
     def shares(self) -> pd.DataFrame:
         """Each method's share of successes, with Wilson's 95% limits, over the runs that every method has."""
@@ -155,9 +181,7 @@ class Comparison:
 
         `t` is positive where `method` has the higher mean. With `paired=False` the test is Welch's.
         """
-        method = self.methods[0] if method is None else method
-        if method not in self.methods:
-            raise unknown("method", method, self.methods)
+        method = self._named(method)
         others = [name for name in self.methods if name != method]
         rows = {}
         for dataset, values in self.values.groupby(level="dataset", sort=False):
@@ -169,7 +193,10 @@ class Comparison:
     @cached_property
     def tables(self) -> dict[str, pd.DataFrame]:
         """The usual tables by name. Those of all pairs are left out beyond 40 methods."""
-        tables = ({"shares": self.shares()} if self.is_share else {}) | {"means": self.means()}
+        tables = ({"shares": self.shares()} if self.is_share else {}) | {
+            "paper": self.paper_table(),
+            "means": self.means(),
+        }
         if len(self.methods) > 1:
             tables |= {"ranks": self.ranks().to_frame(), "t_tests": self.t_tests()}
         if 1 < len(self.methods) <= MAX_PAIRED_METHODS:
@@ -181,7 +208,7 @@ class Comparison:
         Path(folder).mkdir(parents=True, exist_ok=True)
         for name, table in self.tables.items():
             write_csv(table.reset_index(allow_duplicates=True), Path(folder, f"{self.measure}-{name}.csv"))
-            write_text(Path(folder, f"{self.measure}-{name}.tex"), latex_table(table))
+            write_text(Path(folder, f"{self.measure}-{name}.tex"), latex_table(table, name == "paper"))
 
     def plot_ranks(self, alpha: float = 0.05, ax: "Axes | None" = None) -> "Axes":
         """A critical-difference diagram. Bars join methods that `pairwise` cannot separate at `alpha`."""
@@ -222,20 +249,43 @@ class Comparison:
     def _overall_p(self) -> np.ndarray:
         return self._signed_ranks(self._blocks)[0]
 
+    def _named(self, method: str | None) -> str:
+        if method is not None and method not in self.methods:
+            raise unknown("method", method, self.methods)
+        return self.methods[0] if method is None else method
+
+    def _verdicts(self, method: str, rival: str, alpha: float) -> dict[str, str]:
+        verdicts = {}
+        for dataset, values in self.values[[method, rival]].dropna().groupby(level="dataset"):
+            p, lead = self._signed_ranks(values)
+            verdicts[dataset] = "=" if p[0, 1] >= alpha else "+" if lead[0, 1] > 0 else "-"
+        return verdicts
+
     def _square(self, cells: Sequence | np.ndarray) -> pd.DataFrame:
         return pd.DataFrame(cells, index=pd.Index(self.methods, name="method"), columns=self.methods)
 
     def _signed_ranks(self, table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         """For every two columns, the p-value, and a sum of signed ranks that is positive if the first is better."""
         values = table.to_numpy() * (1 if self.higher_is_better else -1)
-        p, lead = np.full((2, len(self.methods), len(self.methods)), np.nan)
-        for i, j in combinations(range(len(self.methods)), 2):
+        p, lead = np.full((2, table.shape[1], table.shape[1]), np.nan)
+        for i, j in combinations(range(table.shape[1]), 2):
             a, b = values[~np.isnan(values[:, [i, j]]).any(axis=1)][:, [i, j]].T
             if len(a):
                 p[i, j], lead[i, j] = signed_rank_test(a, b)
                 p[j, i] = p[i, j]
                 lead[j, i] = -lead[i, j]
         return p, lead
+
+
+def _with_deviation(mean: float, deviation: float, digits: int) -> str:
+    """Both to the same decimal place: that of the larger one's last digit."""
+    if not math.isfinite(mean + deviation):  # one seed has no deviation
+        return f"{mean:.{digits}g}"
+    power = math.floor(math.log10(max(abs(mean), deviation) or 1))
+    if not -4 < power < 6:
+        return f"{mean:.{digits - 1}e} ± {deviation:.1e}"
+    decimals = max(digits - 1 - power, 0)
+    return f"{mean:.{decimals}f} ± {deviation:.{decimals}f}"
 
 
 def _t_test(a: np.ndarray, b: np.ndarray, paired: bool) -> tuple[float, float]:

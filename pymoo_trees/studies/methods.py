@@ -174,7 +174,8 @@ def _as_entry(entry: Any) -> dict[str, Any]:
     entry = as_table(entry, _KEYS)
     if ("estimator" in entry) == ("algorithm" in entry):
         raise InputError("A method needs either the key 'estimator' or the key 'algorithm'.")
-    if "algorithm" in entry and (wrong := entry.keys() & {"tune", "preprocess"}):
+    wrong = entry.keys() & {"tune", "preprocess"}
+    if "algorithm" in entry and wrong:
         raise InputError(f"{min(wrong)} is for estimators, not algorithms.")
     _check_given_once(entry)
     return entry
@@ -238,7 +239,7 @@ def _check_values(estimator: Any) -> None:
     try:
         # Neither kind has a public way to check its values short of a fit.
         if hasattr(estimator, "_check_settings"):
-            estimator._check_settings()
+            estimator.check_settings()
         elif hasattr(estimator, "_parameter_constraints") and hasattr(estimator, "_validate_params"):
             estimator._validate_params()
     except (TypeError, ValueError) as error:

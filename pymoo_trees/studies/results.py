@@ -14,7 +14,7 @@ from pymoo_trees.errors import InputError, unknown
 from pymoo_trees.results.loading import from_document
 from pymoo_trees.studies.comparison import KEYS, SHARES, TABLE_NAMES, Comparison
 from pymoo_trees.studies.store import read_plan, read_run, run_path
-from pymoo_trees.studies.volumes import Volumes, check_ref_names
+from pymoo_trees.studies.volumes import SIDES, Volumes, check_ref_names
 from pymoo_trees.tables import write_csv
 
 if TYPE_CHECKING:
@@ -25,8 +25,13 @@ if TYPE_CHECKING:
 _MEASURES = [
     *("train_score", "test_score", "size", "formula_size", "error", "train_error", "test_error", "train_hv", "test_hv"),
     *("front_size", "mean_error", "mean_size", "n_evals", "seconds", "cpu_seconds"),
+    *("train_hv_normalized", "test_hv_normalized", "train_igd_plus", "test_igd_plus"),
 ]
-REPORTED = (*SHARES, "test_score", "test_hv", "train_hv", "size", "formula_size", "seconds")
+REPORTED = (
+    *(*SHARES, "test_score", "test_hv", "train_hv"),
+    *("test_hv_normalized", "test_igd_plus", "train_hv_normalized", "train_igd_plus"),
+    *("size", "formula_size", "seconds"),
+)
 Key = tuple[str, str, int]
 
 
@@ -68,7 +73,7 @@ class StudyResults:
         frame = pd.DataFrame(rows, columns=[*KEYS, *self._columns]).astype(dict.fromkeys(self._columns, float))
         for name in ("status", "cause", "tuned", *(["formula"] if self._has_truths else [])):
             frame[name] = [record.get(name, "") for record in self._records.values()]
-        for name in SHARES if self._has_truths else ():
+        for name in frame.columns.intersection(SHARES):
             self._count_failures(frame, name)
         frame["warnings"] = ["; ".join(record.get("warnings", ())) for record in self._records.values()]
         return frame
@@ -113,7 +118,7 @@ class StudyResults:
         Shares of successes are means, in which a run that failed counts as no success.
         """
         names = [name for name in self._reported if name not in SHARES]
-        by_dataset = self._shared_runs.groupby(["method", "dataset"], sort=False)[names].median()
+        by_dataset = self.shared_runs.groupby(["method", "dataset"], sort=False)[names].median()
         shares = {name: self.compare(name).shares()["share"] for name in self._reported if name in SHARES}
         summary = by_dataset.groupby("method", sort=False).median().assign(**shares)[self._reported]
         return summary.dropna(axis=1, how="all").dropna(how="all")
@@ -172,30 +177,32 @@ class StudyResults:
                 (self.folder / "tables" / f"{measure}-{name}.{suffix}").unlink(missing_ok=True)
             for comparison in comparisons:
                 comparison.write(self.folder / "tables")
-            coverage = Coverage(self._finished_datasets, self._shared_datasets, lambda name: self._histories([name]))
+            coverage = Coverage(self.finished_datasets, self.shared_datasets, lambda name: self._histories([name]))
             write_study_report(self.folder / "report.html", self, comparisons, coverage)
 
     @property
     def _reported(self) -> list[str]:
-        return [name for name in REPORTED if name in self.runs and self.runs[name].notna().any()]
+        names = [name for name in REPORTED if name in self.runs and self.runs[name].notna().any()]
+        stand_ins = ("train_hv_normalized", "train_igd_plus") if "test_hv" in names else ()
+        return [name for name in names if name not in stand_ins]
 
     @cached_property
     def _finished_runs(self) -> pd.DataFrame:
         return self.runs[self.runs["status"] == "ok"]
 
     @property
-    def _finished_datasets(self) -> list[str]:
+    def finished_datasets(self) -> list[str]:
         return list(self._finished_runs["dataset"].unique())
 
     @cached_property
-    def _shared_datasets(self) -> list[str]:
+    def shared_datasets(self) -> list[str]:
         """The data sets with a finished run of every method that has one anywhere."""
         counts = self._finished_runs.groupby("dataset", sort=False)["method"].nunique()
         return list(counts.index[counts == self._finished_runs["method"].nunique()])
 
     @property
-    def _shared_runs(self) -> pd.DataFrame:
-        return self.runs[self.runs["dataset"].isin(self._shared_datasets)]
+    def shared_runs(self) -> pd.DataFrame:
+        return self.runs[self.runs["dataset"].isin(self.shared_datasets)]
 
     @cached_property
     def _volumes(self) -> dict[str, Volumes]:
@@ -222,7 +229,8 @@ class StudyResults:
     def _measures(self, dataset: str, record: dict[str, Any]) -> list[float]:
         found = dict(record.get("measures", {}))
         if "front" in record:
-            found |= {f"{side}_hv": self._volumes[dataset].of_front(record, side) for side in ("train", "test")}
+            for side in SIDES:
+                found |= self._volumes[dataset].indicators(record, side)
             found["front_size"] = len(record["front"]["size"])
             found |= {
                 name: record["history"][name][-1] for name in ("mean_error", "mean_size") if name in record["history"]
@@ -241,7 +249,8 @@ class StudyResults:
 
     def _stacked(self, part: str, columns_of: Callable[[str, dict[str, Any]], dict[str, Any]]) -> pd.DataFrame:
         """One long frame. Built a column at a time, since a frame for each of many thousand runs is slow."""
-        parts = {key: found for key, run in self._records.items() if part in run and (found := columns_of(key[0], run))}
+        parts = {key: columns_of(key[0], run) for key, run in self._records.items() if part in run}
+        parts = {key: columns for key, columns in parts.items() if columns}
         lengths = [len(next(iter(columns.values()))) for columns in parts.values()]
         keys = pd.DataFrame(list(parts), columns=KEYS)
         frame = keys.loc[keys.index.repeat(lengths)].reset_index(drop=True)

@@ -213,7 +213,8 @@ class Study:
             searches = any(isinstance(method, AlgorithmMethod) for method in methods.values())
             problem = self._search.problem(dataset, rows) if searches else None
         is_in_doubt = self._is_task_guessed and dataset.task == "regression"
-        if is_in_doubt and (count := count_possible_classes(pd.DataFrame(dataset.y))):
+        count = count_possible_classes(pd.DataFrame(dataset.y)) if is_in_doubt else 0
+        if count:
             advice = 'If they are classes, set task = "classification".'
             warnings.warn(f"{name} is taken for regression, but its target has {count} values. {advice}", stacklevel=1)
         ref_point_of(self._ref_point, name, max(2, problem.n_obj) if problem is not None else 2)
@@ -265,7 +266,9 @@ class Study:
 def _check_keys(settings: dict[str, Any], keys: list[str]) -> None:
     """In TOML, a key that is added at the end of the file falls into the last table."""
     methods = as_table(settings, keys).get("methods")
-    for name, entry in methods.items() if isinstance(methods, dict) else ():
+    if not isinstance(methods, dict):
+        return
+    for name, entry in methods.items():
         for key in entry if isinstance(entry, dict) else [name]:
             if key in keys:
                 place = f"methods.{name}" if isinstance(entry, dict) else "methods"

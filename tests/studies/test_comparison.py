@@ -26,6 +26,21 @@ def values():
     return np.random.default_rng(1).normal(size=(12, 3, 9)) + np.array([1.2, 0, 0.3])[:, None]
 
 
+def test_a_table_for_a_paper(tmp_path):
+    steps = np.arange(8)
+    comparison = compare([[0.5 + steps / 100, 0.9 + steps / 250, 0.1 + steps / 50], [steps, steps[::-1] / 1e6, steps]])
+    assert comparison.paper_table().to_numpy().tolist() == [
+        ["0.535 ± 0.024", "0.914 ± 0.010* (+)", "0.170 ± 0.049 (-)"],
+        ["3.50 ± 2.45*", "3.50e-06 ± 2.4e-06 (-)", "3.50 ± 2.45* (=)"],
+        ["", "1/0/1", "0/1/1"],
+    ]
+    comparison.write(tmp_path)
+    latex = (tmp_path / "test_score-paper.tex").read_text()
+    assert r"d0 & $0.535 \pm 0.024$ & $\mathbf{0.914 \pm 0.010}\,^{+}$ &" in latex
+    assert r"$3.50 \times 10^{-6} \pm 2.4 \times 10^{-6}\,^{-}$" in latex
+    assert compare([[[2.0], [np.inf], [np.nan]]], "test_igd_plus").paper_table().iloc[0].tolist() == ["2*", "inf (=)"]
+
+
 def test_means_and_variances(values):
     means = compare(values).means()
     assert list(means.index[:3]) == [("d0", "mean"), ("d0", "variance"), ("d1", "mean")]
@@ -99,7 +114,7 @@ def test_equal_missing_and_infinite_values_upset_nothing(values):
     kept = np.delete(np.nan_to_num(values[0], neginf=-1e9), 2, axis=1)
     assert compare(values).pairwise(None).loc["A", "B"] == pytest.approx(stats.wilcoxon(kept[0], kept[1]).pvalue)
     assert compare(values).friedman()["n"] == 8
-    assert len(compare(values).tables) == 5
+    assert len(compare(values).tables) == 6
 
 
 def test_normalising_maps_each_data_set_to_the_unit_interval():

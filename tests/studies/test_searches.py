@@ -71,6 +71,13 @@ def test_a_data_sets_runs_share_a_reference_point(bench):
     fronts = results.fronts.groupby(["method", "seed"], sort=False)
     expected = [area(front[["train_error", "size"]].to_numpy().tolist(), reference) for _, front in fronts]
     assert list(results.runs["train_hv"]) == pytest.approx(expected)
+    assert list(results.runs["train_hv_normalized"]) == pytest.approx(np.divide(expected, np.prod(reference)))
+
+    scaled = [(front[["test_error", "size"]].to_numpy() / reference).clip(max=1) for _, front in fronts]
+    pooled = np.unique(np.vstack(scaled), axis=0)
+    best = [point for point in pooled if (pooled <= point).all(axis=1).sum() == 1 and point.max() < 1]
+    distances = [np.mean([np.hypot(*(front - point).clip(0).T).min() for point in best]) for front in scaled]
+    assert list(results.runs["test_igd_plus"]) == pytest.approx(distances)
 
 
 def test_a_users_problem_gives_the_same_fronts_in_a_worker(bench):
