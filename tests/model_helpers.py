@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 import sympy
 
+from pymoo_trees.formula.columns import Table
 from pymoo_trees.formula.inputs import Inputs
 from pymoo_trees.results.model import Model
 from pymoo_trees.trees.genome import Genome, Tree
@@ -109,8 +110,8 @@ def sympy_values(formula, columns):
         if part.is_Atom:
             return columns[part.name] if part.is_Symbol else np.float64(part)
         if isinstance(part, sympy.Piecewise):
-            (fill, condition), (given, _) = part.args
-            return np.where(value(condition), value(fill), value(given))
+            (given, _), (fill, _) = part.args
+            return np.where(np.isnan(value(given)), value(fill), value(given))
         name, arguments = type(part).__name__, [value(argument) for argument in part.args]
         return reduce(folds[name], arguments) if name in folds else getattr(np, name.lower())(*arguments)
 
@@ -131,7 +132,7 @@ def compiled(source, folder):
     return ctypes.CDLL(str(library))
 
 
-def check_exports(model, X, c_folder=None):
+def check_exports(model, X, c_folder=None, with_sympy=True):
     """SymPy, the steps, `function`, Python and, given a folder to build in, C all give `predict`'s values."""
     table = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X, columns=model.inputs.columns)
     is_classifier, predicted = model.classes is not None, model.predict(X)
@@ -144,20 +145,8 @@ def check_exports(model, X, c_folder=None):
             values /= values.sum(axis=1, keepdims=True)
         np.testing.assert_allclose(values, expected, rtol=1e-7, atol=1e-9)
 
-    symbols = {}
-    for index, (name, at) in enumerate(zip(model.inputs.names, model.inputs.column_of, strict=True)):
-        is_number = model.inputs.category_of[index] is None  # SymPy's user supplies the indicators
-        symbols[name] = (
-            table[model.inputs.columns[at]].to_numpy(float) if is_number else model.inputs.encode(X)[:, index]
-        )
-    formulas = model.to_sympy()
-    formulas = list(formulas.values()) if isinstance(formulas, dict) else [formulas]
-    check(sympy_values(formula, symbols) for formula in formulas)
-    assert sum(map(sympy_size, formulas)) == model.formula_size
-    steps = model.to_steps()
-    for symbol, step in steps:
-        symbols[symbol.name] = sympy_values(step, symbols)
-    check(symbols[symbol.name] for symbol, _ in steps[-len(formulas) :])
+    if with_sympy:
+        _check_sympy(model, table, check)
 
     function, program = model.function(), {}
     by_row = np.array([function(*row) for row in table.to_numpy(object)])
@@ -174,6 +163,21 @@ def check_exports(model, X, c_folder=None):
         np.testing.assert_allclose(_c_values(model, table, predicted, expected, c_folder), expected, 1e-7, 1e-9)
 
 
+def _check_sympy(model, table, check):
+    """SymPy's user supplies the indicators."""
+    inputs = model.inputs
+    symbols = dict(zip(inputs.names, inputs.read(Table(table), range(len(inputs))), strict=True))
+    symbols = {name: values.astype(float) for name, values in symbols.items()}
+    formulas = model.to_sympy()
+    formulas = list(formulas.values()) if isinstance(formulas, dict) else [formulas]
+    check(sympy_values(formula, symbols) for formula in formulas)
+    assert sum(map(sympy_size, formulas)) == model.formula_size
+    steps = model.to_steps()
+    for symbol, step in steps:
+        symbols[symbol.name] = sympy_values(step, symbols)
+    check(symbols[symbol.name] for symbol, _ in steps[-len(formulas) :])
+
+
 def _c_values(model, table, predicted, expected, folder):
     library, values = compiled(model.to_c(), folder), np.empty(expected.shape)
     texts = {column.name for column in model.inputs.schema if column.categories}
@@ -184,7 +188,7 @@ def _c_values(model, table, predicted, expected, folder):
             for name, cell in row.items()
         ]
         if model.classes is not None:
-            assert model.classes[library.predict(*arguments)] == predicted[at]
+            assert [*model.classes, None][library.predict(*arguments)] == predicted[at]
             library.predict_proba(*arguments, out.ctypes)
         elif len(out) > 1:
             library.predict(*arguments, out.ctypes)

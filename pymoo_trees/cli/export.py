@@ -14,7 +14,14 @@ from pymoo_trees.errors import InputError
 from pymoo_trees.files import write_atomically, write_text
 
 Format = Literal["text", "latex", "python", "c", "sympy", "steps", "dot", "svg", "excel", "sql", "onnx", "xlsx"]
-_APPLIES_TO = {"--digits": ("text", "latex"), "--name": ("python", "c"), "--simplify": ("sympy",), "--cell": ("excel",)}
+_APPLIES_TO = {
+    "--digits": ("text", "latex"),
+    "--name": ("python", "c"),
+    "--simplify": ("sympy",),
+    "--cell": ("excel",),
+    "--dialect": ("sql",),
+    "--probabilities": ("sql", "excel"),
+}
 _NOT_TEXT = (".pdf", ".png", ".jpg", ".docx", ".xls")  # plain text in such a file would not open
 _DATA = (".csv", ".tsv", ".gz", ".bz2", ".xz", ".parquet", ".pq", ".json", ".xls", ".xlsx")
 _EXAMPLES_END = 4  # the last row that the export fills in
@@ -44,6 +51,13 @@ def export(
     cell: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN=CELL", help="Where excel finds a column: mass=C2. Repeatable.")
     ] = None,
+    dialect: Annotated[
+        Literal["sqlite", "duckdb", "postgres", "mysql"] | None,
+        typer.Option(help="The database. By default, SQL that SQLite and DuckDB share.", show_default=False),
+    ] = None,
+    probabilities: Annotated[
+        bool, typer.Option("--probabilities", help="Each class's probability, in sql or excel.")
+    ] = False,
     select: options.Select = None,
     index: options.Index = None,
 ) -> None:
@@ -51,7 +65,7 @@ def export(
     if format is None and out and out.suffix.lower() in _NOT_TEXT:
         raise InputError(f"There is no export as {out.suffix}. --out may end in .txt, {', '.join(_BY_SUFFIX)}.")
     format = format or _BY_SUFFIX.get(out.suffix.lower() if out else "", "text")
-    for option, value in ("--digits", digits), ("--name", name), ("--simplify", simplify), ("--cell", cell):
+    for option, value in zip(_APPLIES_TO, (digits, name, simplify, cell, dialect, probabilities), strict=True):
         if value and format not in _APPLIES_TO[option]:
             raise InputError(f"{option} applies to --format {' and '.join(_APPLIES_TO[option])}, not to {format}.")
     options.check_out(out, *saved_files(model))
@@ -60,8 +74,13 @@ def export(
     saved = load_saved(model, select, index, whole_front=format == "latex")
     if format in ("onnx", "xlsx"):
         return _write_binary(saved, format, out)
-    cells = options.assignments("--cell", cell, "mass=C2") if cell else None
-    text = _written(saved, format, digits, name or "predict", simplify, cells).rstrip("\n") + "\n"
+    if format == "sql":
+        text = _sql(saved, dialect, probabilities)
+    elif format == "excel":
+        text = _excel(saved, options.assignments("--cell", cell, "mass=C2") if cell else None, probabilities)
+    else:
+        text = _written(saved, format, digits, name or "predict", simplify)
+    text = text.rstrip("\n") + "\n"
     if out:
         write_text(out, text)
     else:
@@ -100,8 +119,27 @@ def _write_binary(model: Any, format: Format, out: Path | None) -> None:
         write_workbook(out, model)
 
 
-def _written(model: Any, format: Format, digits: int | None, name: str, simplify: bool, cells: dict | None) -> str:
-    from pymoo_trees.exports.sql import quoted
+def _sql(model: Any, dialect: str | None, probabilities: bool) -> str:
+    from pymoo_trees.exports.sql import dialect_named
+
+    results = model.to_sql(dialect, probabilities=probabilities)
+    if isinstance(results, str):
+        return results
+    prefix, quoted = "p" if probabilities else "predicted", dialect_named(dialect).name
+    return ",\n".join(f"{text} AS {quoted(f'{prefix}_{key}')}" for key, text in results.items())
+
+
+def _excel(model: Any, cells: dict | None, probabilities: bool) -> str:
+    formulas = model.to_excel(cells, probabilities=probabilities)
+    if cells is None and model.features:
+        tell(f"From A2 rightwards, it reads {', '.join(map(repr, model.features))}. --cell names other cells.")
+    if isinstance(formulas, str):
+        return formulas
+    tell(f"The lines {'give the probabilities of' if probabilities else 'predict'} {', '.join(map(repr, formulas))}.")
+    return "\n".join(formulas.values())
+
+
+def _written(model: Any, format: Format, digits: int | None, name: str, simplify: bool) -> str:
     from pymoo_trees.exports.text import one_line
 
     match format:
@@ -121,17 +159,6 @@ def _written(model: Any, format: Format, digits: int | None, name: str, simplify
             return drawing_svg(model)
         case "steps":
             return "\n".join(one_line(f"{symbol} = {value}") for symbol, value in model.to_steps())
-        case "sql":
-            if isinstance(sql := model.to_sql(), str):
-                return sql
-            return ",\n".join(f"{text} AS {quoted(f'predicted_{target}')}" for target, text in sql.items())
-        case "excel":
-            formulas = model.to_excel(cells)
-            if cells is None and model.features:
-                tell(f"From A2 rightwards, it reads {', '.join(map(repr, model.features))}. --cell names other cells.")
-            if not isinstance(formulas, str):
-                tell(f"The lines predict {', '.join(map(repr, formulas))}.")
-            return formulas if isinstance(formulas, str) else "\n".join(formulas.values())
     formula = model.to_sympy(simplify)
     lines = [f"{key}: {value}" for key, value in formula.items()] if isinstance(formula, dict) else [formula]
     return "\n".join(map(one_line, lines))

@@ -87,7 +87,7 @@ class TreeClassifier(ClassifierMixin, TreeEstimator):
         rows = check_rows(X, check_labels(y), sample_weight)
         predicted = self.predict(X)
         labels = np.asarray(rows.y)
-        if len(labels) and isinstance(labels[0], str) != isinstance(predicted[0], str):
+        if len(labels) and isinstance(labels[0], str) != isinstance(self.classes_[0], str):
             raise InputError(
                 f"y has labels such as {labels.tolist()[0]!r}, but the classes are {self.classes_.tolist()}."
             )

@@ -18,6 +18,7 @@ class Level(NamedTuple):
 
     label: str
     is_exact: bool
+    refuses_gaps: bool
 
     @property
     def spellings(self) -> list[str]:
@@ -41,6 +42,8 @@ def levels_of(inputs: Inputs, indices: Iterable[int]) -> dict[int, Level]:
     labels = {index: label for index in indices if (label := inputs.category_of[index]) is not None}
     columns = {inputs.column_of[index] for index in labels}
     counts = {at: Counter(map(meaning_of, inputs.schema[at].categories)) for at in columns}
-    return {
-        index: Level(label, counts[inputs.column_of[index]][meaning_of(label)] > 1) for index, label in labels.items()
-    }
+    levels = {}
+    for index, label in labels.items():
+        at = inputs.column_of[index]
+        levels[index] = Level(label, counts[at][meaning_of(label)] > 1, inputs.schema[at].is_complete)
+    return levels

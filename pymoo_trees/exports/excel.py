@@ -11,13 +11,14 @@ from decimal import Decimal
 
 from pymoo_trees.errors import InputError, unknown
 from pymoo_trees.exports.categories import Level, levels_of
+from pymoo_trees.exports.rewriting import capped, rewritten
 from pymoo_trees.formula.columns import meaning_of
-from pymoo_trees.formula.expression.dag import Expression, NodeStore
+from pymoo_trees.formula.expression.dag import Expression
+from pymoo_trees.formula.expression.literal import LiteralWriter
 from pymoo_trees.formula.expression.printing import ATOM, Printer, Text
 from pymoo_trees.formula.inputs import Inputs
 
 LONGEST, DEEPEST, _LONGEST_TEXT = 8192, 64, 255  # Excel's limits
-_LARGEST_EXPONENT = 709.0
 _TOO_LARGE = (
     f"A spreadsheet's cell takes {LONGEST:,} characters and {DEEPEST} nested functions, and this formula needs more."
     " Use the workbook, which has a column for each part: pymoo-trees export MODEL --out model.xlsx"
@@ -34,12 +35,19 @@ class ExcelPrinter(Printer):
         return repr(float(value)).removesuffix(".0").upper() if math.isfinite(value) else "NA()", ATOM
 
     def power(self, base: Text, exponent: Text) -> Text:
+        if not exponent[0].isdigit():
+            return f"POWER({base[0]},{exponent[0]})", ATOM
         # Without its brackets, -x^2 would be read as (-x)^2.
         return f"({self.bracketed(base, ATOM)}^{self.bracketed(exponent, ATOM)})", ATOM
 
+    def fixed_power(self, base: Text, exponent: float) -> Text:
+        if exponent < 1 and math.isclose(1 / exponent % 2, 1):  # Excel takes odd roots of negative numbers
+            return self.power(self.fixed_power(base, 0.5), self.number(2 * exponent))
+        return super().fixed_power(base, exponent)
+
     def call(self, name: str, arguments: Sequence[str]) -> str:
         if name == "fill":
-            return 'IF({0}="",{1},{0})'.format(*arguments)
+            return 'IF(TRIM({0})="",{1},{0})'.format(*arguments)
         return f"{'LN' if name == 'log' else name.upper()}({','.join(arguments)})"
 
 
@@ -50,35 +58,32 @@ def formulas(
     if expression.size > LONGEST:
         raise InputError(_TOO_LARGE)
     places = _places(inputs, sorted({inputs.column_of[index] for index in expression.inputs}), cells)
-    results = ExcelPrinter(input_texts(inputs, expression.inputs, places)).lines(capped(expression))[1]
+    results = ExcelPrinter(input_texts(inputs, expression.inputs, places)).lines(for_cells(expression))[1]
     if classes is not None:
         best = literal(classes[-1])
         for at in reversed(range(len(classes) - 1)):
             rivals = results[-1] if at == len(classes) - 2 else f"MAX({','.join(results[at + 1 :])})"
             best = f"IF({results[at]}>={rivals},{literal(classes[at])},{best})"
         return [checked(without_gaps(best, inputs, expression.inputs, places))]
-    needs = (inputs_under(expression, root) for root in expression.roots)
+    needs = (Expression(expression, [root]).inputs for root in expression.roots)
     return [checked(without_gaps(text, inputs, used, places)) for text, used in zip(results, needs, strict=True)]
 
 
-def capped(expression: Expression) -> Expression:
-    """A spreadsheet has no infinity, so 1/(1 + exp(800)) is an error there, not 0. This caps such exponents."""
-    store, nodes = NodeStore(), expression.nodes
-    made: dict[int, int] = {}
+def for_cells(expression: Expression) -> Expression:
+    """Only arithmetic makes 1 of TRUE and an error of text. MAX skips both, so elsewhere 0 is added to a cell."""
+    nodes = expression.nodes
+    calls = [nodes[at][1] for at in expression.order if nodes[at][0] not in ("add", "mul", "pow", "fill")]
+    cells = {at for children in (*calls, expression.roots) for at in children if nodes[at][0] in ("input", "fill")}
 
-    def term(at: int) -> int:
-        if nodes[at][0] != "exp":
-            return made[at]
-        cap = store.node("number", (), _LARGEST_EXPONENT)
-        return store.node("exp", (store.node("min", (made[nodes[at][1][0]], cap)),))
+    def as_number(writer: LiteralWriter, at: int, made: dict[int, int]) -> int | None:
+        if at not in cells:
+            return None
+        kind, children, value = nodes[at]
+        return writer.node(
+            "add", (writer.node(kind, tuple(made[child] for child in children), value), writer.number(0))
+        )
 
-    for at in expression.order:
-        kind, old, value = nodes[at]
-        children = [made[child] for child in old]
-        if kind == "pow" and nodes[old[0]][0] == "add" and nodes[old[1]] == ("number", (), -1):
-            children[0] = store.node("add", tuple(map(term, nodes[old[0]][1])))
-        made[at] = store.node(kind, tuple(children), value)
-    return Expression(store, (made[root] for root in expression.roots))
+    return capped(rewritten(expression, as_number))
 
 
 def input_texts(inputs: Inputs, used: Sequence[int], places: Mapping[int, str]) -> dict[int, str]:
@@ -87,17 +92,14 @@ def input_texts(inputs: Inputs, used: Sequence[int], places: Mapping[int, str]) 
     return cells | {index: f"IF({level_test(cells[index], level)},1,0)" for index, level in levels.items()}
 
 
-def inputs_under(expression: Expression, root: int) -> list[int]:
-    """The inputs that one result needs."""
-    store = NodeStore()
-    store.nodes, store.sizes = expression.nodes, expression.sizes
-    return Expression(store, [root]).inputs
-
-
 def without_gaps(text: str, inputs: Inputs, used: Sequence[int], places: Mapping[int, str]) -> str:
     """A spreadsheet takes an empty cell for 0. Where the model has no value to put there, the result is #N/A."""
-    needed = [index for index in used if inputs.category_of[index] is None and inputs.fill_of(index) is None]
-    tests = [f'{places[inputs.column_of[index]]}=""' for index in needed]
+    columns = {at: inputs.schema[at] for at in map(inputs.column_of.__getitem__, used)}
+    tests = [
+        f'TRIM({places[at]})=""' if column.categories else f'{places[at]}=""'
+        for at, column in columns.items()
+        if not column.may_have_gaps
+    ]
     is_gap = tests[0] if len(tests) == 1 else "+".join(f"({test})" for test in tests)
     return f"IF({is_gap},NA(),{text})" if tests else text
 

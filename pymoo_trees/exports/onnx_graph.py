@@ -20,6 +20,7 @@ except ImportError:
     raise InputError("The ONNX export needs the package onnx: pip install 'pymoo-trees[onnx]'.") from None
 
 _OPERATOR_SETS = {"": 17, "ai.onnx.ml": 2}
+_GAP = -2  # in place of an indicator's index
 _IR_VERSION = 8  # the oldest for those sets, so that older runtimes load the file
 
 
@@ -37,6 +38,11 @@ class _Graph:
 
     def constant(self, value: Any) -> str:
         return self.add("Constant", value=numpy_helper.from_array(np.asarray(value)))
+
+    def number(self, value: float, shape: str) -> str:
+        """onnxruntime drops a term or a factor that is 0 or 1 in single precision, unless it is a whole column."""
+        is_lost = value not in (0, 1) and (abs(value) < 1e-37 or abs(value - 1) < 1e-6)
+        return self.add("Expand", self.constant(value), shape) if is_lost else self.constant(value)
 
     def operation(self, kind: str, arguments: list[str]) -> str:
         if kind == "fill":
@@ -56,15 +62,15 @@ def model_proto(expression: Expression, inputs: Inputs, classes: list | None, re
     names = distinct([*(inputs.columns[at] or "_" for at in columns), *outputs], "_")
     graph, name_of, outputs = _Graph(names), dict(zip(columns, names, strict=False)), names[len(columns) :]
     values = _input_values(graph, inputs, expression.inputs, name_of)
+    shape = graph.add("Shape", names[0]) if columns else graph.constant(np.ones(1, np.int64))
     made: dict[int, str] = {}
     for at in expression.order:
         kind, children, value = expression.nodes[at]
         if children:
             made[at] = graph.operation(kind, [made[child] for child in children])
         else:
-            made[at] = values[int(value)] if kind == "input" else graph.constant(float(value))
+            made[at] = values[int(value)] if kind == "input" else graph.number(float(value), shape)
 
-    shape = graph.add("Shape", names[0]) if columns else graph.constant(np.ones(1, np.int64))
     values_by_row = [graph.add("Expand", made[root], shape) for root in expression.roots]  # it may be constant
     described = [
         helper.make_tensor_value_info(name, _type_of(bool(inputs.schema[at].categories)), ["rows"])
@@ -95,11 +101,16 @@ def _input_values(graph: _Graph, inputs: Inputs, used: list[int], name_of: dict[
     for column in sorted({inputs.column_of[index] for index in levels}):
         own = [index for index in levels if inputs.column_of[index] == column]
         table = {text: index for index in own for text in levels[index].spellings}
+        refuses_gaps = levels[own[0]].refuses_gaps
+        table |= dict.fromkeys(("", " ") if refuses_gaps else (), _GAP)
         lookup: dict[str, Any] = {"keys_strings": list(table), "values_int64s": list(table.values())}
         found = graph.add("LabelEncoder", name_of[column], domain="ai.onnx.ml", default_int64=-1, **lookup)
+        is_gap = graph.add("Equal", found, graph.constant(np.int64(_GAP))) if refuses_gaps else ""
         for index in own:
             is_level = graph.add("Equal", found, graph.constant(np.int64(index)))
             values[index] = graph.add("Cast", is_level, to=TensorProto.DOUBLE)
+            if refuses_gaps:
+                values[index] = graph.add("Where", is_gap, graph.constant(np.nan), values[index])
     return values
 
 
@@ -111,9 +122,13 @@ def _outputs(graph: _Graph, results: list[str], classes: list | None, names: lis
     matrix = graph.add("Concat", *(graph.add("Unsqueeze", result, axis) for result in results), axis=1)
     if classes is None:
         return [describe(graph.add("Identity", matrix, name=names[0]), TensorProto.DOUBLE, shape)]
-    is_numeric = all(isinstance(label, int | float) for label in classes)
-    labels = np.array(classes) if is_numeric else np.array(list(map(str, classes)), object)
-    graph.add("Gather", graph.constant(labels), graph.add("ArgMax", matrix, axis=1, keepdims=0), name=names[0])
-    graph.add("Softmax", graph.add("Clip", matrix, *map(graph.constant, (-1e300, 1e300))), axis=1, name=names[1])
+    # A row with no class has NaN, which no integer could hold, or empty text.
+    is_numeric = all(isinstance(label, int | float) and float(label) == label for label in classes)
+    labels = np.array([*classes, np.nan], float) if is_numeric else np.array([*map(str, classes), ""], object)
+    is_undefined = graph.add("IsNaN", graph.add("ReduceSum", graph.add("Abs", matrix), axis))
+    best = graph.add("Where", is_undefined, graph.constant(np.int64(len(classes))), graph.add("ArgMax", matrix, axis=1))
+    graph.add("Gather", graph.constant(labels), graph.add("Squeeze", best, axis), name=names[0])
+    shares = graph.add("Softmax", graph.add("Clip", matrix, *map(graph.constant, (-1e300, 1e300))), axis=1)
+    graph.add("Where", is_undefined, graph.constant(np.nan), shares, name=names[1])
     kind = helper.np_dtype_to_tensor_dtype(labels.dtype)
     return [describe(names[0], kind, ["rows"]), describe(names[1], TensorProto.DOUBLE, shape)]

@@ -37,7 +37,7 @@ _C_NAMES = re.compile(
 )
 
 _PYTHON_INDICATOR = r'''
-def _is(cells, category, exactly=False):
+def _is(cells, category, exactly=False, gap=0.0):
     """1 where a cell names the category, even as 2.0 for 2, TRUE for True or with stray spaces, and otherwise 0."""
     import decimal
     import functools
@@ -53,12 +53,12 @@ def _is(cells, category, exactly=False):
         return text.lower() if text.lower() in ("true", "false") else text
 
     def matches(cell):
-        if not isinstance(cell, str) and str(cell) in ("None", "nan", "<NA>", "NaT"):
-            return False
+        if not cell.strip() if isinstance(cell, str) else str(cell) in ("None", "nan", "<NA>", "NaT"):
+            return gap
         label = str(cell).removesuffix(".0") if isinstance(cell, numbers.Real) else str(cell)
         return label == category or (not exactly and meaning(label) == meaning(category))
 
-    return np.vectorize(matches, otypes=[float])(np.asarray(cells, object))
+    return np.vectorize(matches, otypes=[float])(np.where(np.ma.getmask(cells), None, np.asarray(cells, object)))
 '''
 _C_INDICATOR = r"""/* What a label means, whether it says 2 or 2.0, True or TRUE, and whatever its spaces. */
 static long NAME_meaning(const char *label, char out[SIZE]) {
@@ -109,7 +109,9 @@ static int NAME_is(const char *cell, const char *category) {
 """
 _PYTHON_CLASSIFIER = """
 def {name}({arguments}):
-    return np.array(CLASSES, object)[np.argmax({name}_scores({arguments}), axis=-1)]
+    scores = {name}_scores({arguments})
+    best = np.where(np.isnan(scores).any(axis=-1), -1, np.argmax(scores, axis=-1))
+    return np.array([*CLASSES, None], object)[best]
 
 
 def {name}_proba({arguments}):
@@ -118,14 +120,17 @@ def {name}_proba({arguments}):
     return odds / odds.sum(axis=-1, keepdims=True)
 """
 _C_EXTREME = "static double {name}_{kind}(double a, double b) {{ return a {sign} b || isnan(a) ? a : b; }}\n"
+_C_GAP = r'!{0} || !{0}[strspn({0}, " \t\n\v\f\r")] ? NAN : '
 _C_CLASSIFIER = """\
-/* The position of the predicted class in {name}_classes. */
+/* The position of the predicted class in {name}_classes, or -1 if the formula has no value here. */
 int {name}({parameters}) {{
     double scores[{n}];
     int best = 0;
     {name}_scores({arguments}scores);
-    for (int k = 1; k < {n}; k++)
-        if (!isnan(scores[best]) && !(scores[k] <= scores[best])) best = k;
+    for (int k = 0; k < {n}; k++) {{
+        if (isnan(scores[k])) return -1;
+        if (scores[k] > scores[best]) best = k;
+    }}
     return best;
 }}
 
@@ -196,14 +201,13 @@ def python(expression: Expression, inputs: Inputs, name: str, targets: Sequence[
         f"TARGETS = {list(targets)!r}" if classes is None else f"CLASSES = {[_literal(label) for label in classes]!r}",
     ]
     body = [
-        f"{argument} = np.asarray({argument}, float)"
+        f"{argument} = np.ma.asarray({argument}, float).filled(np.nan)"
         for argument, column in zip(signature.arguments, signature.columns, strict=True)
         if not column.categories
     ]
-    body += [
-        f"{variable} = _is({argument}, {level.label!r}{', exactly=True' * level.is_exact})"
-        for variable, argument, level in signature.indicators
-    ]
+    for variable, argument, level in signature.indicators:
+        options = ", exactly=True" * level.is_exact + ", gap=np.nan" * level.refuses_gaps
+        body.append(f"{variable} = _is({argument}, {level.label!r}{options})")
     body += map(" = ".join, assignments)
     if len(results) == 1 and classes is None:
         body.append(f"return {results[0]}")
@@ -240,7 +244,8 @@ def c(expression: Expression, inputs: Inputs, name: str, targets: Sequence[str],
         room = 64 + 3 * max(len(label.encode(errors="replace")) for label in labels)
         parts.append(_C_INDICATOR.replace("SIZE", str(room)).replace("NAME", name))
     body = [
-        f"const double {variable} = {_c_test(name, cell, level)};" for variable, cell, level in signature.indicators
+        f"const double {variable} = {_C_GAP.format(cell) * level.refuses_gaps}{_c_test(name, cell, level)};"
+        for variable, cell, level in signature.indicators
     ]
     body += [f"const double {step} = {text};" for step, text in assignments]
     if len(results) == 1 and classes is None:

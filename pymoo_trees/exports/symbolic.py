@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 import sympy
-from sympy.codegen import cfunctions
 
 from pymoo_trees.exports.text import MAX_WRITTEN_SIZE
 from pymoo_trees.formula.columns import distinct
@@ -26,11 +25,15 @@ _CLASSES = {
 }
 
 
-class isnan(cfunctions.isnan):
-    """SymPy cannot parse its own isnan back. So as text, this is a test that also holds for NaN alone."""
+class re(sympy.Function):
+    """SymPy's real part, but left standing for a real symbol. Only for NaN is x = re(x) false.
 
-    def _sympystr(self, printer: Any) -> str:
-        return "Ne({0}, re({0}))".format(printer.doprint(self.args[0]))
+    SymPy's own isnan will not do: it cannot be parsed back, and `simplify` takes it to be true.
+    """
+
+    @classmethod
+    def eval(cls, argument: Any) -> Any:
+        return argument if argument.is_number else None
 
 
 def formulas(expression: Expression, inputs: Inputs) -> list[sympy.Expr]:
@@ -76,7 +79,8 @@ def _convert(expression: Expression, inputs: Inputs, symbols: dict[int, sympy.Sy
         elif kind == "input":
             made[at] = sympy.Symbol(inputs.names[int(value)])
         elif kind == "fill":
-            made[at] = sympy.Piecewise((arguments[1], isnan(arguments[0])), (arguments[0], True), evaluate=False)
+            is_known = sympy.Eq(arguments[0], re(arguments[0]), evaluate=False)
+            made[at] = sympy.Piecewise((arguments[0], is_known), (arguments[1], True), evaluate=False)
         else:
             if kind == "pow" and expression.nodes[children[1]][0] == "number":
                 exponent = expression.nodes[children[1]][2]
@@ -104,8 +108,9 @@ def _unevaluated(kind: Any, arguments: list[Any]) -> sympy.Expr:
 
 def _simplify(formula: sympy.Expr, size: int, inputs: Inputs) -> sympy.Expr:
     real = {symbol: sympy.Dummy(real=True) for symbol in sorted(formula.free_symbols, key=str)}
+    whole = real | {filled: sympy.Dummy(real=True) for filled in formula.atoms(sympy.Piecewise)}
     try:
-        simpler = sympy.simplify(formula.xreplace(real)).xreplace({dummy: symbol for symbol, dummy in real.items()})
+        simpler = sympy.simplify(formula.xreplace(whole)).xreplace({dummy: part for part, dummy in whole.items()})
         if sum(1 for _ in sympy.preorder_traversal(simpler)) > size:
             return formula
         bounds = dict(zip(inputs.names, [] if inputs.ranges is None else inputs.ranges, strict=False))
@@ -125,7 +130,7 @@ def _values(formula: Any, points: dict[sympy.Symbol, np.ndarray]) -> Any:
     if formula.is_Atom:
         return points[formula] if formula.is_Symbol else float(formula)
     if isinstance(formula, sympy.Piecewise):
-        return _values(formula.args[-1].expr, points)
+        return _values(formula.args[0].expr, points)
     folds = {"Add": np.add, "Mul": np.multiply, "Pow": np.power, "Max": np.maximum, "Min": np.minimum}
     name, (value, *others) = type(formula).__name__, [_values(argument, points) for argument in formula.args]
     for other in others:

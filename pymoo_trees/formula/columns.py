@@ -217,7 +217,8 @@ def _number(cell: Any) -> float | None:
 def label_of(cell: object) -> str | None:
     """The category that a cell names, or None for a gap."""
     is_float = isinstance(cell, Real) and not isinstance(cell, Integral)
-    if cell is None or _is_blank(cell) or (is_float and cell != cell):
+    is_gap = type(cell).__name__ in ("NoneType", "NAType", "NaTType", "MaskedConstant")
+    if is_gap or _is_blank(cell) or (is_float and cell != cell):
         return None
     # A column of whole numbers turns into floats as soon as it has a gap, and must keep its labels.
     return str(cell).removesuffix(".0") if is_float else str(cell)

@@ -50,7 +50,9 @@ class Softmax(Head):
         return self.scores.results
 
     def predictions(self, results: np.ndarray) -> np.ndarray:
-        return self.classes[results.argmax(axis=1)]
+        """A row with a score that is NaN has no class, but None."""
+        classes, is_undefined = self.classes[results.argmax(axis=1)], np.isnan(results).any(axis=1)
+        return np.where(is_undefined, np.array(None), classes.astype(object)) if is_undefined.any() else classes
 
     def probabilities(self, results: np.ndarray) -> np.ndarray:
         scores = results.clip(-1e300, 1e300)

@@ -23,11 +23,19 @@ WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 
 @dataclass(frozen=True)
 class Column:
-    """A numeric column, with the `fill` for its gaps if it had any in training, or one of `categories`."""
+    """A numeric column, with the `fill` for its gaps if it had any in training, or one of `categories`.
+
+    A column of categories `is_complete` if it had no gap in training. Otherwise a gap is 0 in all its indicators.
+    """
 
     name: str
     fill: float | None = None
     categories: tuple[str, ...] = ()
+    is_complete: bool = False
+
+    @property
+    def may_have_gaps(self) -> bool:
+        return not self.is_complete if self.categories else self.fill is not None
 
     def numbers(self, table: Table, position: int) -> np.ndarray:
         return table.numbers(position)
@@ -133,7 +141,9 @@ class Inputs:
         ranges = []
         for position, name in enumerate(table.names):
             if table.holds_categories(position) and (categories := _categories(table, position)):
-                schema.append(Column(name, categories=categories))
+                schema.append(
+                    Column(name, categories=categories, is_complete=not _blanks(table, position, Column(name)).any())
+                )
                 ranges += [(0.0, 1.0)] * len(categories)
                 continue
             column = numeric_column(table, position)
@@ -250,6 +260,7 @@ class Inputs:
         """
         positions = self.locate(table, [self.column_of[index] for index in indices])
         codes: dict[int, np.ndarray] = {}
+        gaps = np.zeros(0, bool)
         for index in indices:
             at = self.column_of[index]
             category = self.category_of[index]
@@ -259,7 +270,11 @@ class Inputs:
                 continue
             if at not in codes:
                 codes = {at: _category_codes(table, positions[at], column)}
-            yield codes[at] == column.categories.index(category)
+                gaps = _blanks(table, positions[at], column) if column.is_complete and not strict else np.zeros(0, bool)
+                if gaps.any():
+                    _report_gap(table, gaps, column, strict)
+            is_level = codes[at] == column.categories.index(category)
+            yield np.where(gaps, np.float16(np.nan), is_level) if gaps.any() else is_level
 
     def locate(self, table: Table, needed: Iterable[int]) -> dict[int, int]:
         """Where in the table each needed column is. A weekday is where its date is."""
@@ -329,7 +344,9 @@ def weekday_columns(table: Table, schema: Sequence[Column]) -> list[Column]:
         days = np.unique(days[~np.isnan(days)])
         if len(days) and np.ptp(days) >= 13 and np.median(np.diff(days)) < 7:
             name = distinct([*table.names, _weekday_name(dates.name)], "_")[-1]
-            column = WeekdayColumn(name, source=position, dates=replace(dates, fill=None))
+            column = WeekdayColumn(
+                name, is_complete=dates.fill is None, source=position, dates=replace(dates, fill=None)
+            )
             seen = np.unique(days + column.first_weekday) % 7
             weekdays.append(replace(column, categories=tuple(day for at, day in enumerate(WEEKDAYS) if at in seen)))
     return weekdays
@@ -374,14 +391,23 @@ def _find(wanted: Sequence[str | None], among: Sequence[str], key: Callable[[str
 def _numbers(table: Table, position: int, column: Column, strict: bool = True) -> np.ndarray:
     values = column.numbers(table, position)
     if column.fill is None and (gaps := np.isnan(values)).any():
-        cause = (
-            f"Column {column.name!r} has a missing value (NaN) in {table.row(gaps)}. It had none in training, so the"
-            " model has no value to put there"
-        )
-        if strict:
-            raise InputError(f"{cause}. Fill the gap or drop the row.")
-        warnings.warn(f"{cause}: in such rows its results are NaN, and a predicted class means nothing.", stacklevel=2)
+        _report_gap(table, gaps, column, strict)
     return values
+
+
+def _report_gap(table: Table, gaps: np.ndarray, column: Column, strict: bool) -> None:
+    cause = (
+        f"Column {column.name!r} has a missing value (NaN) in {table.row(gaps)}. It had none in training, so the"
+        " model has no value to put there"
+    )
+    if strict:
+        raise InputError(f"{cause}. Fill the gap or drop the row.")
+    warnings.warn(f"{cause}: such rows get NaN, or no class.", stacklevel=3)
+
+
+def _blanks(table: Table, position: int, column: Column) -> np.ndarray:
+    codes, labels = column.labels(table, position)
+    return np.array([label is None for label in labels])[codes]
 
 
 def _category_codes(table: Table, position: int, column: Column) -> np.ndarray:

@@ -19,6 +19,7 @@ from pymoo_trees.exports.categories import levels_of
 from pymoo_trees.files import write_atomically
 from pymoo_trees.formula.expression.dag import Expression, NodeStore
 from pymoo_trees.formula.formula import Formula
+from pymoo_trees.formula.gaps import guarded
 from pymoo_trees.results.inference import summary
 from pymoo_trees.results.model import Model
 from pymoo_trees.trees.parser import one_line
@@ -66,7 +67,9 @@ def write_workbook(path: str | os.PathLike[str], model: Model) -> None:
 
 def _prediction_rows(model: Model) -> list[list[Any]]:
     """The columns are the inputs, a classifier's class and probabilities, the results, and the shared parts."""
-    inputs, (expression, steps) = model.inputs, excel.capped(_over_values(model.formula)).in_steps(_LARGEST_STEP)
+    inputs = model.inputs
+    whole = guarded(_over_values(model.formula), inputs, model.formula)
+    expression, steps = excel.for_cells(whole).in_steps(_LARGEST_STEP)
     columns, labels = [inputs.columns.index(name) for name in model.features], model._labels or []
     lead = [*model.features, *(["class", *(f"p[{label}]" for label in labels)] if labels else [])]
     headings = [*lead, *model.result_names, *(f"part {number}" for number in range(1, len(steps) + 1))]
@@ -80,7 +83,7 @@ def _prediction_rows(model: Model) -> list[list[Any]]:
         printer.parameters = {index: f"Constants!$B${index + 2}" for index in expression.parameters}
         assignments, results = printer.lines(expression, steps, cells[len(lead) + len(scores) :])
         for at, root in enumerate(expression.roots):
-            results[at] = excel.without_gaps(results[at], inputs, excel.inputs_under(expression, root), places)
+            results[at] = excel.without_gaps(results[at], inputs, Expression(expression, [root]).inputs, places)
         texts = [*(_classification(scores) if labels else []), *results, *(text for _, text in assignments)]
         rows.append([*(_example(model, at, share) for at in columns), *(_Live(excel.checked(text)) for text in texts)])
     return rows

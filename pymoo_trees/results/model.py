@@ -6,7 +6,7 @@ import math
 import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -14,11 +14,13 @@ import numpy as np
 from pymoo_trees import legacy
 from pymoo_trees.errors import InputError
 from pymoo_trees.exports import drawing, excel, latex, source, sql, text
+from pymoo_trees.exports.rewriting import softmax
 from pymoo_trees.formula.columns import distinct
 from pymoo_trees.formula.expression.dag import Expression
 from pymoo_trees.formula.expression.folding import fold
 from pymoo_trees.formula.expression.predicting import ColumnProgram, float_function
 from pymoo_trees.formula.formula import Formula
+from pymoo_trees.formula.gaps import guarded
 from pymoo_trees.formula.head import Softmax, head_of
 from pymoo_trees.formula.inputs import Inputs
 from pymoo_trees.results.base import ModelBase, checked_digits
@@ -84,7 +86,10 @@ class Model(ModelBase):
         return self._train_targets.copy()
 
     def predict(self, X: Any) -> np.ndarray:
-        """A value or a class for each row; with several targets, a column for each."""
+        """A value or a class for each row; with several targets, a column for each.
+
+        Where the formula has no value, a row gets NaN or, in place of a class, None.
+        """
         return self.head.predictions(self._checked(self._program(self.inputs, X)))
 
     def predict_interval(
@@ -177,11 +182,16 @@ class Model(ModelBase):
 
     def function(self) -> Callable[..., Any]:
         """`predict` for one row, with an argument for each column. Overflow gives inf or nan, never an exception."""
-        results = self.inputs.taking_times(float_function(self.expression, self.inputs))
+        results = self.inputs.taking_times(float_function(self._computed, self.inputs))
         if self.classes is None:
             return results
         labels = self.classes.tolist()
-        return lambda *row: labels[np.argmax(results(*row))]
+
+        def best(*row: Any) -> Any:
+            scores = results(*row)
+            return None if np.isnan(scores).any() else labels[np.argmax(scores)]
+
+        return best
 
     def to_sympy(self, simplify: bool = False, time_limit: float = 10.0) -> Any:
         """The formula at full precision, or a dict of them by class or target.
@@ -211,28 +221,33 @@ class Model(ModelBase):
 
     def to_python(self, name: str = "predict") -> str:
         """A Python module that needs only NumPy. Its function takes the columns in `features`."""
-        return source.python(self.expression, self.inputs, name, self.result_names, self._labels)
+        return source.python(self._computed, self.inputs, name, self.result_names, self._labels)
 
     def to_c(self, name: str = "predict") -> str:
         """A C99 file that needs only the standard library. Its function takes the columns in `features`."""
-        return source.c(self.expression, self.inputs, name, self.result_names, self._labels)
+        return source.c(self._computed, self.inputs, name, self.result_names, self._labels)
 
-    def to_excel(self, cells: Mapping[str, str] | None = None) -> Any:
+    def to_excel(self, cells: Mapping[str, str] | None = None, *, probabilities: bool = False) -> Any:
         """A spreadsheet's formula for the value or the class, or a dict of them by target.
 
-        `cells` is like ``{"mass": "A2"}``. By default, the columns in `features` are in A2, B2 and so on.
+        `cells` is like ``{"mass": "A2"}``. By default, the columns in `features` are in A2, B2 and so on. With
+        `probabilities`, a classifier gives a dict by class.
         """
-        return self._by_target(excel.formulas(self.expression, self.inputs, cells, self._labels))
+        return self._exported(partial(excel.formulas, cells=cells), probabilities)
 
-    def to_sql(self) -> Any:
-        """A SQL expression over the quoted columns for the value or the class, or a dict of them by target."""
-        return self._by_target(sql.expressions(self.expression, self.inputs, self._labels))
+    def to_sql(self, dialect: str | None = None, *, probabilities: bool = False) -> Any:
+        """A SQL expression over the quoted columns for the value or the class, or a dict of them by target.
+
+        `dialect` is "sqlite", "duckdb", "postgres" or "mysql"; by default, what the first two share. With
+        `probabilities`, a classifier gives a dict by class.
+        """
+        return self._exported(partial(sql.expressions, dialect=sql.dialect_named(dialect)), probabilities)
 
     def to_onnx(self) -> Any:
         """An `onnx.ModelProto` with an input for each of `features`. It gives `predict`, then any `predict_proba`."""
         from pymoo_trees.exports import onnx_graph
 
-        return onnx_graph.model_proto(self.expression, self.inputs, self._labels, self.result_names)
+        return onnx_graph.model_proto(self._computed, self.inputs, self._labels, self.result_names)
 
     def to_dot(self) -> str:
         """The trees as Graphviz source."""
@@ -280,6 +295,14 @@ class Model(ModelBase):
         model.predictions = None
         return model
 
+    def _exported(self, write: Callable[..., list[str]], probabilities: bool) -> Any:
+        if not probabilities:
+            return self._by_target(write(self._computed, self.inputs, classes=self._labels))
+        if self.classes is None:
+            raise InputError("Only a classifier has probabilities.")
+        texts = write(softmax(self._computed), self.inputs, classes=None)
+        return dict(zip(self.classes.tolist(), texts, strict=True))
+
     def _by_target(self, results: Sequence[Any]) -> Any:
         return results[0] if len(results) == 1 else dict(zip(self.result_names, results, strict=True))
 
@@ -288,8 +311,13 @@ class Model(ModelBase):
         return fold(self._trees, [([(1.0, tree)], 0.0) for tree in self.outputs], self.inputs, self.primitives)
 
     @cached_property
+    def _computed(self) -> Expression:
+        """What `predict` and the programs compute."""
+        return guarded(self.expression, self.inputs, self._form)
+
+    @cached_property
     def _program(self) -> ColumnProgram:
-        return ColumnProgram(self.expression)
+        return ColumnProgram(self._computed)
 
     @staticmethod
     def _checked(results: np.ndarray) -> np.ndarray:

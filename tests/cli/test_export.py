@@ -96,3 +96,14 @@ def test_an_export_replaces_only_an_export(tmp_path):
         before = (tmp_path / name).read_bytes()
         status, _, err = run("export", ".", "--out", name, *options)
         assert (status, "would replace" in err, (tmp_path / name).read_bytes()) == (1, True, before)
+
+
+def test_probabilities_in_a_dialect_and_no_class_where_the_formula_has_no_value(tmp_path):
+    model = model_of("0", "3*log(x)", outputs=[0, 1], classes=["alive", "dead"])
+    model.save(path := tmp_path / "model.json")
+    sql = run("export", path, "--format", "sql", "--dialect", "duckdb", "--probabilities").out
+    rows = duckdb.execute(f"SELECT {sql} FROM (VALUES (2.0), (-0.01)) t(x)").df()
+    assert list(rows) == ["p_alive", "p_dead"]
+    np.testing.assert_allclose(rows, [[1 / 9, 8 / 9], [np.nan, np.nan]])
+    (tmp_path / "rows.csv").write_text("x,id\n2,a\n-0.01,b\n")
+    assert run("predict", path, tmp_path / "rows.csv", "--keep", "id").out.split()[1:] == ["a,dead", "b,"]

@@ -25,7 +25,7 @@ NUMPY: dict[str, Any] = {
     **{kind: getattr(np, kind) for kind in ("abs", "exp", "log", "sin", "cos", "tanh")},
 }
 
-FILL_SIZE = 8  # Piecewise((value, isnan(x)), (x, True))
+FILL_SIZE = 10  # Piecewise((x, Eq(x, re(x))), (value, True))
 LARGEST_SIZE = 10**18
 
 

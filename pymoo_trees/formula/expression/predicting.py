@@ -106,7 +106,9 @@ def float_function(expression: Expression, inputs: Inputs) -> Callable[..., Any]
     code = compile(source, "<model>", "exec")
 
     @lru_cache(maxsize=4096)
-    def input_of(column: int, label: str | None) -> int | None:
+    def input_of(column: int, label: str | None) -> float | None:
+        if label is None and inputs.schema[column].is_complete:
+            return math.nan
         found = _find([label], inputs.schema[column].categories, meaning_of)
         return inputs.column_of.index(column) + found[0] if found else None
 
@@ -130,9 +132,10 @@ def float_function(expression: Expression, inputs: Inputs) -> Callable[..., Any]
 def _conversion(inputs: Inputs, index: int) -> str:
     cell = f"c{inputs.column_of[index]}"
     if inputs.category_of[index] is not None:
-        cell = f"k{inputs.column_of[index]} == {index}"
-    elif inputs.fill_of(index) is not None:
-        cell = f"nan if {cell} is None else {cell}"
+        code = f"k{inputs.column_of[index]}"
+        cell = f"{code} == {index} if {code} == {code} else nan"
+    else:
+        cell = f"{cell} if type({cell}) is float or label_of({cell}) is not None else nan"
     return f"x{index} = number({cell})"
 
 

@@ -158,6 +158,7 @@ def _inputs_to_json(inputs: Inputs) -> dict[str, Any]:
     for entry, column in zip(columns, inputs.schema, strict=True):
         if column.categories:
             entry["categories"] = list(column.categories)
+            entry.update({"complete": True} if column.is_complete else {})
         elif column.fill is not None:
             entry["fill"] = number_to_json(column.fill)
         if isinstance(column, TimeColumn):
@@ -187,7 +188,8 @@ def _inputs_from_json(data: dict[str, Any], longest_name: float = MAX_CATEGORIES
         if len(set(categories)) < len(categories):
             raise InputError("a column repeats a category.")
         fill = number_from_json(entry["fill"], "a column's fill") if "fill" in entry and not categories else None
-        schema.append(_timed(Column(name, fill, categories), entry, schema))
+        is_complete = expect(entry.get("complete", False), bool, "complete") and bool(categories)
+        schema.append(_timed(Column(name, fill, categories, is_complete), entry, schema))
         bounds = [number_from_json(entry.get(end, "nan"), f"a column's {end}") for end in ("low", "high")]
         ranges += [[0.0, 1.0]] * len(categories) or [bounds]
     if not schema or len({column.name for column in schema}) < len(schema):
@@ -203,7 +205,9 @@ def _timed(column: Column, entry: dict[str, Any], earlier: list[Column]) -> Colu
         dates = earlier[source]
         if not (isinstance(dates, TimeColumn) and dates.origin and set() < set(column.categories) <= set(WEEKDAYS)):
             raise InputError("a column of weekdays should follow its dates, and have categories from Mon to Sun.")
-        return WeekdayColumn(column.name, None, column.categories, source, replace(dates, fill=None))
+        return WeekdayColumn(
+            column.name, None, column.categories, dates.fill is None, source, replace(dates, fill=None)
+        )
     if earlier and isinstance(earlier[-1], WeekdayColumn):
         raise InputError("the columns of weekdays should come last.")
     if "days" not in entry or column.categories:
@@ -212,7 +216,7 @@ def _timed(column: Column, entry: dict[str, Any], earlier: list[Column]) -> Colu
     zone = entry["days"].get("zone")
     try:
         origin = None if origin is None else date.fromisoformat(origin).isoformat()
-        return TimeColumn(column.name, column.fill, (), origin, None if zone is None else ZoneInfo(zone).key)
+        return TimeColumn(column.name, column.fill, (), False, origin, None if zone is None else ZoneInfo(zone).key)
     except (TypeError, ValueError, KeyError, OSError):
         raise InputError("a column's origin should be a date such as 2024-01-31, in a known time zone.") from None
 

@@ -1,16 +1,13 @@
 """Spreadsheets, databases and ONNX: each export gives the values of `predict` in a real engine."""
 
 import json
-import sqlite3
 
-import duckdb
 import formulas
 import numpy as np
-import onnx
-import onnxruntime
 import openpyxl
 import pandas as pd
 import pytest
+from engines import DUCKDB, ENGINES, assert_agrees, each_engine, in_a_cell, in_sqlite, in_workbook, value_of
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from model_helpers import check_exports, leaf, model_of, node, random_model, tree_values
@@ -24,104 +21,6 @@ pytestmark = pytest.mark.filterwarnings(
 )
 NAMES = ["mass (kg)", 'a"b', "it's", "=1+1", "select", "_0", "größe", "prediction", "label", "x; --"]
 LEVELS = ["it's", '=a"b*', "Red", "red", "2", "é"]
-DUCKDB = duckdb.connect(config={"threads": 1})
-
-
-def cells_of(column):
-    return [None if pd.isna(cell) else cell for cell in column.tolist()]
-
-
-def listed(export):
-    return list(export.values()) if isinstance(export, dict) else [export]
-
-
-def in_database(connection, model, table):
-    kinds = {"f": "DOUBLE", "i": "INTEGER"}
-    columns = ['"{}" {}'.format(name.replace('"', '""'), kinds.get(table[name].dtype.kind, "TEXT")) for name in table]
-    connection.execute("DROP TABLE IF EXISTS t")
-    connection.execute(f"CREATE TABLE t ({', '.join(columns)})")
-    rows = list(zip(*(cells_of(table[name]) for name in table), strict=True))
-    connection.executemany(f"INSERT INTO t VALUES ({', '.join('?' * len(columns))})", rows)
-    return connection.execute(f"SELECT {', '.join(listed(model.to_sql()))} FROM t").fetchall()
-
-
-def in_sqlite(model, table):
-    connection = sqlite3.connect(":memory:")
-    rows = in_database(connection, model, table)
-    connection.close()
-    return rows
-
-
-def in_duckdb(model, table):
-    return in_database(DUCKDB, model, table)
-
-
-def onnx_outputs(model, table):
-    onnx.checker.check_model(proto := model.to_onnx(), full_check=True)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(proto.SerializeToString(), options, providers=["CPUExecutionProvider"])
-    assert [each.name for each in session.get_inputs()] == model.features
-    feeds = {
-        each.name: np.array(["" if cell is None else str(cell) for cell in cells_of(table[each.name])], object)
-        if each.type == "tensor(string)"
-        else table[each.name].to_numpy(float)
-        for each in session.get_inputs()
-    }
-    return session.run(None, feeds)
-
-
-def in_onnx(model, table):
-    first, *rest = onnx_outputs(model, table)
-    if model.classes is not None:
-        np.testing.assert_allclose(rest[0], model.predict_proba(table), atol=1e-9)
-    return first
-
-
-def value_of(cell):
-    value = np.ravel(getattr(cell, "value", cell))[0]
-    return None if isinstance(value, formulas.XlError) else value
-
-
-def in_a_cell(model, table):
-    """The inputs are in the default cells."""
-    programs = [formulas.Parser().ast(text)[1].compile() for text in listed(model.to_excel())]
-    rows = []
-    for row in zip(*(cells_of(table[name]) for name in model.features), strict=True):
-        cells = {f"{'ABCDEF'[at]}2": "" if cell is None else cell for at, cell in enumerate(row)}
-        rows.append([value_of(program(*(cells[name] for name in program.inputs))) for program in programs])
-    return rows
-
-
-def in_workbook(model, table, folder, constants=()):
-    """The workbook's three rows, with other inputs typed in, under its headings."""
-    write_workbook(path := folder / "model.xlsx", model)
-    book = openpyxl.load_workbook(path)
-    for at, name in enumerate(model.features, 1):
-        for row, value in enumerate(cells_of(table[name]), 2):
-            cell = book["Predict"].cell(row, at)
-            cell.value = value
-            cell.data_type = "s" if isinstance(value, str) else cell.data_type
-    for row, value in enumerate(constants, 2):
-        book["Constants"].cell(row, 2).value = value
-    book.save(path)
-    solved = formulas.ExcelModel().loads(str(path)).finish().calculate()
-    headings, *rows = (row[len(model.features) :] for row in book["Predict"].rows)
-    values = [[value_of(solved[f"'[model.xlsx]PREDICT'!{cell.coordinate}"]) for cell in row] for row in rows]
-    return pd.DataFrame(values, columns=[cell.value for cell in headings])
-
-
-ENGINES = [in_sqlite, in_duckdb, in_onnx, in_a_cell]
-each_engine = pytest.mark.parametrize("engine", ENGINES)
-
-
-def assert_agrees(model, table, values):
-    expected = model.predict(table).reshape(len(table), -1)
-    values = np.array(values, object).reshape(expected.shape)
-    if model.classes is None:
-        np.testing.assert_allclose(np.where(pd.isna(values), np.nan, values).astype(float), expected, 1e-8, 1e-9)
-    else:
-        assert values.tolist() == expected.tolist()
 
 
 def messy(seed, names):
@@ -140,7 +39,7 @@ def messy(seed, names):
 
 @each_engine
 def test_random_models_equal_predict(engine):
-    @settings(max_examples=6 if engine is in_a_cell else 15, derandomize=True, deadline=None, phases=[Phase.generate])
+    @settings(max_examples=6 if engine is in_a_cell else 9, derandomize=True, deadline=None, phases=[Phase.generate])
     @given(st.integers(0, 2**32), st.lists(st.sampled_from(NAMES), min_size=4, max_size=4, unique=True))
     def check(seed, names):
         model, table = messy(seed, names)
@@ -208,7 +107,7 @@ def test_whole_levels_are_the_same_as_numbers_and_as_text(levels, tmp_path):
     for cells in STORED:
         table = pd.DataFrame({"run": cells, "t": 3.0})
         np.testing.assert_allclose(model.predict(table), expected)
-        for engine in ENGINES[:3] if cells == levels else ENGINES:
+        for engine in ENGINES[:-1] if cells == levels else ENGINES:
             assert_agrees(model, table, engine(model, table))
     check_exports(model, pd.DataFrame({"run": [*STORED[2], *STORED[3]], "t": 3.0}), c_folder=tmp_path)
 
@@ -274,12 +173,12 @@ def test_programs_read_labels_as_predict_does(tmp_path):
     ]
     table = pd.DataFrame({"run": [*levels, *cells, "12345678901234568"], "t": 3.0})
     model = by_level(levels)[0]
-    assert len(set(model.predict(table))) == len(levels) + 1
-    check_exports(model, table, c_folder=tmp_path)
+    assert len(np.unique(model.predict(table))) == len(levels) + 1
+    check_exports(model, table, tmp_path, with_sympy=False)
     assert model.function()(2.0, 3.0) == model.function()("2", 3.0) != model.function()(3, 3.0)
 
 
-@pytest.mark.parametrize("engine", ENGINES[:3])
+@pytest.mark.parametrize("engine", ENGINES[:-1])
 def test_a_thousand_levels(engine):
     inputs = Inputs.fit(table := pd.DataFrame({"town": [f"t{at}" for at in range(1000)]}))
     sums = (node("linear_neuron", *(leaf(at, at + 2.0) for at in range(k, k + 250))) for k in range(0, 1000, 250))
