@@ -37,28 +37,21 @@ class Sample:
         return len(self.matrix)
 
     @cached_property
-    def two_valued(self) -> set[int]:
-        """The positions of the columns that hold at most two values."""
-        is_end = (self.matrix == self.matrix.min(axis=0)) | (self.matrix == self.matrix.max(axis=0))
-        return set(np.flatnonzero(is_end.all(axis=0)).tolist())
-
-    @cached_property
     def probes(self) -> np.ndarray:
-        """Points within the rows' ranges: each is a row in which some columns have moved part of the way to another."""
-        random, count = np.random.default_rng(0), _N_PROBES
-        start, goal = (self.matrix[random.integers(len(self), size=count)] for _ in range(2))
-        shares = random.random(start.shape) * (random.random(start.shape) < 0.5)
-        shares[:, [bool(column.categories) for column in self.inputs.schema]] = 0.0
-        return np.asfortranarray(start + shares * (goal - start))
+        """Points near the rows, at which a formula should stay calm. Categories stay as in a row.
 
-    @cached_property
-    def far_probes(self) -> np.ndarray:
-        """Some rows, the extreme ones among them, each moved twice as far from the mean. Signs are kept."""
-        matrix, means = self.matrix, self.matrix.mean(axis=0)
-        rows = matrix[np.r_[matrix.argmin(axis=0), matrix.argmax(axis=0), : min(len(self), _N_PROBES // 4)][:_N_PROBES]]
+        In some, part of a row's columns have moved towards another row's. The others are rows, the extreme ones among
+        them, moved twice as far from the mean with their signs kept.
+        """
+        matrix, means, random = self.matrix, self.matrix.mean(axis=0), np.random.default_rng(0)
+        start, goal = matrix[random.integers(len(self), size=(2, _N_PROBES))]
+        between = start + random.random(start.shape) * (random.random(start.shape) < 0.5) * (goal - start)
+        extremes = np.r_[matrix.argmin(axis=0), matrix.argmax(axis=0), : min(len(self), _N_PROBES // 4)]
+        rows = matrix[extremes[:_N_PROBES]]
         far = Domain(matrix.min(axis=0), matrix.max(axis=0)).far(means)
+        moved = np.vstack([between, np.clip(2 * rows - means, far.low, far.high)])
         is_category = [bool(column.categories) for column in self.inputs.schema]
-        return np.asfortranarray(np.where(is_category, rows, np.clip(2 * rows - means, far.low, far.high)))
+        return np.asfortranarray(np.where(is_category, np.vstack([start, rows]), moved))
 
     def take(self, rows: np.ndarray | slice) -> Sample:
         return Sample(self.inputs, np.asfortranarray(self.matrix[rows]), self.observations.take(rows))

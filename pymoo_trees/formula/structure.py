@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Collection
 from typing import NamedTuple
 
 from pymoo_trees.formula.formula import Formula
@@ -28,29 +27,26 @@ class _Place(NamedTuple):
     is_inner: bool = False
 
 
-def form_length(formula: Formula, two_valued: Collection[int] = ()) -> float:
-    """The numeric columns that are `two_valued` count as indicators."""
-    return _Pricing(formula, two_valued).total() + unit_length(formula)
+def form_length(formula: Formula) -> float:
+    return _Pricing(formula).total() + unit_length(formula)
 
 
 class _Pricing:
     """One walk over a formula. A part that is shared is paid for once, and then named wherever it is used again."""
 
-    def __init__(self, formula: Formula, two_valued: Collection[int]) -> None:
+    def __init__(self, formula: Formula) -> None:
         self.formula = formula
         self.nodes = formula.expression.nodes
-        self.two_valued = two_valued
         self.columns: Counter[int] = Counter()
         self.seen: set[int] = set()
         self.pending: list[_Place] = []
-        self.outermost = {at for root in formula.expression.roots for at in self._factors(root)}
 
     def total(self) -> float:
         expression = self.formula.expression
         terms = [term for root in expression.roots for term in expression.terms(root)]
-        nats = COSTS.term * len(terms) + COSTS.unscaled * sum(not self._has_coefficient(term) for term in terms)
+        nats = COSTS.term * len(terms)
         nats += COSTS.through_origin * all(map(self._is_multiple, terms))
-        if len(terms) > 1 == len(expression.roots) and COSTS.repeats:  # one more curve of a kind costs just a term
+        if len(terms) > 1 == len(expression.roots):  # one more curve of a kind costs just a term
             terms = list({self._kind_of_curve(term): term for term in terms}.values())
         self.pending = [_Place(term) for term in terms]
         while self.pending:
@@ -68,7 +64,7 @@ class _Pricing:
         if kind == "number":
             return 0.0 if value == -1 else COSTS.one if value == 1 else COSTS.number
         if kind == "input":
-            return self._input_price(at, place.depth)
+            return self._input_price(at)
         if kind == "parameter":
             return self._parameter_price(place)
         if at in self.seen and self.formula.expression.sizes[at] > 3:
@@ -76,29 +72,21 @@ class _Pricing:
         varying = [child for child in children if not self._is_constant(child)]
         if kind == "add":
             self.pending += [_Place(child, place.depth, True) for child in children]
-            # An effect that equals another term's coefficient does so by chance.
-            is_unscaled = len(varying) > 1 and any(map(self._is_indicator, varying))
-            return COSTS.inner_term * (len(varying) - 1) + COSTS.unscaled2 * is_unscaled
+            return COSTS.inner_term * (len(varying) - 1)
         if kind == "mul":
             self.pending += [place._replace(node=child) for child in children]
             return COSTS.factor * max(len(varying) - 1, 0)
         if kind == "pow" and self.nodes[children[1]][0] == "number":
             self.pending.append(_Place(children[0], place.depth, True))
             return coding.fixed_power(self.nodes[children[1]][2])
-        if kind == "exp" and at in self.outermost and COSTS.log_sums:  # a sum in the logarithm is as plain as a sum
-            terms = self.formula.expression.terms(children[0])
-            is_bare = not self.nodes[children[0]][1]
-            self.pending += [_Place(term, place.depth + is_bare, len(terms) == 1) for term in terms]
-            return OPS[kind].price + COSTS.term * (len(terms) - 1)
         self.pending += [_Place(child, place.depth + 1, True) for child in children]
         return OPS[kind].price + COSTS.nesting * place.depth
 
-    def _input_price(self, at: int, depth: int) -> float:
+    def _input_price(self, at: int) -> float:
         inputs = self.formula.inputs
         column = inputs.column_of[int(self.nodes[at][2])]
         self.columns[column] += 1
-        which_level = math.log(max(len(inputs.schema[column].categories) - 1, 1))
-        return which_level + COSTS.bent_indicator * (depth > 0 and self._is_indicator(at))
+        return math.log(max(len(inputs.schema[column].categories) - 1, 1))
 
     def _parameter_price(self, place: _Place) -> float:
         parameter = self.formula.parameters.constants[int(self.nodes[place.node][2])]
@@ -126,20 +114,9 @@ class _Pricing:
             kind == "parameter" and self.formula.parameters.constants[int(index)].column is None
         )
 
-    def _has_coefficient(self, term: int) -> bool:
-        factors = (self.nodes[at] for at in self._factors(term))
-        return any(kind == "parameter" or (kind == "number" and value != -1) for kind, _, value in factors)
-
     def _is_multiple(self, term: int) -> bool:
         kinds = [self.nodes[at][0] for at in self._factors(term) if not self._is_constant(at)]
         return kinds in (["input"], ["fill"])
-
-    def _is_indicator(self, at: int) -> bool:
-        kind, _, index = self.nodes[at]
-        inputs = self.formula.inputs
-        if kind != "input":
-            return False
-        return inputs.category_of[int(index)] is not None or inputs.column_of[int(index)] in self.two_valued
 
     def _kind_of_curve(self, term: int) -> str:
         """Text that is the same for curves in one column that differ only in constants and signs."""

@@ -78,15 +78,19 @@ def _shapes(argument: np.ndarray, values: np.ndarray) -> Iterator[tuple[Shape, l
     if not (spread > 0 and np.isfinite(values).all()):
         return
     scaled = (argument - centre) / spread
-    level, slope = np.polynomial.polynomial.polyfit(scaled, values, 1)
+    level, slope = _polynomial(scaled, values, 1)
     yield _line, [slope / spread, level - slope * centre / spread]
-    (level, slope, bend), _ = np.polynomial.polynomial.polyfit(scaled, values, 2, full=True)
+    level, slope, bend = _polynomial(scaled, values, 2)
     if abs(slope) < PRUNING.farthest_vertex * abs(2 * bend):
         vertex = -slope / (2 * bend)
         yield _parabola, [bend / spread**2, -(centre + spread * vertex), level - bend * vertex**2]
     if values.min() > 0:
-        level, slope = np.polynomial.polynomial.polyfit(scaled, np.log(values), 1, w=values / values.max())
+        level, slope = _polynomial(scaled, np.log(values), 1, values / values.max())
         yield _exponential, [slope / spread, level - slope * centre / spread]
+
+
+def _polynomial(x: np.ndarray, y: np.ndarray, degree: int, weights: np.ndarray | None = None) -> np.ndarray:
+    return np.polynomial.polynomial.polyfit(x, y, degree, full=True, w=weights)[0]  # `full` keeps it from warning
 
 
 def _line(writer: LiteralWriter, argument: int, constants: list[int]) -> int:
