@@ -21,7 +21,7 @@ from pymoo_trees.choice.settings import CHOICE
 from pymoo_trees.formula.candidate import Candidate
 from pymoo_trees.formula.formula import Formula
 from pymoo_trees.formula.units.balance import is_sound
-from pymoo_trees.proposers.pruning import has_debris, pruned, refitted
+from pymoo_trees.proposers.pruning import has_negligible_terms, pruned, refitted
 from pymoo_trees.proposers.substitutes import made_plain
 from pymoo_trees.results.front import members_of
 from pymoo_trees.results.inference.assessment import assess
@@ -114,7 +114,7 @@ def _plainer(run: Finishing, judge: Judge, model: Model) -> Model:
     if model.formula.is_given or not model.error or _uses_primitives(model):
         return model
     candidate = made_plain(judge.candidate(model.formula), judge.sample, run.proposals.allows)
-    if has_debris(candidate.formula, judge.sample):
+    if has_negligible_terms(candidate.formula, judge.sample):
         candidate = pruned(candidate, judge.sample)
     if candidate.formula is model.formula or not run.proposals.allows(candidate.formula):
         return model

@@ -65,17 +65,20 @@ def offers(formula: Formula, sample: Sample) -> list[Offer]:
     found = []
     with np.errstate(all="ignore"):
         near = tangent(formula, sample)
-        slopes, rss = near.program.partials(formula.parameters.values).T * near.roots, near.residuals @ near.residuals
+        partials, rss = (
+            near.program.partials(formula.parameters.values).T * near.root_weights,
+            near.residuals @ near.residuals,
+        )
         plain = [at for at, constant in enumerate(formula.parameters.constants) if constant.column is None]
         for column, count in categories.items():
             codes = sample.matrix[:, column].astype(int) + 1
             gaps, *rows = np.bincount(codes, minlength=count + 1)
-            varied = [slopes[at] for at, each in enumerate(formula.parameters.constants) if each.column == column]
-            for place in (at for at in plain if not any(np.array_equal(slopes[at], other) for other in varied)):
-                sizes = np.bincount(codes, slopes[place] ** 2, count + 1)[1:]
-                pulls = np.bincount(codes, slopes[place] * near.residuals, count + 1)[1:]
+            varied = [partials[at] for at, each in enumerate(formula.parameters.constants) if each.column == column]
+            for place in (at for at in plain if not any(np.array_equal(partials[at], other) for other in varied)):
+                sizes = np.bincount(codes, partials[place] ** 2, count + 1)[1:]
+                gradients = np.bincount(codes, partials[place] * near.residuals, count + 1)[1:]
                 unit = sizes.sum() / len(codes)
-                saved, shrinkage = best_shrinkage(sizes, pulls, rss, len(codes), 1e-15 * rss, unit)
+                saved, shrinkage = best_shrinkage(sizes, gradients, rss, len(codes), 1e-15 * rss, unit)
                 slight = LEVELS.slight_shrinkage * sizes.min() if not gaps and min(rows) >= LEVELS.least_rows else 0.0
                 # Two shrunken values would only restate one indicator.
                 if (gain := saved - COSTS.term - COSTS.level * count) > 1 and (count > 2 or shrinkage < 3 * slight):

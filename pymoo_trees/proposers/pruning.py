@@ -1,4 +1,7 @@
-"""Taking out of a formula whatever the rows do not pay for: terms, offsets, coefficients and odd exponents."""
+"""Backward elimination: terms, offsets and odd exponents go, one at a time, while that shortens the description.
+
+Which to try is foreseen from the Gauss-Newton approximation, as in Optimal Brain Surgeon (Hassibi and Stork 1993).
+"""
 
 from __future__ import annotations
 
@@ -22,25 +25,32 @@ from pymoo_trees.statistics import coding
 
 
 class Tangent(NamedTuple):
-    """The fit near its constants, as plain least squares: each row of `slopes` and `residuals` times its `roots`."""
+    """The fit near its constants, as plain least squares. Each row is scaled by the root of its weight."""
 
     program: Program
-    roots: np.ndarray
+    root_weights: np.ndarray
     residuals: np.ndarray
     variance: float
+
+
+class _Goal(NamedTuple):
+    """A value for one of the parameters' values, with which the formula would need fewer nodes."""
+
+    place: int
+    value: float
 
 
 def tangent(formula: Formula, sample: Sample) -> Tangent:
     program, stacked = Program(formula, sample.matrix), sample.observations.stacked
     predictions = program.values(formula.parameters.values)
-    rest, misses = coding.residuals(sample.observations, predictions), stacked.y - predictions
-    variance = rest.variance
+    rest = coding.residuals(sample.observations, predictions)
+    misses = stacked.y - predictions
     if rest.likelihood.is_robust:
-        weights = 1 / (1 + misses**2 / (2 * variance))
+        weights = 1 / (1 + misses**2 / (2 * rest.variance))
     else:
         weights = 1 / np.maximum(rest.likelihood.variances(predictions), 1e-300)
-    roots = np.sqrt(stacked.unit_weights * weights)
-    return Tangent(program, roots, roots * misses, variance)
+    root_weights = np.sqrt(stacked.unit_weights * weights)
+    return Tangent(program, root_weights, root_weights * misses, rest.variance)
 
 
 def refitted(formula: Formula, sample: Sample) -> Candidate:
@@ -53,105 +63,162 @@ def refitted(formula: Formula, sample: Sample) -> Candidate:
 
 def pruned(best: Candidate, sample: Sample) -> Candidate:
     """The shortest description that dropping and rounding lead to."""
-    for _ in range(PRUNING.most_rounds if len(best.formula.parameters.values) <= MOST_DENSE else 0):
-        with np.errstate(all="ignore"):
-            trials = (refitted(formula, sample) for formula in _changes(best.formula, sample))
+    if len(best.formula.parameters.values) > MOST_DENSE:
+        return best
+    with np.errstate(all="ignore"):
+        for _ in range(PRUNING.most_rounds):
+            trials = (refitted(formula, sample) for formula in _simpler_formulas(best.formula, sample))
             better = next((trial for trial in trials if trial.length < best.length), None)
-        if better is None:
-            break
-        best = better
+            if better is None:
+                break
+            best = better._replace(proposer=best.proposer)
     return best
 
 
-def has_debris(formula: Formula, sample: Sample) -> bool:
+def has_negligible_terms(formula: Formula, sample: Sample) -> bool:
     """Whether a sum has a term that hardly moves it, or terms that nearly cancel. Pruning decides what is so."""
-    nodes, values = formula.expression.nodes, Program(formula, sample.matrix).node_values(formula.parameters.values)
-    for at in formula.expression.order:
-        if nodes[at][0] == "add":
-            spans = [np.ptp(values[child]) for child in nodes[at][1] if np.ndim(values[child])]
-            size = np.ptp(values[at]) if at in formula.expression.roots else np.max(abs(values[at]))
-            if any(
-                abs(values[child]) < PRUNING.negligible_term**2 * size
-                for child in nodes[at][1]
-                if not np.ndim(values[child])
-            ):
-                return True
-            if spans and (
-                min(spans) < PRUNING.negligible_term * size or PRUNING.cancelled_sum * max(spans) > np.ptp(values[at])
-            ):
-                return True
+    expression = formula.expression
+    values = Program(formula, sample.matrix).node_values(formula.parameters.values)
+    for at in expression.order:
+        kind, children, _ = expression.nodes[at]
+        if kind != "add":
+            continue
+        size = np.ptp(values[at]) if at in expression.roots else np.max(abs(values[at]))
+        offsets = [abs(values[child]) for child in children if not np.ndim(values[child])]
+        if offsets and min(offsets) < PRUNING.negligible_term**2 * size:
+            return True
+        spans = [np.ptp(values[child]) for child in children if np.ndim(values[child])]
+        if spans and min(spans) < PRUNING.negligible_term * size:
+            return True
+        if spans and PRUNING.cancelled_sum * max(spans) > np.ptp(values[at]):
+            return True
     return False
 
 
-def _changes(formula: Formula, sample: Sample) -> Iterator[Formula]:
-    """Simpler forms, the least harmful first, with the other constants moved to make up for the change."""
-    loose, count = _loosened(formula), len(formula.parameters.values)
-    near, values = tangent(loose, sample), loose.parameters.values
-    jacobian = near.program.jacobian(values, near.roots)
-    jacobian = jacobian if isinstance(jacobian, np.ndarray) else jacobian.toarray()
-    lengths = np.linalg.norm(jacobian, axis=0) + 1e-300
-    if not np.isfinite(lengths).all():
-        return
-    ridges = loose.parameters.each("shrinkage")[:count] / lengths[:count] ** 2
-    whole = np.vstack([jacobian / lengths, np.eye(count, len(values)) * np.sqrt(ridges)[:, None]])
-    slopes = np.asarray(np.linalg.qr(whole, "r"))
-    goals, (bold, wary) = list(_goals(loose, count)), (_Mover(slopes, count, ridge) for ridge in PRUNING.ridges)
-    foreseen = sorted((bold.move(at, (goal - values[at]) * lengths[at])[0], at, goal) for at, goal in goals)
-    targets, moves = near.roots * near.program.values(values) + near.residuals, list[tuple[float, np.ndarray, int]]()
-    for lost, at, goal in foreseen[: PRUNING.n_checked]:
-        if lost < 2 * near.variance * PRUNING.most_lost:
-            # Where constants can stand in for one another, a move that looks free may lead far astray.
-            ends = [values + each.move(at, (goal - values[at]) * lengths[at])[1] / lengths for each in (bold, wary)]
-            for end in ends:
-                end[at] = goal
-            misses = [np.sum((targets - near.roots * near.program.values(end)) ** 2) for end in ends]
-            if np.isfinite(misses).any():
-                moves.append((np.nanmin(misses), ends[np.nanargmin(misses)], at))
-    starts = [span.start for span in loose.parameters.spans]
-    for _, moved, at in sorted(moves, key=lambda move: move[0])[: PRUNING.n_refitted]:
-        fixed = {index: float(moved[start]) for index, start in enumerate(starts) if start == at or start >= count}
-        yield loose.at(moved).fixing(fixed)
+def _simpler_formulas(formula: Formula, sample: Sample) -> Iterator[Formula]:
+    """The least harmful first, with the other constants moved to make up for the change."""
+    switched, n_own = _with_switches(formula), len(formula.parameters.values)
+    near = tangent(switched, sample)
+    starts = [span.start for span in switched.parameters.spans]
+    for goal, values in _best_moves(switched, n_own, near):
+        fixed = {at: float(values[start]) for at, start in enumerate(starts) if start == goal.place or start >= n_own}
+        yield switched.at(values).fixing(fixed)
     yield from _straightened(formula, sample, near)
 
 
-class _Mover:
-    """Moves one constant, and the first `count` to make up for it. `slopes` has a column of length 1 for each."""
+def _best_moves(formula: Formula, n_own: int, near: Tangent) -> list[tuple[_Goal, np.ndarray]]:
+    """Goals, each with the values that reach it. Only the first `n_own` values may move to make up for a change."""
+    values = formula.parameters.values
+    jacobian = near.program.jacobian(values, near.root_weights)
+    jacobian = jacobian if isinstance(jacobian, np.ndarray) else jacobian.toarray()
+    scales = np.linalg.norm(jacobian, axis=0) + 1e-300
+    if not np.isfinite(scales).all():
+        return []
+    priors = np.eye(n_own, len(values)) * np.sqrt(formula.parameters.each("shrinkage"))
+    triangle = np.asarray(np.linalg.qr(np.vstack([jacobian, priors]) / scales, "r"))
+    # Where constants can stand in for one another, a move that looks free may lead astray, so a damped one is tried.
+    surgeons = [_Surgeon(triangle, values, scales, n_own, damping) for damping in PRUNING.ridges]
+    foreseen = sorted((surgeons[0].move(goal)[0], goal) for goal in _goals(formula))
+    targets = near.root_weights * near.program.values(values) + near.residuals
+    moves = []
+    for rise, goal in foreseen[: PRUNING.n_checked]:
+        if rise < 2 * near.variance * PRUNING.most_lost:
+            ends = [surgeon.move(goal)[1] for surgeon in surgeons]
+            misses = [np.sum((targets - near.root_weights * near.program.values(end)) ** 2) for end in ends]
+            if np.isfinite(misses).any():
+                moves.append((np.nanmin(misses), goal, ends[np.nanargmin(misses)]))
+    moves.sort(key=lambda move: move[0])
+    return [(goal, end) for _, goal, end in moves[: PRUNING.n_refitted]]
 
-    def __init__(self, slopes: np.ndarray, count: int, ridge: float) -> None:
-        width = slopes.shape[1]
-        self.factor = np.asarray(np.linalg.qr(np.vstack([slopes, np.diag(ridge * (np.arange(width) < count))]), "r"))
-        self.count, self.inverse = count, np.linalg.inv(self.factor[:count, :count])
 
-    def move(self, at: int, gap: float) -> tuple[float, np.ndarray]:
-        """The foreseen rise in the sum of squares, and the shift of every constant."""
-        count, inverse, shift = self.count, self.inverse, np.zeros(self.factor.shape[1])
-        if at < count:
-            variance = inverse[at] @ inverse[at]
-            shift[:count] = inverse @ inverse[at] * gap / variance
-            return gap**2 / variance, shift
-        shift[:count] = -gap * inverse @ self.factor[:count, at]
-        return gap**2 * np.sum(self.factor[count:, at] ** 2), shift
+class _Surgeon:
+    """Moves one value, and the first `n_own` to make up for it. `triangle` is the R of the Jacobian over `scales`."""
+
+    def __init__(
+        self, triangle: np.ndarray, values: np.ndarray, scales: np.ndarray, n_own: int, damping: float
+    ) -> None:
+        self.values, self.scales, self.n_own = values, scales, n_own
+        ridge = np.diag(damping * (np.arange(len(values)) < n_own))
+        self.triangle = np.asarray(np.linalg.qr(np.vstack([triangle, ridge]), "r"))
+        self.inverse = np.linalg.inv(self.triangle[:n_own, :n_own])
+
+    def move(self, goal: _Goal) -> tuple[float, np.ndarray]:
+        """The foreseen rise in the sum of squares, and all the values afterwards."""
+        at, n_own = goal.place, self.n_own
+        gap = (goal.value - self.values[at]) * self.scales[at]
+        if at < n_own:
+            variance = self.inverse[at] @ self.inverse[at]
+            shift = self.inverse @ self.inverse[at] * gap / variance
+            rise = gap**2 / variance
+        else:
+            shift = -gap * self.inverse @ self.triangle[:n_own, at]
+            rise = gap**2 * np.sum(self.triangle[n_own:, at] ** 2)
+        moved = self.values.copy()
+        moved[:n_own] += shift / self.scales[:n_own]
+        moved[at] = goal.value
+        return rise, moved
+
+
+def _goals(formula: Formula) -> set[_Goal]:
+    """Only an exponent has no unit, so only it may be rounded to anything but 0."""
+    nodes, parameters = formula.expression.nodes, formula.parameters
+    goals = set()
+    for at in formula.expression.order:
+        kind, children, _ = nodes[at]
+        for position, child in enumerate(children):
+            if not _is_single_parameter(formula, child):
+                continue
+            place = parameters.spans[int(nodes[child][2])].start
+            value = parameters.values[place]
+            if kind == "pow" and position and np.isfinite(value):
+                goals |= {_Goal(place, round(value)), _Goal(place, round(2 * value) / 2)}
+            else:
+                goals.add(_Goal(place, 0.0))
+    return goals
+
+
+def _is_single_parameter(formula: Formula, at: int) -> bool:
+    kind, _, index = formula.expression.nodes[at]
+    return kind == "parameter" and formula.parameters.constants[int(index)].column is None
+
+
+def _with_switches(formula: Formula) -> Formula:
+    """Each term with no constant of its own is multiplied by a new one, a switch that stands at 1."""
+    nodes, pairs = formula.expression.nodes, formula.parameters.items()
+    store, made = NodeStore(), dict[int, int]()
+
+    def switched(term: int) -> int:
+        if _is_single_parameter(formula, nodes[term][1][0] if nodes[term][0] == "mul" else term):
+            return made[term]
+        pairs.append((Parameter(""), np.ones(1)))
+        return store.node("mul", (store.node("parameter", (), len(pairs) - 1), made[term]))
+
+    for at in formula.expression.order:
+        kind, children, value = nodes[at]
+        made[at] = store.node(kind, tuple(map(switched if kind == "add" else made.__getitem__, children)), value)
+    expression = Expression(store, (made[root] for root in formula.expression.roots))
+    return Formula(expression, formula.inputs, Parameters.of(pairs))
 
 
 def _straightened(formula: Formula, sample: Sample, near: Tangent) -> Iterator[Formula]:
-    """The form with a plain sum of inputs for a term that only imitates one, as (a + 200)*(b + 400) does."""
+    """The formula with a plain sum of inputs for a term that only imitates one, as (a + 200)*(b + 400) does."""
     expression = formula.expression
-    if len(expression.roots) > 1 or any(constant.column is not None for constant in formula.parameters.constants):
+    if len(expression.roots) > 1 or any(parameter.column is not None for parameter in formula.parameters.constants):
         return
     values = Program(formula, sample.matrix).node_values(formula.parameters.values)
     for term in expression.terms(expression.roots[0]):
         read = Expression(expression, [term]).inputs
-        if not read or expression.sizes[term] <= 3 * len(read):
+        wanted = values[term] * near.root_weights + near.residuals
+        if not read or expression.sizes[term] <= 3 * len(read) or not np.isfinite(wanted).all():
             continue
-        design = np.column_stack(
-            [*(input_values(formula.inputs, sample.matrix, at) for at in read), np.ones(len(sample))]
-        )
-        design, wanted = design * near.roots[:, None], values[term] * near.roots + near.residuals
-        if not np.isfinite(wanted).all():
-            continue
-        coefficients = np.linalg.lstsq(design, wanted)[0]
-        if np.sum((wanted - design @ coefficients) ** 2 - near.residuals**2) < 2 * near.variance * PRUNING.most_lost:
-            yield formula.rewritten(partial(_line, formula, term, read), [(Parameter(""), c) for c in coefficients])
+        columns = [input_values(formula.inputs, sample.matrix, at) for at in read]
+        design = np.column_stack([*columns, np.ones(len(sample))]) * near.root_weights[:, None]
+        scales = np.linalg.norm(design, axis=0) + 1e-300
+        coefficients = np.linalg.lstsq(design / scales, wanted)[0] / scales
+        rise = np.sum((wanted - design @ coefficients) ** 2 - near.residuals**2)
+        if rise < 2 * near.variance * PRUNING.most_lost:
+            added = [(Parameter(""), coefficient) for coefficient in coefficients]
+            yield formula.rewritten(partial(_line, formula, term, read), added)
 
 
 def _line(formula: Formula, term: int, read: list[int], writer: LiteralWriter, at: int) -> int | None:
@@ -161,45 +228,3 @@ def _line(formula: Formula, term: int, read: list[int], writer: LiteralWriter, a
     factors = [*(input_node(writer, formula.inputs, index) for index in read), writer.number(1)]
     terms = [[writer.node("parameter", (), first + place), factor] for place, factor in enumerate(factors)]
     return writer.operation("add", [writer.operation("mul", each) for each in terms])
-
-
-def _goals(formula: Formula, count: int) -> Iterator[tuple[int, float]]:
-    """Places among the values, each with a value that would need fewer nodes. Those past `count` are switches."""
-    nodes = formula.expression.nodes
-    places = {
-        at: span.start
-        for at, (constant, span) in enumerate(zip(formula.parameters.constants, formula.parameters.spans, strict=True))
-        if constant.column is None
-    }
-    goals = set()
-    for kind, children, _ in map(nodes.__getitem__, formula.expression.order):
-        for position, child in enumerate(children):
-            if nodes[child][0] == "parameter" and (at := places.get(int(nodes[child][2]))) is not None:
-                value = formula.parameters.values[at]
-                if kind == "pow" and position:
-                    goals |= {(at, round(value)), (at, round(2 * value) / 2)}
-                else:
-                    goals.add((at, 0.0))
-    yield from sorted(goals)
-
-
-def _loosened(formula: Formula) -> Formula:
-    """Each term with no constant of its own is multiplied by a new one, a switch that stands at 1."""
-    nodes, pairs = formula.expression.nodes, formula.parameters.items()
-    store, made = NodeStore(), dict[int, int]()
-
-    def is_constant(at: int) -> bool:
-        return nodes[at][0] == "parameter" and pairs[int(nodes[at][2])][0].column is None
-
-    def switched(term: int) -> int:
-        if is_constant(term) or (nodes[term][0] == "mul" and is_constant(nodes[term][1][0])):
-            return made[term]
-        pairs.append((Parameter(""), np.ones(1)))
-        return store.node("mul", (store.node("parameter", (), len(pairs) - 1), made[term]))
-
-    for at in formula.expression.order:
-        kind, children, value = nodes[at]
-        made[at] = store.node(kind, tuple(map(switched if kind == "add" else made.__getitem__, children)), value)
-    return Formula(
-        Expression(store, map(made.__getitem__, formula.expression.roots)), formula.inputs, Parameters.of(pairs)
-    )

@@ -107,3 +107,35 @@ def test_tables():
     assert frame.iloc[1].tolist() == [0.5, 2, 2, "sin(x)"]
     assert r"$0.5$ & $2$ & $\sin\left(x\right)$ \\" in front.to_latex()
     assert repr(front).splitlines()[2].split() == ["1", "0.5", "2", "sin(x)"]
+
+
+def judged(text, error, length, train_error=None):
+    model = model_of(text)
+    model.objectives = {"error": error, "formula_size": model.formula_size}
+    model.error, model.train_error, model.description_length = error, train_error or error, length
+    return model
+
+
+def test_the_shortest_description_is_chosen_though_a_smaller_model_has_a_lower_error():
+    lucky, shortest = judged("sin(x)", 1.0, 30.0), judged("2*x + 3", 1.1, 20.0)
+    assert pt.Front([lucky, shortest]).best() is shortest
+
+
+def test_each_size_is_stood_for_by_its_shortest_description():
+    lucky, plain = judged("2*sin(x)", 1.0, 30.0), judged("2*log(x)", 1.1, 25.0)
+    assert list(pt.Front([lucky, plain])) == [plain]
+
+
+def test_a_model_gives_way_only_to_one_that_is_no_worse_in_any_way():
+    small = judged("2*x", 1.0, 20.0, train_error=0.9)
+    beaten, closer = judged("2*x + 3", 1.1, 21.0, train_error=0.95), judged("2*x + 3", 1.1, 21.0, train_error=0.8)
+    assert list(pt.Front([small, beaten])) == [small] and list(pt.Front([small, closer])) == [small, closer]
+
+
+def test_without_description_lengths_the_front_is_paretos():
+    models = [
+        judged("2*x", 1.0, math.nan, 0.9),
+        judged("2*x + 3", 1.1, math.nan, 0.8),
+        judged("2*x + y*x", 0.5, math.nan),
+    ]
+    assert list(pt.Front(models)) == [models[0], models[2]]

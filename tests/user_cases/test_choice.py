@@ -261,3 +261,10 @@ def test_two_levels_need_one_indicator():
     y = np.where(X.kind == "p", 2 * X.a, 5) + random.normal(0, 0.1, 60)
     model = plain("2*a*`kind=p` + 5*`kind=q`", X, y)
     assert len(model.to_sympy().free_symbols) == 2 and np.std(model.predict(X) - y) < 0.12
+
+
+def test_growth_over_calendar_years_is_written_from_an_origin():
+    t = pd.DataFrame({"t": np.arange(2010.0, 2025)})
+    y = 3 * np.exp(0.4 * (t.t - 2010)) * (1 + np.random.default_rng(0).normal(0, 0.05, 15))
+    model = quick(loss="relative").fit(t, y).model_
+    assert model.constants.value.tolist() == pytest.approx([3, 0.4], rel=0.06) and "t - 2010" in str(model)
