@@ -1,5 +1,7 @@
 """The command `pymoo-trees`. Each subcommand imports the heavy libraries only when it runs."""
 
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -13,7 +15,7 @@ from pymoo_trees.cli.export import export
 from pymoo_trees.cli.fit import fit
 from pymoo_trees.cli.predict import predict
 from pymoo_trees.cli.run_study import study
-from pymoo_trees.cli.terminal import tell
+from pymoo_trees.cli.terminal import notes_shown, show_warning, tell, warnings_shown
 from pymoo_trees.errors import InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -36,16 +38,14 @@ def _common(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run the command, and exit with its status."""
+    if arguments is None:  # the process is ours, and a fifth of a short fit would go on sweeping the libraries' objects
+        gc.set_threshold(200_000, 20, 20)
+        atexit.register(gc.freeze)
     # Programs and tables are UTF-8 wherever they are sent, whatever the locale. Windows would double a CSV's \r.
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(encoding="utf-8", newline="\n")
-    shown = set()
-
-    def show_warning(message: Warning | str, *_: object, **__: object) -> None:
-        if str(message) not in shown:
-            shown.add(str(message))
-            tell(f"Warning: {message}")
-
+    warnings_shown.clear()
+    notes_shown.clear()
     with warnings.catch_warnings():
         warnings.showwarning = show_warning
         try:

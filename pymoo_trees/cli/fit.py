@@ -16,8 +16,9 @@ FORMULA, DYNAMICS = "A formula whose form is known", "Differential equations"
 INTERRUPTED = 130  # the shell's status for Ctrl-C
 
 _SEARCH_ONLY = (
-    "space preset algorithm objectives n_gen pop_size max_time patience jobs checkpoint functions primitive start"
-    " compare max_size max_inputs no_nesting increasing decreasing select template no_intercept units target_units time"
+    "space preset algorithm objectives n_gen pop_size max_time patience jobs effort scheduler checkpoint functions"
+    " primitive start compare max_size max_inputs no_nesting increasing decreasing select template no_intercept"
+    " units target_units time"
 )
 _TABLES_ONLY = "compare quantile sigma template no_intercept units target_units"
 _REGRESSION_ONLY = f"start {_TABLES_ONLY}"
@@ -41,6 +42,9 @@ def fit(
     weights: Annotated[Text, in_panel(DATA, "COLUMN", "The column that gives each row's weight.")] = None,
     sigma: Annotated[Text, in_panel(DATA, "COLUMN", "The column that gives the target's standard deviation.")] = None,
     test_size: Annotated[float, in_panel(DATA, "SHARE", "Set this share of rows aside to test on.")] = 0.0,
+    test_by: Annotated[
+        Text, in_panel(DATA, "COLUMN", "Test on the latest rows by this column, as with any dates; or random.")
+    ] = None,
     formula: Annotated[Text, in_panel(FORMULA, "TEXT", "Fit its constants, with no search: 'a*x/(b + x)'.")] = None,
     guess: Annotated[Texts, in_panel(FORMULA, "NAME=VALUE", "A constant's starting value. Repeatable.")] = None,
     bounds: Annotated[Texts, in_panel(FORMULA, "NAME=LOW:HIGH", "Leave out an end for no bound. Repeatable.")] = None,
@@ -65,6 +69,8 @@ def fit(
     max_time: Annotated[float | None, in_panel(BUDGET, "SECONDS", "Stop after this long.")] = None,
     patience: Annotated[int | None, in_panel(BUDGET, "N", "Stop after N generations without gain.", min=1)] = None,
     jobs: Annotated[int, in_panel(BUDGET, "N", "Threads; by default, one a core. The result is the same.")] = -1,
+    effort: Annotated[int | None, in_panel(BUDGET, "N", "N times the work, on islands. 1 by default.", min=1)] = None,
+    scheduler: Annotated[Text, in_panel(BUDGET, "ADDRESS", "A Dask scheduler, whose workers run the islands.")] = None,
     checkpoint: Annotated[Path | None, in_panel(BUDGET, "FILE", "Save the search here, and go on from it.")] = None,
     functions: Annotated[Text, in_panel(KNOWN, "LIST", "The functions to use, such as add,mul,div,exp.")] = None,
     primitive: Annotated[Texts, in_panel(KNOWN, "TEXT", "A function of your own: 'hill(a,b)=a/(a+b)'.")] = None,
@@ -110,6 +116,8 @@ def fit(
         _refuse(context, "run", "{} tells trajectories apart, so it needs --time.")
     else:
         _refuse(context, _NOT_FOR_DYNAMICS, "--time finds differential equations, which cannot go with {}.")
+    if not test_size:
+        _refuse(context, "test_by", "{} chooses the test rows, so it needs --test-size.")
     if quantile is not None:
         if loss not in (None, "quantile"):
             raise InputError(f"--quantile means the quantile loss, so it cannot go with --loss {loss}.")
@@ -125,7 +133,8 @@ def fit(
     if data is None:
         table, target = fit_data.example_table(str(example), seed, target, ignore or [], text or [])
     else:
-        table = read_table(
+        read = partial(
+            read_table,
             data,
             sep=sep,
             decimal=decimal,
@@ -139,9 +148,10 @@ def fit(
             ignore=ignore or [],
             text=text or [],
         )
+        table = read() if formula else fit_data.while_the_search_loads(read, data)
     facts: dict[str, object] = {"data": data.name if data else example}
     if time is None:
-        job = fit_data.prepare(table, target or [], task, weights, text or [], test_size, seed, sigma, formula)
+        job = fit_data.prepare(table, target or [], task, weights, text or [], test_size, seed, sigma, formula, test_by)
         if job.is_classification:
             _refuse(context, _REGRESSION_ONLY, "{} would apply to regression, not to classification.")
     if formula is not None:
@@ -170,6 +180,7 @@ def fit(
     search: dict[str, object] = {"algorithm": algorithm, "objectives": fit_estimator.listed(objectives)}
     budget = {"n_gen": n_gen, "pop_size": pop_size, "max_time": max_time, "patience": patience, "n_jobs": jobs}
     common = {**budget, "select": select, "checkpoint": checkpoint, "random_state": seed}
+    common |= {"effort": effort, "runner": scheduler and context.with_resource(fit_estimator.on_cluster(scheduler))}
     if time is None:
         search |= {"preset": preset, "loss": loss, "quantile": quantile, "template": template}
         search |= {"fit_intercept": False} if no_intercept else {}

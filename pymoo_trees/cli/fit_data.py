@@ -1,17 +1,23 @@
 """From a table to the task, and to the rows that train and test."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
-from pymoo_trees.cli.terminal import counted, tell
+from pymoo_trees.cli import held_out
+from pymoo_trees.cli.terminal import counted, note, tell
 from pymoo_trees.errors import InputError
 from pymoo_trees.tables import TrainingTable, find_column, split_table
+from pymoo_trees.tables.leaks import warn_of_leaks
 from pymoo_trees.tables.training import count_possible_classes
 
 _MOST_LISTED = 8
+_LONG_FILE = 10_000_000  # bytes
 
 
 @dataclass(frozen=True)
@@ -37,6 +43,15 @@ def example_table(
     return table.drop(columns=[find_column(list(table), column) for column in ignore]), targets or list(y)
 
 
+def while_the_search_loads(read: Callable[[], pd.DataFrame], path: Path) -> pd.DataFrame:
+    """pandas parses a long file without Python's lock, so a thread can import the kernels meanwhile."""
+    if not (path.is_file() and path.stat().st_size > _LONG_FILE):
+        return read()
+    with warnings.catch_warnings(), ThreadPoolExecutor(1) as thread:  # two threads can leave the filters in disorder
+        thread.submit(import_module, "pymoo_trees.estimators.regressor")
+        return read()
+
+
 def prepare(
     table: pd.DataFrame,
     targets: Sequence[str],
@@ -47,6 +62,7 @@ def prepare(
     seed: int,
     sigma: str | None = None,
     formula: str | None = None,
+    test_by: str | None = None,
 ) -> Job:
     """A `formula` reads only the columns that it names, whatever they look like."""
     if not targets:
@@ -60,23 +76,30 @@ def prepare(
     is_classification = _choose_task(pd.DataFrame(rows.y), "regression" if formula else task)
     job = Job(is_classification, rows, None)
     if test_size:
-        job = Job(is_classification, *_held_out(rows, test_size, seed, is_classification))
+        job = Job(is_classification, *held_out.split(rows, test_size, test_by, seed, is_classification))
     tested = "" if job.test is None else f", and testing on {len(job.test.X):,} more"
     inputs = "" if formula else f" of {counted(rows.X.shape[1], 'input')}"
     tell(f"Fitting {counted(len(job.train.X), 'row')}{inputs}{tested}.")
     if not formula:
         _describe_inputs(job.train.X)
+        warn_of_leaks(job.train)
     return job
 
 
 def _describe_inputs(X: pd.DataFrame) -> None:
-    """What the search will make of text and gaps, so that a misread column is noticed at once."""
+    """What the search will make of text, times and gaps, so that a misread column is noticed at once."""
     texts = X.select_dtypes("category")
     gaps = X.drop(columns=texts.columns).isna().sum()
-    for heading, counts in ("Categories", texts.nunique()), ("Gaps, filled with the median", gaps[gaps > 0]):
-        if len(counts):
-            shown = ", ".join(f"{count:,} in {name!r}" for name, count in counts.head(_MOST_LISTED).items())
-            tell(f"{heading}: {shown}{', ...' if len(counts) > _MOST_LISTED else '.'}")
+    dates = {name: column for name, column in X.items() if column.dtype.kind == "M"}
+    kinds = {
+        "Categories": [f"{count:,} in {name!r}" for name, count in texts.nunique().items()],
+        "Dates, as days": [f"{name!r} from {days.min().date()} to {days.max().date()}" for name, days in dates.items()],
+        "Durations, as days": [f"{name!r} up to {spans.max()}" for name, spans in X.select_dtypes("timedelta").items()],
+        "Gaps, filled with the median": [f"{count:,} in {name!r}" for name, count in gaps[gaps > 0].items()],
+    }
+    for heading, items in kinds.items():
+        if items:
+            note(f"{heading}: {', '.join(items[:_MOST_LISTED])}{', ...' if len(items) > _MOST_LISTED else '.'}")
 
 
 def _choose_task(y: pd.DataFrame, task: str | None) -> bool:
@@ -95,17 +118,3 @@ def _choose_task(y: pd.DataFrame, task: str | None) -> bool:
     if task is None and (count := count_possible_classes(y)):
         tell(f"It has only {count} values. If they are classes, pass --task classification.")
     return False
-
-
-def _held_out(rows: TrainingTable, share: float, seed: int, by_class: bool) -> tuple[TrainingTable, TrainingTable]:
-    from pymoo_trees.estimators.rows import Rows, set_aside
-
-    # Every class, category and kind of gap stays in training, so that the model can predict each test row.
-    strata = pd.factorize(rows.y)[0] if by_class else np.zeros(len(rows.X), int)
-    too_few = InputError(f"--test-size {share:g} of {len(rows.X)} rows leaves fewer than two rows on one side.")
-    if not 2 <= round(share * len(strata)) <= len(strata) - 2:
-        raise too_few
-    train, test = set_aside(Rows(rows.X, np.arange(len(strata)), None), share, strata, seed)
-    if len(test.X) < 2:
-        raise too_few
-    return rows.take(train.y), rows.take(test.y)

@@ -71,7 +71,7 @@ def guesses(texts: Sequence[str], states: list[str]) -> list[dict[str, str]] | N
 def present(estimator: Any, data: Trajectories, facts: Mapping[str, object], folder: Path, report: bool) -> None:
     front, model, table = estimator.front_, estimator.model_, scores.measures(estimator.front_)
     fit_results.write_front(front, table, folder)
-    search, remarks = fit_results.search_told(estimator), front._remarks(model)
+    search, remarks = fit_results.search_told(estimator), front.remarks(model)
     lines, meaning = ["", *front_lines(front, table, front.index(model))], _ERROR
     if len(model.states) > 1:
         lines.append(f"The formulas are the rates of {', '.join(map(repr, model.states))}, in that order.")
@@ -81,11 +81,15 @@ def present(estimator: Any, data: Trajectories, facts: Mapping[str, object], fol
     if report:
         from matplotlib.figure import Figure
 
-        from pymoo_trees.reports.fit_report import Fit, write_fit_report
-
-        rows = TrainingTable(states := pd.concat(data.states), states)
-        facts = {**facts, "rows": f"{len(states):,}", "search": search, "error": meaning}
-        figure = estimator.plot_trajectories(*data, figure=Figure())
-        fit = Fit(front, model, table, rows, facts=facts, remarks=remarks, trajectories=figure)
-        write_fit_report(folder / "report.html", fit)
+        states = pd.concat(data.states)
+        fit_files.write_report(
+            folder,
+            front=front,
+            chosen=model,
+            table=table,
+            train=TrainingTable(states, states),
+            facts={**facts, "rows": f"{len(states):,}", "search": search, "error": meaning},
+            remarks=remarks,
+            trajectories=estimator.plot_trajectories(*data, figure=Figure()),
+        )
     fit_files.finish(folder)

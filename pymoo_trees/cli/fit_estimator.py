@@ -1,6 +1,7 @@
 """From the options of `fit` to an estimator's parameters."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -51,6 +52,17 @@ def for_dynamics(known: Knowledge, **params: Any) -> Any:
     if known.functions is not None or known.primitives:
         params["space"] = _modular_space(known, "default")
     return pt.DynamicsRegressor(**{name: value for name, value in params.items() if value is not None})
+
+
+@contextmanager
+def on_cluster(address: str) -> Iterator[Any]:
+    """pymoo's runner for the workers of a Dask scheduler."""
+    from pymoo_trees.studies.workers import connect
+
+    with connect(address) as client:
+        from pymoo.parallelization import DaskParallelization
+
+        yield DaskParallelization(client)
 
 
 def rivals(job: Job, known: Knowledge) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pymoo_trees.cli.options import check_out
-from pymoo_trees.cli.terminal import tell
+from pymoo_trees.cli.terminal import notes_shown, tell, warnings_shown
 from pymoo_trees.errors import InputError
 from pymoo_trees.files import check_writable, write_text
 
@@ -44,6 +44,12 @@ def save_models(model: Any, front: Any, folder: Path, overwrite: bool) -> None:
     for name in _FILES[1 if front is None else 2 :]:
         if (folder / name).exists():
             write_text(folder / name, "")  # it would describe another fit; its link and mode stay for the new one
+
+
+def write_report(folder: Path, **contents: Any) -> None:
+    from pymoo_trees.reports.fit_report import FitReport, write_fit_report
+
+    write_fit_report(folder / "report.html", FitReport(**contents, warnings=warnings_shown, notes=notes_shown))
 
 
 def finish(folder: Path) -> None:

@@ -27,7 +27,8 @@ def settings(guess: list[str] | None, bounds: list[str] | None) -> dict[str, Any
 
 def fitted(formula: str, job: Job, absent: Sequence[str], **given: Any) -> Model:
     """`absent` names the table's columns that are not inputs, which must not be taken for constants."""
-    rows, given = job.train, {name: value for name, value in given.items() if value is not None}
+    rows = job.train
+    given = {name: value for name, value in given.items() if value is not None}
     model = fit_formula(formula, rows.X, rows.y, sigma=rows.sigma, sample_weight=rows.weights, **given)
     for constant in model.formula.parameters.constants:
         if constant.name in absent and constant.name not in (*given["guess"], *given["bounds"]):
@@ -45,12 +46,16 @@ def present(model: Model, job: Job, facts: Mapping[str, object], folder: Path, r
         lines += [*table_lines(compared[[*compared.columns[1:], "model"]]), ""]
     print(printable("\n".join(lines)), flush=True)
     if report:
-        from pymoo_trees.reports.fit_report import Fit, write_fit_report
-
-        front, facts = Front([model]), {**facts, "rows": job.rows}
-        table = scores.scored_front(front, job.train, job.test)
-        write_fit_report(
-            folder / "report.html", Fit(front, model, table, job.train, job.test, facts=facts, is_given=True)
+        front = Front([model])
+        fit_files.write_report(
+            folder,
+            front=front,
+            chosen=model,
+            table=scores.scored_front(front, job.train, job.test),
+            train=job.train,
+            test=job.test,
+            facts={**facts, "rows": job.rows},
+            is_given=True,
         )
     fit_files.finish(folder)
 

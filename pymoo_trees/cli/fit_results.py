@@ -1,7 +1,7 @@
 """What a search shows: the front and the chosen model, on the screen and in files."""
 
 import textwrap
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from pymoo_trees.cli.front_table import front_lines, table_lines
 from pymoo_trees.cli.terminal import counted, printable, tell
 from pymoo_trees.exports.text import MAX_WRITTEN_SIZE
 from pymoo_trees.reports import scores
+from pymoo_trees.reports.legend import legend
 from pymoo_trees.results.inference.tables import why_no_uncertainty
 from pymoo_trees.results.model import Model
 from pymoo_trees.tables import TrainingTable, write_csv
@@ -30,30 +31,51 @@ _STOPS = {
 def present(
     estimator: Any, job: Job, rivals: Mapping[str, Model], facts: dict[str, object], folder: Path, report: bool
 ) -> None:
-    front, model = estimator.front_, estimator.model_
-    table, compared = scores.scored_front(front, job.train, job.test), _compared(estimator, job, rivals)
+    front = estimator.front_
+    model = estimator.model_
+    table = scores.scored_front(front, job.train, job.test)
+    compared = _compared(estimator, job, rivals)
     write_front(front, table, folder)
 
-    search, meaning = search_told(estimator), _error_meaning(estimator, job)
-    remarks = front._remarks(model, is_noise_given=estimator.loss == "relative")
-    lines = ["", *front_lines(front, table, front.index(model))]
+    search = search_told(estimator)
+    meaning = _error_meaning(estimator, job)
+    remarks = front.remarks(model, is_noise_given=estimator.loss == "relative")
+    lines = ["", *front_lines(front, scores.leading(table), front.index(model))]
     if "expected_error" in table:
         lines.append("The expected_error is the mean squared error to expect on new rows, allowing for the search.")
     lines.append(f"The error is the {meaning}.")
+    if job.is_classification:
+        lines.append(scores.recall_meaning(job.train.y))
     if rivals:
         lines += ["", "Your formulas, as written:", *table_lines(compared)]
     is_single = model.classes is None and len(model.targets) == 1
     lines += chosen_lines(front, model, f"{job.train.y.name} = {model}" if is_single else str(model), remarks)
+    if job.is_classification:
+        lines += [_class_scores(table.iloc[front.index(model)], "test" if job.test else "train"), ""]
     print(printable("\n".join(lines)), flush=True)
 
     if report:
-        from pymoo_trees.reports.fit_report import Fit, write_fit_report
-
-        facts = {**facts, "rows": job.rows, "search": search, "error": meaning}
-        tested = None if job.test is None else _errors(estimator, job.test)
-        fit = Fit(front, model, table, job.train, job.test, estimator.history_, compared, facts, remarks, tested)
-        write_fit_report(folder / "report.html", fit)
+        fit_files.write_report(
+            folder,
+            front=front,
+            chosen=model,
+            table=scores.leading(table),
+            train=job.train,
+            test=job.test,
+            history=estimator.history_,
+            rivals=compared,
+            facts={**facts, "rows": job.rows, "search": search, "error": meaning},
+            remarks=remarks,
+            test_errors=None if job.test is None else _errors(estimator, job.test),
+        )
     fit_files.finish(folder)
+
+
+def _class_scores(measured: pd.Series, part: str) -> str:
+    listed = (
+        f"{name.partition(' ')[2]} {value:.4f}" for name, value in measured.items() if name.startswith(f"{part} ")
+    )
+    return f"On the {'test' if part == 'test' else 'training'} rows: {', '.join(listed)}."
 
 
 def search_told(estimator: Any) -> str:
@@ -66,22 +88,11 @@ def search_told(estimator: Any) -> str:
 
 
 def chosen_lines(front: Any, model: Model, equations: str, remarks: list[str]) -> list[str]:
-    lines = ["", f"Chosen, model {front.index(model)}:", equations, *_legend(model, equations), ""]
+    lines = ["", f"Chosen, model {front.index(model)}:", equations, *legend(model), ""]
     if why_no_uncertainty(model) is None:
         lines += [model.summary(), ""]
     remarks = [textwrap.fill(remark, 100) for remark in remarks]
     return [*lines, *remarks, ""] if remarks else lines
-
-
-def _legend(model: Model, equations: str) -> Iterator[str]:
-    if model.classes is not None and len(model.classes) == 2:
-        yield f"Where this is above 0, the class {model.classes[1]} is predicted."
-    elif model.classes is not None:
-        yield "The class with the highest score is predicted."
-    if "fill(" in equations:
-        yield "fill(x, v) is x, or v where x is missing."
-    if any(model.inputs.category_of[index] is not None for index in model.expression.inputs):
-        yield "`column=label` is 1 in the rows with that label, and 0 in the others."
 
 
 def write_front(front: Any, table: pd.DataFrame, folder: Path) -> None:
@@ -105,7 +116,8 @@ def _compared(estimator: Any, job: Job, rivals: Mapping[str, Model]) -> pd.DataF
     """The user's formulas and the chosen model, all scored alike."""
     if not rivals:
         return pd.DataFrame()
-    models, rows = [*rivals.values(), estimator.model_], job.train
+    models = [*rivals.values(), estimator.model_]
+    rows = job.train
     table = scores.scores(models, rows, job.test).assign(formula=[*rivals, "(the chosen model)"])
     everything = estimator.compare(list(rivals), rows.X, rows.y, rows.weights, sigma=rows.sigma).sort_index()
     losses = [loss for source in ("given", "chosen") for loss in everything["error"][everything["source"] == source]]

@@ -1,19 +1,24 @@
 """What all pictures share: colours, plain axes, and labels that stay text."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
+
+if TYPE_CHECKING:  # Matplotlib is slow to import, and formulas are printed without it
+    from matplotlib.axes import Axes
 
 BLUE, RED, PURPLE, GREEN, GREY, INK = "#2b6cb0", "#c53030", "#6b46c1", "#2f855a", "#a0aec0", "#1a202c"
 
 
 def new_axes(size: tuple[float, float] = (6.0, 4.0), projection: str | None = None) -> Axes:
     """Axes on a figure that pyplot knows nothing of, for reports."""
+    from matplotlib.figure import Figure
+
     return Figure(figsize=size, layout="constrained").add_subplot(projection=projection)
 
 

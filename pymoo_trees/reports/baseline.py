@@ -1,7 +1,8 @@
 """The plain linear model that a formula has to beat: a coefficient for each numeric column and each category."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,35 +13,48 @@ from pymoo_trees.tables import TrainingTable
 
 _MOST_INPUTS = 500
 _MOST_CELLS = 5_000_000  # a longer table is sampled
+_BLOCK_ROWS = 10_000
 
 
 class LinearModel:
     """Least squares or, for classes, logistic regression. `expected_error` is as a `Model`'s, or NaN."""
 
     def __init__(self, rows: TrainingTable, columns: Sequence[str], is_classifier: bool) -> None:
-        self.columns, self.inputs = list(columns), Inputs.fit(rows.X[list(columns)])
+        self.inputs = Inputs.fit(rows.X[list(columns)])
         if len(self.inputs) > _MOST_INPUTS:
             raise InputError(f"It would have more than {_MOST_INPUTS} coefficients.")
         rows = rows.sample(_MOST_CELLS // len(self.inputs))
-        matrix = self.inputs.encode(rows.X[self.columns])
-        self.centre, self.scale = matrix.mean(axis=0), np.where(np.ptp(matrix, axis=0) > 0, matrix.std(axis=0), 1.0)
+        matrix = self.inputs.encode(rows.X)
+        self.centre = matrix.mean(axis=0)
+        self.scale = np.where(np.ptp(matrix, axis=0) > 0, matrix.std(axis=0), 1.0)
+        self.expected_error = np.nan
+        self.classes: Any = None
         weights = np.ones(len(matrix)) if rows.precisions is None else rows.precisions.to_numpy(float)
-        matrix, self.expected_error = (matrix - self.centre) / self.scale, np.nan
-        if is_classifier:
-            from sklearn.linear_model import LogisticRegression
-
-            codes, labels = rows.y.factorize()
-            with warnings.catch_warnings(action="ignore"):
-                logistic = LogisticRegression().fit(matrix, codes, weights / weights.mean())
-            self._predict = lambda matrix: np.asarray(labels)[logistic.predict(matrix)]
-            return
-        roots, y = np.sqrt(weights / weights.mean())[:, None], rows.y.to_numpy(float).reshape(len(matrix), -1)
-        design = roots * np.column_stack([np.ones(len(matrix)), matrix])
-        solution, _, rank, _ = np.linalg.lstsq(design, roots * y, rcond=1e-10)
-        self._predict = lambda matrix: matrix @ solution[1:] + solution[0]
-        if (n := np.count_nonzero(weights)) > rank:
-            self.expected_error = np.mean((design @ solution - roots * y) ** 2) * (n + rank) / (n - rank)
+        fit = self._fit_logistic if is_classifier else self._fit_least_squares
+        self._results = fit((matrix - self.centre) / self.scale, rows.y, weights / weights.mean())
 
     def predict(self, X: pd.DataFrame) -> np.ndarray:
-        blocks = (X.iloc[at : at + 10_000][self.columns] for at in range(0, len(X), 10_000))
-        return np.concatenate([self._predict((self.inputs.encode(part) - self.centre) / self.scale) for part in blocks])
+        results = self.predict_proba(X)
+        return results if self.classes is None else self.classes[results.argmax(axis=1)]
+
+    def predict_proba(self, X: pd.DataFrame) -> np.ndarray:
+        blocks = (self.inputs.encode(X.iloc[at : at + _BLOCK_ROWS]) for at in range(0, len(X), _BLOCK_ROWS))
+        return np.concatenate([self._results((block - self.centre) / self.scale) for block in blocks])
+
+    def _fit_logistic(self, matrix: np.ndarray, y: pd.Series, weights: np.ndarray) -> Callable[..., np.ndarray]:
+        from sklearn.linear_model import LogisticRegression
+
+        codes, labels = y.factorize()
+        self.classes = np.asarray(labels)
+        with warnings.catch_warnings(action="ignore"):
+            return LogisticRegression().fit(matrix, codes, weights).predict_proba
+
+    def _fit_least_squares(self, matrix: np.ndarray, y: Any, weights: np.ndarray) -> Callable[..., np.ndarray]:
+        root_weights = np.sqrt(weights)[:, None]
+        design = root_weights * np.column_stack([np.ones(len(matrix)), matrix])
+        targets = root_weights * y.to_numpy(float).reshape(len(matrix), -1)
+        solution, _, rank, _ = np.linalg.lstsq(design, targets, rcond=1e-10)
+        n = np.count_nonzero(weights)
+        if n > rank:  # Akaike's final prediction error
+            self.expected_error = np.mean((design @ solution - targets) ** 2) * (n + rank) / (n - rank)
+        return lambda matrix: matrix @ solution[1:] + solution[0]

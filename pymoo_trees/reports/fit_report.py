@@ -15,6 +15,7 @@ from pymoo_trees.exports.text import cancelled_digits
 from pymoo_trees.plots import fronts, quality
 from pymoo_trees.plots.style import GREEN, PURPLE, new_axes
 from pymoo_trees.reports import classes, scores
+from pymoo_trees.reports.legend import legend
 from pymoo_trees.reports.page import inline_svg, write_page
 from pymoo_trees.results import display
 from pymoo_trees.results.front import Front
@@ -31,11 +32,12 @@ _SIZE = (5.4, 3.9)
 
 
 @dataclass(frozen=True)
-class Fit:
+class FitReport:
     """`table` is `scores.scored_front`. `rivals` has a row for each formula that the user asked to compare.
 
     `test_errors` has each member's error on the test rows. A formula that `is_given` is alone on its front. Models of
-    rates cannot be held against the rows, and have a picture of their `trajectories` instead.
+    rates cannot be held against the rows, and have a picture of their `trajectories` instead. `warnings` and
+    `notes` are what the terminal showed.
     """
 
     front: Front
@@ -50,9 +52,11 @@ class Fit:
     test_errors: Sequence[float] | None = None
     is_given: bool = False
     trajectories: Figure | None = None
+    warnings: Sequence[str] = ()
+    notes: Sequence[str] = ()
 
 
-def write_fit_report(path: str | os.PathLike[str], fit: Fit) -> None:
+def write_fit_report(path: str | os.PathLike[str], fit: FitReport) -> None:
     model = fit.chosen
     has_history = fit.history is not None and len(fit.history) > 1
     write_page(
@@ -66,15 +70,16 @@ def write_fit_report(path: str | os.PathLike[str], fit: Fit) -> None:
         constants=None if why_no_uncertainty(model) else _constants(model),
         ranges=summary.training_ranges(model) if model.features and model.inputs.ranges is not None else None,
         range_digits=5 + cancelled_digits(model.inputs, model.expression.inputs),
-        has_indicators=any(model.inputs.category_of[index] is not None for index in model.expression.inputs),
+        legend=list(legend(model, "[column=label]")),
         front_picture=None if fit.is_given else _front_picture(fit),
         convergence=inline_svg(fit.history.plot(ax=new_axes(_SIZE))) if fit.history and has_history else None,
         **(_against_rows(fit) if fit.trajectories is None else {"trajectories": inline_svg(fit.trajectories)}),
     )
 
 
-def _against_rows(fit: Fit) -> dict[str, Any]:
-    model, rows = fit.chosen, (fit.test or fit.train).sample(_MOST_ROWS)
+def _against_rows(fit: FitReport) -> dict[str, Any]:
+    model = fit.chosen
+    rows = (fit.test or fit.train).sample(_MOST_ROWS)
     on_rows = f"{'the' if rows is (fit.test or fit.train) else 'a sample of'} {len(rows.X):,} "
     on_rows += "test rows" if fit.test else "training rows"
     if model.classes is None:
@@ -90,6 +95,7 @@ def _against_rows(fit: Fit) -> dict[str, Any]:
         "quality": [(inline_svg(ax), f"{caption}, on {on_rows}.") for ax, caption in pictures],
         "importances": _importances_picture(model, rows) if len(model.features) > 1 else None,
         "on_rows": on_rows,
+        "recall": None if model.classes is None else scores.recall_meaning(fit.train.y),
     }
 
 
@@ -111,8 +117,9 @@ def _fits(model: Model, rows: TrainingTable) -> Iterator[Markup]:
         yield inline_svg(model.plot_fit(rows.X, rows.y, rows.sigma, target=target, figure=Figure()))
 
 
-def _front_picture(fit: Fit) -> Markup:
-    ax, names = fit.front.plot(new_axes(_SIZE), chosen=fit.chosen), fit.front.objective_names
+def _front_picture(fit: FitReport) -> Markup:
+    ax = fit.front.plot(new_axes(_SIZE), chosen=fit.chosen)
+    names = fit.front.objective_names
     if names[0] == "error" and len(names) in (2, 3):
         if "expected_error" in fit.table and all(
             model.uncertainty and model.uncertainty.loss == "squared" for model in fit.front
@@ -143,6 +150,6 @@ def _predictions(model: Model, rows: TrainingTable) -> Iterator[tuple[Axes, str]
 
 def _importances_picture(model: Model, rows: TrainingTable) -> Markup | None:
     falls = dict(list(scores.importances(model, rows).items())[:_MOST_BARS])
-    measure = f"fall in {scores.score_name(model)} when shuffled"
+    measure = "fall in R² when shuffled" if model.classes is None else "rise in log loss when shuffled"
     size = _SIZE[0], min(_SIZE[1], 1.2 + 0.35 * len(falls))
     return inline_svg(quality.draw_importances(new_axes(size), falls, measure))

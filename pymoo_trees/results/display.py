@@ -11,8 +11,6 @@ from pymoo_trees.errors import InputError
 from pymoo_trees.exports import html
 from pymoo_trees.exports.rounding import FEWEST_DIGITS
 from pymoo_trees.exports.text import MAX_WRITTEN_SIZE
-from pymoo_trees.plots import fronts
-from pymoo_trees.plots.graph import draw_graph
 from pymoo_trees.plots.graph_layout import arrange
 from pymoo_trees.plots.graph_svg import graph_svg
 from pymoo_trees.plots.style import axes_or_new
@@ -28,6 +26,8 @@ _TABLE_STYLE = ".pt-front :is(th, td) { padding: 0 .6em; text-align: right; } .p
 
 
 def plot_model(model: ModelBase, ax: Axes | None) -> Axes:
+    from pymoo_trees.plots.graph import draw_graph
+
     layout = arrange(model._graph())
     inches = np.array([layout.width, layout.height]) / 72
     if ax is None:
@@ -45,6 +45,8 @@ def plot_front(
     ref_point: Any = None,
     others: Any = None,
 ) -> Axes:
+    from pymoo_trees.plots import fronts
+
     F, names = front.F, front.objective_names
     if others is not None:
         others = np.asarray(others, float)

@@ -66,7 +66,7 @@ class Front(Sequence[Model]):
         """
         return choose(self, rule)
 
-    def _remarks(self, chosen: Model, is_noise_given: bool = False) -> list[str]:
+    def remarks(self, chosen: Model, is_noise_given: bool = False) -> list[str]:
         """What a reader should know before believing the chosen model."""
         return remarks(list(self), chosen, is_noise_given)
 

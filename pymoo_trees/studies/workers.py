@@ -69,17 +69,21 @@ def run_in_processes(jobs: Iterable[Job], n_workers: int) -> Generator[tuple[Job
             pool.shutdown(kill_workers=True)
 
 
-def run_on_cluster(jobs: Iterable[Job], address: str, folder: Path | None) -> Generator[tuple[Job, Any], None, None]:
-    """Each job travels with its data, so the scheduler can hand it to another worker when one is lost."""
+def connect(address: str) -> Any:
+    """A client of the Dask scheduler at this address."""
     try:
         from distributed import Client
     except ImportError:
         raise InputError('A scheduler needs Dask: pip install "pymoo-trees[dask]".') from None
     try:
-        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot reach a Dask scheduler at {address!r}: {error}") from None
 
+
+def run_on_cluster(jobs: Iterable[Job], address: str, folder: Path | None) -> Generator[tuple[Job, Any], None, None]:
+    """Each job travels with its data, so the scheduler can hand it to another worker when one is lost."""
+    client = connect(address)
     modules = {module for module in list(sys.modules.values()) if _travels(module, folder)}
     waiting = deque(jobs)
     busy: dict[Future, Job] = {}

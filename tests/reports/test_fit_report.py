@@ -6,7 +6,7 @@ import pytest
 from browser import Page, open_page
 from fit_helpers import LABELS, MARKUP, classification_front, regression_front, rows_of_classes, rows_of_numbers
 from model_helpers import model_of
-from sklearn.metrics import accuracy_score, roc_auc_score
+from sklearn.metrics import accuracy_score, log_loss, recall_score, roc_auc_score
 from statsmodels.stats.proportion import proportion_confint
 
 import pymoo_trees as pt
@@ -14,7 +14,7 @@ from pymoo_trees import Front
 from pymoo_trees.formula.inputs import Inputs
 from pymoo_trees.reports import classes, scores
 from pymoo_trees.reports.baseline import LinearModel
-from pymoo_trees.reports.fit_report import Fit, write_fit_report
+from pymoo_trees.reports.fit_report import FitReport, write_fit_report
 from pymoo_trees.tables import TrainingTable
 
 CLICKS = """<script>
@@ -29,7 +29,7 @@ document.body.dataset.seen = JSON.stringify(seen);
 
 
 def written(folder, front, chosen, train, test=None):
-    fit = Fit(front, chosen, scores.scored_front(front, train, test), train, test, facts={"data": MARKUP})
+    fit = FitReport(front, chosen, scores.scored_front(front, train, test), train, test, facts={"data": MARKUP})
     write_fit_report(folder / "report.html", fit)
     return (folder / "report.html").read_text(encoding="utf-8")
 
@@ -64,10 +64,23 @@ def test_a_classifier_is_judged_on_the_test_rows(tmp_path):
         assert f"{label} (area {roc_auc_score(test.y == label, probability):.3f})" in text
 
 
+def test_a_classifier_s_scores_are_scikit_learn_s():
+    rows = rows_of_classes()
+    rows = TrainingTable(rows.X, rows.y, pd.Series(np.linspace(0, 2, len(rows.X))))
+    model = classification_front(rows)[0]
+    order = np.argsort(model.classes)
+    probabilities, weights = model.predict_proba(rows.X)[:, order], {"sample_weight": rows.weights}
+    expected = [
+        log_loss(rows.y, probabilities, **weights),
+        roc_auc_score(rows.y, probabilities, multi_class="ovr", **weights),
+        recall_score(rows.y, model.predict(rows.X), average="macro", **weights),
+    ]
+    assert scores.scores([model], rows, None).iloc[0, :3].tolist() == pytest.approx(expected)
+
+
 def test_the_mean_scores_zero_and_not_a_rounding_error():
     rows = rows_of_numbers()
     nearly_the_mean = model_of(repr(float(rows.y.mean() + 1e-7 * rows.y.std())), inputs=Inputs.fit(rows.X))
-    assert scores.score(nearly_the_mean, rows) < 0
     assert scores.scores([nearly_the_mean], rows, None)["train R²"][0] == 0
 
 
@@ -114,4 +127,4 @@ def test_shuffling_a_term_costs_twice_its_share_of_the_variance():
 
 def test_a_model_that_is_undefined_on_a_row_has_no_score():
     rows = rows_of_numbers()
-    assert np.isnan(scores.score(model_of(f"log(`{MARKUP}` - 1.5)", inputs=Inputs.fit(rows.X)), rows))
+    assert np.isnan(scores.score(model_of(f"log(`{MARKUP}` - 1.5)", inputs=Inputs.fit(rows.X)), rows)["R²"])

@@ -53,7 +53,7 @@ def test_noise_alone_gives_a_constant_and_a_sentence_and_keeps_the_line(tmp_path
     X, random = columns(40, "ab")
     regressor = quick().fit(X, y := random.normal(3, 1, 40))
     assert regressor.model_.features == [] and regressor.model_.expected_error == pytest.approx(y.var(ddof=1), rel=0.1)
-    assert "nothing but a constant" in regressor.front_._remarks(regressor.model_)[0]
+    assert "nothing but a constant" in regressor.front_.remarks(regressor.model_)[0]
     regressor.front_.save(tmp_path / "front.json")
     assert [model.formula_size for model in pt.load(tmp_path / "front.json")].count(5) >= 1
     assert min(model.expected_error for model in regressor.front_) > 0.8 * y.var()  # however closely they fit

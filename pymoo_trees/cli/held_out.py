@@ -1,0 +1,68 @@
+"""`fit --test-size`: the rows that are set aside to test on."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+
+from pymoo_trees.cli.terminal import counted, note
+from pymoo_trees.errors import InputError
+from pymoo_trees.tables import TrainingTable, find_column
+
+
+def split(
+    rows: TrainingTable, share: float, by: str | None, seed: int, by_class: bool
+) -> tuple[TrainingTable, TrainingTable]:
+    """The training rows and the test rows. `by` is "random", or the column whose highest values are the latest."""
+    too_few = f"--test-size {share:g} of {len(rows.X)} rows leaves fewer than two rows on one side."
+    if not 2 <= round(share * len(rows.X)) <= len(rows.X) - 2:
+        raise InputError(too_few)
+    time = _time_column(rows.X, by)
+    is_test = _random(rows, share, seed, by_class) if time is None else _latest(rows.X[time], share)
+    train = rows.take(np.flatnonzero(~is_test))
+    test = _predictable(rows.take(np.flatnonzero(is_test)), train)
+    if min(len(train.X), len(test.X)) < 2:
+        raise InputError(too_few if time is None else f"{too_few} Try --test-by random.")
+    if time is not None:
+        start = str(test.X[time].min()).removesuffix(" 00:00:00")
+        note(f"The test rows are the latest {len(test.X):,}, with {time!r} from {start} on.")
+    return train, test
+
+
+def _time_column(X: pd.DataFrame, by: str | None) -> str | None:
+    """Of several columns of dates, the first that the table is sorted by."""
+    if by is not None:
+        return None if by == "random" else find_column(list(X), by)
+    dates = {name: column.dropna() for name, column in X.items() if column.dtype.kind == "M" and column.nunique() > 1}
+    in_order = [name for name, days in dates.items() if days.is_monotonic_increasing or days.is_monotonic_decreasing]
+    return next(iter(in_order or dates), None)
+
+
+def _latest(times: pd.Series, share: float) -> np.ndarray:
+    """Rows of one time stay together, and those of none are for training."""
+    if times.dtype.kind not in "iufmM":
+        raise InputError(f"--test-by takes a column of dates or numbers, or random, and {times.name!r} is neither.")
+    n_from_here_on = times.rank(method="max", ascending=False).to_numpy()
+    cuts = np.unique(n_from_here_on[n_from_here_on < times.count()])
+    return n_from_here_on <= min(cuts, key=lambda cut: abs(cut - share * len(times)), default=0)
+
+
+def _random(rows: TrainingTable, share: float, seed: int, by_class: bool) -> np.ndarray:
+    """Every class, category and kind of gap stays in training, so that the model can predict each test row."""
+    from pymoo_trees.estimators.rows import Rows, set_aside
+
+    positions = np.arange(len(rows.X))
+    strata = pd.factorize(rows.y)[0] if by_class else np.zeros_like(positions)
+    return np.isin(positions, set_aside(Rows(rows.X, positions, None), share, strata, seed)[1].y)
+
+
+def _predictable(test: TrainingTable, train: TrainingTable) -> TrainingTable:
+    is_new_gap = test.X.isna() & train.X.notna().all()
+    is_lost = is_new_gap.any(axis=1).to_numpy()
+    if is_lost.any():
+        warnings.warn(
+            f"Left out {counted(is_lost.sum(), 'test row')} for a gap in a column that has none in training, such as "
+            f"{is_new_gap.any().idxmax()!r}. The model has no value for such rows.",
+            stacklevel=2,
+        )
+    return test.take(np.flatnonzero(~is_lost))

@@ -1,0 +1,19 @@
+"""How to read a formula, in the same words on the screen and in the report."""
+
+from collections.abc import Iterator
+
+from pymoo_trees.results.model import Model
+
+
+def legend(model: Model, indicator: str = "`column=label`") -> Iterator[str]:
+    inputs = model.inputs
+    used = model.expression.inputs
+    if model.classes is not None and len(model.classes) == 2:
+        yield f"Where this is above 0, the class {model.classes[1]} is predicted."
+    elif model.classes is not None:
+        yield "The class with the highest score is predicted."
+    yield from inputs.legend(used)
+    if any(inputs.fill_of(index) is not None for index in used):
+        yield "fill(x, v) is x, or v where x is missing."
+    if any(inputs.category_of[index] is not None for index in used):
+        yield f"{indicator} is 1 in the rows with that label, and 0 in the others."
