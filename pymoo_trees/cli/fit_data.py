@@ -48,7 +48,7 @@ def while_the_search_loads(read: Callable[[], pd.DataFrame], path: Path) -> pd.D
     if not (path.is_file() and path.stat().st_size > _LONG_FILE):
         return read()
     with warnings.catch_warnings(), ThreadPoolExecutor(1) as thread:  # two threads can leave the filters in disorder
-        thread.submit(import_module, "pymoo_trees.estimators.regressor")
+        thread.submit(import_module, "pymoo_trees.estimators.regression_search")
         return read()
 
 

@@ -11,6 +11,7 @@ import pymoo_trees as pt
 from pymoo_trees.cli import options
 from pymoo_trees.cli.fit_data import Job
 from pymoo_trees.errors import InputError
+from pymoo_trees.estimators.regression_search import RegressionSearch
 from pymoo_trees.formula.inputs import Inputs
 from pymoo_trees.results.knowledge import formula_model
 from pymoo_trees.tables import find_column
@@ -42,8 +43,12 @@ def build(job: Job, known: Knowledge, space: str | None, **params: Any) -> Any:
         "start": list(known.start) or None,
         "verbose": 1,
     }
-    modular = pt.ModularTreeClassifier if job.is_classification else pt.ModularTreeRegressor
-    kind = pt.NeuralTreeClassifier if is_neural else modular
+    if job.is_classification:
+        kind = pt.NeuralTreeClassifier if is_neural else pt.ModularTreeClassifier
+    elif known.compare or params["checkpoint"]:  # a checkpoint names the estimator, so that Python can go on from it
+        kind = pt.ModularTreeRegressor
+    else:
+        kind = RegressionSearch
     return kind(**{name: value for name, value in params.items() if value is not None})
 
 

@@ -16,7 +16,7 @@ from pymoo_trees.reports import scores
 from pymoo_trees.reports.legend import legend
 from pymoo_trees.results.inference.tables import why_no_uncertainty
 from pymoo_trees.results.model import Model
-from pymoo_trees.tables import TrainingTable, write_csv
+from pymoo_trees.tables import write_csv
 
 _STOPS = {
     "patience": "it had stopped improving",
@@ -55,6 +55,7 @@ def present(
     print(printable("\n".join(lines)), flush=True)
 
     if report:
+        test = job.test
         fit_files.write_report(
             folder,
             front=front,
@@ -66,7 +67,7 @@ def present(
             rivals=compared,
             facts={**facts, "rows": job.rows, "search": search, "error": meaning},
             remarks=remarks,
-            test_errors=None if job.test is None else _errors(estimator, job.test),
+            test_errors=test and estimator.front_errors(test.X, test.y, test.weights, sigma=test.sigma),
         )
     fit_files.finish(folder)
 
@@ -100,13 +101,8 @@ def write_front(front: Any, table: pd.DataFrame, folder: Path) -> None:
     write_csv(table.assign(formula=formulas).reset_index(names="model"), folder / "front.csv")
 
 
-def _errors(estimator: Any, rows: TrainingTable) -> list[float]:
-    """Each member's error on these rows, under the search's own loss."""
-    return estimator._errors(estimator.front_, estimator._rows(rows.X, rows.y, rows.weights, rows.sigma))
-
-
 def _error_meaning(estimator: Any, job: Job) -> str:
-    loss = estimator.loss or estimator._presets[estimator.preset].classification_loss
+    loss = estimator.loss_name
     if loss == "squared":
         return "squared error over the classes" if job.is_classification else "leave-one-out mean squared error"
     return {"error_rate": "share of rows misclassified", "log_loss": "log loss"}.get(loss, f"{loss} loss")

@@ -52,7 +52,7 @@ def predict(
         raise InputError("--probabilities needs a classifier, and this model predicts numbers.")
     if interval is not None and chosen.classes is not None:
         raise InputError("A classifier has no intervals. --probabilities says how sure it is.")
-    layout = {"header_row": header_row, "data_rows": data_rows, "sheet": sheet}
+    layout: dict[str, Any] = {"header_row": header_row, "data_rows": data_rows, "sheet": sheet}
     read = partial(read_table, data, sep=sep, decimal=decimal, encoding=encoding, date_order=date_order, **layout)
     X = _read_inputs(chosen, partial(read, missing=missing or []), date_order)
     chosen.inputs.check_gaps(X, chosen.features)

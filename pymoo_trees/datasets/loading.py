@@ -1,27 +1,27 @@
 """The tables behind the built-in problems. None needs a download."""
 
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
 import numpy as np
 import pandas as pd
-from sklearn import datasets
 
 from pymoo_trees.datasets.known_laws import LAWS, REALISTIC_LAWS
 from pymoo_trees.errors import InputError, check_amount, check_integer, unknown
 from pymoo_trees.trees.algebra import value_of
 from pymoo_trees.trees.parser import parse_formula
 
+# With scikit-learn's loaders, and the names of the targets.
 _BUNDLED = {
-    "diabetes": (lambda as_frame: datasets.load_diabetes(as_frame=as_frame, scaled=False), "progression"),
-    "linnerud": (datasets.load_linnerud, None),
-    "iris": (datasets.load_iris, "species"),
-    "wine": (datasets.load_wine, "cultivar"),
-    "breast-cancer": (datasets.load_breast_cancer, "diagnosis"),
-    "digits": (datasets.load_digits, "digit"),
+    "linnerud": ("load_linnerud", None),
+    "iris": ("load_iris", "species"),
+    "wine": ("load_wine", "cultivar"),
+    "breast-cancer": ("load_breast_cancer", "diagnosis"),
+    "digits": ("load_digits", "digit"),
 }
-_FRIEDMAN = {
-    "friedman1": datasets.make_friedman1,
-    "friedman2": datasets.make_friedman2,
-    "friedman3": datasets.make_friedman3,
-}
+_FRIEDMAN = ("friedman1", "friedman2", "friedman3")
 # Formula, then columns, rows, and the range of the inputs.
 _FORMULAS = {
     "nguyen1": ("x0**3 + x0**2 + x0", 1, 20, -1, 1),
@@ -40,7 +40,7 @@ _FORMULAS = {
 }
 _FRIEDMAN_ROWS, _REALISTIC_ROWS = 500, 200
 
-DATASET_NAMES = (*_BUNDLED, *_FRIEDMAN, *_FORMULAS, *REALISTIC_LAWS)
+DATASET_NAMES = ("diabetes", *_BUNDLED, *_FRIEDMAN, *_FORMULAS, *REALISTIC_LAWS)
 
 
 def load_dataset(name: str, seed: int = 0, noise: float = 0.0) -> tuple[pd.DataFrame, pd.Series | pd.DataFrame, str]:
@@ -54,9 +54,11 @@ def load_dataset(name: str, seed: int = 0, noise: float = 0.0) -> tuple[pd.DataF
     check_integer("seed", seed, 0, 2**32 - 1)
     check_amount("noise", noise)
     generator = np.random.default_rng(seed)
-    if name in _BUNDLED:
+    if name == "diabetes":
+        X, y = _diabetes()
+    elif name in _BUNDLED:
         load, target = _BUNDLED[name]
-        bunch = load(as_frame=True)
+        bunch = _from_scikit_learn(load, as_frame=True)
         X, y = bunch.data, bunch.target.rename(target) if target else bunch.target
         if target and "target_names" in bunch:
             if noise:
@@ -65,13 +67,28 @@ def load_dataset(name: str, seed: int = 0, noise: float = 0.0) -> tuple[pd.DataF
     elif name in REALISTIC_LAWS:
         X, y = _draw_realistic(name, generator)
     else:
-        rows, values = (
-            _FRIEDMAN[name](_FRIEDMAN_ROWS, random_state=seed) if name in _FRIEDMAN else _draw(name, generator)
-        )
+        if name in _FRIEDMAN:
+            rows, values = _from_scikit_learn(f"make_{name}", n_samples=_FRIEDMAN_ROWS, random_state=seed)
+        else:
+            rows, values = _draw(name, generator)
         X, y = pd.DataFrame(rows).add_prefix("x"), pd.Series(values, name="y")
     if noise:
         y = y + noise * y.to_numpy().std(axis=0) * generator.standard_normal(y.shape)
     return X, y, "regression"
+
+
+def _from_scikit_learn(function: str, **options: Any) -> Any:
+    return getattr(import_module("sklearn.datasets"), function)(**options)
+
+
+def _diabetes() -> tuple[pd.DataFrame, pd.Series]:
+    """From scikit-learn's own files, in raw units. Importing it would take as long as the search does."""
+    package = find_spec("sklearn")
+    assert package and package.origin
+    folder = Path(package.origin).parent / "datasets" / "data"
+    names = ["age", "sex", "bmi", "bp", "s1", "s2", "s3", "s4", "s5", "s6"]
+    X = pd.DataFrame(np.loadtxt(folder / "diabetes_data_raw.csv.gz"), columns=names)
+    return X, pd.Series(np.loadtxt(folder / "diabetes_target.csv.gz"), name="progression")
 
 
 def _draw_realistic(name: str, generator: np.random.Generator) -> tuple[pd.DataFrame, pd.Series]:

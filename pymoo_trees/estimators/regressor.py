@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -11,29 +10,25 @@ import pandas as pd
 from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from pymoo_trees.algorithms.islands import Runner
-from pymoo_trees.algorithms.presets import MODULAR_PRESETS, Preset
 from pymoo_trees.errors import InputError
 from pymoo_trees.estimators.base import TreeEstimator
+from pymoo_trees.estimators.regression_search import RegressionSearch
 from pymoo_trees.estimators.rows import Rows
-from pymoo_trees.estimators.target_checks import check_numbers
 from pymoo_trees.formula.description import description_length
 from pymoo_trees.formula.formula import Formula
 from pymoo_trees.formula.program import columns_of
 from pymoo_trees.formula.sample import Sample
-from pymoo_trees.problems.regression import RegressionProblem, UnitsGiven
 from pymoo_trees.results.front import Front
 from pymoo_trees.results.knowledge import formula_model
 from pymoo_trees.results.model import Model
 from pymoo_trees.results.rules import Rule
 from pymoo_trees.scoring.template import TemplateFormula
 from pymoo_trees.statistics.noise import Noise, Observations
-from pymoo_trees.trees.modular import ModularTrees
 
 Formulas = str | Model | Sequence[str | Model]
 
 
-class ModularTreeRegressor(RegressorMixin, TreeEstimator):
+class ModularTreeRegressor(RegressorMixin, RegressionSearch, TreeEstimator):
     """Finds a front of formulas for one numeric target or several, and predicts with one of them.
 
     Parameters
@@ -82,72 +77,6 @@ class ModularTreeRegressor(RegressorMixin, TreeEstimator):
         The evaluations and generations so far, and what ended the search.
     """
 
-    _presets = MODULAR_PRESETS
-
-    def __init__(
-        self,
-        preset: str = "default",
-        *,
-        space: ModularTrees | Mapping[str, Any] | None = None,
-        objectives: Sequence[str | Callable[[Model], float]] | None = None,
-        constraints: Any = None,
-        loss: str | Callable[..., Any] = "squared",
-        quantile: float = 0.5,
-        fit_intercept: bool = True,
-        template: str | None = None,
-        units: UnitsGiven = None,
-        target_units: str | UnitsGiven = None,
-        start: str | Sequence[str] | None = None,
-        algorithm: str | Callable[..., Any] | None = None,
-        algorithm_params: Mapping[str, Any] | None = None,
-        pop_size: int | None = None,
-        n_gen: int | None = None,
-        effort: int = 1,
-        max_time: float | None = None,
-        patience: int | None = None,
-        select: Rule | None = None,
-        validation_fraction: float = 0.2,
-        warm_start: bool = False,
-        checkpoint: str | os.PathLike[str] | None = None,
-        n_jobs: int | None = None,
-        runner: Runner | None = None,
-        random_state: int | np.random.RandomState | np.random.Generator | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.preset = preset
-        self.space = space
-        self.objectives = objectives
-        self.constraints = constraints
-        self.loss = loss
-        self.quantile = quantile
-        self.start = start
-        self.fit_intercept = fit_intercept
-        self.template = template
-        self.units = units
-        self.target_units = target_units
-        self.algorithm = algorithm
-        self.algorithm_params = algorithm_params
-        self.pop_size = pop_size
-        self.n_gen = n_gen
-        self.effort = effort
-        self.max_time = max_time
-        self.patience = patience
-        self.select = select
-        self.validation_fraction = validation_fraction
-        self.warm_start = warm_start
-        self.checkpoint = checkpoint
-        self.n_jobs = n_jobs
-        self.runner = runner
-        self.random_state = random_state
-        self.verbose = verbose
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, sigma: Any = None) -> Self:
-        """Search for a front and choose a model. `sigma` is each row's known standard deviation, in y's unit.
-
-        Ctrl-C or an alarm keeps the front so far, and then raises.
-        """
-        return self._fit(X, y, sample_weight, sigma)
-
     def choose(self, rule: Rule, X: Any = None, y: Any = None, sample_weight: Any = None, *, sigma: Any = None) -> Self:
         """Make another member of the front `model_`, with no new search.
 
@@ -195,28 +124,6 @@ class ModularTreeRegressor(RegressorMixin, TreeEstimator):
         observations = Observations(y, Noise(self._loss, rows.loss_weights, rows.sigma is not None))
         with np.errstate(all="ignore"):
             return description_length(formula, Sample(formula.inputs, matrix, observations))
-
-    def _target(self, y: Any) -> Any:
-        return check_numbers(y)
-
-    def _problem(self, rows: Rows, preset: Preset) -> RegressionProblem:
-        return RegressionProblem(
-            rows.X,
-            rows.y,
-            preset.space,
-            preset.objectives,
-            self.constraints,
-            sample_weight=rows.weights,
-            sigma=rows.sigma,
-            loss=self.loss,
-            quantile=self.quantile,
-            fit_intercept=self.fit_intercept,
-            template=self.template,
-            units=self.units,
-            target_units=self.target_units,
-            start=self.start,
-            n_jobs=self.n_jobs,
-        )
 
     def _as_models(self, formulas: Formulas, like: Model) -> list[Model]:
         given: Any = formulas if isinstance(formulas, list | tuple | Front) else [formulas]

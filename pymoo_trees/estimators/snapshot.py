@@ -72,14 +72,14 @@ class Snapshot:
 
 
 def describe_job(estimator: Any, preset: Preset, problem: Any, weights: np.ndarray | None, sigma: Any = None) -> Job:
-    given = {name: value for name, value in estimator.get_params(deep=False).items() if name not in _FREE}
+    defaults = {name: each.default for name, each in inspect.signature(type(estimator)).parameters.items()}
+    given = {name: getattr(estimator, name) for name in sorted(defaults) if name not in _FREE}
     parts = given | {"space": preset.space, "objectives": preset.objectives, "estimator": type(estimator)}
     parts["columns"] = problem.inputs.names
     parts["targets"] = getattr(problem, "classes", problem.y.shape[1:])
     job = {name: _digest(_plain(value)) for name, value in parts.items()}
-    defaults = {name: each.default for name, each in inspect.signature(type(estimator)).parameters.items()}
     earlier: dict[str, Iterable[str | None]] = {
-        name: [None] for name in given if name in defaults and job[name] == _digest(_plain(defaults[name]))
+        name: [None] for name in given if job[name] == _digest(_plain(defaults[name]))
     }
     earlier["space"] = list(_shorter_digests(preset.space))
     others = [problem.y, *(part for part in (weights, sigma) if part is not None)]

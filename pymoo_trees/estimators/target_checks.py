@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.exceptions import DataConversionWarning
 
 from pymoo_trees.errors import InputError
 from pymoo_trees.formula.columns import refuse_gaps, unmasked
@@ -27,6 +26,8 @@ def check_labels(y: Any) -> Any:
     """One column of labels, of any kind that can be sorted. A Series keeps its name."""
     labels = _cells(y)
     if labels.shape[1:] == (1,):
+        from sklearn.exceptions import DataConversionWarning
+
         message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel() instead."
         warnings.warn(message, DataConversionWarning, stacklevel=2)
         labels = labels[:, 0]

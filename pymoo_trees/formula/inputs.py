@@ -31,7 +31,7 @@ class Column:
     name: str
     fill: float | None = None
     categories: tuple[str, ...] = ()
-    is_complete: bool = False
+    is_complete: bool = field(default=False, repr=False)  # a checkpoint's digest of its table hashes the repr
 
     @property
     def may_have_gaps(self) -> bool:

@@ -46,7 +46,7 @@ def _signs_of_parts(X: pd.DataFrame, y: pd.Series) -> dict[str, float]:
         return {}
     sizes = X.abs().max().to_numpy()
     scaled = X.to_numpy() / np.where(sizes > 0, sizes, 1)
-    is_independent = abs(np.linalg.qr(scaled, "r").diagonal()) > 1e-9  # a subtotal adds nothing to its parts
+    is_independent = abs(np.linalg.qr(scaled).R.diagonal()) > 1e-9  # a subtotal adds nothing to its parts
     factors = np.linalg.lstsq(scaled[:, is_independent], y.to_numpy(float))[0] / sizes[is_independent]
     signs = pd.Series(factors.round().clip(-1, 1), X.columns[is_independent])
     is_sum = (X[signs.index] @ signs - y).abs().max() <= _ROUNDING * y.std()

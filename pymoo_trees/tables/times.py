@@ -73,7 +73,8 @@ def as_times(
             f"If it is a slip, mend it. The command takes --missing {word!r} if it means no value.",
         )
     whole = {name: reading for name, reading in readings.items() if not reading.hasnans}
-    if (is_unclear := sum(reading != best for reading in whole.values()) > 0).any():
+    is_unclear = pd.DataFrame(whole).ne(best, axis=0).any(axis=1)
+    if is_unclear.any():
         at = is_unclear.idxmax()
         choices = " or ".join(f"--date-order {name} for {_spelt(reading[at])}" for name, reading in whole.items())
         raise InputError(

@@ -1,6 +1,8 @@
 import io
 import re
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -9,11 +11,13 @@ import pytest
 import typer
 from browser import Page
 from cli_helpers import run, write_decay
+from sklearn.datasets import load_diabetes
 from sklearn.metrics import r2_score
 
 import pymoo_trees as pt
 from pymoo_trees.cli import app
 from pymoo_trees.cli.fit_data import prepare
+from pymoo_trees.datasets.loading import load_dataset
 
 SHORT = ("--n-gen", 3, "--pop-size", 20)
 MANUAL = (Path(__file__).parents[2] / "docs/command.md").read_text("utf-8")
@@ -61,6 +65,15 @@ def test_a_fit_prints_the_front_and_saves_what_it_printed():
         assert message in err
     predicted = pd.read_csv(io.StringIO(run("predict", "results/model.json", "plants.csv").out))
     assert r2_score(PLANTS.height, predicted["predicted_height"]) > 0.9
+
+
+def test_a_regression_imports_neither_scikit_learn_nor_what_draws_until_it_is_needed():
+    script = "import atexit, sys, pymoo_trees.cli as cli; atexit.register(lambda: print(*sys.modules)); cli.main()"
+    command = [sys.executable, "-c", script, "fit", "--example", "diabetes", "--no-report", *map(str, SHORT)]
+    modules = set(subprocess.run(command, capture_output=True, encoding="utf-8", check=True).stdout.split())
+    assert "numba" in modules and not modules & {"sklearn", "matplotlib", "scipy.stats"}
+    X, y, _ = load_dataset("diabetes")
+    pd.testing.assert_frame_equal(X.assign(target=y), load_diabetes(as_frame=True, scaled=False).frame)
 
 
 def test_the_command_is_the_estimator():

@@ -110,7 +110,8 @@ def _powers(text: str) -> dict[str, float]:
         raise InputError("it is not clear how much of it is divided by. Use brackets, as in 'J/(kg K)'.")
     symbols = iter(f"u{names.index(name)}" for name in names)
     numbered = re.sub("u", lambda _: next(symbols), shape)
-    powers = {names[int(symbol[1:])]: float(power) for symbol, power in ParserHelper.from_string(numbered).items()}
+    parsed: Any = ParserHelper.from_string(numbered)
+    powers = {names[int(symbol[1:])]: float(power) for symbol, power in parsed.items()}
     if any(abs(power) > MAX_POWER for power in powers.values()):
         raise InputError(f"a power is past the limit of {MAX_POWER}.")
     return {name: power for name, power in powers.items() if power and name != PURE}

@@ -1,0 +1,111 @@
+"""The regressor's parameters and its problem."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from pymoo_trees.algorithms.islands import Runner
+from pymoo_trees.algorithms.presets import MODULAR_PRESETS, Preset
+from pymoo_trees.estimators.rows import Rows
+from pymoo_trees.estimators.table_search import TableSearch
+from pymoo_trees.estimators.target_checks import check_numbers
+from pymoo_trees.problems.regression import RegressionProblem, UnitsGiven
+from pymoo_trees.results.model import Model
+from pymoo_trees.results.rules import Rule
+from pymoo_trees.trees.modular import ModularTrees
+
+
+class RegressionSearch(TableSearch):
+    """`ModularTreeRegressor`, which describes the parameters, as far as the command needs it."""
+
+    _presets = MODULAR_PRESETS
+
+    def __init__(
+        self,
+        preset: str = "default",
+        *,
+        space: ModularTrees | Mapping[str, Any] | None = None,
+        objectives: Sequence[str | Callable[[Model], float]] | None = None,
+        constraints: Any = None,
+        loss: str | Callable[..., Any] = "squared",
+        quantile: float = 0.5,
+        fit_intercept: bool = True,
+        template: str | None = None,
+        units: UnitsGiven = None,
+        target_units: str | UnitsGiven = None,
+        start: str | Sequence[str] | None = None,
+        algorithm: str | Callable[..., Any] | None = None,
+        algorithm_params: Mapping[str, Any] | None = None,
+        pop_size: int | None = None,
+        n_gen: int | None = None,
+        effort: int = 1,
+        max_time: float | None = None,
+        patience: int | None = None,
+        select: Rule | None = None,
+        validation_fraction: float = 0.2,
+        warm_start: bool = False,
+        checkpoint: str | os.PathLike[str] | None = None,
+        n_jobs: int | None = None,
+        runner: Runner | None = None,
+        random_state: int | np.random.RandomState | np.random.Generator | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.preset = preset
+        self.space = space
+        self.objectives = objectives
+        self.constraints = constraints
+        self.loss = loss
+        self.quantile = quantile
+        self.start = start
+        self.fit_intercept = fit_intercept
+        self.template = template
+        self.units = units
+        self.target_units = target_units
+        self.algorithm = algorithm
+        self.algorithm_params = algorithm_params
+        self.pop_size = pop_size
+        self.n_gen = n_gen
+        self.effort = effort
+        self.max_time = max_time
+        self.patience = patience
+        self.select = select
+        self.validation_fraction = validation_fraction
+        self.warm_start = warm_start
+        self.checkpoint = checkpoint
+        self.n_jobs = n_jobs
+        self.runner = runner
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, sigma: Any = None) -> Self:
+        """Search for a front and choose a model. `sigma` is each row's known standard deviation, in y's unit.
+
+        Ctrl-C or an alarm keeps the front so far, and then raises.
+        """
+        return self._fit(X, y, sample_weight, sigma)
+
+    def _target(self, y: Any) -> Any:
+        return check_numbers(y)
+
+    def _problem(self, rows: Rows, preset: Preset) -> RegressionProblem:
+        return RegressionProblem(
+            rows.X,
+            rows.y,
+            preset.space,
+            preset.objectives,
+            self.constraints,
+            sample_weight=rows.weights,
+            sigma=rows.sigma,
+            loss=self.loss,
+            quantile=self.quantile,
+            fit_intercept=self.fit_intercept,
+            template=self.template,
+            units=self.units,
+            target_units=self.target_units,
+            start=self.start,
+            n_jobs=self.n_jobs,
+        )
