@@ -1,6 +1,7 @@
 """Trees written by hand or at random, and evaluators that share no code with the package."""
 
 import ctypes
+import operator
 import shutil
 import subprocess
 from functools import cache, reduce
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sympy
+from scipy import special
 
 from pymoo_trees.formula.columns import Table
 from pymoo_trees.formula.inputs import Inputs
@@ -30,8 +32,22 @@ FUNCTIONS = {
     "sqrt_abs": lambda a: np.sqrt(np.abs(a)),
     "sigmoid": lambda a: 1 / (1 + np.exp(-a)),
     "linear": lambda a: a,
+    "lgamma": special.gammaln,
+    "mod": np.mod,
+    "where": lambda c, a, b: np.where(np.isnan(c), c, np.where(c > 0, a, b)),
+    "and": lambda a, b: 1.0 * ((a > 0) & (b > 0)),
+    "or": lambda a, b: 1.0 * ((a > 0) | (b > 0)),
+    "xor": lambda a, b: 1.0 * ((a > 0) ^ (b > 0)),
+    "not": lambda a: 1.0 * (a <= 0),
+    **{
+        name: lambda a, b, name=name: 1.0 * getattr(operator, name)(a, b)
+        for name in ("lt", "le", "gt", "ge", "eq", "ne")
+    },
+    **{name: getattr(np, name) for name in ("log10", "log2", "tan", "atan", "atan2", "asin", "acos")},
+    **{name: getattr(np, name) for name in ("sinh", "cosh", "asinh", "sign", "floor")},
     **{name: getattr(np, name) for name in ("abs", "sqrt", "square", "exp", "log", "sin", "cos", "tanh")},
 }
+COMMON = tuple(FUNCTION_ARITIES)[: tuple(FUNCTION_ARITIES).index("sigmoid") + 1]  # continuous, and in every export
 NAMES = ("x", "y", "z")
 
 
@@ -68,7 +84,7 @@ def random_tree(rng, depth, n_modules, functions):
     return Tree(name, children, 0, weight, offset, rng.uniform(0.5, 2) if name == "gaussian_neuron" else 1.0)
 
 
-def random_model(seed, functions=(*FUNCTION_ARITIES, *NEURONS, "add", "mul", "mul"), n_trees=4, depth=2):
+def random_model(seed, functions=(*COMMON, *NEURONS, "add", "mul", "mul"), n_trees=4, depth=2):
     rng = np.random.default_rng(seed)
     trees = [random_tree(rng, depth, at, functions) for at in range(n_trees)]
     weights = rng.choice([1.0, -1.0, 0.7, *rng.normal(size=4)], (n_trees, 1))
@@ -86,7 +102,8 @@ def tree_values(model, X):
             bell = np.exp(-(total**2) / 2) / (tree.width * np.sqrt(2 * np.pi))
             return tree.weight * (bell if kind == "gaussian" else FUNCTIONS[kind](total))
         if tree.name == "primitive":
-            inner = value(model.primitives[tree.index].body, children)
+            primitive = model.primitives[tree.index]
+            inner = value(primitive.body, children) if primitive.body else primitive.function(*children)
         elif children:
             inner = FUNCTIONS[tree.name](*children)
         else:

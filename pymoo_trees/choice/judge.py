@@ -94,8 +94,8 @@ class Judge:
         if is_exact:
             formula = self._in_few_digits(formula)
             formula = formula if formula.is_given else made_sound(formula.rounded())
-        model = Model.of_formula(formula, scorer.targets.fields["targets"])
-        model.primitives, model.predictions = scorer.engine.space.primitives, partial(_predictions, formula, whole)
+        model = Model.of_formula(formula, scorer.targets.fields["targets"], scorer.engine.space.primitives)
+        model.predictions = partial(_predictions, formula, whole)
         if isinstance(model.head, WeightedSum) and (spare := scorer.engine.n_trees - len(model.genome.gates)) > 0:
             gates = [*model.genome.gates, *[not self.run.proposals.space.gates] * spare]
             model.genome = Genome([*model.genome.trees, *[constant(0)] * spare], gates)

@@ -114,7 +114,7 @@ class Proposals:
 
     def genome(self, formula: Formula) -> Genome | None:
         """A tree for each term, as far as there are trees."""
-        genome, head = formula.as_trees()
+        genome, head = formula.as_trees(self.space.primitives)
         trees, spare = list(genome.trees), self.space.n_trees - len(genome.gates)
         if spare < 0 and len(head.outputs) == len(trees) and head.coefficients.shape[1] == 1:
             last = self.space.n_trees - 1
@@ -128,7 +128,7 @@ class Proposals:
         """Whether the space has the functions and the room for a form. Constants by level count as plain ones."""
         expression = formula.expression
         plain = [(replace(each, column=None, levels=()), 1.5) for each in formula.parameters.constants]
-        genome, _ = replace(formula, parameters=formula.parameters.of(plain)).as_trees()
+        genome, _ = replace(formula, parameters=formula.parameters.of(plain)).as_trees(self.space.primitives)
         tops = [expression.nodes[term] for root in expression.roots for term in expression.terms(root)]
         has_offset = any(kind in ("number", "parameter") for kind, _, _ in tops)
         is_deep = self.space.max_depth >= ModularTrees.max_depth  # only a long sum, two at a time, would be deeper
@@ -144,7 +144,7 @@ class Proposals:
         ways = {node.name, *{"square": ["mul", "pow"], "sqrt": ["pow"], "add": ["sub"]}.get(node.name, [])}
         if node.name == "pow" and node.children[1].name == "constant" and node.children[1].offset % 1 == 0:
             ways.add("mul" if node.children[1].offset > 0 else "div")
-        return not node.children or not ways.isdisjoint(self.functions)
+        return not node.children or node.name == "primitive" or not ways.isdisjoint(self.functions)
 
     @cached_property
     def _additive(self) -> list[Formula]:

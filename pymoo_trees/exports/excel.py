@@ -16,6 +16,7 @@ from pymoo_trees.formula.columns import meaning_of
 from pymoo_trees.formula.expression.dag import Expression
 from pymoo_trees.formula.expression.literal import LiteralWriter
 from pymoo_trees.formula.expression.printing import ATOM, Printer, Text
+from pymoo_trees.formula.expression.spelling import spelt_in
 from pymoo_trees.formula.inputs import Inputs
 
 LONGEST, DEEPEST, _LONGEST_TEXT = 8192, 64, 255  # Excel's limits
@@ -31,6 +32,8 @@ _REFERENCE = re.compile(
 
 
 class ExcelPrinter(Printer):
+    languages = ("excel",)
+
     def number(self, value: float) -> Text:
         return repr(float(value)).removesuffix(".0").upper() if math.isfinite(value) else "NA()", ATOM
 
@@ -45,10 +48,11 @@ class ExcelPrinter(Printer):
             return self.power(self.fixed_power(base, 0.5), self.number(2 * exponent))
         return super().fixed_power(base, exponent)
 
-    def call(self, name: str, arguments: Sequence[str]) -> str:
-        if name == "fill":
-            return 'IF(TRIM({0})="",{1},{0})'.format(*arguments)
-        return f"{'LN' if name == 'log' else name.upper()}({','.join(arguments)})"
+    def applied(self, name: str, arguments: Sequence[str]) -> str:
+        return f"{name}({','.join(arguments)})"
+
+    def fill(self, value: str, default: str) -> str:
+        return f'IF(TRIM({value})="",{default},{value})'
 
 
 def formulas(
@@ -71,6 +75,7 @@ def formulas(
 
 def for_cells(expression: Expression) -> Expression:
     """Only arithmetic makes 1 of TRUE and an error of text. MAX skips both, so elsewhere 0 is added to a cell."""
+    expression = spelt_in(expression, "excel")
     nodes = expression.nodes
     calls = [nodes[at][1] for at in expression.order if nodes[at][0] not in ("add", "mul", "pow", "fill")]
     cells = {at for children in (*calls, expression.roots) for at in children if nodes[at][0] in ("input", "fill")}

@@ -8,6 +8,7 @@ from html import escape
 from pymoo_trees.exports.text import MAX_WRITTEN_SIZE, TOO_LONG, TextPrinter, rounded
 from pymoo_trees.formula.expression.dag import Expression
 from pymoo_trees.formula.expression.printing import ATOM, POWER, PRODUCT, Text
+from pymoo_trees.formula.expression.spelling import spelling_of
 from pymoo_trees.formula.inputs import Inputs
 from pymoo_trees.trees.parser import one_line
 
@@ -48,7 +49,8 @@ class _HtmlPrinter(TextPrinter):
     def call(self, name: str, arguments: Sequence[str]) -> str:
         if name == "sqrt":
             return f'√<span class="root">{_grouped(arguments[0])}</span>'
-        return super().call(name, arguments)
+        spelling = spelling_of(name, "text")
+        return escape(spelling).format(*arguments) if spelling else super().call(name, arguments)
 
 
 def formula(

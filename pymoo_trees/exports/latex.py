@@ -32,6 +32,7 @@ _GREEK = {key: f"\\{name}" for name, letter in zip(_NAMES, _LETTERS, strict=True
 
 
 class _LatexPrinter(TextPrinter):
+    languages = ("latex",)
     times = r" \, "
 
     def name(self, inputs: Inputs, index: int) -> str:
@@ -57,13 +58,11 @@ class _LatexPrinter(TextPrinter):
     def quotient(self, above: Text, below: Text) -> str:
         return rf"\frac{{{above[0]}}}{{{below[0]}}}"
 
-    def call(self, name: str, arguments: Sequence[str]) -> str:
-        if name == "sqrt":
-            return rf"\sqrt{{{arguments[0]}}}"
-        if name == "abs":
-            return rf"\left|{arguments[0]}\right|"
-        command = r"\operatorname{fill}" if name == "fill" else "\\" + name
-        return rf"{command}\left({', '.join(arguments)}\right)"
+    def name_of(self, kind: str) -> str:
+        return rf"\operatorname{{{_escaped(kind)}}}"
+
+    def applied(self, name: str, arguments: Sequence[str]) -> str:
+        return rf"{name}\left({', '.join(arguments)}\right)"
 
 
 def formula(
@@ -128,5 +127,9 @@ def symbol(name: str) -> str:
         if not subscript:
             return letter
         return f"{letter}_{{{subscript if subscript.isdigit() else symbol(subscript)}}}"
+    return rf"\mathrm{{{_escaped(name)}}}"
+
+
+def _escaped(name: str) -> str:
     escaped = "".join(_ESCAPES.get(character, character) for character in one_line(name))
-    return r"\mathrm{" + re.sub(r"[^\x00-\x7f]+", r"\\text{\g<0>}", escaped) + "}"
+    return re.sub(r"[^\x00-\x7f]+", r"\\text{\g<0>}", escaped)

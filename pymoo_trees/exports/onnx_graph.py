@@ -12,7 +12,10 @@ from pymoo_trees.errors import InputError
 from pymoo_trees.exports.categories import levels_of
 from pymoo_trees.formula.columns import distinct
 from pymoo_trees.formula.expression.dag import Expression
+from pymoo_trees.formula.expression.spelling import spelt_in
 from pymoo_trees.formula.inputs import Inputs
+from pymoo_trees.functions.namespaces import trace
+from pymoo_trees.functions.table import OPS
 
 try:
     from onnx import TensorProto, helper, numpy_helper
@@ -22,6 +25,7 @@ except ImportError:
 _OPERATOR_SETS = {"": 17, "ai.onnx.ml": 2}
 _GAP = -2  # in place of an indicator's index
 _IR_VERSION = 8  # the oldest for those sets, so that older runtimes load the file
+_CASTS = {"Single": TensorProto.FLOAT, "Double": TensorProto.DOUBLE}
 
 
 class _Graph:
@@ -45,18 +49,25 @@ class _Graph:
         return self.add("Expand", self.constant(value), shape) if is_lost else self.constant(value)
 
     def operation(self, kind: str, arguments: list[str]) -> str:
+        """A function of the table or, in one of its rules, an operator of ONNX, which has a capital."""
         if kind == "fill":
             return self.add("Where", self.add("IsNaN", arguments[0]), arguments[1], arguments[0])
-        if kind == "cos":  # many releases of onnxruntime have only the sine in double precision
-            sine = self.add("Sin", self.add("Mul", arguments[0], self.constant(0.5)))
-            return self.add("Sub", self.constant(1.0), self.add("Mul", self.add("Add", sine, sine), sine))
-        if len(arguments) == 1 and kind not in ("add", "mul"):
-            return self.add(kind.title(), *arguments)
-        return reduce(lambda a, b: self.add(kind.title(), a, b), arguments)
+        if kind in _CASTS:
+            return self.add("Cast", *arguments, to=_CASTS[kind])
+        if kind not in OPS:
+            return self.add(kind, *arguments)
+        op, spelling = OPS[kind], OPS[kind].spelling("onnx")
+        if op.is_associative:
+            return reduce(lambda a, b: self.add(spelling, a, b), arguments)
+        if isinstance(spelling, str):
+            return self.add(spelling, *arguments)
+        rule: Any = spelling or op.definition
+        return trace(rule, lambda name, *operands: self.operation(name, list(operands)), self.constant, *arguments)
 
 
 def model_proto(expression: Expression, inputs: Inputs, classes: list | None, results: list[str]) -> Any:
     """An input of shape [rows] for each column in use. The first output is `predict`, and a second `predict_proba`."""
+    expression = spelt_in(expression, "onnx")
     columns = sorted({inputs.column_of[index] for index in expression.inputs})
     outputs = ["prediction"] if classes is None else ["label", "probabilities"]
     names = distinct([*(inputs.columns[at] or "_" for at in columns), *outputs], "_")

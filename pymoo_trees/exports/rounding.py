@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from pymoo_trees.exports.text import cancelled_digits, rounded
-from pymoo_trees.formula.expression.dag import NUMPY, Expression
+from pymoo_trees.formula.expression.dag import Expression
 from pymoo_trees.formula.inputs import Inputs
+from pymoo_trees.functions.table import OPS
 
 FEWEST_DIGITS, _ALL_DIGITS = 4, 16
 _POINTS = 64
@@ -69,5 +69,5 @@ def _values(expression: Expression, points: dict[int, np.ndarray], digits: int |
         elif kind == "fill":
             values[at] = arguments[0]
         else:
-            values[at] = reduce(NUMPY[kind], arguments) if NUMPY[kind].nin == 2 else NUMPY[kind](*arguments)
+            values[at] = OPS[kind].evaluate(*arguments)
     return np.array([np.broadcast_to(values[root], _POINTS) for root in expression.roots])

@@ -7,7 +7,6 @@ import math
 import re
 import unicodedata
 from collections.abc import Sequence
-from functools import reduce
 
 from pymoo_trees.errors import InputError
 from pymoo_trees.exports.categories import Level, levels_of
@@ -18,9 +17,9 @@ from pymoo_trees.formula.inputs import Inputs
 
 LARGEST_LINE = 40
 
-_PARTS = ("scores", "proba", "columns", "targets", "classes", "max", "min", "is", "meaning")  # follow name_
+_PARTS = ("scores", "proba", "columns", "targets", "classes", "is", "meaning")  # follow name_
 _PYTHON_NAMES = re.compile(
-    "|".join([*keyword.kwlist, "np|float|object|str|isinstance|COLUMNS|TARGETS|CLASSES|_is|__.*"])
+    "|".join([*keyword.kwlist, "np|math|float|object|str|isinstance|COLUMNS|TARGETS|CLASSES|_is|__.*"])
 )
 _C_NAMES = re.compile(
     # Keywords, up to C23; what math.h and string.h may declare; and the program's own variables.
@@ -119,7 +118,6 @@ def {name}_proba({arguments}):
     odds = np.exp(scores - scores.max(axis=-1, keepdims=True))
     return odds / odds.sum(axis=-1, keepdims=True)
 """
-_C_EXTREME = "static double {name}_{kind}(double a, double b) {{ return a {sign} b || isnan(a) ? a : b; }}\n"
 _C_GAP = r'!{0} || !{0}[strspn({0}, " \t\n\v\f\r")] ? NAN : '
 _C_CLASSIFIER = """\
 /* The position of the predicted class in {name}_classes, or -1 if the formula has no value here. */
@@ -148,22 +146,21 @@ void {name}_proba({parameters_and_out}) {{
 
 
 class _NumpyPrinter(Printer):
+    languages = ("numpy",)
     prefix = "np."
 
 
 class _CPrinter(Printer):
+    languages = ("c",)
+
     def number(self, value: float) -> Text:
         return "NAN" if math.isnan(value) else "INFINITY" if math.isinf(value) else repr(float(value)), ATOM
 
     def power(self, base: Text, exponent: Text) -> Text:
         return f"pow({base[0]}, {exponent[0]})", ATOM
 
-    def call(self, name: str, arguments: Sequence[str]) -> str:
-        if name in ("max", "min"):  # fmax and fmin would hide a NaN
-            return reduce(lambda left, right: f"{self.prefix}_{name}({left}, {right})", arguments)
-        if name == "fill":
-            return f"(isnan({arguments[0]}) ? {arguments[1]} : {arguments[0]})"
-        return f"{'fabs' if name == 'abs' else name}({arguments[0]})"
+    def fill(self, value: str, default: str) -> str:
+        return f"(isnan({value}) ? {default} : {value})"
 
 
 class _Signature:
@@ -192,11 +189,11 @@ class _Signature:
 
 def python(expression: Expression, inputs: Inputs, name: str, targets: Sequence[str], classes: list | None) -> str:
     signature = _Signature(expression, inputs, name, _PYTHON_NAMES)
-    assignments, results = _NumpyPrinter(signature.variables).lines(*expression.in_steps(LARGEST_LINE))
+    assignments, results = _NumpyPrinter(signature.variables).program(expression, LARGEST_LINE)
     arguments = ", ".join(signature.arguments)
     head = [
         '"""A model made by pymoo-trees. The arguments are the COLUMNS, each one value or an array of values."""\n',
-        "import numpy as np\n",
+        "import math\n\n" * ("math." in repr([assignments, results])) + "import numpy as np\n",
         f"COLUMNS = {[column.name for column in signature.columns]!r}",
         f"TARGETS = {list(targets)!r}" if classes is None else f"CLASSES = {[_literal(label) for label in classes]!r}",
     ]
@@ -223,23 +220,18 @@ def python(expression: Expression, inputs: Inputs, name: str, targets: Sequence[
 
 def c(expression: Expression, inputs: Inputs, name: str, targets: Sequence[str], classes: list | None) -> str:
     signature = _Signature(expression, inputs, name, _C_NAMES)
-    printer = _CPrinter(signature.variables)
-    printer.prefix = name
-    assignments, results = printer.lines(*expression.in_steps(LARGEST_LINE))
+    assignments, results = _CPrinter(signature.variables).program(expression, LARGEST_LINE)
     parameters = [
         f"const char *{argument}" if column.categories else f"double {argument}"
         for argument, column in zip(signature.arguments, signature.columns, strict=True)
     ]
     plain, with_out = ", ".join(parameters) or "void", ", ".join([*parameters, f"double out[{len(results)}]"])
-    kinds = {expression.nodes[at][0] for at in expression.order}
     parts = [
         "/* A model made by pymoo-trees, in C99. A missing number is NAN and a missing category is NULL. */\n"
         "#include <math.h>\n#include <string.h>\n",
         _c_list(f"{name}_columns", [column.name for column in signature.columns])
         + (_c_list(f"{name}_targets", targets) if classes is None else _c_list(f"{name}_classes", classes)),
     ]
-    extremes = [(kind, sign) for kind, sign in (("max", ">"), ("min", "<")) if kind in kinds]
-    parts += [_C_EXTREME.format(name=name, kind=kind, sign=sign) for kind, sign in extremes]
     if labels := [level.label for _, _, level in signature.indicators if not level.is_exact]:
         room = 64 + 3 * max(len(label.encode(errors="replace")) for label in labels)
         parts.append(_C_INDICATOR.replace("SIZE", str(room)).replace("NAME", name))

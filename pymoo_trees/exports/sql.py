@@ -6,7 +6,6 @@ import math
 import warnings
 from collections import Counter
 from collections.abc import Sequence
-from functools import reduce
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from pymoo_trees.exports.sql_dialects import DIALECTS, SHARED, Dialect
 from pymoo_trees.formula.expression.dag import Expression
 from pymoo_trees.formula.expression.literal import LiteralWriter
 from pymoo_trees.formula.expression.printing import ATOM, Printer, Text
+from pymoo_trees.formula.expression.spelling import spelt_in
 from pymoo_trees.formula.inputs import Column, Inputs
 from pymoo_trees.functions.table import OPS
 
@@ -46,7 +46,7 @@ _GUARDS = {
 class _SqlPrinter(Printer):
     def __init__(self, inputs: dict[int, str], dialect: Dialect) -> None:
         super().__init__(inputs)
-        self.dialect = dialect
+        self.dialect, self.languages = dialect, dialect.languages
 
     def number(self, value: float) -> Text:
         if not math.isfinite(value):
@@ -61,24 +61,10 @@ class _SqlPrinter(Printer):
         return super().quotient(above, below if self.dialect.has_infinity else (f"NULLIF({below[0]}, 0)", ATOM))
 
     def call(self, name: str, arguments: Sequence[str]) -> str:
-        if name in _GUARDS:
-            return _limited(_GUARDS[name].format(*arguments))
-        language = self.dialect.languages[0]
-        if name in ("max", "min"):  # the engines' own functions differ in name, and on NULL
-            own = {
-                "sqlite": ("MAX", "MIN"),
-                "postgres": ("float8larger", "float8smaller"),
-                "mysql": ("GREATEST", "LEAST"),
-            }
-            if language in own:
-                return reduce(lambda a, b: f"{own[language][name == 'min']}({a}, {b})", arguments)
-            return reduce(lambda a, b: _extreme(a, b, "<" if name == "max" else ">"), arguments)
-        if name in ("log", "sqrt"):
-            function, sign = ("LN", ">") if name == "log" else ("SQRT", ">=")
-            return _limited(f"{function}(CASE WHEN {arguments[0]} {sign} 0 THEN {arguments[0]} END)")
-        if name == "tanh" and language == "mysql":
-            return f"(1 - 2/(1 + EXP(2*LEAST({arguments[0]}, 20))))"
-        return f"{'COALESCE' if name == 'fill' else name.upper()}({', '.join(arguments)})"
+        return _limited(_GUARDS[name].format(*arguments) if name in _GUARDS else super().call(name, arguments))
+
+    def fill(self, value: str, default: str) -> str:
+        return f"COALESCE({value}, {default})"
 
     def sum(self, terms: Sequence[Text]) -> Text:
         if len(terms) > _WIDEST_SUM:
@@ -114,6 +100,7 @@ def expressions(expression: Expression, inputs: Inputs, classes: list | None, di
 
 
 def _results(expression: Expression, printer: _SqlPrinter) -> list[str]:
+    expression = spelt_in(expression, *printer.languages)
     if not printer.dialect.has_infinity:
         return printer.lines(_within_range(capped(expression)))[1]
     wild = _wild_nodes(expression)
@@ -266,11 +253,6 @@ def _indicator(column: Column, level: Level, dialect: Dialect) -> str:
     literals = list(map(dialect.literal, dict.fromkeys(spellings)))
     test = f"IN ({', '.join(literals)})" if len(literals) > 1 else f"= {literals[0]}"
     return "CASE WHEN {} {} THEN {} ELSE {} END".format(dialect.exact_text.format(cell), test, *dialect.indicator)
-
-
-def _extreme(a: str, b: str, loses: str) -> str:
-    long, short = sorted([a, b], key=len, reverse=True)
-    return _limited(f"CASE WHEN {long} {loses} {short} THEN {short} WHEN {short} IS NOT NULL THEN {long} END")
 
 
 def _best(scores: list[str], classes: list, dialect: Dialect) -> str:

@@ -7,22 +7,22 @@ import sys
 import time
 import warnings
 from collections.abc import Callable, Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 import sympy
+import sympy.codegen.cfunctions
+from sympy.functions.elementary.piecewise import ExprCondPair
 
 from pymoo_trees.exports.text import MAX_WRITTEN_SIZE
 from pymoo_trees.formula.columns import distinct
 from pymoo_trees.formula.expression.dag import Expression
 from pymoo_trees.formula.inputs import Inputs
+from pymoo_trees.functions.op import Op
+from pymoo_trees.functions.table import OPS
 
 LARGEST_STEP = 120
-
-_CLASSES = {
-    **{kind: getattr(sympy, kind.title()) for kind in ("add", "mul", "pow", "max", "min", "abs")},
-    **{kind: getattr(sympy, kind) for kind in ("exp", "log", "sin", "cos", "tanh")},
-}
 
 
 class re(sympy.Function):
@@ -85,11 +85,41 @@ def _convert(expression: Expression, inputs: Inputs, symbols: dict[int, sympy.Sy
             if kind == "pow" and expression.nodes[children[1]][0] == "number":
                 exponent = expression.nodes[children[1]][2]
                 arguments[1] = sympy.Rational(exponent) if exponent % 1 == 0.5 else arguments[1]
-            made[at] = _unevaluated(_CLASSES[kind], arguments)
+            made[at] = _call(OPS[kind], arguments)
         if at in symbols:
             assignments.append((symbols[at], made[at]))
             made[at] = symbols[at]
     return assignments, [made[root] for root in expression.roots]
+
+
+def _call(op: Op, arguments: list[Any]) -> sympy.Expr:
+    """SymPy keeps truths and numbers apart. Here every node is a number, so a truth is a Piecewise of 1 and 0."""
+    spelling = op.spelling("sympy")
+    if callable(spelling):
+        return spelling(*arguments)
+    kind = attrgetter(spelling)(sympy)
+    operands = [_as_truth(each) if place in op.conditions else each for place, each in enumerate(arguments)]
+    if op.gives_truth:
+        return _choice(_logic(kind, operands), sympy.S.One, sympy.S.Zero)
+    return _choice(*operands) if op.conditions else _unevaluated(kind, operands)
+
+
+def _as_truth(number: Any) -> Any:
+    if number.is_Piecewise and [pair.expr for pair in number.args] == [1, 0]:
+        return number.args[0].cond
+    return _logic(sympy.Gt, [number, sympy.S.Zero])
+
+
+def _logic(kind: Any, operands: list[Any]) -> Any:
+    node = sympy.Basic.__new__(kind, *operands)
+    if kind in (sympy.And, sympy.Or, sympy.Xor):
+        node._argset = frozenset(operands)
+    return node
+
+
+def _choice(condition: Any, if_true: Any, if_false: Any) -> sympy.Expr:
+    pairs = (if_true, condition), (if_false, sympy.true)
+    return sympy.Basic.__new__(sympy.Piecewise, *(sympy.Basic.__new__(ExprCondPair, *pair) for pair in pairs))
 
 
 def _unevaluated(kind: Any, arguments: list[Any]) -> sympy.Expr:
@@ -131,11 +161,8 @@ def _values(formula: Any, points: dict[sympy.Symbol, np.ndarray]) -> Any:
         return points[formula] if formula.is_Symbol else float(formula)
     if isinstance(formula, sympy.Piecewise):
         return _values(formula.args[0].expr, points)
-    folds = {"Add": np.add, "Mul": np.multiply, "Pow": np.power, "Max": np.maximum, "Min": np.minimum}
-    name, (value, *others) = type(formula).__name__, [_values(argument, points) for argument in formula.args]
-    for other in others:
-        value = folds[name](value, other)
-    return value if others else getattr(np, _CLASSES[name.lower()].__name__.lower())(value)
+    op = next(op for op in OPS.values() if op.spelling("sympy") == type(formula).__name__)
+    return op.evaluate(*(_values(argument, points) for argument in formula.args))
 
 
 class _OutOfTime(BaseException):

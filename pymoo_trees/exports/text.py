@@ -17,6 +17,8 @@ TOO_LONG = f"The formula has more than {MAX_WRITTEN_SIZE:,} nodes when written o
 
 
 class TextPrinter(Printer):
+    languages: tuple[str, ...] = ("text",)
+
     def __init__(self, expression: Expression, inputs: Inputs, digits: int | None) -> None:
         super().__init__({index: self.name(inputs, index) for index in expression.inputs})
         self.digits = None if digits is None else digits + cancelled_digits(inputs, expression.inputs)
@@ -37,8 +39,8 @@ class TextPrinter(Printer):
         # Rounded to 1, the power would look like one that folding had missed.
         return self.power(base, (rounded(exponent, 1 - math.floor(math.log10(abs(exponent - 1)))), ATOM))
 
-    def call(self, name: str, arguments: Sequence[str]) -> str:
-        return f"{name}({', '.join(arguments)})"
+    def fill(self, value: str, default: str) -> str:
+        return self.call("fill", [value, default])
 
 
 def formula_texts(expression: Expression, inputs: Inputs, digits: int | None = 4) -> list[str]:

@@ -24,9 +24,10 @@ from pymoo_trees.formula.head import Head, WeightedSum
 from pymoo_trees.formula.inputs import Inputs
 from pymoo_trees.formula.origins import origin_of
 from pymoo_trees.formula.parameters import Parameter, Parameters
+from pymoo_trees.functions.op import Op
 from pymoo_trees.functions.table import OPS
 from pymoo_trees.trees.genome import Genome, Tree
-from pymoo_trees.trees.parser import Function, OpenFormula
+from pymoo_trees.trees.parser import OpenFormula
 
 Swap = Callable[[LiteralWriter, int], int | None]
 
@@ -44,7 +45,7 @@ class Formula:
     is_given: bool = field(default=False, kw_only=True)
 
     @classmethod
-    def written(cls, parsed: OpenFormula, inputs: Inputs, primitives: Sequence[Function] = ()) -> Formula:
+    def written(cls, parsed: OpenFormula, inputs: Inputs, primitives: Sequence[Op] = ()) -> Formula:
         """A formula as a person wrote it, with each constant at 1."""
         constants = [named_constant(name, column, inputs) for name, column in parsed.constants]
         expression = literal(parsed.tree, inputs, primitives)
@@ -74,7 +75,7 @@ class Formula:
         return _Naming(expression, inputs, named or Parameters.of([]), identity).formula()
 
     @classmethod
-    def of_guesses(cls, tree: Tree, inputs: Inputs, primitives: Sequence[Function] = ()) -> Formula:
+    def of_guesses(cls, tree: Tree, inputs: Inputs, primitives: Sequence[Op] = ()) -> Formula:
         """A formula as a person wrote it, whose numbers are first guesses. Signs and round exponents stay fixed."""
         guesses: list[float] = []
 
@@ -201,15 +202,17 @@ class Formula:
 
         return Expression(writer, self._copy(writer, value))
 
-    def as_trees(self) -> tuple[Genome, WeightedSum]:
-        """The same formula as a sum of trees, one for each term, in numbers."""
+    def as_trees(self, primitives: Sequence[Op] = ()) -> tuple[Genome, WeightedSum]:
+        """The same formula as a sum of trees, one for each term, in numbers. `primitives` numbers the callables."""
         writer = LiteralWriter()
         terms: dict[int, list[int]] = {}
         roots = writer.copy(self.expression, _keep)
         for result, root in enumerate(roots):
             for term in Expression(writer, roots).terms(root):
                 terms.setdefault(term, []).append(result)
-        modules, parts = to_trees(replace(self, expression=Expression(writer, terms)).bound)
+        modules, parts = to_trees(
+            replace(self, expression=Expression(writer, terms)).bound, 0, primitives or self.expression.primitives
+        )
         weights: dict[Tree, np.ndarray] = {}  # terms that differ only in their coefficients are one tree
         intercepts = np.zeros(len(roots))
         for part, results in zip(parts, terms.values(), strict=True):
@@ -232,7 +235,7 @@ class Formula:
         return writer.copy(self.expression, swap)
 
 
-def literal(tree: Tree, inputs: Inputs, primitives: Sequence[Function] = ()) -> Expression:
+def literal(tree: Tree, inputs: Inputs, primitives: Sequence[Op] = ()) -> Expression:
     """One tree as an expression, with nothing rearranged."""
     writer = LiteralWriter()
     return Expression(writer, [writer.tree(tree, lambda leaf: input_node(writer, inputs, leaf.index), primitives)])

@@ -15,6 +15,7 @@ from pymoo_trees.formula.formula import Formula
 from pymoo_trees.formula.program import columns_of
 from pymoo_trees.formula.sample import Sample
 from pymoo_trees.formula.units.balance import made_sound, unit_length
+from pymoo_trees.functions.table import FUNCTION_SETS
 from pymoo_trees.proposers.law_search import EFFORTS, FEW_ROWS, Effort, Search
 from pymoo_trees.proposers.pool import DEAREST, Pool
 from pymoo_trees.proposers.quick_fits import Fit
@@ -25,11 +26,10 @@ from pymoo_trees.proposers.solvers.pursuit import Pursuit, small_factors
 from pymoo_trees.proposers.terms import Sum, Term, normal, plain, shape_of
 from pymoo_trees.proposers.translation import Reading, Writing, can_write, column_form, values_of
 from pymoo_trees.statistics.likelihood import Likelihood, Mixed, Poisson, Relative, Squared
-from pymoo_trees.trees.nodes import FUNCTION_ARITIES
 
 MOST_ROWS = 1000
 _LARGEST_FORM = 120  # nodes; a larger formula is no law
-_ALL_FUNCTIONS = frozenset(FUNCTION_ARITIES) - {"abs"}
+_ALL_FUNCTIONS = frozenset(FUNCTION_SETS["science"])
 
 
 def propose(

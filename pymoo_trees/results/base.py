@@ -49,10 +49,13 @@ class ModelBase:
         self.objectives: dict[str, float] = {}
 
     @staticmethod
-    def from_formula(formula: Formula, targets: Sequence[str], classes: Any = None) -> ModelBase:
-        genome, scores = formula.as_trees()
+    def from_formula(
+        formula: Formula, targets: Sequence[str], classes: Any = None, primitives: Sequence[Primitive] = ()
+    ) -> ModelBase:
+        primitives = primitives or formula.expression.primitives
+        genome, scores = formula.as_trees(primitives)
         head = scores if classes is None else Softmax(scores.outputs, scores, classes)
-        return ModelBase(genome, head, formula.inputs, targets, formula=formula)
+        return ModelBase(genome, head, formula.inputs, targets, primitives, formula)
 
     def extra_fields(self) -> dict[str, Any]:
         """What a subclass adds to the model's JSON, in files and pickles."""

@@ -2,24 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from math import inf
+from math import inf, sqrt, tau
 from typing import TypeVar
 
 import numpy as np
 
 from pymoo_trees.errors import InputError, unknown
 from pymoo_trees.formula.inputs import Inputs
-from pymoo_trees.formula.interval_arithmetic import ANY, FLAT, Bounds, Interval, node_bounds, plus, scale
+from pymoo_trees.functions.bounds import derivative_bounds, value_bounds
+from pymoo_trees.functions.intervals import Interval, interval
+from pymoo_trees.functions.namespaces import NUMBERS
 from pymoo_trees.results.model import Model
 from pymoo_trees.trees.genome import Genome, nodes_of, root_positions
-from pymoo_trees.trees.nodes import CODES, FUNCTION_ARITIES, INPUT, MODULE, NAMES, NEURONS, PRIMITIVE
+from pymoo_trees.trees.nodes import (
+    ACTIVATION_OF,
+    CODES,
+    CONSTANT,
+    FUNCTION_ARITIES,
+    FUNCTIONS,
+    GAUSSIAN_NEURON,
+    INPUT,
+    MODULE,
+    NAMES,
+    NEURONS,
+    PRIMITIVE,
+)
 from pymoo_trees.trees.parser import parse_formula
 from pymoo_trees.trees.primitive import Primitive
 
 Value = TypeVar("Value")
+Bounds = tuple[Interval, Interval]  # of a value, and of its derivative by one input
 
 HALVINGS = 5  # of a column's range, where the whole of it proves nothing
 
@@ -46,49 +61,84 @@ class Monotonic:
             raise InputError(f"increasing must be True or False, not {self.increasing!r}.")
 
     def __call__(self, model: Model) -> float:
-        """0 if proven; otherwise the share of the slope's interval that has the wrong sign."""
-        names, ranges = list(model.inputs.names), model.inputs.ranges
-        column, nodes = self._input(model.inputs), nodes_of(model.genome)
+        """0 if proven; otherwise the share of the derivative's interval that has the wrong sign."""
+        ranges = model.inputs.ranges
+        column, nodes = self.input_of(model.inputs), nodes_of(model.genome)
         if not np.any((nodes["index"] == column) & (nodes["op"] == INPUT)):
             return 0.0
-        box = [ANY] * len(names) if ranges is None else ranges.tolist()
+        box = [[-inf, inf]] * len(model.inputs) if ranges is None else ranges.tolist()
 
         def violation(low: float, high: float, halvings: int) -> float:
-            share = max(map(self._violation, _slopes(model, box, column, (low, high))))
+            box[column] = [low, high]
+            share = max(map(self._violation, _derivatives(model, box, column)))
             if not (share and halvings):
                 return share
             middle = (low + high) / 2
             return share if violation(low, middle, halvings - 1) or violation(middle, high, halvings - 1) else 0.0
 
-        return violation(box[column][0], box[column][1], 0 if ranges is None else HALVINGS)
+        with np.errstate(all="ignore"):
+            return violation(box[column][0], box[column][1], 0 if ranges is None else HALVINGS)
 
-    def _input(self, inputs: Inputs) -> int:
+    def input_of(self, inputs: Inputs) -> int:
         if self.column not in (names := list(inputs.names)):
             raise unknown("numeric column", self.column, names)
         return names.index(self.column)
 
-    def _violation(self, slope: Interval) -> float:
-        low, high = slope if self.increasing else scale(slope, -1.0)
+    def _violation(self, derivative: Interval) -> float:
+        low, high, _ = _affine(derivative, 1.0 if self.increasing else -1.0)
         if low >= 0:
             return 0.0
-        return max(-low / (high - low), 1e-9) if 0 < high < inf and low > -inf else 1.0
+        return float(max(-low / (high - low), 1e-9)) if 0 < high < inf and low > -inf else 1.0
 
 
-def _slopes(model: Model, box: Sequence[Interval], column: int, piece: Interval) -> list[Interval]:
+def _derivatives(model: Model, box: Sequence[Sequence[float]], column: int) -> list[Interval]:
     def of_input(index: int) -> Bounds:
-        return (piece, (1.0, 1.0)) if index == column else ((box[index][0], box[index][1]), FLAT)
+        return interval(NUMBERS, *box[index]), _point(float(index == column))
 
-    slopes = [slope for _, slope in _fold(model, of_input, node_bounds)]
+    derivatives = [derivative for _, derivative in _fold(model, of_input, _node_bounds)]
     if model.coefficients is None and model.classes is None:
-        return slopes
-    mixing = np.eye(len(slopes)) if model.coefficients is None else np.asarray(model.coefficients)
-    results = []
-    for factors in (mixing if model.classes is None else np.diff(mixing, axis=1)).T.tolist():
-        result = FLAT
-        for slope, factor in zip(slopes, factors, strict=True):
-            result = plus(result, scale(slope, factor))
-        results.append(result)
-    return results or [FLAT]
+        return derivatives
+    mixing = np.eye(len(derivatives)) if model.coefficients is None else np.asarray(model.coefficients)
+    weights = (mixing if model.classes is None else np.diff(mixing, axis=1)).T.tolist()
+    return [_total(map(_affine, derivatives, factors)) for factors in weights] or [_point(0.0)]
+
+
+def _node_bounds(code: int, children: list[Bounds], weight: float, offset: float, width: float) -> Bounds:
+    """A leaf, or a primitive with a body, has what it stands for as its one child."""
+    if code == CONSTANT:
+        return _point(offset), _point(0.0)
+    values, derivatives = map(list, zip(*children, strict=True))
+    if code in ACTIVATION_OF:
+        per_width = 1 / width if code == GAUSSIAN_NEURON else 1.0
+        values = [_affine(_total(values), per_width, offset * per_width)]
+        derivatives = [_affine(_total(derivatives), per_width)]
+        weight, offset = weight * (per_width / sqrt(tau) if code == GAUSSIAN_NEURON else 1.0), 0.0
+    op = FUNCTIONS.get(code) or ACTIVATION_OF.get(code)
+    value = value_bounds(NUMBERS, op, *values) if op else values[0] if code <= MODULE else interval(NUMBERS, -inf, inf)
+    if not any(each.low or each.high for each in derivatives):
+        derivative = _point(0.0)
+    elif code >= len(NAMES):  # nothing is known of a callable
+        derivative = value
+    else:
+        derivative = derivative_bounds(NUMBERS, op, value, values, derivatives) if op else derivatives[0]
+    return _affine(value, weight, offset), _affine(derivative, weight)
+
+
+def _point(value: float) -> Interval:
+    return interval(NUMBERS, value, value)
+
+
+def _affine(a: Interval, factor: float, addend: float = 0.0) -> Interval:
+    """What may be undefined becomes unbounded."""
+    if not factor:
+        return _point(addend)
+    low, high = sorted([factor * a.low, factor * a.high]) if a.low <= a.high else (-inf, inf)
+    return interval(NUMBERS, low + addend, high + addend)
+
+
+def _total(parts: Iterable[Interval]) -> Interval:
+    low, high, _ = np.sum([_point(0.0), *parts], axis=0)
+    return interval(NUMBERS, low, high)
 
 
 @dataclass(frozen=True)
@@ -103,7 +153,7 @@ class NoNesting:
 
     def __call__(self, model: Model) -> float:
         """The number of `outer` nodes that hold an `inner` one."""
-        outer, inner = self._codes(model.primitives)
+        outer, inner = self.codes(model.primitives)
         count = 0
 
         def holds_inner(op: int, children: list[bool], *_: float) -> bool:
@@ -117,7 +167,7 @@ class NoNesting:
         _fold(model, lambda index: False, holds_inner, of_primitive)
         return float(count)
 
-    def _codes(self, primitives: Sequence[Primitive]) -> list[frozenset[int]]:
+    def codes(self, primitives: Sequence[Primitive]) -> list[frozenset[int]]:
         """Of the outer functions, and of the inner."""
         known = tuple(primitive.name for primitive in primitives)
         given = self.outer, self.outer if self.inner is None else self.inner
@@ -156,8 +206,10 @@ def _fold(
             if op in (INPUT, MODULE):
                 children = [of_leaf(index) if op == INPUT else of_tree(index)]
             elif op == PRIMITIVE:
-                marks = [of_primitive(index, children)] if of_primitive else []
-                children = [run(_body(model.primitives[index]), children.__getitem__), *marks]
+                op = len(NAMES) + index
+                if model.primitives[index].body:
+                    marks = [of_primitive(index, children)] if of_primitive else []
+                    op, children = MODULE, [run(_body(model.primitives[index]), children.__getitem__), *marks]
             stack.append(of_node(op, children, weight, offset, width))
         return stack[0]
 
@@ -171,4 +223,4 @@ def _fold(
 
 @lru_cache(maxsize=64)
 def _body(primitive: Primitive) -> list[tuple]:
-    return nodes_of(Genome([primitive.body])).tolist()
+    return nodes_of(Genome([primitive.body] if primitive.body else [])).tolist()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from typing import Any
 
 from pymoo_trees.errors import InputError
@@ -12,18 +13,21 @@ from pymoo_trees.results.front import Front
 from pymoo_trees.results.model import Model
 from pymoo_trees.results.storage import json_files
 from pymoo_trees.results.storage.json_trees import expect
+from pymoo_trees.trees.primitive import Primitive
 
 
-def load(path: str | os.PathLike[str]) -> Any:
-    """The `Model` or `Front` in a file that `save` wrote."""
+def load(path: str | os.PathLike[str], primitives: Sequence[Primitive] = ()) -> Any:
+    """The `Model` or `Front` in a file that `save` wrote. `primitives` has the Python functions that it names."""
+    if not (isinstance(primitives, list | tuple) and all(isinstance(each, Primitive) for each in primitives)):
+        raise InputError(f"primitives must be a list of Primitive objects, not {primitives!r}.")
     try:
-        return from_document(json_files.read(path))
+        return from_document(json_files.read(path), primitives)
     except InputError as error:
         raise InputError(f"Cannot load {path}: {error}") from None
 
 
-def from_document(document: Any) -> Model | Front:
-    bases, entries, ref_point = json_files.contents_of(document)
+def from_document(document: Any, primitives: Sequence[Primitive] = ()) -> Model | Front:
+    bases, entries, ref_point = json_files.contents_of(document, primitives)
     models = list(map(_model_of, bases, entries))
     return models[0] if ref_point is None else Front.restored(models, ref_point)
 

@@ -68,8 +68,8 @@ class Model(ModelBase):
         return model
 
     @classmethod
-    def of_formula(cls, formula: Formula, targets: Sequence[str]) -> Model:
-        return cls._of(ModelBase.from_formula(formula, targets))
+    def of_formula(cls, formula: Formula, targets: Sequence[str], primitives: Sequence[Primitive] = ()) -> Model:
+        return cls._of(ModelBase.from_formula(formula, targets, None, primitives))
 
     @property
     def train_predictions(self) -> np.ndarray:

@@ -19,7 +19,7 @@ def compiled_values(rule: Any, scorer: Scorer, genomes: Sequence[Genome], result
     values = np.empty(len(genomes))
     if type(rule) is Monotonic:
         domain = scorer.table.domain
-        column = rule._input(scorer.rows.inputs)
+        column = rule.input_of(scorer.rows.inputs)
         mixings = _mixings(scorer, results) * (1.0 if rule.increasing else -1.0)
         ranges = np.column_stack([domain.low, domain.high])
         engine.run(measure_falls, genomes, len(genomes), ranges, column, 2**HALVINGS, mixings, values)
@@ -27,7 +27,7 @@ def compiled_values(rule: Any, scorer: Scorer, genomes: Sequence[Genome], result
     # Under a template or a link, a model's trees are not the genome's.
     if type(rule) is NoNesting and not scorer.template and scorer.targets.loss.link != "log":
         outer, inner = np.zeros((2, len(NAMES) + MAX_FUNCTIONS), np.int64)
-        for flags, kinds in zip((outer, inner), rule._codes(engine.space.primitives), strict=True):
+        for flags, kinds in zip((outer, inner), rule.codes(engine.space.primitives), strict=True):
             flags[list(kinds)] = 1
         engine.run(count_nestings, genomes, len(genomes), outer, inner, values, shared=False)
         return values

@@ -1,34 +1,13 @@
 """Arithmetic on trees that keeps them small: numbers are folded, or go into a node's weight and offset."""
 
 import math
-import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from pymoo_trees.errors import InputError
+from pymoo_trees.functions.op import Op
+from pymoo_trees.functions.table import OPS
 from pymoo_trees.trees.genome import Tree
-
-SCALAR_FUNCTIONS: dict[str, Callable[..., float]] = {
-    "add": operator.add,
-    "sub": operator.sub,
-    "mul": operator.mul,
-    "div": operator.truediv,
-    "aq": lambda a, b: a / math.hypot(1, b),
-    "max": max,
-    "min": min,
-    "pow": math.pow,
-    "neg": operator.neg,
-    "abs": abs,
-    "sqrt": math.sqrt,
-    "sqrt_abs": lambda a: math.sqrt(abs(a)),
-    "square": lambda a: a * a,
-    "exp": math.exp,
-    "log": math.log,
-    "sin": math.sin,
-    "cos": math.cos,
-    "tanh": math.tanh,
-    "sigmoid": lambda a: 1 / (1 + math.exp(-a)) if a > 0 else math.exp(a) / (1 + math.exp(a)),
-}
 
 
 def constant(value: float) -> Tree:
@@ -57,7 +36,7 @@ def total(added: Sequence[Tree], subtracted: Sequence[Tree] = ()) -> Tree:
 
 def product(factors: Sequence[Tree], divisors: Sequence[Tree] = ()) -> Tree:
     (top, above), (bottom, below) = _split_factors(factors), _split_factors(divisors)
-    factor = _fold("div", [top, bottom])
+    factor = folded(OPS["div"], [top, bottom])
     if above and below:
         return affine(Tree("div", (balanced("mul", above), balanced("mul", below))), factor)
     if above:
@@ -78,10 +57,10 @@ def power(base: Tree, exponent: Tree) -> Tree:
 
 
 def call(name: str, arguments: Sequence[Tree]) -> Tree:
-    """A built-in function of its arguments. `max` and `min` take any number."""
+    """A built-in function of its arguments. One that is associative takes any number."""
     if all(argument.name == "constant" for argument in arguments):
-        return constant(_fold(name, [argument.offset for argument in arguments]))
-    return balanced(name, arguments) if name in ("max", "min") else Tree(name, tuple(arguments))
+        return constant(folded(OPS[name], [argument.offset for argument in arguments]))
+    return balanced(name, arguments) if OPS[name].is_associative else Tree(name, tuple(arguments))
 
 
 def value_of(tree: Tree, inputs: Sequence[float]) -> float:
@@ -90,7 +69,7 @@ def value_of(tree: Tree, inputs: Sequence[float]) -> float:
         return tree.offset
     if tree.name == "input":
         return tree.weight * inputs[tree.index] + tree.offset
-    return tree.weight * _fold(tree.name, [value_of(child, inputs) for child in tree.children]) + tree.offset
+    return tree.weight * folded(OPS[tree.name], [value_of(child, inputs) for child in tree.children]) + tree.offset
 
 
 def _split_factors(factors: Sequence[Tree]) -> tuple[float, list[Tree]]:
@@ -113,12 +92,12 @@ def balanced(name: str, operands: Sequence[Tree]) -> Tree:
     return Tree(name, (balanced(name, operands[:half]), balanced(name, operands[half:])))
 
 
-def _fold(name: str, values: Sequence[float]) -> float:
-    try:
-        return _finite(SCALAR_FUNCTIONS[name](*values))
-    except (ArithmeticError, ValueError):
+def folded(op: Op, values: Sequence[float]) -> float:
+    value = op.at(*values)
+    if not math.isfinite(value):
         shown = ", ".join(f"{value:g}" for value in values)
-        raise InputError(f"The formula holds {name}({shown}), which is not a finite real number.") from None
+        raise InputError(f"The formula holds {op.name}({shown}), which is not a finite real number.")
+    return value
 
 
 def _finite(value: float) -> float:

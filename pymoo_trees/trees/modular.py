@@ -9,15 +9,10 @@ from typing import Any
 import numpy as np
 
 from pymoo_trees.errors import InputError, check_integer, unknown
+from pymoo_trees.functions.table import COMPARISONS, FUNCTION_SETS
 from pymoo_trees.trees.genome import Genome, Tree
 from pymoo_trees.trees.nodes import FUNCTION_ARITIES, MAX_DEPTH, MAX_FUNCTIONS, MAX_NODES, MAX_TREES
 from pymoo_trees.trees.primitive import Primitive
-
-_FUNCTION_SETS = {
-    "science": ("add", "sub", "mul", "div", "pow", "square", "sqrt", "exp", "log", "sin", "cos", "tanh", "max", "min"),
-    "paper": ("add", "sub", "mul", "aq", "sin", "cos", "abs", "max", "min", "neg"),
-    "paper-code": ("add", "sub", "mul", "aq", "sin", "cos", "sqrt_abs", "max", "min", "neg"),
-}
 
 
 @dataclass(frozen=True)
@@ -31,7 +26,7 @@ class ModularTrees:
     init_depth
         The range of depths of the first trees.
     functions
-        Built-in functions, `Primitive` objects, and the sets "science", "paper" and "paper-code".
+        Built-in functions, `Primitive` objects, and the sets "science", "paper", "paper-code" and "logic".
     scope
         How many earlier trees a tree may read. None is all of them, and 0 makes the trees independent.
     layer
@@ -42,7 +37,7 @@ class ModularTrees:
         Whether a tree's output can be left out of the model.
     fit_constants
         Whether nodes carry real scales and offsets, which are tuned. If false, inputs are standardised and the only
-        constants are -1, 0 and 1.
+        constants are -1, 0 and 1. It is false in a space of logic alone.
     """
 
     n_trees: int = 20
@@ -73,6 +68,8 @@ class ModularTrees:
                 raise InputError(f"With scope={self.scope} and layer={self.layer}, tree {tree} has nothing to read.")
         object.__setattr__(self, "init_depth", tuple(self.init_depth))
         object.__setattr__(self, "functions", _expand(self.functions))
+        if set(self.functions) <= set(FUNCTION_SETS["logic"]):
+            object.__setattr__(self, "fit_constants", False)
 
     @classmethod
     def paper(cls, **changes: Any) -> ModularTrees:
@@ -143,12 +140,14 @@ class ModularTrees:
 def _expand(functions: Sequence[str | Primitive]) -> tuple[str | Primitive, ...]:
     expanded: list[str | Primitive] = []
     for function in [functions] if isinstance(functions, str | Primitive) else functions:
-        if isinstance(function, str) and function in _FUNCTION_SETS:
-            expanded += _FUNCTION_SETS[function]
+        if isinstance(function, str) and function in FUNCTION_SETS:
+            expanded += FUNCTION_SETS[function]
         elif isinstance(function, Primitive) or (isinstance(function, str) and function in FUNCTION_ARITIES):
             expanded.append(function)
+        elif isinstance(function, str) and function in COMPARISONS:
+            expanded.append(COMPARISONS[function])
         else:
-            raise unknown("function", function, [*FUNCTION_ARITIES, *_FUNCTION_SETS])
+            raise unknown("function", function, [*FUNCTION_ARITIES, *FUNCTION_SETS])
     distinct = tuple(dict.fromkeys(expanded))
     check_integer("The number of functions", len(distinct), 1, MAX_FUNCTIONS)
     names = [function.name for function in distinct if isinstance(function, Primitive)]

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from pymoo_trees.errors import InputError, check_integer, unknown
+from pymoo_trees.functions.table import ACTIVATIONS
 from pymoo_trees.trees.genome import Genome, Tree
 from pymoo_trees.trees.nodes import MAX_DEPTH, MAX_NODES, NEURONS
 from pymoo_trees.trees.primitive import Primitive
 
-_ACTIVATIONS = ("gaussian", "sigmoid", "tanh")
+_ACTIVATIONS = sorted(ACTIVATIONS.keys() - {"linear"})
 
 
 @dataclass(frozen=True)

@@ -7,41 +7,39 @@ import math
 import re
 import unicodedata
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from functools import reduce
+from itertools import pairwise
+from typing import NamedTuple
 
 from pymoo_trees.errors import InputError, unknown
+from pymoo_trees.functions.op import Op
+from pymoo_trees.functions.table import OPS
 from pymoo_trees.trees import algebra
 from pymoo_trees.trees.genome import Tree
-from pymoo_trees.trees.nodes import FUNCTION_ARITIES, MAX_DEPTH
+from pymoo_trees.trees.nodes import MAX_DEPTH
 
 MAX_LENGTH = 20_000
 MAX_OPERANDS = 1_000
 
-ALIASES = {"ln": "log", "Abs": "abs", "Max": "max", "Min": "min"}  # the capitals are how SymPy prints them
-_LOG_BASES = {"log10": 10, "log2": 2}
+ALIASES = (
+    {"ln": "log", "gammaln": "lgamma"}
+    | {op.spelling("sympy"): name for name, op in OPS.items() if name not in ("add", "mul", "pow", "where")}
+    | {op.spelling("numexpr"): name for name, op in OPS.items()}
+)
+"""What NumPy and SymPy call the functions."""
+_COMPARISONS = {ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq", ast.NotEq: "ne"}
 _CONSTANTS = {"pi": math.pi, "π": math.pi, "e": math.e}
-_SIGNS = {"^": "**", "−": "-", "×": "*", "·": "*", "÷": "/"}
+_SIGNS = {"^": "**", "−": "-", "×": "*", "·": "*", "÷": "/", "&": "and", "|": "or", "~": "not"}
 _TOKEN = re.compile(
     r"""
       `(?P<quoted>(?:[^`]|``)*+)`
     | (?P<number>(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?)
-    | (?P<sign>\*\*|[-+*/(),^−×·÷\[\]])
+    | (?P<sign>\*\*|[<>=!]=|[-+*/(),^−×·÷\[\]<>&|~])
     | (?P<name>(?:[\w.]|[^\x00-\x7f\s−×·÷])++)
     | (?P<other>\S)
     """,
     re.VERBOSE,
 )
-
-
-class Function(Protocol):
-    """What the parser needs of a `Primitive`."""
-
-    @property
-    def name(self) -> str: ...
-    @property
-    def arity(self) -> int: ...
-    @property
-    def body(self) -> Tree: ...
 
 
 class OpenFormula(NamedTuple):
@@ -56,13 +54,13 @@ class OpenFormula(NamedTuple):
     functions: list[tuple[str, tuple[str, ...]]]
 
 
-def parse_formula(text: str, names: Sequence[str], primitives: Sequence[Function] = ()) -> Tree:
+def parse_formula(text: str, names: Sequence[str], primitives: Sequence[Op] = ()) -> Tree:
     """The tree of a formula in the inputs called `names`. A name with spaces or signs goes in backticks."""
     return _Builder(text, names, primitives).tree()
 
 
 def parse_open_formula(
-    text: str, names: Sequence[str], primitives: Sequence[Function] = (), with_functions: bool = False
+    text: str, names: Sequence[str], primitives: Sequence[Op] = (), with_functions: bool = False
 ) -> OpenFormula:
     """As `parse_formula`, but other names are constants to fit and, `with_functions`, functions to search for."""
     builder = _OpenBuilder(text, names, primitives)
@@ -105,9 +103,9 @@ def _to_python(text: str) -> tuple[str, dict[str, str]]:
         if match.lastgroup == "other":
             raise InputError(
                 f"The formula cannot hold {token!r} (character {match.start() + 1}). Give one expression of numbers, "
-                "names, functions and + - * / ^, and put an awkward name in backticks: `mass (kg)`."
+                "names, functions and + - * / ^ < ==, and put an awkward name in backticks: `mass (kg)`."
             )
-        if match.lastgroup == "sign":
+        if match.lastgroup == "sign" or _is_logic(match, tokens):
             tokens.append(_SIGNS.get(token, token))
             brackets += (token in "([") - (token in ")]")
             if brackets > MAX_DEPTH:
@@ -126,10 +124,17 @@ def _to_python(text: str) -> tuple[str, dict[str, str]]:
     return " ".join(tokens), words
 
 
+def _is_logic(match: re.Match[str], before: list[str]) -> bool:
+    """Whether a word stands where only an operator can. Elsewhere it is a function or a column of that name."""
+    if match["name"] in ("and", "or"):
+        return bool(before) and (before[-1] in (")", "]") or before[-1][-1].isdigit())
+    return match["name"] == "not" and bool(re.match(r"\s+(?!and\b|or\b)[\w(`.]", match.string[match.end() :]))
+
+
 class _Builder:
     """Turns the allowed syntax nodes into a tree, and refuses all others."""
 
-    def __init__(self, text: str, names: Sequence[str], primitives: Sequence[Function]) -> None:
+    def __init__(self, text: str, names: Sequence[str], primitives: Sequence[Op]) -> None:
         self.text, self.primitives = text, primitives
         self.syntax, self.words = _syntax(text)
         self.inputs = {name: index for index, name in enumerate(names)}
@@ -157,6 +162,14 @@ class _Builder:
                 return algebra.product(*self._chain(node, ast.Mult, ast.Div, depth))
             case ast.BinOp(op=ast.Pow(), left=base, right=exponent):
                 return algebra.power(self.build(base, depth + 1), self.build(exponent, depth + 1))
+            case ast.UnaryOp(op=ast.Not(), operand=operand):
+                return algebra.call("not", [self.build(operand, depth + 1)])
+            case ast.BoolOp(op=word, values=operands):
+                return _joined(type(word).__name__.lower(), [self.build(each, depth + 1) for each in operands])
+            case ast.Compare(left=left, ops=signs, comparators=others):
+                sides = pairwise([self.build(side, depth + 1) for side in (left, *others)])
+                tests = [algebra.call(_COMPARISONS[type(sign)], pair) for sign, pair in zip(signs, sides, strict=True)]
+                return _joined("and", tests)
             case ast.Call(func=ast.Name(id=word), args=arguments, keywords=[]):
                 return self._call(self.words[word], arguments, depth)
         raise _unreadable(self.text)
@@ -184,22 +197,19 @@ class _Builder:
 
     def _call(self, name: str, syntax: Sequence[ast.expr], depth: int) -> Tree:
         own = {primitive.name: index for index, primitive in enumerate(self.primitives)}
-        name = ALIASES.get(name, name)
-        arities = FUNCTION_ARITIES | {primitive.name: primitive.arity for primitive in self.primitives}
-        if name not in arities:
+        name = name if name in own else ALIASES.get(name, name)
+        if name not in own and name not in OPS:
             if name == "fill" and [type(part) for part in syntax[:1]] == [ast.Name] and len(syntax) == 2:
                 return self.build(syntax[0], depth)  # how a column with gaps is printed; the inputs fill them
-            if name in _LOG_BASES and len(syntax) == 1:
-                return algebra.affine(self._call("log", syntax, depth), 1 / math.log(_LOG_BASES[name]))
-            return self._unknown_function(name, syntax, list(arities))
-        if len(syntax) != arities[name] and not (name in ("max", "min") and len(syntax) > 2):
-            noun = "argument" if arities[name] == 1 else "arguments"
-            raise InputError(f"{name} takes {arities[name]} {noun}, not {len(syntax)}.")
+            return self._unknown_function(name, syntax, [*OPS, *own])
+        op = self.primitives[own[name]] if name in own else OPS[name]
+        if len(syntax) != op.arity and not (op.is_associative and len(syntax) > 2):
+            raise InputError(f"{name} takes {op.arity} argument{'s' * (op.arity > 1)}, not {len(syntax)}.")
         arguments = [self.build(argument, depth + 1) for argument in syntax]
         if name not in own:
             return algebra.call(name, arguments)
         if all(argument.name == "constant" for argument in arguments):
-            return algebra.constant(algebra.value_of(self.primitives[own[name]].body, [a.offset for a in arguments]))
+            return algebra.constant(algebra.folded(op, [argument.offset for argument in arguments]))
         return Tree("primitive", tuple(arguments), own[name])
 
     def _unknown_function(self, name: str, syntax: Sequence[ast.expr], known: list[str]) -> Tree:
@@ -245,6 +255,10 @@ class _OpenBuilder(_Builder):
         if self.functions.setdefault(name, arguments) != arguments:
             raise InputError(f"The unknown function {name} must have the same arguments each time.")
         return Tree("module", index=list(self.functions).index(name))
+
+
+def _joined(name: str, operands: Sequence[Tree]) -> Tree:
+    return reduce(lambda left, right: algebra.call(name, [left, right]), operands)
 
 
 def _as_printed(name: str) -> str:

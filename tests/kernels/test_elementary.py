@@ -6,7 +6,6 @@ from kernel_helpers import SPACE, kernel_outputs
 from model_helpers import FUNCTIONS, leaf, node
 
 import pymoo_trees as pt
-from pymoo_trees.trees.nodes import FUNCTION_ARITIES
 
 RNG = np.random.default_rng(0)
 ORDINARY = RNG.uniform(-10, 10, 3000)
@@ -23,7 +22,7 @@ def check(name, *columns, rtol, atol=1e-300):
         np.testing.assert_allclose(computed, FUNCTIONS[name](*columns), rtol, atol)
 
 
-@pytest.mark.parametrize("name", [name for name, arity in FUNCTION_ARITIES.items() if arity == 1])
+@pytest.mark.parametrize("name", ["sqrt", "sqrt_abs", "exp", "log", "sin", "cos", "tanh", "sigmoid"])
 def test_functions_of_one_argument(name):
     arguments = np.r_[ORDINARY, ORDINARY / 100, 70 * ORDINARY, EVERY_SCALE, EDGES]
     check(name, arguments, rtol=5e-14 if name == "tanh" else 2e-15)

@@ -7,6 +7,7 @@ from model_helpers import leaf, module, node
 from scipy.special import log_softmax
 
 import pymoo_trees as pt
+from pymoo_trees.functions.table import OPS
 from pymoo_trees.kernels.runtime.workspace import BLOCK
 from pymoo_trees.trees.genome import from_bytes, nodes_of
 from pymoo_trees.trees.nodes import FUNCTION_ARITIES
@@ -59,14 +60,26 @@ def check_modular(trees, n_constants, n_rows=50, n_targets=1, space=SPACE):
     check_gradient(problem, pt.Genome(trees), half_the_squares, n_constants)
 
 
-@pytest.mark.parametrize("name", FUNCTION_ARITIES)
+@pytest.mark.parametrize("name", [name for name, op in OPS.items() if not op.jumps] + ["mod", "atan2"])
 def test_each_function(name):
     # Tidying cannot lift a constant out of a sine, so these reach the gradient through the function.
     first, second = (node("sin", leaf(at, 2.3, 0.4)) for at in range(2))
-    if name in ("div", "pow", "sqrt", "log"):
+    if name in ("div", "pow", "sqrt", "log", "log10", "log2", "lgamma", "mod"):
         first, second = (node("sin", leaf(at, 2.3, 0.4), offset=2.1) for at in range(2))
     inner = node(name, *[first, second][: FUNCTION_ARITIES[name]])
     check_modular([node("mul", inner, leaf(2)), leaf(0), leaf(1)], 2 * FUNCTION_ARITIES[name])
+
+
+def test_both_branches_of_a_condition():
+    branches = (node("sin", leaf(at, 2.3, 0.4)) for at in range(2))
+    check_modular([node("where", node("lt", leaf(0), leaf(2)), *branches), leaf(0), leaf(1)], 4)
+
+
+@pytest.mark.parametrize("derivatives", [None, [lambda a, b, c: b * c, lambda a, b, c: a * c, lambda a, b, c: a * b]])
+def test_a_callable(derivatives):
+    volume = pt.Primitive.from_callable("volume", lambda a, b, c: a * b * c, 3, derivatives)
+    tree = node("primitive", *(node("sin", leaf(at, 2.3, 0.4)) for at in range(3)), weight=-1.0)
+    check_modular([tree, leaf(0), leaf(1)], 6, 300, space=pt.ModularTrees(n_trees=3, functions=["sin", volume]))
 
 
 def test_an_exponent():

@@ -108,7 +108,7 @@ def test_code_of_another_numba_is_not_loaded(site):
     assert compiles(site, "import numba; numba.__version__ += '.1'")
 
 
-def test_a_damaged_file_is_passed_over(monkeypatch, tmp_path):
+def test_a_damaged_file_is_passed_over_and_reported(monkeypatch, tmp_path):
     monkeypatch.setattr(jit, "_PREBUILT", tmp_path)
     monkeypatch.setattr(jit, "KERNELS", [])
 
@@ -118,7 +118,8 @@ def test_a_damaged_file_is_passed_over(monkeypatch, tmp_path):
     path = jit._prebuilt_file(double)
     prebuilt.write(path, list(range(100)))
     path.write_bytes(path.read_bytes()[:-1])
-    assert jit.kernel(double)(21) == 42
+    with pytest.warns(RuntimeWarning, match="machine code did not load"):
+        assert jit.kernel(double)(21) == 42
 
 
 WORKS = """

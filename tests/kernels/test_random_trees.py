@@ -16,7 +16,7 @@ from kernel_helpers import (
     tuned,
     workspace,
 )
-from model_helpers import NAMES, leaf, node, sympy_values, tree_values
+from model_helpers import COMMON, NAMES, leaf, node, sympy_values, tree_values
 from search_helpers import evaluated, genome
 
 import pymoo_trees as pt
@@ -41,7 +41,7 @@ def steady_rows(member):
 
 @any_seed
 def test_kernel_numexpr_and_sympy_agree(seed):
-    member = random_genome(seed, (*SPACE.functions, *NEURONS))
+    member = random_genome(seed, (*COMMON, *NEURONS))
     model, rows = open_trees(member), steady_rows(member)
     columns = dict(zip(NAMES, X.T, strict=True))
     by_sympy = np.column_stack([np.broadcast_to(sympy_values(f, columns), len(X)) for f in model.to_sympy().values()])

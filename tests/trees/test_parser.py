@@ -71,7 +71,7 @@ def test_primitives():
     ("text", "message"),
     [
         ("speeed + 1", "Unknown name 'speeed'. Did you mean 'speed'"),
-        ("tan(x)", "Unknown function 'tan'"),
+        ("cot(x)", "Unknown function 'cot'"),
         ("np.sin(x)", "Unknown function 'np.sin'. Did you mean 'sin'"),
         ("2 * mass (kg)", r"backticks: `mass \(kg\)`"),
         ("2x", r"2\*x"),

@@ -42,8 +42,7 @@ def test_is_plain_data():
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: Primitive("f", sympy.gamma(a)), "cannot use gamma"),
-        (lambda: Primitive("f", sympy.Function("sin")(a)), "cannot use sin"),
+        (lambda: Primitive("f", sympy.Function("drag")(a)), "SciPy cannot evaluate drag"),
         (lambda: Primitive("f", "a + 1"), "Primitive.parse"),
         (lambda: Primitive("f", a * sympy.I), "not a finite real"),
         (lambda: Primitive("f", a + b, [a]), "symbol b"),
@@ -53,7 +52,7 @@ def test_is_plain_data():
         (lambda: Primitive("my f", a), "one word"),
         (lambda: Primitive.parse("a + 1"), "Write a primitive as"),
         (lambda: Primitive.parse("f(a, a) = a"), "distinct"),
-        (lambda: Primitive.parse("f(a) = erf(a)"), "Unknown function 'erf'"),
+        (lambda: Primitive.parse("f(a) = zeta(a)"), "Unknown function 'zeta'"),
         (lambda: Primitive.from_tree("f", 1, Tree("input", index=1)), "only its arguments"),
         (lambda: Primitive.from_tree("f", 1, Tree("module")), "only its arguments"),
     ],

@@ -11,19 +11,19 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
-import numpy as np
+from pymoo_trees.functions.op import UserKind
+from pymoo_trees.functions.table import OPS
 
 Node = tuple[str, tuple[int, ...], float]
 """A kind, the children, and a value: that of a "number", or the index of an "input" or of a "parameter".
 
-The other kinds are "add", "mul", "pow", "max", "min", "abs", "exp", "log", "sin", "cos", "tanh", and "fill", which
-gives its first child or, where that is NaN, its second.
+The other kinds are those of `OPS` that are no shorthand, users' callables, and "fill", which gives its first child or,
+where that is NaN, its second.
 """
 
-NUMPY: dict[str, Any] = {
-    **{"add": np.add, "mul": np.multiply, "pow": np.power, "max": np.maximum, "min": np.minimum},
-    **{kind: getattr(np, kind) for kind in ("abs", "exp", "log", "sin", "cos", "tanh")},
-}
+_TRUTHS = {name for name, op in OPS.items() if op.gives_truth}
+_LOGICAL = _TRUTHS | {name for name, op in OPS.items() if op.conditions}
+_TRUTH_AS_NUMBER, _NUMBER_AS_TRUTH, _BRANCHES = 6, 2, 3  # SymPy's further nodes: a Piecewise of 1 and 0; > 0; two pairs
 
 FILL_SIZE = 10  # Piecewise((x, Eq(x, re(x))), (value, True))
 LARGEST_SIZE = 10**18
@@ -44,6 +44,10 @@ class NodeStore:
             size = 1
             for child in children:
                 size += sizes[child]
+            if kind in _LOGICAL:
+                size += _TRUTH_AS_NUMBER if kind in _TRUTHS else _BRANCHES
+                for place in OPS[kind].conditions:
+                    size += -_TRUTH_AS_NUMBER if self.nodes[children[place]][0] in _TRUTHS else _NUMBER_AS_TRUTH
             self.nodes.append(key)
             sizes.append(FILL_SIZE if kind == "fill" else size if size < LARGEST_SIZE else LARGEST_SIZE)
         return found
@@ -78,6 +82,12 @@ class Expression:
     def parameters(self) -> list[int]:
         """The indices of the parameters that the results need."""
         return sorted(int(self.nodes[at][2]) for at in self.order if self.nodes[at][0] == "parameter")
+
+    @cached_property
+    def primitives(self) -> tuple[Any, ...]:
+        """The users' callables that the results need, by name."""
+        kinds = {self.nodes[at][0] for at in self.order}
+        return tuple(kind.op for kind in sorted(kinds) if isinstance(kind, UserKind))
 
     def in_steps(self, largest: int, also: Iterable[int] = ()) -> tuple[Expression, list[int]]:
         """The same results, and the nodes to compute on their own, in order.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 from pymoo_trees.formula.expression.dag import Expression, NodeStore
 from pymoo_trees.formula.expression.simplifying import Algebra, constant
@@ -17,28 +17,6 @@ Record = tuple[int, int, int, int, float, float, float]
 """A node's fields, in the order of `nodes.NODE`."""
 Result = tuple[Sequence[tuple[float, int]], float]
 """A weighted sum of trees: its (weight, tree) pairs and its intercept."""
-
-_FUNCTIONS: dict[int, Callable[..., Sum]] = {
-    nodes.ADD: lambda algebra, a, b: algebra.combine(((1.0, a), (1.0, b))),
-    nodes.SUB: lambda algebra, a, b: algebra.combine(((1.0, a), (-1.0, b))),
-    nodes.MUL: Algebra.multiply,
-    nodes.DIV: lambda algebra, a, b: algebra.multiply(a, algebra.power(b, -1.0)),
-    nodes.AQ: lambda algebra, a, b: algebra.multiply(a, algebra.power(_one_plus(algebra, algebra.power(b, 2.0)), -0.5)),
-    nodes.MAX: lambda algebra, a, b: algebra.extreme("max", a, b),
-    nodes.MIN: lambda algebra, a, b: algebra.extreme("min", a, b),
-    nodes.POW: Algebra.general_power,
-    nodes.NEG: lambda algebra, a: algebra.combine(((-1.0, a),)),
-    nodes.ABS: Algebra.absolute,
-    nodes.SQRT: lambda algebra, a: algebra.power(a, 0.5),
-    nodes.SQRT_ABS: lambda algebra, a: algebra.power(algebra.absolute(a), 0.5),
-    nodes.SQUARE: lambda algebra, a: algebra.power(a, 2.0),
-    nodes.EXP: Algebra.exp,
-    nodes.LOG: Algebra.log,
-    nodes.SIN: lambda algebra, a: algebra.symmetric("sin", a),
-    nodes.COS: lambda algebra, a: algebra.symmetric("cos", a),
-    nodes.TANH: lambda algebra, a: algebra.symmetric("tanh", a),
-    nodes.SIGMOID: lambda algebra, a: algebra.power(_one_plus(algebra, algebra.exp(algebra.combine(((-1.0, a),)))), -1),
-}
 
 
 def trees_in_use(genome: Genome, outputs: Iterable[int]) -> dict[int, list[Record]]:
@@ -76,22 +54,16 @@ def fold(
     algebra = Algebra()
     used = {record[3] for tree in trees.values() for record in tree if record[0] == nodes.INPUT}
     leaves = {index: input_sum(algebra, inputs, index) for index in sorted(used)}
-    bodies: dict[int, list[Record]] = {}
     modules: dict[int, Sum] = {}
 
-    def value_of(tree: list[Record], arguments: dict[int, Sum]) -> Sum:
+    def value_of(tree: list[Record]) -> Sum:
         stack: list[Sum] = []
         for op, _, arity, index, weight, offset, width in reversed(tree):
             if not arity:
-                value = arguments[index] if op == nodes.INPUT else modules[index] if op == nodes.MODULE else {}
-            elif op < nodes.NEG:
-                value = _FUNCTIONS[op](algebra, stack.pop(), stack.pop())
-            elif op < nodes.LINEAR_NEURON:
-                value = _FUNCTIONS[op](algebra, stack.pop())
-            elif op == nodes.PRIMITIVE:
-                if index not in bodies:
-                    bodies[index] = nodes_of(Genome([primitives[index].body])).tolist()
-                value = value_of(bodies[index], {at: stack.pop() for at in range(arity)})
+                value = leaves[index] if op == nodes.INPUT else modules[index] if op == nodes.MODULE else {}
+            elif op not in nodes.ACTIVATION_OF:
+                kind = primitives[index].kind if op == nodes.PRIMITIVE else nodes.NAMES[op]
+                value = algebra.call(kind, [stack.pop() for _ in range(arity)])
             else:
                 total = algebra.combine([(1.0, stack.pop()) for _ in range(arity)], offset)
                 value, offset = _activation(algebra, op, total, width), 0.0
@@ -99,7 +71,7 @@ def fold(
         return stack[0]
 
     for index, tree in trees.items():
-        modules[index] = value_of(tree, leaves)
+        modules[index] = value_of(tree)
     sums = [algebra.combine([(weight, modules[tree]) for weight, tree in terms], offset) for terms, offset in results]
     return Expression(algebra, [algebra.write(value, is_result=True) for value in sums])
 
@@ -120,15 +92,10 @@ def input_sum(algebra: Algebra, inputs: Inputs, index: int) -> Sum:
     return {((node, 1.0),): 1.0}
 
 
-def _one_plus(algebra: Algebra, value: Sum) -> Sum:
-    return algebra.combine(((1.0, value),), 1.0)
-
-
 def _activation(algebra: Algebra, op: int, total: Sum, width: float) -> Sum:
-    if op == nodes.LINEAR_NEURON:
-        return total
+    activation = nodes.ACTIVATION_OF[op]
     if op != nodes.GAUSSIAN_NEURON:
-        return _FUNCTIONS[nodes.SIGMOID if op == nodes.SIGMOID_NEURON else nodes.TANH](algebra, total)
+        return algebra.applied(activation, [total])
     per_width = algebra.power(constant(width), -1.0)
-    bell = algebra.exp(algebra.combine([(-0.5, algebra.power(algebra.multiply(total, per_width), 2.0))]))
+    bell = algebra.applied(activation, [algebra.multiply(total, per_width)])
     return algebra.combine([(1 / math.sqrt(2 * math.pi), algebra.multiply(bell, per_width))])

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import reduce
+from typing import Any
 
 import numpy as np
 
-from pymoo_trees.formula.expression.dag import NUMPY, Expression, NodeStore
+from pymoo_trees.formula.expression.dag import Expression, NodeStore
+from pymoo_trees.functions.namespaces import trace
+from pymoo_trees.functions.op import Op, UserKind
+from pymoo_trees.functions.table import OPS
 from pymoo_trees.trees.algebra import balanced
 from pymoo_trees.trees.genome import Tree
-from pymoo_trees.trees.parser import Function
 
 _LARGEST_TREE = 200  # nodes; larger parts become trees of their own
 
@@ -23,10 +25,11 @@ class LiteralWriter(NodeStore):
         return self.node("number", (), float(value) + 0.0)
 
     def operation(self, kind: str, children: Sequence[int]) -> int:
+        op = OPS[kind]
+        if op.is_shorthand:
+            return self.defined(op.definition, children)
         if all(self.nodes[child][0] == "number" for child in children):
-            values = [self.nodes[child][2] for child in children]
-            with np.errstate(all="ignore"):
-                return self.number(reduce(NUMPY[kind], values) if NUMPY[kind].nin == 2 else NUMPY[kind](values[0]))
+            return self.number(op.at(*(self.nodes[child][2] for child in children)))
         if kind in ("add", "mul"):
             children = [part for child in children for part in self._parts(kind, child)]
             return self._sum(children) if kind == "add" else self._product(children)
@@ -36,15 +39,16 @@ class LiteralWriter(NodeStore):
                 return self.node("pow", (base, self.number(-self.nodes[exponent][2])))
         return self.node(kind, tuple(children))
 
-    def tree(self, tree: Tree, leaf: Callable[[Tree], int], primitives: Sequence[Function] = ()) -> int:
+    def defined(self, rule: Any, children: Sequence[int]) -> int:
+        return trace(rule, lambda kind, *operands: self.operation(kind, operands), self.number, *children)
+
+    def tree(self, tree: Tree, leaf: Callable[[Tree], int], primitives: Sequence[Op] = ()) -> int:
         """`leaf` gives the node of an input or a module."""
         if tree.name == "constant":
             return self.number(tree.offset)
         children = [self.tree(child, leaf, primitives) for child in tree.children]
-        if tree.name == "primitive":
-            node = self.tree(primitives[tree.index].body, lambda argument: children[argument.index])
-        else:
-            node = self._function(tree.name, *children) if children else leaf(tree)
+        kind = primitives[tree.index].kind if tree.name == "primitive" else tree.name
+        node = self.operation(kind, children) if children else leaf(tree)
         node = node if tree.weight == 1 else self._scaled(node, tree.weight)
         if tree.offset > 0 > tree.weight:  # 1 - x reads better than -x + 1
             return self.operation("add", [self.number(tree.offset), node])
@@ -63,32 +67,8 @@ class LiteralWriter(NodeStore):
                 made[at] = self.node(kind, tuple(made[child] for child in children), value)
         return [made[root] for root in expression.roots]
 
-    def _function(self, name: str, a: int, b: int = -1) -> int:
-        match name:
-            case "sub":
-                return self.operation("add", [a, self._scaled(b, -1)])
-            case "div":
-                return self.operation("mul", [a, self._raised(b, -1)])
-            case "aq":
-                return self.operation("mul", [a, self._raised(self._one_plus(self._raised(b, 2)), -0.5)])
-            case "neg":
-                return self._scaled(a, -1)
-            case "sqrt" | "square":
-                return self._raised(a, 2 if name == "square" else 0.5)
-            case "sqrt_abs":
-                return self._raised(self.operation("abs", [a]), 0.5)
-            case "sigmoid":
-                return self._raised(self._one_plus(self.operation("exp", [self._scaled(a, -1)])), -1)
-        return self.operation(name, [a] if b < 0 else [a, b])
-
     def _scaled(self, node: int, factor: float) -> int:
         return self.operation("mul", [self.number(factor), node])
-
-    def _raised(self, node: int, exponent: float) -> int:
-        return self.operation("pow", [node, self.number(exponent)])
-
-    def _one_plus(self, node: int) -> int:
-        return self.operation("add", [self.number(1), node])
 
     def _parts(self, kind: str, node: int) -> Sequence[int]:
         return self.nodes[node][1] if self.nodes[node][0] == kind else [node]
@@ -107,11 +87,12 @@ class LiteralWriter(NodeStore):
         return rest[0] if len(rest) == 1 else self.node("mul", tuple(rest))
 
 
-def to_trees(expression: Expression, n_inputs: int = 0) -> tuple[list[Tree], list[Tree]]:
+def to_trees(expression: Expression, n_inputs: int = 0, primitives: Sequence[Op] = ()) -> tuple[list[Tree], list[Tree]]:
     """Trees for the large parts that are shared, which later ones read as modules; and a tree for each result.
 
-    Parameters become the inputs from `n_inputs` on.
+    Parameters become the inputs from `n_inputs` on. Callables are numbered as in `primitives`, or in the expression's.
     """
+    names = [primitive.name for primitive in primitives or expression.primitives]
     steps: list[int] = []
     if expression.size > _LARGEST_TREE:
         expression, steps = expression.in_steps(expression.size + 4)
@@ -119,7 +100,10 @@ def to_trees(expression: Expression, n_inputs: int = 0) -> tuple[list[Tree], lis
     modules: list[Tree] = []
     for at in expression.order:
         kind, children, value = expression.nodes[at]
-        made[at] = _tree(kind, [made[child] for child in children], value + n_inputs * (kind == "parameter"))
+        if isinstance(kind, UserKind):
+            made[at] = Tree("primitive", tuple(made[child] for child in children), names.index(str(kind)))
+        else:
+            made[at] = _tree(kind, [made[child] for child in children], value + n_inputs * (kind == "parameter"))
         if at in steps and expression.sizes[at] > 8:
             modules.append(made[at])
             made[at] = Tree("module", index=len(modules) - 1)
@@ -145,7 +129,7 @@ def _tree(kind: str, children: list[Tree], value: float) -> Tree:
         return replace(whole, weight=whole.weight * factor, offset=whole.offset * factor)
     if kind == "pow" and children[1].name == "constant":
         return _power(children[0], children[1].offset)
-    return balanced(kind, children) if kind in ("add", "mul", "max", "min") else Tree(kind, tuple(children))
+    return balanced(kind, children) if OPS[kind].is_associative else Tree(kind, tuple(children))
 
 
 def _power(base: Tree, exponent: float) -> Tree:

@@ -1,13 +1,13 @@
-"""An expression as infix text. Each language overrides how it spells numbers, powers and calls."""
+"""An expression as infix text. Each language overrides how it spells numbers and powers; calls come from the table."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import reduce
 
 from pymoo_trees.formula.expression.dag import Expression
+from pymoo_trees.formula.expression.spelling import is_template, repeated_arguments, spelling_of, spelt_in
 
-SUM, NEGATIVE, PRODUCT, POWER, ATOM = range(5)
+RELATION, SUM, NEGATIVE, PRODUCT, POWER, ATOM = range(6)
 Text = tuple[str, int]
 """Some text, and how tightly it binds."""
 
@@ -15,6 +15,7 @@ Text = tuple[str, int]
 class Printer:
     """Prints for numexpr and NumPy. `inputs` and `parameters` give the text for each index."""
 
+    languages: tuple[str, ...] = ("numexpr",)
     prefix = ""
     times = "*"
 
@@ -22,10 +23,16 @@ class Printer:
         self.inputs = inputs
         self.parameters: Mapping[int, str] = {}
 
+    def program(self, expression: Expression, largest: int) -> tuple[list[tuple[str, str]], list[str]]:
+        """`lines`, in steps of at most `largest` nodes, and with nothing computed twice."""
+        expression = spelt_in(expression, *self.languages)
+        return self.lines(*expression.in_steps(largest, repeated_arguments(expression, *self.languages)))
+
     def lines(
         self, expression: Expression, steps: Sequence[int] = (), step_names: Sequence[str] = ()
     ) -> tuple[list[tuple[str, str]], list[str]]:
         """An assignment (name, text) for each step, by default to t1, t2 and so on, and the text of each result."""
+        expression = expression if steps else spelt_in(expression, *self.languages)
         nodes = expression.nodes
         names = {at: step_names[number] if step_names else f"t{number + 1}" for number, at in enumerate(steps)}
         texts: dict[int, Text] = {}
@@ -55,8 +62,10 @@ class Printer:
                     text = self._product(1.0, [], [text])
             elif kind == "pow":
                 text = self.power(texts[children[0]], texts[children[1]])
+            elif kind == "fill":
+                text = self.fill(*(texts[child][0] for child in children)), ATOM
             else:
-                text = self.call(kind, [texts[child][0] for child in children]), ATOM
+                text = self._function(kind, [texts[child] for child in children])
             if at in names:
                 assignments.append((names[at], text[0]))
                 divisors.pop(at, None)
@@ -89,12 +98,16 @@ class Printer:
     def quotient(self, above: Text, below: Text) -> str:
         return f"{self.bracketed(above, PRODUCT)}/{self.bracketed(below, POWER)}"
 
-    def call(self, name: str, arguments: Sequence[str]) -> str:
-        if name == "fill":
-            return self.fill(*arguments)
-        if name in ("max", "min"):
-            return reduce(lambda left, right: f"{self.prefix}{name}imum({left}, {right})", arguments)
-        return f"{self.prefix}{name}({arguments[0]})"
+    def call(self, kind: str, arguments: Sequence[str]) -> str:
+        spelling = spelling_of(kind, *self.languages) or self.name_of(kind)
+        return spelling.format(*arguments) if is_template(spelling) else self.applied(spelling, arguments)
+
+    def name_of(self, kind: str) -> str:
+        """For a function with no spelling, in the languages that can show any."""
+        return kind
+
+    def applied(self, name: str, arguments: Sequence[str]) -> str:
+        return f"{name}({', '.join(arguments)})"
 
     def fill(self, value: str, default: str) -> str:
         return f"{self.prefix}where({self.prefix}isnan({value}), {default}, {value})"
@@ -103,7 +116,12 @@ class Printer:
         rest = (
             f" - {term[0][1:]}" if term[1] == NEGATIVE else f" + {self.bracketed(term, PRODUCT)}" for term in terms[1:]
         )
-        return terms[0][0] + "".join(rest), SUM
+        return self.bracketed(terms[0], SUM) + "".join(rest), SUM
+
+    def _function(self, kind: str, arguments: Sequence[Text]) -> Text:
+        if (spelling_of(kind, *self.languages) or "").startswith("{0}"):
+            return self.call(kind, [self.bracketed(argument, SUM) for argument in arguments]), RELATION
+        return self.call(kind, [argument[0] for argument in arguments]), ATOM
 
     def _product(self, coefficient: float, above: list[Text], below: list[Text]) -> Text:
         if abs(coefficient) != 1 or not above:

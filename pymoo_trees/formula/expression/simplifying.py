@@ -9,19 +9,24 @@ import math
 from collections.abc import Iterable, Sequence
 from functools import reduce
 
+from pymoo_trees.formula.expression.conditions import ConditionWriter
 from pymoo_trees.formula.expression.fitted import computed, is_fitted
 from pymoo_trees.formula.expression.sums import (
     MAX_TERMS,
     SNAP,
     Monomial,
     Sum,
-    TermWriter,
     accumulate,
     best_divisor,
+    constant,
+    is_constant,
     is_tame,
     snapped,
     tidied,
 )
+from pymoo_trees.functions.namespaces import trace
+from pymoo_trees.functions.op import Op
+from pymoo_trees.functions.table import OPS
 
 MAX_FACTORS = 32
 # Past these, the parts of (x/y)**p and of exp(x + c) could overflow where the whole does not.
@@ -31,25 +36,16 @@ _LARGEST_EXPONENT = 600  # of a float's e
 _ORIGIN_FROM = 10.0  # an exponent or a phase that an input's origin alone makes this large is written from there
 
 
-def constant(number: float) -> Sum:
-    return {(): number} if number else {}
-
-
-def is_constant(value: Sum) -> bool:
-    return not value or (len(value) == 1 and () in value)
-
-
-class Algebra(TermWriter):
+class Algebra(ConditionWriter):
     def __init__(self) -> None:
         super().__init__()
-        self.indicators: set[int] = set()
         self.origins: dict[int, float] = {}  # of the inputs' nodes that lie far from zero
         self._exponents: dict[int, Sum] = {}  # the argument of each exp node
         self._logarithms: dict[int, Sum] = {}
         self._magnitudes: dict[int, Monomial] = {}
 
     def call(self, kind: str, arguments: Sequence[Sum]) -> Sum:
-        """Any function of an expression's graph."""
+        """Any function of the table."""
         match kind:
             case "add":
                 return self.combine((1.0, argument) for argument in arguments)
@@ -65,7 +61,21 @@ class Algebra(TermWriter):
                 return self.exp(*arguments)
             case "log":
                 return self.log(*arguments)
-        return self.symmetric(kind, *arguments)
+        return self.applied(OPS[kind], arguments)
+
+    def applied(self, op: Op, arguments: Sequence[Sum]) -> Sum:
+        """A function that has no rule of its own, by what the table says of it."""
+        if op.is_shorthand and op.definition:
+            return trace(op.definition, lambda kind, *operands: self.call(kind, operands), constant, *arguments)
+        if all(map(is_constant, arguments)):
+            return constant(computed(op.kind, *(argument.get((), 0.0) for argument in arguments)))
+        if op.is_comparison:
+            return self.compare(op, *arguments)
+        if op.conditions:
+            return self.logic(op, arguments) if op.gives_truth else self.choose(*arguments)
+        if op.has_threshold:  # only the argument's sign counts
+            return self.symmetric(op.kind, self.unscaled(*arguments))
+        return self.symmetric(op.kind, *arguments) if op.parity else self.called(op.kind, arguments)
 
     def combine(self, parts: Iterable[tuple[float, Sum]], offset: float = 0.0) -> Sum:
         """The offset plus each part times its weight."""
@@ -168,9 +178,7 @@ class Algebra(TermWriter):
         return self.combine([(weight, {((node, 1.0),): 1.0})], computed("log", coefficient))
 
     def symmetric(self, kind: str, value: Sum) -> Sum:
-        """sin, cos or tanh, with the cheaper sign inside and no phase that is a whole number of quarter turns."""
-        if is_constant(value):
-            return constant(computed(kind, value.get((), 0.0)))
+        """An odd or even function, with the cheaper sign inside. A wave keeps no phase of whole quarter turns."""
         sign = 1.0
         turns = 0.0
         if kind in ("sin", "cos") and is_fitted(value.get((), 0.0)):
@@ -191,7 +199,7 @@ class Algebra(TermWriter):
                 first = monomial
         if (balance or value[first]) < 0:
             value = {monomial: -coefficient for monomial, coefficient in value.items()}
-            sign = sign if kind == "cos" else -sign
+            sign = sign * OPS[kind].parity
         return {((self.node(kind, (self.write(value),)), 1.0),): sign}
 
     def extreme(self, kind: str, left: Sum, right: Sum) -> Sum:

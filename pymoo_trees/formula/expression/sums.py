@@ -20,6 +20,14 @@ SNAP = 1e-9
 ROUNDING = 1e-15
 
 
+def constant(number: float) -> Sum:
+    return {(): number} if number else {}
+
+
+def is_constant(value: Sum) -> bool:
+    return not value or (len(value) == 1 and () in value)
+
+
 def snapped(number: float, tolerance: float = SNAP) -> float:
     """The nearest whole or half number other than 0, if it is within the tolerance or within rounding."""
     if 1e-3 < number % 0.5 < 0.499 or is_fitted(number) or not 0.25 < abs(number) < 1e12:

@@ -13,6 +13,8 @@ from pymoo_trees.formula.formula import Formula
 from pymoo_trees.formula.parameters import Parameter, Parameters
 from pymoo_trees.formula.units.parsing import Unit
 from pymoo_trees.formula.units.table_units import TOLERANCE
+from pymoo_trees.functions.op import UnitRule
+from pymoo_trees.functions.table import OPS
 
 UNIT_COST = 4.0  # nats, for each constant that has a dimension
 UNKNOWN = "unknown"
@@ -95,24 +97,22 @@ class Balance:
             return self._columns[inputs.column_of[int(value)]]
         if kind == "mul":
             return sum((self._of[child] for child in children), self._pure)
-        if kind in ("abs", "fill"):
-            return self._of[children[0]]
-        if kind in ("add", "max", "min"):
-            # A sum such as 1 + x sets the unit by its number; a limit on x takes x's unit.
-            first = min(children, key=lambda child: (nodes[child][0] == "number") != (kind == "add"))
-            for child in children:
-                self._equate((at, child), self._of[first])
-            return self._of[first]
+        if not children or kind == "fill":
+            return self._of[children[0]] if children else self._pure
         if kind == "pow" and (exponent := self._exponent(children[1])) is not None:
             self._equate((at, children[1]), self._pure)
             return exponent * self._of[children[0]]
-        if kind == "log":
-            vector = _reduced(self._of[children[0]], self._pivots)
-            self._n_references += not (self._pivot(vector, self._pivots) or self.units.is_pure(vector))
-        else:
-            for child in children:
-                self._equate((at, child), self._pure)
-        return self._pure
+        rules, result = OPS[kind].unit_rules(len(children))
+        alike = [child for child, rule in zip(children, rules, strict=True) if rule is UnitRule.SAME]
+        # A sum such as 1 + x sets the unit by its number; a limit on x takes x's unit.
+        first = min(alike, key=lambda child: (nodes[child][0] == "number") != (kind == "add"), default=-1)
+        for child, rule in zip(children, rules, strict=True):
+            if rule is UnitRule.REFERENCE:
+                vector = _reduced(self._of[child], self._pivots)
+                self._n_references += not (self._pivot(vector, self._pivots) or self.units.is_pure(vector))
+            elif rule is not UnitRule.ANY:
+                self._equate((at, child), self._of[first] if rule is UnitRule.SAME else self._pure)
+        return self._of[first] if result is UnitRule.SAME else self._pure
 
     def _exponent(self, at: int) -> float | None:
         """Its value, if that is the same in every row."""

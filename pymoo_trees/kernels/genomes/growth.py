@@ -75,30 +75,42 @@ def draw_terminal(space: Any, rng: Any, tree: int) -> int:
 
 
 @inner
-def grow(work: Any, buffer: Any, tree: int, depth: int, is_full: bool, cumulative: Any) -> None:
-    """Append a tree by the full or the grow method. `cumulative`, unless it is empty, gives the terminals' chances."""
+def _guided_terminal(work: Any, tree: int, cumulative: Any) -> int:
+    terminal = draw_terminal(work.space, work.rng, tree)
+    if len(cumulative) and cumulative[tree, -1] > 0:
+        terminal, high, point = 0, cumulative.shape[1] - 1, uniform(work.rng) * cumulative[tree, -1]
+        while terminal < high:
+            middle = (terminal + high) // 2
+            terminal, high = (terminal, middle) if cumulative[tree, middle] > point else (middle + 1, high)
+    return terminal
+
+
+@inner
+def grow(work: Any, buffer: Any, tree: int, depth: int, is_full: bool, cumulative: Any, is_condition: bool) -> None:
+    """Append a tree by the full or the grow method. `cumulative`, unless it is empty, gives the terminals' chances.
+
+    In a space with comparisons, a condition is one, or logic on them (Montana, 1995). It may take one level more.
+    """
     space, rng, editing = work.space, work.rng, work.editing
     leaf_share = 0.0 if is_full else n_terminals(space, tree) / (n_terminals(space, tree) + space.n_functions)
-    editing.open_depths[0], pending = 0, 1
+    editing.open_depths[0], editing.open_conditions[0], pending = 0, is_condition, 1
     while pending:
         pending -= 1
-        level = editing.open_depths[pending]
-        if level >= depth or (level and uniform(rng) < leaf_share) or buffer.length > MAX_NODES - _RESERVE:
-            terminal = draw_terminal(space, rng, tree)
-            if len(cumulative) and cumulative[tree, -1] > 0:
-                terminal, high, point = 0, cumulative.shape[1] - 1, uniform(rng) * cumulative[tree, -1]
-                while terminal < high:
-                    middle = (terminal + high) // 2
-                    terminal, high = (terminal, middle) if cumulative[tree, middle] > point else (middle + 1, high)
-            append_terminal(space, rng, buffer, terminal)
-        else:
+        level, function = editing.open_depths[pending], -1
+        has_room = buffer.length <= MAX_NODES - _RESERVE
+        is_last = level >= depth or (level > 0 and uniform(rng) < leaf_share)
+        if editing.open_conditions[pending] and space.n_comparisons and level < space.max_depth and has_room:
+            function = space.truth_functions[below(rng, space.n_comparisons if is_last else space.n_truth_functions)]
+        elif has_room and not is_last:
             function = below(rng, space.n_functions)
-            append(
-                buffer, space.function_ops[function], space.function_arities[function], space.function_indices[function]
-            )
-            for _ in range(space.function_arities[function]):
-                editing.open_depths[pending] = level + 1
-                pending += 1
+        if function < 0:
+            append_terminal(space, rng, buffer, _guided_terminal(work, tree, cumulative))
+            continue
+        code, arity = space.function_ops[function], space.function_arities[function]
+        append(buffer, code, arity, space.function_indices[function])
+        for place in range(arity - 1, -1, -1):
+            editing.open_depths[pending], editing.open_conditions[pending] = level + 1, op.CONDITIONS[code] >> place & 1
+            pending += 1
 
 
 @inner
@@ -158,7 +170,7 @@ def sample_modular(works: Any, nodes: Any, starts: Any, first: int, last: int, s
             n_open -= is_open
             if is_open or not space.fitted or space.n_unknowns:
                 depth = space.init_low + below(rng, space.init_high - space.init_low + 1)
-                grow(work, child, tree, depth, uniform(rng) < 0.5, no_guide)
+                grow(work, child, tree, depth, uniform(rng) < 0.5, no_guide, False)
                 child.nodes[root].closed = not is_open
             else:
                 append_blank(space, child, tree)

@@ -5,7 +5,6 @@ from typing import Any
 from pymoo_trees.kernels.runtime.buffer import append, graft
 from pymoo_trees.kernels.runtime.chance import below, log_uniform, uniform
 from pymoo_trees.kernels.runtime.jit import inner
-from pymoo_trees.kernels.tape.slopes import is_round
 from pymoo_trees.trees import nodes as op
 
 
@@ -39,8 +38,6 @@ def restore_outer_form(work: Any) -> bool:
             subtree.length, has_changed = 0, True
             append(subtree, op.CONSTANT, 0, 0).offset = log_uniform(work.rng, 0.1, 10.0)
             graft(child, child.roots[tree], subtree, 0)
-        elif is_named and is_round(root.offset):  # tuning would take it for fixed
-            root.offset = root.offset * (1 + 1e-14) + 1e-300
         has_changed |= root.closed != (tree < last)
         root.closed = tree < last
     return has_changed

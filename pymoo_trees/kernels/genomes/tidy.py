@@ -7,7 +7,7 @@ from pymoo_trees.kernels.genomes.growth import append_blank
 from pymoo_trees.kernels.genomes.outer_form import n_searched
 from pymoo_trees.kernels.runtime.buffer import graft, mark_live, splice, subtree_end
 from pymoo_trees.kernels.runtime.jit import inner
-from pymoo_trees.kernels.tape.functions import interval
+from pymoo_trees.kernels.tape.functions import scalar_value
 from pymoo_trees.trees import nodes as op
 
 _LARGEST_EXPONENT = 20.0  # past it, exp(x + b) keeps its b, or the factor would overflow
@@ -46,14 +46,13 @@ def _divide(node: Any, divisor: float) -> float:
 
 
 @inner
-def _fold_constants(child: Any, editing: Any, at: int) -> bool:
-    buffer = child
+def _fold_constants(buffer: Any, at: int) -> bool:
     node, second = buffer.nodes[at], subtree_end(buffer, at + 1) if buffer.nodes[at].arity > 1 else at + 1
     a, b = buffer.nodes[at + 1], buffer.nodes[second]
-    if a.op == op.CONSTANT and b.op == op.CONSTANT:
-        first, other = editing.folded[0], editing.folded[1]
-        first.low, first.high, other.low, other.high = a.offset, a.offset, b.offset, b.offset
-        value = node.weight * interval(int(node.op), first, other)[0] + node.offset
+    if node.op == op.WHERE and a.op == op.CONSTANT:
+        _hoist(buffer, at, second if a.offset > 0 else subtree_end(buffer, second), 1.0, 0.0)
+    elif a.op == op.CONSTANT and b.op == op.CONSTANT and node.arity < 3:
+        value = node.weight * scalar_value(int(node.op), a.offset, b.offset, 0.0, 0.0) + node.offset
         _make_constant(buffer, at, value if abs(value) < math.inf else 1.0)
     elif node.op == op.NEG:
         _hoist(buffer, at, at + 1, -1.0, 0.0)
@@ -107,6 +106,13 @@ def _lift_constants(space: Any, node: Any, a: Any, b: Any) -> None:
         if both_scaled and (a.weight > 0 or space.allowed[opposite]):
             node.op = node.op if a.weight > 0 else opposite
             node.weight *= _divide(a, _divide(b, a.weight))
+    elif op.GIVES_TRUTH[node.op] and not op.CONDITIONS[node.op] and a.op != op.CONSTANT:  # a comparison
+        a.offset, b.offset = 0.0, b.offset - a.offset
+        _divide(a, _divide(b, size))
+    elif op.CONDITIONS[node.op] and a.op != op.CONSTANT:
+        _divide(a, size)
+        if op.GIVES_TRUTH[a.op] and a.weight > 0 and -1 < a.offset < 0:
+            a.offset = 0.0
 
 
 @inner
@@ -129,11 +135,7 @@ def tidy(work: Any) -> None:
         if tape.live[tree] and tree < work.space.first_layer:
             for at in range(child.roots[tree + 1] - 1, root - 1, -1):
                 node = child.nodes[at]
-                if (
-                    node.weight != 0
-                    and op.ADD <= node.op < op.LINEAR_NEURON
-                    and not _fold_constants(work.child, work.editing, at)
-                ):
+                if node.weight != 0 and op.ARITIES[node.op] and not _fold_constants(child, at):
                     second = subtree_end(child, at + 1) if node.arity > 1 else at + 1
                     _lift_constants(work.space, node, child.nodes[at + 1], child.nodes[second])
                 if node.weight == 0:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from pymoo_trees.kernels.genomes.growth import grow
-from pymoo_trees.kernels.runtime.buffer import copy_tree, exchange, finish, finish_if, graft, load
+from pymoo_trees.kernels.runtime.buffer import copy_tree, exchange, finish, finish_if, graft, is_condition, load
 from pymoo_trees.kernels.runtime.chance import below, log_uniform, normal, uniform
 from pymoo_trees.kernels.runtime.jit import inner, kernel
 from pymoo_trees.trees import nodes as op
@@ -56,8 +56,12 @@ def regrow_subtrees(work: Any, rates: Any, guide: Any) -> bool:
         tree = _tree_of_round(work.space, rng, rates, turn)
         if tree >= 0:
             subtree.length, has_changed = 0, True
-            grow(work, subtree, tree, below(rng, 3), True, guide)
-            graft(work.child, draw_position(rng, work.child, tree), subtree, 0)
+            grow(work, subtree, tree, below(rng, 3), True, guide, False)
+            position = draw_position(rng, work.child, tree)
+            if work.space.n_comparisons and is_condition(work.child, work.child.roots[tree], position):
+                subtree.length = 0
+                grow(work, subtree, tree, below(rng, 3), True, guide, True)
+            graft(work.child, position, subtree, 0)
     return has_changed
 
 

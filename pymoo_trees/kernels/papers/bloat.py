@@ -71,7 +71,7 @@ def approximate_subtrees(
                 subtree.length = 0
                 append(subtree, op.MUL, 2, 0)
                 append(subtree, op.CONSTANT, 0, 0)
-                grow(work, subtree, tree, below(rng, 3), True, no_guide)
+                grow(work, subtree, tree, below(rng, 3), True, no_guide, False)
                 if subtree.length - 2 <= old_size - 3:
                     break
             tape.n_steps = tape.height = tape.keeps_values = 0

@@ -2,26 +2,20 @@
 
 from typing import Any
 
-from numba import types
-from numba.core import cgutils
+from llvmlite import ir
 
-from pymoo_trees.kernels.runtime.jit import inner, intrinsic
-from pymoo_trees.trees.nodes import MAX_NODES, MAX_TREES, MODULE, NODE
+from pymoo_trees.kernels.runtime.jit import generated, inner
+from pymoo_trees.trees.nodes import CONDITIONS, MAX_NODES, MAX_TREES, MODULE, NODE
 
 
-@intrinsic
-def move(_: Any, target: Any, to: Any, source: Any, start: Any, count: Any) -> Any:
+@generated()
+def move(builder: ir.IRBuilder, target: Any, to: Any, source: Any, start: Any, count: Any) -> None:
     """Copy nodes. The two ranges may overlap."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        def place(at: int) -> Any:
-            array = context.make_array(signature.args[at])(context, builder, arguments[at])
-            return builder.gep(array.data, [arguments[at + 1]])
-
-        cgutils.raw_memmove(builder, place(0), place(2), arguments[4], NODE.itemsize)
-        return context.get_dummy_value()
-
-    return types.void(target, types.int64, source, types.int64, types.int64), generate
+    places = builder.gep(target, [to]), builder.gep(source, [start])
+    operands = [builder.bitcast(place, ir.IntType(8).as_pointer()) for place in places]
+    operands.append(builder.mul(count, count.type(NODE.itemsize)))
+    memmove = builder.module.declare_intrinsic("llvm.memmove", [operand.type for operand in operands])
+    builder.call(memmove, [*operands, ir.IntType(1)(0)])
 
 
 @inner
@@ -145,6 +139,17 @@ def tree_at(buffer: Any, position: int) -> int:
     while buffer.roots[tree + 1] <= position:
         tree += 1
     return tree
+
+
+@inner
+def is_condition(buffer: Any, root: int, position: int) -> bool:
+    """Whether the node above this position reads it as true or false."""
+    place = 0
+    for at in range(position - 1, root - 1, -1):
+        if buffer.nodes[at].arity > place:
+            return CONDITIONS[buffer.nodes[at].op] >> place & 1 > 0
+        place += 1 - buffer.nodes[at].arity
+    return False
 
 
 @inner

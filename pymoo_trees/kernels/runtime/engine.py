@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from pymoo_trees.errors import InputError
+from pymoo_trees.kernels.runtime.callbacks import Callback
 from pymoo_trees.kernels.runtime.table import Table, padded
 from pymoo_trees.kernels.runtime.workspace import BLOCK, JOBS, SAFE_JOBS, WORK, aligned_zeros
 from pymoo_trees.trees.genome import Genome, nodes_of, pack, unpack
 from pymoo_trees.trees.modular import ModularTrees
 from pymoo_trees.trees.neural import NeuralTrees
-from pymoo_trees.trees.nodes import CODES, FUNCTION_ARITIES, MAX_NODES, PRIMITIVE
+from pymoo_trees.trees.nodes import CODES, FUNCTION_ARITIES, FUNCTIONS, MAX_NODES, PRIMITIVE
 from pymoo_trees.trees.primitive import Primitive
 
 Space = ModularTrees | NeuralTrees
@@ -40,6 +41,7 @@ class Engine:
         self._outer: Genome | None = None
         self._arguments: Sequence[Sequence[range]] = ()
         self._works: list[np.ndarray] = []
+        self._callbacks: list[Callback] = []  # of the workspaces, in order
         self._pool: ThreadPoolExecutor | None = None
 
     def configure(self, **settings: Any) -> None:
@@ -77,28 +79,30 @@ class Engine:
         most = min(max(_ROWS_A_CALL // max(len(self.rows), 1), SAFE_JOBS), JOBS)
         chunks = list(_chunks(n_jobs, n_threads, most))
         pending = enumerate(chunks)
+        outputs = [works[0]["output"] for works in self._works]
         finished: list[list[Genome]] = [[] for _ in chunks]
 
-        def call(works: np.ndarray, output: Any, first: int, last: int) -> list[Genome]:
+        def call(thread: int, first: int, last: int) -> list[Genome]:
+            works, output = self._works[thread], outputs[thread]
             output["n_finished"] = output["misfit"] = output["overflowed"] = 0
             kernel(works, nodes, starts, first, last, *arguments)
+            self._callbacks[thread].raise_failure()
             if output["misfit"]:
                 raise InputError(f"Every genome of this problem must have {self.n_trees} trees.")
             count = 0 if output["overflowed"] else output["n_finished"]
             return unpack(output["finished"], output["ends"][: count + 1], genomes[first:last]) if count else []
 
-        def drain(works: np.ndarray) -> None:
-            output = works[0]["output"]
+        def drain(thread: int) -> None:
             for at, (first, last) in pending:
-                finished[at] = call(works, output, first, last)
-                for start in range(first, last, SAFE_JOBS) if output["overflowed"] else ():
-                    finished[at] += call(works, output, start, min(start + SAFE_JOBS, last))
+                finished[at] = call(thread, first, last)
+                for start in range(first, last, SAFE_JOBS) if outputs[thread]["overflowed"] else ():
+                    finished[at] += call(thread, start, min(start + SAFE_JOBS, last))
 
         if n_threads > 1 and self._pool is None:
             self._pool = ThreadPoolExecutor(self.n_threads - 1)
-        others = [self._pool.submit(drain, works) for works in self._works[1:n_threads]] if self._pool else []
+        others = [self._pool.submit(drain, thread) for thread in range(1, n_threads)] if self._pool else []
         try:
-            drain(self._works[0])
+            drain(0)
         finally:
             for _ in pending:  # after Ctrl-C, the other threads take nothing new
                 pass
@@ -126,6 +130,7 @@ class Engine:
         (_describe_modular if isinstance(self.space, ModularTrees) else _describe_neural)(space, self.space)
         space["allowed"][self._extra_ops] = 1
         self._describe_draws(works[0])
+        self._callbacks[len(self._works) :] = [Callback(works[0]["tape"], self.space.primitives)]
         probe = np.random.default_rng(0).uniform(1, 2, WORK["table"]["probe"].shape)
         _assign(works, {"ones": 1.0, "probe": probe, **(self.table.settings() if self.table else {}), **self.settings})
         return works
@@ -145,7 +150,7 @@ class Engine:
             work["outer"]["nodes"][: len(nodes)], work["outer"]["length"] = nodes, len(nodes)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_works": [], "_pool": None}  # they hold addresses and threads
+        return {**vars(self), "_works": [], "_callbacks": [], "_pool": None}  # they hold addresses and threads
 
 
 def _assign(works: np.ndarray, settings: Mapping[str, Any]) -> None:
@@ -168,6 +173,10 @@ def _list_functions(record: Any, functions: Sequence[tuple[int, int, int]]) -> N
     for at, (op, index, arity) in enumerate(functions):
         record["function_ops"][at], record["function_indices"][at], record["function_arities"][at] = op, index, arity
         record["allowed"][op] = 1
+    truths = [at for at, (op, _, _) in enumerate(functions) if op in FUNCTIONS and FUNCTIONS[op].gives_truth]
+    comparisons = [at for at in truths if FUNCTIONS[functions[at][0]].is_comparison]
+    record["truth_functions"][: len(truths)] = sorted(truths, key=lambda at: at not in comparisons)
+    record["n_truth_functions"], record["n_comparisons"] = len(truths), len(comparisons)
 
 
 def _describe_modular(record: Any, space: Any) -> None:
@@ -179,7 +188,7 @@ def _describe_modular(record: Any, space: Any) -> None:
     ]
     _list_functions(record, functions)
     for index, primitive in enumerate(space.primitives):
-        body = nodes_of(Genome([primitive.body]))
+        body = nodes_of(Genome([primitive.body] if primitive.body else []))
         record["bodies"][index, : len(body)] = body
         record["body_sizes"][index], record["body_arities"][index] = len(body), primitive.arity
     for tree in range(space.n_trees):

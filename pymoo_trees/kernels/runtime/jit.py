@@ -3,11 +3,13 @@
 With PYMOO_TREES_DEBUG=1, an index outside an array raises an IndexError, and nothing is kept on disk.
 """
 
+import ast
 import hashlib
 import os
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache, cached_property
 from pathlib import Path
 from types import SimpleNamespace
@@ -15,7 +17,7 @@ from typing import Any
 
 import llvmlite
 import numba
-from numba import extending
+from numba import extending, types
 from numba.core import event
 
 from pymoo_trees.kernels.runtime import prebuilt
@@ -29,12 +31,32 @@ SOURCES = tuple(sorted(path for pattern in _COMPILED_IN for path in _PACKAGE.glo
 KERNELS: list[Any] = []
 """Those of the modules that have been imported."""
 
-_STAMP = hashlib.sha256(b"".join(path.read_bytes() for path in SOURCES)).hexdigest()
+
+@cache
+def _compiled_part(path: Path) -> bytes:
+    """A file's text. The table of functions counts without its prices and spellings, which no kernel holds."""
+    if path != _PACKAGE / "functions/table.py":
+        return path.read_bytes()
+    module = ast.parse(path.read_bytes())
+    module.body = [part for part in module.body if "spelling" not in getattr(part, "name", "")]
+    for node in ast.walk(module):
+        if isinstance(node, ast.Call):
+            node.keywords = [keyword for keyword in node.keywords if keyword.arg not in ("price", "spellings")]
+    return ast.dump(module).encode()
+
+
+def _fall_back(reason: object, outcome: str) -> None:
+    warnings.warn(f"With Numba {numba.__version__}, {outcome} ({reason}).", RuntimeWarning, stacklevel=1)
+
+
+_STAMP = hashlib.sha256(b"".join(map(_compiled_part, SOURCES))).hexdigest()
 _PREBUILT = prebuilt.folder_for(_STAMP, numba.__version__, llvmlite.__version__)
 # No fast-math: NaN marks a failed candidate.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "boundscheck": DEBUG, "no_cfunc_wrapper": True}
-with suppress(AttributeError):  # kernels allocate nothing, so they need no reference counts
-    _OPTIONS |= {"_nrt": False} if numba.core.cpu.CPUTargetOptions._nrt else {}
+if hasattr(numba.core.cpu.CPUTargetOptions, "_nrt"):  # kernels allocate nothing, so they need no reference counts
+    _OPTIONS["_nrt"] = False
+else:
+    _fall_back("reference counts cannot be switched off", "searches run more slowly")
 
 
 def stamp_of(function: Callable[..., Any]) -> str:
@@ -44,7 +66,7 @@ def stamp_of(function: Callable[..., Any]) -> str:
         if (path := pending.pop()) not in reached:
             reached.add(path)
             pending += _imported_by(path)
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(reached))).hexdigest()
+    return hashlib.sha256(b"".join(map(_compiled_part, sorted(reached)))).hexdigest()
 
 
 @cache
@@ -64,10 +86,14 @@ def kernel(function: Callable[..., Any]) -> Any:
             compiled.enable_caching()
             del compiled._cache._cache_file._source_stamp  # Numba's own covers only the kernel's file
             compiled._cache._cache_file._source_stamp = stamp_of(function)
-        except (RuntimeError, AttributeError):  # no folder can be written, or the cache could go stale
+        except (RuntimeError, AttributeError):
             compiled = numba.njit(**_OPTIONS)(function)
-        with suppress(AttributeError):
+            if not _prebuilt_file(compiled).exists():
+                _fall_back("no cache could be set up; try NUMBA_CACHE_DIR", "each process compiles the search afresh")
+        try:
             compiled._cache = _PrebuiltFirst(_prebuilt_file(compiled), compiled._cache)
+        except AttributeError as error:
+            _fall_back(error, "the package's machine code cannot be used")
     KERNELS.append(compiled)
     return compiled
 
@@ -77,9 +103,31 @@ def inner(function: Callable[..., Any]) -> Any:
     return _make_inner(function)
 
 
-def intrinsic(typer: Callable[..., Any]) -> Any:
-    """A function that writes its own instructions. Callers omit the typer's first argument, unlike in Numba's hints."""
-    return extending.intrinsic(typer)
+def generated(returns: Any = types.void) -> Callable[[Callable[..., Any]], Any]:
+    """Make `emit(builder, *values)`, which writes LLVM's instructions, a function that kernels call.
+
+    Whole numbers arrive in 64 bits, and an array as the pointer to its first item.
+    """
+
+    def decorate(emit: Callable[..., Any]) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Sequence[Any]) -> Any:
+            values = []
+            for at, kind in enumerate(signature.args[0]):
+                value = builder.extract_value(arguments[0], at)
+                if isinstance(kind, types.Array):
+                    value = context.make_array(kind)(context, builder, value).data
+                elif isinstance(kind, types.Integer | types.Boolean):
+                    value = context.cast(builder, value, kind, types.int64)
+                values.append(value)
+            result = emit(builder, *values)
+            return context.get_dummy_value() if result is None else result
+
+        def typer(_: Any, *given: Any) -> Any:
+            return returns(types.StarArgTuple.from_types(given)), generate
+
+        return extending.intrinsic(typer)
+
+    return decorate
 
 
 def write_prebuilt(compiled: Any) -> None:
@@ -109,13 +157,22 @@ class _PrebuiltFirst:
         return getattr(self._cache, name)
 
     def load_overload(self, arguments: Any, context: Any) -> Any:
-        with suppress(Exception):  # whatever is missing or does not fit can be compiled
-            name, codes, bitcode, description = prebuilt.read(self._path)[arguments]
-            code = next(codes[at] for at in prebuilt.targets_for(*context.codegen().magic_tuple()[1:]) if at in codes)
-            context.refresh()
-            library = name, "object", (code, bitcode)
-            return numba.core.compiler.CompileResult._rebuild(context, library, *description)
-        return self._cache.load_overload(arguments, context)
+        try:
+            loaded = self._load(arguments, context) if self._path.exists() else None
+        except Exception as error:  # whatever is damaged or does not fit can be compiled
+            _fall_back(type(error).__name__, "the package's machine code did not load, and is compiled afresh")
+            loaded = None
+        return loaded or self._cache.load_overload(arguments, context)
+
+    def _load(self, arguments: Any, context: Any) -> Any:
+        """None if the package has no code for these arguments or for this processor."""
+        name, codes, bitcode, description = prebuilt.read(self._path).get(arguments, ("", {}, b"", ()))
+        for target in prebuilt.targets_for(*context.codegen().magic_tuple()[1:]):
+            if target in codes:
+                context.refresh()
+                library = name, "object", (codes[target], bitcode)
+                return numba.core.compiler.CompileResult._rebuild(context, library, *description)
+        return None
 
 
 def _link_only() -> Callable[..., Any]:
@@ -165,7 +222,8 @@ def _link_only() -> Callable[..., Any]:
 
 try:
     _make_inner = _link_only()
-except (ImportError, AttributeError):  # this compiles more slowly, to the same result
+except (ImportError, AttributeError) as error:
+    _fall_back(error, "compiling takes longer, to the same result")
     _make_inner = numba.njit(**_OPTIONS)
 
 

@@ -12,24 +12,30 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 
-from pymoo_trees.kernels.runtime.jit import intrinsic
+from pymoo_trees.kernels.runtime.jit import generated
 
 WIDTH = 8
-FLOATS = ir.VectorType(ir.DoubleType(), WIDTH)
+FLOAT = ir.DoubleType()
+FLOATS = ir.VectorType(FLOAT, WIDTH)
 INTEGERS = ir.VectorType(ir.IntType(64), WIDTH)
 Formula = Callable[..., Any]
 
 
 class Lanes:
-    """Eight floats, or eight truth values, in code that is being generated."""
+    """Eight floats or truth values, or else a single one, in code that is being generated."""
 
     def __init__(self, builder: ir.IRBuilder, value: ir.Value) -> None:
         self.builder, self.value = builder, value
 
+    @property
+    def is_single(self) -> bool:
+        return not isinstance(self.value.type, ir.VectorType)
+
     def lift(self, other: Lanes | float) -> ir.Value:
-        return other.value if isinstance(other, Lanes) else ir.Constant(FLOATS, [float(other)] * WIDTH)
+        if isinstance(other, Lanes):
+            return other.value
+        return FLOAT(float(other)) if self.is_single else FLOATS([float(other)] * WIDTH)
 
     def _emit(self, instruction: str, left: Lanes | float, right: Lanes | float) -> Lanes:
         emit = getattr(self.builder, instruction)
@@ -58,6 +64,9 @@ class Lanes:
 
     __radd__, __rmul__ = __add__, __mul__
 
+    def __pow__(self, exponent: int) -> Lanes:
+        return self if exponent == 1 else self * self ** (exponent - 1)
+
     def __neg__(self) -> Lanes:
         return self * -1.0
 
@@ -73,8 +82,14 @@ class Lanes:
     def __lt__(self, other: Lanes | float) -> Lanes:
         return self._compare("<", other)
 
-    def equals(self, other: Lanes | float) -> Lanes:
+    def __le__(self, other: Lanes | float) -> Lanes:
+        return self._compare("<=", other)
+
+    def __eq__(self, other: Any) -> Any:
         return self._compare("==", other)
+
+    def __ne__(self, other: Any) -> Any:
+        return self._compare("!=", other)
 
     def __or__(self, other: Lanes) -> Lanes:
         return Lanes(self.builder, self.builder.or_(self.value, other.value))
@@ -88,9 +103,19 @@ class Lanes:
     def call(self, name: str, *others: Lanes) -> Lanes:
         """One of LLVM's own functions."""
         arguments = [self.value, *(other.value for other in others)]
-        signature = ir.FunctionType(FLOATS, [FLOATS] * len(arguments))
-        function = cgutils.get_or_insert_function(self.builder.module, signature, f"llvm.{name}.v{WIDTH}f64")
-        return Lanes(self.builder, self.builder.call(function, arguments))
+        suffix = "f64" if self.is_single else f"v{WIDTH}f64"
+        return Lanes(self.builder, _call(self.builder, f"llvm.{name}.{suffix}", arguments))
+
+    def call_c(self, name: str, *others: Lanes | float) -> Lanes:
+        """A function of the C library, for one lane after another."""
+        builder, arguments = self.builder, [self.value, *map(self.lift, others)]
+        if self.is_single:
+            return Lanes(builder, _call(builder, name, arguments))
+        result = FLOATS(None)
+        for lane in map(ir.IntType(32), range(WIDTH)):
+            value = _call(builder, name, [builder.extract_element(argument, lane) for argument in arguments])
+            result = builder.insert_element(result, value, lane)
+        return Lanes(builder, result)
 
     def bitwise(self, instruction: str, other: Lanes | int) -> Lanes:
         """An integer instruction on the floats' bit patterns."""
@@ -123,12 +148,20 @@ class Lanes:
         return builder.extract_element(value, ir.IntType(32)(0))
 
 
+def _call(builder: ir.IRBuilder, name: str, arguments: Sequence[ir.Value]) -> ir.Value:
+    signature = ir.FunctionType(arguments[0].type, [argument.type for argument in arguments])
+    return builder.call(builder.module.globals.get(name) or ir.Function(builder.module, signature, name), arguments)
+
+
 class Variable:
     """Lanes that a loop updates. They start at zero."""
 
     def __init__(self, builder: ir.IRBuilder, start: Lanes | None = None) -> None:
-        self.builder, self.slot = builder, cgutils.alloca_once(builder, FLOATS)
-        self.set(start or Lanes(builder, ir.Constant(FLOATS, None)))
+        self.builder = builder
+        start = start or Lanes(builder, FLOATS(None))
+        with builder.goto_entry_block():
+            self.slot = builder.alloca(start.value.type)
+        self.set(start)
 
     def get(self) -> Lanes:
         return Lanes(self.builder, self.builder.load(self.slot))
@@ -155,30 +188,31 @@ def store(lanes: Lanes, column: ir.Value, row: ir.Value) -> None:
 
 @contextmanager
 def loop(builder: ir.IRBuilder, stop: ir.Value, step: int = WIDTH) -> Iterator[ir.Value]:
-    with cgutils.for_range_slice(builder, stop.type(0), stop, stop.type(step)) as (index, _):
-        yield index
+    before = builder.block
+    head, body, done = (builder.append_basic_block() for _ in range(3))
+    builder.branch(head)
+    builder.position_at_end(head)
+    index = builder.phi(stop.type)
+    index.add_incoming(stop.type(0), before)
+    builder.cbranch(builder.icmp_signed("<", index, stop), body, done)
+    builder.position_at_end(body)
+    yield index
+    index.add_incoming(builder.add(index, stop.type(step), flags=("nsw",)), builder.block)
+    builder.branch(head)
+    builder.position_at_end(done)
 
 
-def generated(returns: types.Type = types.void) -> Callable[[Formula], Any]:
-    """Make `emit(builder, *values)` a function that kernels call with columns, floats and integers."""
-
-    def decorate(emit: Formula) -> Any:
-        def typer(_: Any, *given: Any) -> Any:
-            members = [types.int64 if isinstance(kind, types.Integer) else kind for kind in given]
-            pack = types.StarArgTuple.from_types(given)
-
-            def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Sequence[ir.Value]) -> Any:
-                values = cgutils.unpack_tuple(builder, arguments[0])
-                result = emit(
-                    builder, *(context.cast(builder, *each) for each in zip(values, given, members, strict=True))
-                )
-                return context.get_dummy_value() if result is None else result
-
-            return returns(pack), generate
-
-        return intrinsic(typer)
-
-    return decorate
+def _cases(builder: ir.IRBuilder, key: ir.Value, formulas: Mapping[int, Formula]) -> Iterator[Formula]:
+    """Each formula in turn, with the builder in the branch for its key."""
+    done = builder.append_basic_block()
+    switch = builder.switch(key, done)
+    for case, formula in formulas.items():
+        block = builder.append_basic_block()
+        switch.add_case(case, block)
+        builder.position_at_end(block)
+        yield formula
+        builder.branch(done)
+    builder.position_at_end(done)
 
 
 def rowwise(formula: Formula) -> Any:
@@ -204,17 +238,27 @@ def rowwise_choice(formulas: Mapping[int, Formula]) -> Any:
     """`f(key, rows, out, *arguments)` is `rowwise` for the formula with that key."""
 
     def emit(builder: ir.IRBuilder, key: ir.Value, rows: ir.Value, out: ir.Value, *arguments: ir.Value) -> None:
-        done = builder.append_basic_block()
-        switch = builder.switch(key, done)
-        for case, formula in formulas.items():
-            block = builder.append_basic_block()
-            switch.add_case(case, block)
-            builder.position_at_end(block)
+        for formula in _cases(builder, key, formulas):
             _map(builder, formula, rows, out, arguments)
-            builder.branch(done)
-        builder.position_at_end(done)
 
     return generated()(emit)
+
+
+def single_choice(formulas: Mapping[int, Formula], n_results: int) -> Any:
+    """`f(key, *numbers)` is the tuple that the formula with that key gives for single floats, or else all NaN."""
+
+    def emit(builder: ir.IRBuilder, key: ir.Value, *numbers: ir.Value) -> ir.Value:
+        arguments = [Lanes(builder, number) for number in numbers]
+        results = [Variable(builder, Lanes(builder, FLOAT(float("nan")))) for _ in range(n_results)]
+        for formula in _cases(builder, key, formulas):
+            for result, value in zip(results, formula(*arguments), strict=False):
+                result.set(Lanes(builder, arguments[0].lift(value)))
+        packed = ir.ArrayType(FLOAT, n_results)(None)
+        for at, result in enumerate(results):
+            packed = builder.insert_value(packed, result.get().value, at)
+        return packed
+
+    return generated(types.UniTuple(types.float64, n_results))(emit)
 
 
 def _map(builder: ir.IRBuilder, formula: Formula, rows: ir.Value, out: ir.Value, arguments: Sequence[ir.Value]) -> None:
@@ -222,22 +266,19 @@ def _map(builder: ir.IRBuilder, formula: Formula, rows: ir.Value, out: ir.Value,
         store(formula(*(load(builder, argument, row) for argument in arguments)), out, row)
 
 
-@intrinsic
-def pointer(_: Any, base: Any, offset: Any) -> Any:
+@generated(types.CPointer(types.float64))
+def pointer(builder: ir.IRBuilder, base: ir.Value, offset: ir.Value) -> ir.Value:
     """The column of floats that starts `offset` places into an array, a column or an address."""
-    result = types.CPointer(types.float64)
-
-    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Sequence[ir.Value]) -> ir.Value:
-        start = arguments[0]
-        if isinstance(base, types.Array):
-            start = context.make_array(base)(context, builder, start).data
-        elif isinstance(base, types.Integer):
-            start = builder.inttoptr(start, context.get_value_type(result))
-        return builder.gep(start, [arguments[1]])
-
-    return result(base, types.int64), generate
+    convert = builder.inttoptr if isinstance(base.type, ir.IntType) else builder.bitcast
+    return builder.gep(convert(base, FLOAT.as_pointer()), [offset])
 
 
-@intrinsic
-def address(_: Any, column: Any) -> Any:
-    return types.int64(column), lambda context, builder, _, arguments: builder.ptrtoint(arguments[0], ir.IntType(64))
+@generated(types.int64)
+def address(builder: ir.IRBuilder, column: ir.Value) -> ir.Value:
+    return builder.ptrtoint(column, ir.IntType(64))
+
+
+@generated()
+def call_at(builder: ir.IRBuilder, place: ir.Value) -> None:
+    """Call the C function at this address, which takes and returns nothing."""
+    builder.call(builder.inttoptr(place, ir.FunctionType(ir.VoidType(), []).as_pointer()), [])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pymoo_trees.trees.nodes import MAX_BODY_SIZE, MAX_FUNCTIONS, MAX_NODES, MAX_TREES, NAMES, NODE
+from pymoo_trees.trees.nodes import MAX_ARITY, MAX_BODY_SIZE, MAX_FUNCTIONS, MAX_NODES, MAX_TREES, NAMES, NODE
 
 BLOCK = 2048  # rows evaluated at once
 TILE = 256  # rows that go through all instructions together, so that they stay in the first cache
@@ -10,12 +10,13 @@ ROW_MULTIPLE = 32
 MAX_CASES = 5 * BLOCK
 SLOTS = 1024  # columns of intermediate values
 MAX_STEPS = 2 * MAX_NODES
-MAX_SLOPES = 192  # constants tuned at once
+MAX_DERIVATIVES = 192  # constants tuned at once
 N_ALPHAS = 3
-SIDE = 2 * MAX_TREES + MAX_SLOPES + 24  # of every matrix
+SIDE = 2 * MAX_TREES + MAX_DERIVATIVES + 24  # of every matrix
 JOBS = 512  # in one call; each may finish two genomes
 SAFE_JOBS = 16  # so few that their genomes fit in the output, however large
 FAILED = 1e30
+VALUE = -1  # what a callable is asked for, in place of a derivative
 
 ERROR, TRAIN_ERROR, SIZE, FORMULA_SIZE, FEATURES, DEPTH, EXTRAPOLATION = range(7)
 NODE_COST, N_FREE, N_LEAVES, N_MEASURES = range(7, 11)  # what describing the genome takes; leaves count if inputs
@@ -50,22 +51,24 @@ OPERAND = _record(
 )
 """A column that stands for ``scale * column + shift``."""
 
-INSTRUCTION = _record(_each(_INT, "code"), _each(OPERAND, "out a b"))
+INSTRUCTION = _record(_each(_INT, "code"), _each(OPERAND, "out a b c d"))
 """One pass over the rows. The scale and the shift of `out` are applied before it is written."""
 
 STEP = _record(
-    _each(_INT, "code a b slot"),  # a and b are earlier steps; for an input, a is its index
+    _each(_INT, "code arity slot"),
+    _each(_INT, "a b c d"),  # earlier steps, of which the last argument's fills the rest; for an input, a is its index
     _each(_INT, "weight_node offset_node weight_param offset_param"),  # -1 for none
+    _each(_INT, "is_named"),  # whether it is one of a template's constants
     _each(OPERAND, "value"),
     _each(_INT, "home"),  # the slot that holds its value's column, or -1
     _each(_INT, "out is_kept is_stale"),  # out is the address of the values as they are, or 0 until they are written
     _each(_INT, "wanted reached shape"),
     _each(_REAL, "weight offset unit size"),  # a node's constant is the step's times `unit`
     _each(_REAL, "low high least"),  # bounds on the values, and on how near they come to zero
-    _each(_REAL, "least_slope most_slope"),  # bounds on the derivative by one input
+    _each(_REAL, "least_derivative most_derivative"),  # bounds on the derivative by one input
     _each(_INT, "is_linear"),
 )
-"""One node, or a part of one: ``out = weight * code(a, b) + offset``."""
+"""One node, or a part of one: ``out = weight * code(a, b, ...) + offset``."""
 
 PARAM = _record(_each(_INT, "step is_weight"), _each(_REAL, "saved pivot centre"))
 
@@ -78,9 +81,11 @@ WORK = _in_cache_lines(
         _each(_INT, "first_drawable end_drawable", MAX_TREES),  # the groups that each modular tree draws from
         _each(_INT, "n_unknowns"),  # the functions of a template, if there is one
         _each(_INT, "function_ops function_indices function_arities body_sizes body_arities", MAX_FUNCTIONS),
+        _each(_INT, "truth_functions", MAX_FUNCTIONS),  # their places among the functions, with the comparisons first
+        _each(_INT, "n_truth_functions n_comparisons"),
         _each(_INT, "first_module end_module", MAX_TREES),
         _each(_INT, "allowed", len(NAMES)),
-        _each(NODE, "bodies", MAX_FUNCTIONS, MAX_BODY_SIZE),
+        _each(NODE, "bodies", MAX_FUNCTIONS, MAX_BODY_SIZE),  # a callable's is empty
     ),
     table=_record(
         _each(_REAL, "zeros ones probe", _COLUMN),
@@ -110,7 +115,7 @@ WORK = _in_cache_lines(
     subtree=BUFFER,  # a new part for the child
     operand=BUFFER,  # another argument for a function above `subtree`
     best=BUFFER,  # the best subtree that screening has tried
-    editing=_record(_each(_INT, "depths open_depths", MAX_NODES + 1), _each(STEP, "folded", 2)),
+    editing=_record(_each(_INT, "depths open_depths open_conditions", MAX_NODES + 1)),
     output=_record(
         _each(NODE, "finished", 2 * SAFE_JOBS * MAX_NODES),
         _each(_INT, "ends", 2 * JOBS + 1),
@@ -120,6 +125,10 @@ WORK = _in_cache_lines(
     tape=_record(
         _each(_REAL, "values adjoints", SLOTS * _COLUMN),
         _each(_REAL, "tiles", SLOTS * TILE),
+        _each(_REAL, "call_columns", MAX_ARITY + 1, BLOCK),  # a callable's arguments, and its answer
+        _each(_REAL, "crossings", BLOCK),  # for each row, the threshold at which it changes sides
+        _each(_INT, "request", 3),  # which callable, which derivative, and on how many rows
+        _each(_INT, "callback"),  # the address of the C function that answers
         _each(STEP, "steps", MAX_STEPS),
         _each(INSTRUCTION, "instructions", 2 * MAX_STEPS + MAX_TREES**2),
         _each(_INT, "stack step_of features", MAX_STEPS),
@@ -127,10 +136,10 @@ WORK = _in_cache_lines(
         _each(_INT, "n_steps n_instructions height n_outputs keeps_values block_in_slots has_stale rows stride"),
     ),
     constants=_record(
-        _each(PARAM, "params", MAX_SLOPES),
-        _each(_INT, "slope_params slope_outputs", MAX_SLOPES),
+        _each(PARAM, "params", MAX_DERIVATIVES),
+        _each(_INT, "derivative_params derivative_outputs", MAX_DERIVATIVES),
         _each(_INT, "last_reader", MAX_STEPS),  # the latest output found to reach each step
-        _each(_INT, "n_params n_slopes"),
+        _each(_INT, "n_params n_derivatives"),
     ),
     # Least squares, for the linear model and for Newton steps.
     solver=_record(

@@ -15,9 +15,10 @@ from pymoo_trees.kernels.runtime.workspace import ROW_MULTIPLE
 from pymoo_trees.kernels.search.gains import gain_as_term, gain_within, is_best
 from pymoo_trees.kernels.search.subtrees import adjust, moments, settle, start_atom, start_constant, start_copy, wrap
 from pymoo_trees.kernels.tape import elementary
+from pymoo_trees.kernels.tape.functions import argument_of
 from pymoo_trees.kernels.tape.instructions import values_of
 from pymoo_trees.kernels.tape.sizes import estimate_sizes
-from pymoo_trees.kernels.tape.steps import adjoint_of, backward, emit, has_room, spread_wanted
+from pymoo_trees.kernels.tape.steps import adjoint_of, backward, emit_function, has_room, spread_wanted
 from pymoo_trees.trees import nodes as op
 
 _times_log = rowwise(lambda carrier, value: carrier * elementary.log(value))
@@ -63,14 +64,17 @@ def _propagate(work: Any, old: int, new: int, root: int) -> int:
     screening.twins[old] = new
     for at in range(old + 1, root + 1):
         step, screening.twins[at] = tape.steps[at], at
-        if step.code > op.INPUT:
-            a = screening.twins[step.a] if step.a >= old else step.a
-            b = screening.twins[step.b] if step.b >= old else step.b
-            if a != step.a or b != step.b:
-                if min(a, b) < 0 or not has_room(tape, 2):
-                    return -1
-                emit(tape, step.code, a, b, step.weight, step.offset)
-                screening.twins[at] = settle(work)
+        has_changed, least = False, 0
+        for place in range(step.arity):
+            argument = argument_of(step, place)
+            twin = tape.stack[step.arity - 1 - place] = screening.twins[argument] if argument >= old else argument
+            has_changed, least = has_changed or twin != argument, min(least, twin)
+        if has_changed:
+            if least < 0 or not has_room(tape, 2):
+                return -1
+            tape.height = step.arity
+            emit_function(tape, step.code, step.arity, step.weight, step.offset)
+            screening.twins[at] = settle(work)
     return screening.twins[root]
 
 

@@ -10,8 +10,8 @@ from pymoo_trees.kernels.runtime.simd import pointer
 from pymoo_trees.kernels.runtime.workspace import SIDE
 from pymoo_trees.kernels.solve import ridge
 from pymoo_trees.kernels.tape.instructions import values_of
+from pymoo_trees.kernels.tape.jacobian import find_params, list_derivatives, set_pivots
 from pymoo_trees.kernels.tape.sizes import estimate_sizes
-from pymoo_trees.kernels.tape.slopes import find_params, list_slopes, set_pivots
 from pymoo_trees.kernels.tape.steps import bound, forward
 
 
@@ -20,11 +20,11 @@ def _project_out_slopes(work: Any) -> int:
     """A template has no linear model, so an edit is worth what it adds to the constants. Returns the columns used."""
     tape, constants, solver = work.tape, work.constants, work.solver
     find_params(work, 0, tape.n_steps)
-    list_slopes(tape, constants)
+    list_derivatives(tape, constants)
     forward(work.table, tape, 0)
     set_pivots(tape, constants, True)
-    k = 1 + tape.n_outputs + constants.n_slopes
-    ridge.gather(work, constants.n_slopes, ridge.SOFTNESS)
+    k = 1 + tape.n_outputs + constants.n_derivatives
+    ridge.gather(work, constants.n_derivatives, ridge.SOFTNESS)
     ridge.factorise(work, solver.factor, k, k + 1, k + 1, 0.0)
     y, change = design_column(solver, k), pointer(solver.change, 0)
     linear.solution(solver.factor, k, k, change)

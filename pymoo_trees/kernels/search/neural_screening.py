@@ -17,7 +17,7 @@ from pymoo_trees.kernels.search.pruning import force, jitter
 from pymoo_trees.kernels.solve import likelihood, softmax
 from pymoo_trees.kernels.solve.descent import factor_hessian, inverse_column, set_value, value_of
 from pymoo_trees.kernels.solve.neural_tuning import decay_of, linearise
-from pymoo_trees.kernels.tape.slopes import find_params, set_pivots, write_slope
+from pymoo_trees.kernels.tape.jacobian import find_params, set_pivots, write_derivative
 from pymoo_trees.kernels.tape.steps import (
     adjoint_of,
     backward,
@@ -48,7 +48,7 @@ def _prepare(work: Any, label: int) -> None:
     backward(table, tape, rows, root, seed)
     size = constants.n_params
     for at in range(size):
-        write_slope(work, rows, design_column(solver, at), at)
+        write_derivative(work, rows, design_column(solver, at), at)
     likelihood.class_working_residuals(
         rows, design_column(solver, size), s, chances, target_column(table, 0, 0), float(label)
     )

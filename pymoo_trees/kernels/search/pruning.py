@@ -9,8 +9,8 @@ from pymoo_trees.kernels.runtime.jit import inner
 from pymoo_trees.kernels.solve import ridge
 from pymoo_trees.kernels.solve.descent import factor_hessian, inverse_column, set_value, value_of
 from pymoo_trees.kernels.solve.tuning import linearise_about
+from pymoo_trees.kernels.tape.jacobian import find_params
 from pymoo_trees.kernels.tape.sizes import estimate_sizes
-from pymoo_trees.kernels.tape.slopes import find_params
 from pymoo_trees.trees import nodes as op
 
 

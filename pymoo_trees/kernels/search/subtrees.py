@@ -12,7 +12,7 @@ from pymoo_trees.kernels.runtime.jit import inner
 from pymoo_trees.kernels.runtime.linear import total
 from pymoo_trees.kernels.runtime.simd import pointer, rowsum
 from pymoo_trees.kernels.tape.functions import COPY
-from pymoo_trees.kernels.tape.steps import bound, emit, emit_primitive, run
+from pymoo_trees.kernels.tape.steps import bound, emit, emit_function, emit_primitive, run
 from pymoo_trees.trees import nodes as op
 
 _SAMPLE = 64  # rows that give a mean and a spread
@@ -30,13 +30,18 @@ def moments(work: Any, step: int) -> tuple[float, float]:
 
 
 @inner
+def _settle_from(work: Any, first: int) -> int:
+    work.tape.height = 0
+    if not bound(work.tape, work.table.near, first, work.tape.n_steps):
+        return -1
+    run(work.table, work.tape, 0, first, work.tape.n_steps)
+    return work.tape.n_steps - 1
+
+
+@inner
 def settle(work: Any) -> int:
     """Compute the newest step, and return it. It is -1 if the step may be undefined."""
-    at, work.tape.height = work.tape.n_steps - 1, 0
-    if not bound(work.tape, work.table.near, at, at + 1):
-        return -1
-    run(work.table, work.tape, 0, at, at + 1)
-    return at
+    return _settle_from(work, work.tape.n_steps - 1)
 
 
 @inner
@@ -137,8 +142,12 @@ def _as_argument(work: Any, buffer: Any, step: int, code: int) -> int:
     if step < 0:
         return step
     mean, spread = moments(work, step)
-    if code == op.LOG or code == op.SQRT:
+    low, high = work.tape.steps[step].low, work.tape.steps[step].high
+    if op.DOMAINS[code] == op.POSITIVE:
         return _positive(work, buffer, step)
+    if op.DOMAINS[code] == op.WITHIN_ONE:
+        factor = uniform(rng) * 2 / (high - low) if max(-low, high) > 1 else 1.0
+        return adjust(work, buffer, step, factor, -factor * (low + high) / 2 if max(-low, high) * factor > 1 else 0.0)
     if code in (op.SQUARE, op.ABS, op.SQRT_ABS, op.NEG):
         return _perhaps_centred(work, buffer, step, 0.5)
     if 0.2 < spread < 4 and abs(mean) < 10 and uniform(rng) < 0.25:
@@ -163,33 +172,68 @@ def join(work: Any, code: int, arity: int, index: int, other_first: bool) -> Non
 
 
 @inner
-def _wrap_primitive(work: Any, step: int, function: int, tree: int, n_base_steps: int) -> int:
+def _put_above(buffer: Any, code: int, arity: int) -> None:
+    move(buffer.nodes, 1, buffer.nodes, 0, buffer.length)
+    length, buffer.length = buffer.length + 1, 0
+    append(buffer, code, arity, 0)
+    buffer.length = length
+
+
+@inner
+def _as_condition(work: Any, buffer: Any, step: int) -> int:
+    """Unless the values are truths, set them against a typical one: by a comparison, if the space has any."""
+    space, tape = work.space, work.tape
+    if step < 0 or op.GIVES_TRUTH[tape.steps[step].code] or tape.steps[step].code == op.CONSTANT:
+        return step
+    threshold = _typical(work, step)
+    if not space.n_comparisons:
+        return adjust(work, buffer, step, 1.0, -threshold)
+    code = space.function_ops[space.truth_functions[below(work.rng, space.n_comparisons)]]
+    _put_above(buffer, code, 2)
+    append(buffer, op.CONSTANT, 0, 0).offset = threshold
+    emit(tape, op.CONSTANT, 0, 0, 1.0, threshold)
+    emit(tape, code, step, tape.n_steps - 1, 1.0, 0.0)
+    return _settle_from(work, tape.n_steps - 2)
+
+
+@inner
+def _wrap_any(work: Any, step: int, function: int, tree: int, n_base_steps: int) -> int:
+    """For a function of any arity, of which only its conditions are known."""
     space, rng, operand, tape, screening = work.space, work.rng, work.operand, work.tape, work.screening
-    arity, index = space.function_arities[function], space.function_indices[function]
+    code, arity, index = (
+        space.function_ops[function],
+        space.function_arities[function],
+        space.function_indices[function],
+    )
     place, typical = below(rng, arity) if uniform(rng) < 0.4 else 0, _typical(work, step)
-    screening.arguments[place] = _as_argument(work, work.subtree, step, op.TANH) if uniform(rng) < 0.25 else step
+    if op.CONDITIONS[code] >> place & 1:
+        step = _as_condition(work, work.subtree, step)
+    elif uniform(rng) < (0.75 if arity == 1 and not space.body_sizes[index] else 0.25):
+        step = _as_argument(work, work.subtree, step, op.SIGMOID)
+    screening.arguments[place] = step
     for turn in range(1, arity):
         argument = place - turn if turn <= place else turn
-        if uniform(rng) < 0.5:
-            value = typical if uniform(rng) < 0.5 else log_uniform(rng, 0.2, 5.0)
+        if op.CONDITIONS[code] >> argument & 1:
+            screening.arguments[argument] = _as_condition(work, operand, start_atom(work, operand, tree, n_base_steps))
+        elif uniform(rng) < 0.5:
+            value = typical if op.GIVES_TRUTH[code] or uniform(rng) < 0.5 else log_uniform(rng, 0.2, 5.0)
             screening.arguments[argument] = start_constant(work, operand, value)
         else:
             screening.arguments[argument] = start_atom(work, operand, tree, n_base_steps)
         at = 0 if argument < place else work.subtree.length
         splice(work.subtree, at, at, operand, 0, operand.length)
     operand.length = 0
-    join(work, op.PRIMITIVE, arity, index, False)
+    join(work, code, arity, index, False)
     for argument in range(arity):
         tape.stack[arity - 1 - argument] = screening.arguments[argument]
         if screening.arguments[argument] < 0:
             return -1
     first, tape.height = tape.n_steps, arity
-    emit_primitive(space, tape, index, 1.0, 0.0)
-    tape.height = 0
-    if not bound(tape, work.table.near, first, tape.n_steps):
-        return -1
-    run(work.table, tape, 0, first, tape.n_steps)
-    return tape.n_steps - 1
+    if code == op.PRIMITIVE:
+        emit_primitive(space, tape, index, 1.0, 0.0)
+    else:
+        emit_function(tape, code, arity, 1.0, 0.0)
+    return _settle_from(work, first)
 
 
 @inner
@@ -197,17 +241,14 @@ def _bend_other(work: Any, step: int) -> int:
     """Put a function of one argument above `operand`: the one on top of `subtree` if there is one, for symmetry."""
     space = work.space
     code, operand = int(work.subtree.nodes[0].op), work.operand
-    if not op.NEG < code < op.LINEAR_NEURON:
+    if op.ARITIES[code] != 1 or code == op.NEG:
         code = op.SQUARE if uniform(work.rng) < 0.3 else space.function_ops[below(work.rng, space.n_functions)]
-    if not op.NEG < code < op.LINEAR_NEURON or not space.allowed[code]:
+    if op.ARITIES[code] != 1 or code == op.NEG or not space.allowed[code]:
         return step
     step = step if code == op.SQUARE else _as_argument(work, operand, step, code)
     if step < 0:
         return step
-    move(operand.nodes, 1, operand.nodes, 0, operand.length)
-    length, operand.length = operand.length + 1, 0
-    append(operand, code, 1, 0)
-    operand.length = length
+    _put_above(operand, code, 1)
     emit(work.tape, code, step, step, 1.0, 0.0)
     return settle(work)
 
@@ -220,9 +261,9 @@ def wrap(work: Any, step: int, tree: int, n_base_steps: int) -> int:
     while uniform(rng) > work.search.preferences[space.function_ops[function]]:
         function = below(rng, space.n_functions)
     code, other_first, operand.length = space.function_ops[function], False, 0
-    if code == op.PRIMITIVE:
-        return _wrap_primitive(work, step, function, tree, n_base_steps)
-    if code > op.POW:
+    if code == op.PRIMITIVE or (code > op.POW and (op.ARITIES[code] > 1 or op.CONDITIONS[code])):
+        return _wrap_any(work, step, function, tree, n_base_steps)
+    if op.ARITIES[code] == 1:
         step = other = _as_argument(work, subtree, step, code)
     elif code == op.POW:
         if uniform(rng) < 0.6:
@@ -244,7 +285,7 @@ def wrap(work: Any, step: int, tree: int, n_base_steps: int) -> int:
         if code == op.MUL:
             step, other = _perhaps_centred(work, subtree, step, 0.25), _perhaps_centred(work, operand, other, 0.25)
         elif code == op.AQ:
-            other = _as_argument(work, operand, other, op.TANH)
+            other = _as_argument(work, operand, other, op.SIGMOID)
         elif code == op.DIV and uniform(rng) < 0.35:
             step, other, other_first = (
                 _positive(work, subtree, step),

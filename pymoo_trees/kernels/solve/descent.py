@@ -5,7 +5,7 @@ from typing import Any
 
 from pymoo_trees.kernels.runtime import linear
 from pymoo_trees.kernels.runtime.jit import inner
-from pymoo_trees.kernels.tape.slopes import find_params
+from pymoo_trees.kernels.tape.jacobian import find_params
 
 
 @inner

@@ -12,7 +12,7 @@ from pymoo_trees.kernels.runtime.table import root_weights, target_column
 from pymoo_trees.kernels.runtime.workspace import BLOCK
 from pymoo_trees.kernels.solve import likelihood, softmax
 from pymoo_trees.kernels.solve.descent import descent, value_of
-from pymoo_trees.kernels.tape.slopes import set_pivots, write_slope
+from pymoo_trees.kernels.tape.jacobian import set_pivots, write_derivative
 from pymoo_trees.kernels.tape.steps import backward, lower
 
 _MOST_COUPLED = 40  # weights; past it, the curvature between many classes costs more than it gains
@@ -62,7 +62,7 @@ def linearise(work: Any) -> float:
                 backward(table, tape, rows, tape.root_steps[label], s)
                 likelihood.class_misses(rows, residual, s, chances, target_column(table, 0, block), float(label))
             for at in range(start, end):
-                write_slope(work, rows, design_column(solver, at), at)
+                write_derivative(work, rows, design_column(solver, at), at)
                 solver.gradient[at] += dot(rows, design_column(solver, at), residual)
                 if is_coupled:
                     _times_root(rows, design_column(solver, at), design_column(solver, at), chances)

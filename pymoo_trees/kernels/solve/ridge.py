@@ -10,7 +10,7 @@ from pymoo_trees.kernels.runtime.simd import Lanes, pointer, rowwise
 from pymoo_trees.kernels.runtime.table import root_weights, target_column
 from pymoo_trees.kernels.runtime.workspace import BLOCK, MAX_CASES, N_ALPHAS, SIDE
 from pymoo_trees.kernels.solve import likelihood
-from pymoo_trees.kernels.tape.slopes import write_slopes
+from pymoo_trees.kernels.tape.jacobian import write_jacobian
 from pymoo_trees.kernels.tape.steps import bound, forward, output_of
 from pymoo_trees.trees import nodes as op
 
@@ -52,7 +52,7 @@ def _residuals(work: Any, block: int, rows: int) -> Any:
 
 
 @inner
-def lay_out(work: Any, block: int, n_slopes: int, softness: float) -> int:
+def lay_out(work: Any, block: int, n_derivatives: int, softness: float) -> int:
     """Make the design [1, outputs, slopes, targets], each row times the root of its weight, and return its rows.
 
     With a `softness`, the weights make least squares stand in for the loss near `solver.beta`.
@@ -71,10 +71,10 @@ def lay_out(work: Any, block: int, n_slopes: int, softness: float) -> int:
             # A shift keeps the sums of squares from cancelling.
             solver.shifts[output] = 0.0 if loss.unshifted else output_of(tape, output)[0]
         shifted(rows, design_column(solver, 1 + output), s, output_of(tape, output), solver.shifts[output])
-    if n_slopes:
-        write_slopes(work, rows)
+    if n_derivatives:
+        write_jacobian(work, rows)
     for target in range(table.n_targets):
-        column = design_column(solver, 1 + tape.n_outputs + n_slopes + target)
+        column = design_column(solver, 1 + tape.n_outputs + n_derivatives + target)
         if table.n_classes:
             label = float(target + table.n_classes - table.n_targets)  # two classes need only the second's score
             _indicator(rows, column, s, y, label, 1 / table.n_classes)
@@ -116,12 +116,12 @@ def _solve(work: Any, factor: Any, beta: Any, first_target: int, n_rows: int, al
 
 
 @inner
-def gather(work: Any, n_slopes: int, softness: float) -> bool:
+def gather(work: Any, n_derivatives: int, softness: float) -> bool:
     """Sum the design's dot products over all blocks. False if an output is not finite."""
-    size = 1 + work.tape.n_outputs + n_slopes + work.table.n_targets
+    size = 1 + work.tape.n_outputs + n_derivatives + work.table.n_targets
     linear.clear(work.solver.gram, size)
     for block in range(0, work.table.n_rows, BLOCK):
-        linear.add_products(work.solver, lay_out(work, block, n_slopes, softness), work.solver.gram, size)
+        linear.add_products(work.solver, lay_out(work, block, n_derivatives, softness), work.solver.gram, size)
     is_finite = True
     for j in range(size):
         is_finite &= work.solver.gram[j, j] < 1e300
@@ -247,7 +247,7 @@ def _class_loss(work: Any, block: int, rows: int) -> float:
             best, choice, own, odds = -math.inf, 0, 0.0, 0.0
             for label in range(table.n_classes):
                 target = max(label + table.n_targets - table.n_classes, 0)
-                truth = design_column(solver, 1 + work.tape.n_outputs + work.constants.n_slopes + target)[row]
+                truth = design_column(solver, 1 + work.tape.n_outputs + work.constants.n_derivatives + target)[row]
                 score = truth - solver.left_out[target * solver.stride + row]
                 score *= (-SHARPNESS if label < table.n_classes - table.n_targets else SHARPNESS) / s[row]
                 if score > best:
@@ -264,7 +264,7 @@ def _least_squares_at(work: Any, at: int) -> float:
     """A lower bound on the squared residuals under one alpha, from its factor alone."""
     solver, k, squares = work.solver, 1 + work.tape.n_outputs, 0.0
     for target in range(work.table.n_targets):
-        column = k + work.constants.n_slopes + target
+        column = k + work.constants.n_derivatives + target
         squares += (1 - 1e-6) * solver.gram[column, column]
         for j in range(k):
             penalty = work.search.alphas[at] * solver.variances[j - 1] if j else 0.0
@@ -281,20 +281,22 @@ def cross_validate(work: Any) -> tuple[float, float, int]:
     table, loss, tape, constants, solver = work.table, work.loss, work.tape, work.constants, work.solver
     k, n_targets = 1 + tape.n_outputs, table.n_targets
     left_out, training, class_losses = solver.left_out_squares, solver.training_squares, solver.class_losses
-    wide = k + constants.n_slopes
+    wide = k + constants.n_derivatives
     if loss.is_reweighted:
         error = fit(work)
         if not (error < math.inf and is_tame(work)):
             return math.inf, math.inf, 0
         return error, training[0] * table.target_variances[0] / solver.total_weight, 0
-    if (table.guarded and not bound(tape, table.near, 0, tape.n_steps)) or not gather(work, constants.n_slopes, 0.0):
+    if (table.guarded and not bound(tape, table.near, 0, tape.n_steps)) or not gather(
+        work, constants.n_derivatives, 0.0
+    ):
         return math.inf, math.inf, 0
     for at in range(N_ALPHAS):
         left_out[at] = training[at] = class_losses[at] = 0.0
         _solve(work, solver.ridges[at], solver.solutions[at], wide, wide, work.search.alphas[at])
     weight, design = 0.0, design_column(solver, 0)
     for block in range(0, table.n_rows, BLOCK):
-        rows = table.n_rows if table.n_rows <= BLOCK else lay_out(work, block, constants.n_slopes, 0.0)
+        rows = table.n_rows if table.n_rows <= BLOCK else lay_out(work, block, constants.n_derivatives, 0.0)
         weight += dot(rows, design, design)
         for at in range(N_ALPHAS):
             if at and table.n_rows <= BLOCK and _least_squares_at(work, at) >= min(left_out[0], left_out[at - 1]):

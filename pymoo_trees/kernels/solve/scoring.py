@@ -11,8 +11,8 @@ from pymoo_trees.kernels.runtime.simd import address, pointer
 from pymoo_trees.kernels.runtime.workspace import BLOCK, ERROR, EXTRAPOLATION, FAILED, TRAIN_ERROR
 from pymoo_trees.kernels.solve import ridge, softmax
 from pymoo_trees.kernels.tape.instructions import describe, execute, instruct, link, rescaled
+from pymoo_trees.kernels.tape.jacobian import find_params, list_derivatives, set_pivots
 from pymoo_trees.kernels.tape.sizes import count_parts, measure
-from pymoo_trees.kernels.tape.slopes import find_params, list_slopes, set_pivots
 from pymoo_trees.kernels.tape.steps import forward, lower, output_of
 from pymoo_trees.trees.nodes import ADD
 
@@ -33,12 +33,12 @@ def score_modular(work: Any, is_lowered: bool, results: Any) -> None:
     measures, cases, importances, signatures, coefficients = results
     space, table, tape, constants, solver = work.space, work.table, work.tape, work.constants, work.solver
     error, train_error, case_row = math.inf, math.inf, 0
-    constants.n_slopes = work.rng.seed = 0
+    constants.n_derivatives = work.rng.seed = 0
     is_misshapen = space.n_unknowns > 0 and limit_modular(work)
     is_lowered = (is_lowered and not space.n_unknowns) or (space.fitted > 0 and lower(work, True))
     if is_lowered and not work.loss.is_reweighted:
         find_params(work, 0, tape.n_steps)
-        list_slopes(tape, constants)
+        list_derivatives(tape, constants)
         forward(table, tape, 0)
         set_pivots(tape, constants, True)
     if not is_misshapen and (is_lowered or lower(work, False)):

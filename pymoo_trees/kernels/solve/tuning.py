@@ -9,7 +9,8 @@ from pymoo_trees.kernels.runtime import linear
 from pymoo_trees.kernels.runtime.jit import inner
 from pymoo_trees.kernels.solve import ridge
 from pymoo_trees.kernels.solve.descent import descent
-from pymoo_trees.kernels.tape.slopes import list_slopes, set_pivots
+from pymoo_trees.kernels.solve.thresholds import threshold_scan
+from pymoo_trees.kernels.tape.jacobian import list_derivatives, set_pivots
 from pymoo_trees.kernels.tape.steps import bound, forward, lower
 
 
@@ -17,26 +18,26 @@ from pymoo_trees.kernels.tape.steps import bound, forward, lower
 def linearise_about(work: Any, pivoted: bool) -> float:
     """The Gauss-Newton system for the constants, after `ridge.fit`."""
     table, tape, constants, solver = work.table, work.tape, work.constants, work.solver
-    list_slopes(tape, constants)
-    k, n_slopes = 1 + tape.n_outputs, constants.n_slopes
-    size = k + n_slopes + table.n_targets
+    list_derivatives(tape, constants)
+    k, n_derivatives = 1 + tape.n_outputs, constants.n_derivatives
+    size = k + n_derivatives + table.n_targets
     forward(table, tape, 0)
     set_pivots(tape, constants, pivoted)
-    ridge.gather(work, n_slopes, ridge.SOFTNESS * work.loss.is_reweighted)
-    ridge.factorise(work, solver.factor, k, k + n_slopes, size, 0.0)
+    ridge.gather(work, n_derivatives, ridge.SOFTNESS * work.loss.is_reweighted)
+    ridge.factorise(work, solver.factor, k, k + n_derivatives, size, 0.0)
     linear.clear(solver.hessian, constants.n_params)
     for at in range(constants.n_params):
         solver.gradient[at] = 0.0
-    for i in range(n_slopes):
+    for i in range(n_derivatives):
         if not solver.factor[k + i, k + i] > 1e-12 * solver.gram[k + i, k + i]:
             continue  # the linear model can do whatever this constant does
-        first = constants.slope_params[i]
+        first = constants.derivative_params[i]
         for target in range(table.n_targets):
-            beta = solver.beta[target, 1 + constants.slope_outputs[i]]
-            solver.gradient[first] += beta * solver.factor[k + i, k + n_slopes + target]
-            for j in range(i, n_slopes):
-                second = constants.slope_params[j]
-                product = beta * solver.beta[target, 1 + constants.slope_outputs[j]] * solver.factor[k + i, k + j]
+            beta = solver.beta[target, 1 + constants.derivative_outputs[i]]
+            solver.gradient[first] += beta * solver.factor[k + i, k + n_derivatives + target]
+            for j in range(i, n_derivatives):
+                second = constants.derivative_params[j]
+                product = beta * solver.beta[target, 1 + constants.derivative_outputs[j]] * solver.factor[k + i, k + j]
                 solver.hessian[min(first, second), max(first, second)] += product * (1 + (i != j and first == second))
     return solver.total_weight if work.loss.is_smooth else solver.gram[0, 0] * table.n_targets
 
@@ -53,6 +54,7 @@ def _loss(work: Any) -> float:
 
 
 _descend = descent(_loss, _linearise)
+_scan_thresholds = threshold_scan(_loss)
 
 
 @inner
@@ -75,6 +77,9 @@ def tune_modular(work: Any, turns: int, tolerance: float) -> bool:
             break
     tidy(work)
     is_lowered = lower(work, True)
+    if is_lowered and turns and _scan_thresholds(work):
+        tidy(work)
+        is_lowered = lower(work, True)
     if is_lowered:
         _descend(work, turns, tolerance)
     return is_lowered

@@ -4,7 +4,7 @@ They agree with the library to a few units in the last place, and call it for ar
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from pymoo_trees.kernels.runtime.simd import Lanes
 
@@ -61,7 +61,7 @@ def _log_of_normal(x: Lanes) -> Lanes:
 
 
 def log(x: Lanes) -> Lanes:
-    is_zero = x.equals(0.0)  # common enough to be spared the library
+    is_zero = x == 0.0  # common enough to be spared the library
     is_usual = ((x > 1e-300) | is_zero) & (x < 1e300)
     return is_usual.all_or(is_zero.pick(-math.inf, _log_of_normal(x)), lambda: x.call("log"))
 
@@ -78,10 +78,54 @@ def sqrt(x: Lanes) -> Lanes:
     return x.call("sqrt")
 
 
-def sigmoid(x: Lanes) -> Lanes:
-    return 1.0 / (1.0 + exp(-x))
-
-
 def tanh(x: Lanes) -> Lanes:
     near_zero = x * _polynomial(x * x, [1, -1 / 3, 2 / 15, -17 / 315])  # where the quotient would cancel
     return (abs(x) < 0.01).pick(near_zero, 1.0 - 2.0 / (exp(x + x) + 1.0))
+
+
+_POLYNOMIALS: dict[str, Callable[..., Lanes]] = {
+    "sin": sin,
+    "cos": cos,
+    "exp": exp,
+    "log": log,
+    "pow": power,
+    "tanh": tanh,
+}
+
+
+class Compiled:
+    """The namespace in which the rules of `functions/` write machine code, for as many lanes as `like` has."""
+
+    def __init__(self, like: Lanes) -> None:
+        self._like = like
+
+    def __getattr__(self, name: str) -> Callable[..., Lanes]:
+        def call(*given: Lanes | float) -> Lanes:
+            first, *others = map(self.number, given)
+            if name in ("sqrt", "floor"):
+                return first.call(name)
+            if name in _POLYNOMIALS and not first.is_single:
+                return _POLYNOMIALS[name](first, *others)
+            return first.call_c(name, *others)
+
+        return call
+
+    def number(self, value: Lanes | float) -> Lanes:
+        return Lanes(self._like.builder, self._like.lift(value))
+
+    def where(self, condition: Lanes, if_true: Lanes | float, if_false: Lanes | float) -> Lanes:
+        return condition.pick(if_true, if_false)
+
+    def maximum(self, a: Lanes, b: Lanes | float) -> Lanes:
+        return (a == a).pick((a > b).pick(a, b), a)
+
+    def minimum(self, a: Lanes, b: Lanes | float) -> Lanes:
+        return (a == a).pick((a < b).pick(a, b), a)
+
+    def sign(self, x: Lanes) -> Lanes:
+        return (x > 0.0).pick(1.0, (x < 0.0).pick(-1.0, x))
+
+    def digamma(self, x: Lanes) -> Lanes:
+        """By a central difference, since C lacks it."""
+        step = 1e-5 * abs(x)
+        return (self.lgamma(x + step) - self.lgamma(x - step)) / (step + step)

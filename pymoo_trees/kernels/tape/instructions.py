@@ -9,11 +9,12 @@ from typing import Any
 from pymoo_trees.kernels.runtime.jit import inner
 from pymoo_trees.kernels.runtime.simd import address, pointer, rowwise
 from pymoo_trees.kernels.runtime.table import source_of, table_column
-from pymoo_trees.kernels.runtime.workspace import COLUMN, LEVEL, OFF, ON, TILE
-from pymoo_trees.kernels.tape.functions import COPY, INDICATOR, SHORT_EXPONENTS, SHORT_POWER, apply
+from pymoo_trees.kernels.runtime.workspace import COLUMN, LEVEL, OFF, ON, TILE, VALUE
+from pymoo_trees.kernels.tape.callables import argument_column, call_back
+from pymoo_trees.kernels.tape.functions import COPY, FIRST_CALLABLE, INDICATOR, SHORT_EXPONENTS, SHORT_POWER, apply
 from pymoo_trees.trees import nodes as op
 
-_affine = rowwise(lambda column, scale, shift: scale * column + shift)
+affine = rowwise(lambda column, scale, shift: scale * column + shift)
 
 
 @inner
@@ -71,6 +72,8 @@ def link(table: Any, tape: Any, block: int, step: Any) -> None:
             last = _instruct_power(tape, value, tape.steps[step.a].value, tape.steps[step.b].value)
         else:
             last = instruct(tape, code, value, tape.steps[step.a].value, tape.steps[step.b].value)
+            if step.arity > 2 or code >= FIRST_CALLABLE:
+                last.c, last.d = tape.steps[step.c].value, tape.steps[step.d].value
         last.out.scale, last.out.shift = weight, offset
     step.out = value.address if value.scale == 1 and value.shift == 0 else 0
 
@@ -82,25 +85,33 @@ def _outlives(source: Any, copy: Any) -> bool:
 
 
 @inner
+def _tile_of(operand: Any, start: int) -> tuple[Any, float, float]:
+    return pointer(operand.address, start * operand.moves), operand.scale, operand.shift
+
+
+@inner
+def _call(tape: Any, instruction: Any, start: int, rows: int) -> None:
+    for place, operand in enumerate((instruction.a, instruction.b, instruction.c, instruction.d)):
+        affine(rows, argument_column(tape, place), *_tile_of(operand, start))
+    out, scale, shift = _tile_of(instruction.out, start)
+    affine(rows, out, call_back(tape, instruction.code, VALUE, rows), scale, shift)
+
+
+@inner
 def execute(tape: Any, rows: int) -> None:
     """Carry out the instructions, and forget them."""
     for start in range(0, rows, TILE):
+        length = min(TILE, rows - start)
         for at in range(tape.n_instructions):
             instruction = tape.instructions[at]
-            out, a, b = instruction.out, instruction.a, instruction.b
-            apply(
-                instruction.code,
-                min(TILE, rows - start),
-                pointer(out.address, start * out.moves),
-                pointer(a.address, start * a.moves),
-                a.scale,
-                a.shift,
-                pointer(b.address, start * b.moves),
-                b.scale,
-                b.shift,
-                out.scale,
-                out.shift,
-            )
+            if instruction.code >= FIRST_CALLABLE:
+                _call(tape, instruction, start, length)
+            else:
+                usual = (
+                    _tile_of(instruction.out, start) + _tile_of(instruction.a, start) + _tile_of(instruction.b, start)
+                )
+                rare = _tile_of(instruction.c, start) + _tile_of(instruction.d, start)
+                apply(instruction.code, length, *(usual + rare))
     tape.n_instructions = 0
 
 
@@ -110,6 +121,6 @@ def values_of(tape: Any, at: int) -> Any:
     step = tape.steps[at]
     if not step.out:
         room = pointer(tape.values, step.slot * tape.stride)
-        _affine(tape.rows, room, pointer(step.value.address, 0), step.value.scale, step.value.shift)
+        affine(tape.rows, room, pointer(step.value.address, 0), step.value.scale, step.value.shift)
         step.out = address(room)
     return pointer(step.out, 0)

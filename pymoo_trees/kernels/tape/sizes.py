@@ -15,8 +15,8 @@ from pymoo_trees.kernels.runtime.workspace import (
     NODE_COST,
     SIZE,
 )
-from pymoo_trees.kernels.tape.functions import BELL, COPY
-from pymoo_trees.kernels.tape.slopes import is_round
+from pymoo_trees.kernels.tape.functions import BELL, COPY, argument_of
+from pymoo_trees.kernels.tape.jacobian import is_round
 from pymoo_trees.trees import nodes as op
 
 # What a formula is at its top. A sum takes in further terms, and a product further factors, with no new node.
@@ -34,7 +34,8 @@ def _raised(step: Any) -> float:
 
 
 @inner
-def _core(code: int, a: Any, b: Any) -> tuple[int, float]:
+def _core(tape: Any, step: Any) -> tuple[int, float]:
+    code, a, b = step.code, tape.steps[step.a], tape.steps[step.b]
     if code == COPY:
         return a.shape, a.size
     if code == op.NEG:
@@ -54,7 +55,10 @@ def _core(code: int, a: Any, b: Any) -> tuple[int, float]:
         return _POWER, _scaled(a.shape, a.size) + 5
     if code == BELL:
         return _ATOM, a.size + 5
-    return _ATOM, 1 + a.size + (b.size if code <= op.POW else 0.0)
+    size = 1.0
+    for place in range(step.arity):
+        size += tape.steps[argument_of(step, place)].size
+    return _ATOM, size
 
 
 @inner
@@ -66,7 +70,7 @@ def estimate_sizes(work: Any, first_step: int) -> None:
         shape, size = _NUMBER, 1.0
         if step.code != op.CONSTANT:
             is_input = step.code == op.INPUT
-            shape, size = (_ATOM, 1.0) if is_input else _core(step.code, tape.steps[step.a], tape.steps[step.b])
+            shape, size = (_ATOM, 1.0) if is_input else _core(tape, step)
             if step.weight != 1 or (is_input and work.table.rescaled):
                 shape, size = _SCALED, _scaled(shape, size)
             if step.offset != 0 or (is_input and work.table.rescaled and not work.space.neural):

@@ -8,19 +8,32 @@ from pymoo_trees.kernels.runtime.jit import inner
 from pymoo_trees.kernels.runtime.simd import pointer
 from pymoo_trees.kernels.runtime.table import rows_in
 from pymoo_trees.kernels.runtime.workspace import BOX_WIDTH, GAP, HIGH, LOW, MAX_STEPS, SLOTS
-from pymoo_trees.kernels.tape.functions import BELL, COPY, interval, least_size, pull_back
-from pymoo_trees.kernels.tape.instructions import execute, link, values_of
+from pymoo_trees.kernels.tape.callables import argument_column, call_back, probed_interval
+from pymoo_trees.kernels.tape.functions import (
+    ACTIVATION_CODES,
+    BELL,
+    COPY,
+    FIRST_CALLABLE,
+    argument_of,
+    interval,
+    pull_back,
+)
+from pymoo_trees.kernels.tape.instructions import affine, execute, link, values_of
 from pymoo_trees.trees import nodes as op
-from pymoo_trees.trees.nodes import MAX_BODY_SIZE, MAX_FUNCTIONS
+from pymoo_trees.trees.nodes import MAX_ARITY, MAX_BODY_SIZE, MAX_FUNCTIONS
 
 _ROOT_TWO_PI = math.sqrt(2 * math.pi)
+_WIDEST_ANGLE = 1e4  # past it, a periodic function is a source of noise
+_CLEARANCE = 1e-6  # how near to zero a divisor may come, as a share of the offset that brings it there
 
 
 @inner
 def emit(tape: Any, code: int, a: int, b: int, weight: float, offset: float) -> Any:
-    """Add a step, and push it on the stack."""
+    """Add a step of up to two arguments, and push it on the stack."""
     step = tape.steps[tape.n_steps]
     step.code, step.a, step.b, step.weight, step.offset, step.unit = code, a, b, weight, offset, 1.0
+    step.arity = 0 if code <= op.INPUT else max(op.ARITIES[code], 1)
+    step.c, step.d, step.is_named = b, b, 0
     step.weight_node = step.offset_node = step.weight_param = step.offset_param = -1
     step.slot, step.is_kept, step.is_stale = tape.n_steps if tape.keeps_values else tape.height, tape.keeps_values, 0
     tape.stack[tape.height] = tape.n_steps
@@ -30,15 +43,22 @@ def emit(tape: Any, code: int, a: int, b: int, weight: float, offset: float) -> 
 
 
 @inner
-def _emit_function(tape: Any, code: int, arity: int, weight: float, offset: float) -> Any:
+def emit_function(tape: Any, code: int, arity: int, weight: float, offset: float) -> Any:
     """A step on the top of the stack. The first argument is uppermost."""
-    tape.height -= arity
-    a, b = (tape.stack[tape.height + arity - 1], tape.stack[tape.height]) if arity else (0, 0)
-    return emit(tape, code, a, b, weight, offset)
+    if not arity:
+        return emit(tape, code, 0, 0, weight, offset)
+    top, last = tape.height - 1, tape.height - arity
+    a, b, c, d = tape.stack[top], tape.stack[max(top - 1, last)], tape.stack[max(top - 2, last)], tape.stack[last]
+    tape.height = last
+    step = emit(tape, code, a, b, weight, offset)
+    step.arity, step.c, step.d = arity, c, d
+    return step
 
 
 @inner
 def emit_primitive(space: Any, tape: Any, index: int, weight: float, offset: float) -> Any:
+    if not space.body_sizes[index]:
+        return emit_function(tape, FIRST_CALLABLE + index, space.body_arities[index], weight, offset)
     top = tape.height - 1
     for at in range(space.body_sizes[index] - 1, -1, -1):
         node = space.bodies[index, at]
@@ -46,7 +66,7 @@ def emit_primitive(space: Any, tape: Any, index: int, weight: float, offset: flo
             argument = tape.stack[top - node.index]
             emit(tape, COPY, argument, argument, node.weight, node.offset)
         else:
-            _emit_function(tape, int(node.op), int(node.arity), node.weight, node.offset)
+            emit_function(tape, int(node.op), int(node.arity), node.weight, node.offset)
     tape.height = top + 1 - space.body_arities[index]
     return emit(tape, COPY, tape.n_steps - 1, tape.n_steps - 1, weight, offset)
 
@@ -54,16 +74,13 @@ def emit_primitive(space: Any, tape: Any, index: int, weight: float, offset: flo
 @inner
 def _emit_neuron(tape: Any, node: Any, position: int) -> Any:
     for _ in range(node.arity - 2):
-        _emit_function(tape, op.ADD, 2, 1.0, 0.0)
+        emit_function(tape, op.ADD, 2, 1.0, 0.0)
     width = node.width if node.op == op.GAUSSIAN_NEURON else 1.0
-    total = _emit_function(tape, op.ADD if node.arity > 1 else COPY, min(node.arity, 2), 1 / width, node.offset / width)
+    total = emit_function(tape, op.ADD if node.arity > 1 else COPY, min(node.arity, 2), 1 / width, node.offset / width)
     total.offset_node, total.unit = position, width
-    code, unit = COPY, 1.0
-    if node.op == op.GAUSSIAN_NEURON:
-        code, unit = BELL, width * _ROOT_TWO_PI
-    elif node.op != op.LINEAR_NEURON:
-        code = op.TANH if node.op == op.TANH_NEURON else op.SIGMOID
-    step = _emit_function(tape, code, 1, node.weight / unit, 0.0)
+    code = ACTIVATION_CODES[node.op - op.LINEAR_NEURON]
+    unit = width * _ROOT_TWO_PI if code == BELL else 1.0
+    step = emit_function(tape, code, 1, node.weight / unit, 0.0)
     step.unit = unit
     return step
 
@@ -95,7 +112,7 @@ def lower_range(space: Any, tape: Any, buffer: Any, start: int, end: int, tree: 
         elif node.op >= op.LINEAR_NEURON:
             step = _emit_neuron(tape, node, at)
         else:
-            step = _emit_function(tape, int(node.op), int(node.arity), node.weight, node.offset)
+            step = emit_function(tape, int(node.op), int(node.arity), node.weight, node.offset)
         step.weight_node = at
         if not op.LINEAR_NEURON <= node.op < op.PRIMITIVE:
             step.offset_node = at
@@ -116,6 +133,7 @@ def lower(work: Any, keeps_values: bool) -> bool:
             if not lower_range(work.space, tape, child, child.roots[tree], child.roots[tree + 1], tree):
                 return False
             tape.root_steps[tree] = tape.n_steps - 1
+            tape.steps[tape.n_steps - 1].is_named = 0 < work.space.n_unknowns <= tree < child.n_trees - 1
     if work.space.n_unknowns:  # the outer tree's numbers are fixed
         for at in range(tape.n_steps):
             if max(tape.steps[at].weight_node, tape.steps[at].offset_node) >= child.roots[child.n_trees - 1]:
@@ -150,8 +168,8 @@ def forward(table: Any, tape: Any, block: int) -> int:
         tape.rows = rows_in(table, block)
         for at in range(tape.n_steps):
             step = tape.steps[at]
-            if step.code > op.INPUT:
-                step.is_stale |= tape.steps[step.a].is_stale | tape.steps[step.b].is_stale
+            for place in range(step.arity):
+                step.is_stale |= tape.steps[argument_of(step, place)].is_stale
             if is_new or step.is_stale:
                 link(table, tape, block, step)
         for at in range(tape.n_steps):
@@ -159,6 +177,22 @@ def forward(table: Any, tape: Any, block: int) -> int:
         execute(tape, tape.rows)
         tape.block_in_slots, tape.has_stale = block, 0
     return rows_in(table, block)
+
+
+@inner
+def _pull_back(tape: Any, at: int, place: int, rows: int, out: Any, sofar: Any) -> None:
+    """Add what passes through one step to the adjoint of one of its arguments."""
+    step, key = tape.steps[at], MAX_ARITY * tape.steps[at].code + place
+    a = b = c = d = value = adjoint = adjoint_of(tape, at)
+    if step.code >= FIRST_CALLABLE:
+        for other in range(step.arity):
+            affine(rows, argument_column(tape, other), values_of(tape, argument_of(step, other)), 1.0, 0.0)
+        key, b = MAX_ARITY * op.MUL, call_back(tape, step.code, place, rows)  # a product's derivative is its b
+    elif step.code > op.SUB:  # a sum's derivatives need no values
+        a, b, value = values_of(tape, step.a), values_of(tape, step.b), values_of(tape, at)
+        if step.arity > 2:
+            c, d = values_of(tape, step.c), values_of(tape, step.d)
+    pull_back(key, rows, out, sofar, adjoint, value, step.weight, step.offset, a, b, c, d)
 
 
 @inner
@@ -172,17 +206,12 @@ def backward(table: Any, tape: Any, rows: int, root: int, seed: Any) -> None:
         out[row] = seed[row]
     for at in range(root, -1, -1):
         step = tape.steps[at]
-        if step.reached and step.code > op.INPUT and tape.steps[step.a].wanted | tape.steps[step.b].wanted:
-            a = b = value = adjoint = adjoint_of(tape, at)
-            if step.code > op.SUB:  # a sum's derivatives need no values
-                a, b, value = values_of(tape, step.a), values_of(tape, step.b), values_of(tape, at)
-            for side in range(2 if op.ADD <= step.code <= op.POW else 1):
-                argument = step.b if side else step.a
-                if tape.steps[argument].wanted:
-                    out = adjoint_of(tape, argument)
-                    sofar = out if tape.steps[argument].reached else pointer(table.zeros, 0)
-                    pull_back(2 * step.code + side, rows, out, sofar, adjoint, a, b, value, step.weight, step.offset)
-                    tape.steps[argument].reached = 1
+        for place in range(step.arity * step.reached):
+            argument = argument_of(step, place)
+            if tape.steps[argument].wanted:
+                out = adjoint_of(tape, argument)
+                _pull_back(tape, at, place, rows, out, out if tape.steps[argument].reached else pointer(table.zeros, 0))
+                tape.steps[argument].reached = 1
 
 
 @inner
@@ -190,8 +219,8 @@ def spread_wanted(tape: Any) -> None:
     """A derivative can only reach a wanted step through the steps that read it."""
     for at in range(tape.n_steps):
         step = tape.steps[at]
-        if step.code > op.INPUT:
-            step.wanted |= tape.steps[step.a].wanted | tape.steps[step.b].wanted
+        for place in range(step.arity):
+            step.wanted |= tape.steps[argument_of(step, place)].wanted
 
 
 @inner
@@ -207,11 +236,15 @@ def bound(tape: Any, box: int, first_step: int, end_step: int) -> bool:
             low, high, least = ranges[LOW], ranges[HIGH], ranges[GAP]
         else:
             a, b = tape.steps[step.a], tape.steps[step.b]
-            (low, high), least = interval(step.code, a, b), least_size(step.code, a, b)
+            if step.code == op.DIV and not b.least > _CLEARANCE * abs(b.offset):
+                return False
+            if step.code < FIRST_CALLABLE and op.PERIODS[step.code] and not a.high - a.low < _WIDEST_ANGLE:
+                return False
+            low, high, least = interval(tape, step) if step.code < FIRST_CALLABLE else probed_interval(tape, step)
             step.is_linear = step.code <= op.SUB and a.is_linear > 0 and b.is_linear > 0
         low, high = step.weight * low + step.offset, step.weight * high + step.offset
         if not (abs(low) < 1e150 and abs(high) < 1e150):
             return False
         step.low, step.high = min(low, high), max(low, high)
-        step.least = max(max(step.low, -step.high), 0.0 if step.offset else abs(step.weight) * least)
+        step.least = abs(max(max(step.low, -step.high), 0.0 if step.offset else abs(step.weight) * least))
     return True

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
 from functools import lru_cache
@@ -29,6 +30,7 @@ from pymoo_trees.results.storage.json_trees import (
     number_to_json,
     numbers_from_json,
 )
+from pymoo_trees.trees.primitive import Primitive
 
 VERSION = 3
 MODEL, FRONT = "pymoo-trees model", "pymoo-trees front"
@@ -49,7 +51,10 @@ def save(result: ModelBase | Candidates, path: str | os.PathLike[str]) -> None:
     text = _layout(to_document(result)) + "\n"
     try:
         _check_size(len(text))
-        contents_of(json.loads(text))  # never write what could not be loaded
+        models = [result] if isinstance(result, ModelBase) else result
+        contents_of(
+            json.loads(text), [each for model in models for each in model.primitives]
+        )  # never write what could not be loaded
     except InputError as error:
         raise InputError(f"Cannot save {path}: {error}") from None
     write_text(path, text)
@@ -104,7 +109,7 @@ def to_document(result: ModelBase | Candidates) -> dict[str, Any]:
     return document if ref_point is None else document | {"ref_point": [number_to_json(value) for value in ref_point]}
 
 
-def contents_of(document: Any) -> Contents:
+def contents_of(document: Any, callables: Sequence[Primitive] = ()) -> Contents:
     if type(document) is not dict or document.get("format") not in (MODEL, FRONT):
         raise InputError("it is not a pymoo-trees model or front.")
     _check_version(expect(document.get("version"), int, "the version"))
@@ -113,7 +118,9 @@ def contents_of(document: Any) -> Contents:
     for entry in entries:
         expect_list(entry.get("objectives"), dict, "the objectives", MAX_OBJECTIVES)
     models = [
-        model_from_json(entry, inputs[expect_index(entry.get("inputs"), len(inputs), "a model's inputs")])
+        model_from_json(
+            entry, inputs[expect_index(entry.get("inputs"), len(inputs), "a model's inputs")], callables=callables
+        )
         for entry in entries
     ]
     if document["format"] == FRONT:
@@ -127,12 +134,15 @@ def contents_of(document: Any) -> Contents:
 def to_state(model: ModelBase) -> dict[str, Any]:
     """What a model pickles as."""
     inputs = _shared(json.dumps(_inputs_to_json(model.inputs)))
-    return {"version": VERSION, "inputs": inputs, "model": model_to_json(model, True), "classes": model.classes}
+    state = {"version": VERSION, "inputs": inputs, "model": model_to_json(model, True), "classes": model.classes}
+    return state | {"callables": [primitive for primitive in model.primitives if not primitive.body]}
 
 
 def from_state(state: dict[str, Any]) -> ModelBase:
     _check_version(state["version"])
-    return model_from_json(state["model"], _shared_inputs(state["inputs"]), state["classes"], math.inf)
+    return model_from_json(
+        state["model"], _shared_inputs(state["inputs"]), state["classes"], math.inf, state.get("callables", ())
+    )
 
 
 @lru_cache(4)

@@ -4,20 +4,24 @@ from __future__ import annotations
 
 import math
 import reprlib
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from pymoo_trees.errors import InputError
-from pymoo_trees.formula.expression.dag import NUMPY, Expression, NodeStore
+from pymoo_trees.formula.expression.dag import Expression, NodeStore
 from pymoo_trees.formula.expression.folding import input_node
 from pymoo_trees.formula.formula import Formula
 from pymoo_trees.formula.inputs import Inputs
 from pymoo_trees.formula.parameters import Parameter, Parameters
 from pymoo_trees.formula.template_formula import TemplateFormula
+from pymoo_trees.functions.op import UserKind
+from pymoo_trees.functions.table import OPS
 from pymoo_trees.results.storage.json_trees import (
     MAX_NODES,
     MAX_TREE_DEPTH,
+    callable_named,
     expect,
     expect_index,
     expect_list,
@@ -26,8 +30,10 @@ from pymoo_trees.results.storage.json_trees import (
     numbers_from_json,
 )
 from pymoo_trees.trees.nodes import MAX_TREES
+from pymoo_trees.trees.primitive import Primitive
 
 _DEFAULTS = {"low": -math.inf, "high": math.inf, "shrinkage": 0.0}
+_KINDS = {"number", "input", "constant", *(name for name, op in OPS.items() if not op.is_shorthand)}
 
 
 def _graph_to_json(expression: Expression) -> dict[str, Any]:
@@ -41,7 +47,7 @@ def _graph_to_json(expression: Expression) -> dict[str, Any]:
         elif not children:
             nodes.append({"input" if kind == "input" else "constant": int(value)})
         elif kind != "fill":
-            nodes.append({kind: [places[child] for child in children]})
+            nodes.append({f"{kind}()" if isinstance(kind, UserKind) else kind: [places[child] for child in children]})
     return {"nodes": nodes, "results": [places[root] for root in expression.roots]}
 
 
@@ -58,10 +64,12 @@ def form_to_json(formula: Formula) -> dict[str, Any]:
     return data
 
 
-def form_from_json(data: Any, inputs: Inputs, max_depth: float = MAX_TREE_DEPTH) -> Formula:
+def form_from_json(
+    data: Any, inputs: Inputs, max_depth: float = MAX_TREE_DEPTH, callables: Sequence[Primitive] = ()
+) -> Formula:
     entries = expect_list(expect(data, dict, "a form").get("constants"), dict, "the constants", MAX_NODES)
     parameters = Parameters.of(_constant(entry, inputs) for entry in entries)
-    expression = _graph_from_json(data, inputs, len(entries), max_depth)
+    expression = _graph_from_json(data, inputs, len(entries), max_depth, callables)
     is_given = expect(data.get("given", False), bool, "given")
     if "functions" not in data:
         return Formula(expression, inputs, parameters, is_given=is_given)
@@ -69,18 +77,20 @@ def form_from_json(data: Any, inputs: Inputs, max_depth: float = MAX_TREE_DEPTH)
     if len(graphs) > MAX_TREES:
         raise InputError(f"a template is past the limit of {MAX_TREES} functions.")
     functions = {
-        name: _graph_from_json(expect(graph, dict, "a template's function"), inputs, len(entries), max_depth)
+        name: _graph_from_json(expect(graph, dict, "a template's function"), inputs, len(entries), max_depth, callables)
         for name, graph in graphs.items()
     }
     return TemplateFormula(expression, inputs, parameters, functions, is_given=is_given)
 
 
-def _graph_from_json(data: dict[str, Any], inputs: Inputs, n_constants: int, max_depth: float) -> Expression:
+def _graph_from_json(
+    data: dict[str, Any], inputs: Inputs, n_constants: int, max_depth: float, callables: Sequence[Primitive]
+) -> Expression:
     store = NodeStore()
     made: list[int] = []
     depths: list[int] = []
     for node in expect_list(data.get("nodes"), dict, "a form's nodes", MAX_NODES):
-        if len(node) != 1 or (kind := next(iter(node))) not in (*NUMPY, "number", "input", "constant"):
+        if len(node) != 1 or not ((kind := next(iter(node))) in _KINDS or kind.endswith("()")):
             raise InputError(f"a form has no node like {reprlib.repr(node)}.")
         children = []
         if kind == "number":
@@ -90,9 +100,10 @@ def _graph_from_json(data: dict[str, Any], inputs: Inputs, n_constants: int, max
             made.append(input_node(store, inputs, index if kind == "input" else len(inputs) + index))
         else:
             children = _places(node[kind], len(made), f"the children of {kind}", MAX_NODES)
-            if len(children) != NUMPY[kind].nin and (len(children) < 2 or kind not in ("add", "mul", "max", "min")):
+            op = OPS.get(kind) or callable_named(kind.removesuffix("()"), len(children), callables)
+            if len(children) != op.arity and (len(children) < 2 or not op.is_associative):
                 raise InputError(f"{kind} cannot have {len(children)} children.")
-            made.append(store.node(kind, tuple(made[child] for child in children)))
+            made.append(store.node(op.kind, tuple(made[child] for child in children)))
         depths.append(1 + max((depths[child] for child in children), default=-1))
         if depths[-1] > max_depth:
             raise InputError(f"a form is nested past the limit of {MAX_TREE_DEPTH} levels.")

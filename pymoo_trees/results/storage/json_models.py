@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from pymoo_trees.results.storage.json_forms import form_from_json, form_to_json
 from pymoo_trees.results.storage.json_trees import expect, expect_index, expect_list, number_from_json, number_to_json
 from pymoo_trees.results.storage.json_uncertainty import uncertainty_from_json, uncertainty_to_json
 from pymoo_trees.trees.nodes import MAX_FUNCTIONS, MAX_TREES, MODULE, PRIMITIVE
+from pymoo_trees.trees.primitive import Primitive
 
 _MEASURES = ("error", "train_error")
 _LATER_MEASURES = ("expected_error", "description_length")  # version 1 lacks them
@@ -40,15 +42,19 @@ def model_to_json(model: ModelBase, is_pickle: bool = False) -> dict[str, Any]:
 
 
 def model_from_json(
-    data: dict[str, Any], inputs: Inputs, classes: Any = None, max_depth: float = json_trees.MAX_TREE_DEPTH
+    data: dict[str, Any],
+    inputs: Inputs,
+    classes: Any = None,
+    max_depth: float = json_trees.MAX_TREE_DEPTH,
+    callables: Sequence[Primitive] = (),
 ) -> ModelBase:
     targets = tuple(expect_list(data.get("targets"), str, "the targets"))
     if data.get("classes") is not None:
         classes = _classes(data["classes"])
     if "form" in data:
-        model = ModelBase.from_formula(form_from_json(data["form"], inputs, max_depth), targets, classes)
+        model = ModelBase.from_formula(form_from_json(data["form"], inputs, max_depth, callables), targets, classes)
     else:
-        model = _from_trees(data, inputs, targets, classes)
+        model = _from_trees(data, inputs, targets, classes, callables)
     if classes is not None and len(classes) != len(model.head.results):
         raise InputError(f"the classes should be {len(model.head.results)} different labels, one for each result.")
     if inputs.units is not None and len(inputs.units.targets) != len(model.head.results):
@@ -62,7 +68,7 @@ def model_from_json(
     if "uncertainty" in data:
         entry = expect(data["uncertainty"], dict, "the uncertainty")
         # Folding strings trees together, so their form may be deeper than any one of them.
-        formula = model._assessed_form = model._form or form_from_json(entry.get("form"), inputs, math.inf)
+        formula = model._assessed_form = model._form or form_from_json(entry.get("form"), inputs, math.inf, callables)
         if len(formula.expression.roots) != len(model.head.results):
             raise InputError("the uncertainty's form should have as many results as the model.")
         model.uncertainty = uncertainty_from_json(entry, formula)
@@ -100,9 +106,11 @@ def _trees_to_json(model: ModelBase, is_whole: bool) -> dict[str, Any]:
     return data
 
 
-def _from_trees(data: dict[str, Any], inputs: Inputs, targets: tuple[str, ...], classes: Any) -> ModelBase:
+def _from_trees(
+    data: dict[str, Any], inputs: Inputs, targets: tuple[str, ...], classes: Any, callables: Sequence[Primitive]
+) -> ModelBase:
     entries = expect_list(data.get("primitives"), dict, "the primitives", MAX_FUNCTIONS)
-    primitives = tuple(map(json_trees.primitive_from_json, entries))
+    primitives = tuple(json_trees.primitive_from_json(entry, callables) for entry in entries)
     genome = json_trees.genome_from_json(data.get("trees"), len(inputs), primitives)
     outputs = [
         expect_index(tree, len(data["trees"]), "an output")

@@ -69,7 +69,7 @@ def trees_to_json(trees: Iterable[Sequence[Record]]) -> list[list[dict[str, Any]
 def genome_from_json(data: Any, n_inputs: int, primitives: Sequence[Primitive] = ()) -> Genome:
     """The genome, once it is known to be whole and to refer only to what exists."""
     records: list[Record] = []
-    costs, total = [primitive.body.size for primitive in primitives], 0
+    costs, total = [primitive.body.size if primitive.body else 1 for primitive in primitives], 0
     for position, items in enumerate(expect_list(data, list, "the trees", nodes.MAX_TREES)):
         counts = {nodes.INPUT: n_inputs, nodes.MODULE: position, nodes.PRIMITIVE: len(primitives)}
         tree: list[Record] = []
@@ -91,11 +91,25 @@ def genome_from_json(data: Any, n_inputs: int, primitives: Sequence[Primitive] =
 
 
 def primitive_to_json(primitive: Primitive) -> dict[str, Any]:
-    return {"name": primitive.name, "arity": primitive.arity, "body": genome_to_json(Genome([primitive.body]))[0]}
+    """Of a callable, only the name is stored, and never code."""
+    body = {"body": genome_to_json(Genome([primitive.body]))[0]} if primitive.body else {}
+    return {"name": primitive.name, "arity": primitive.arity, **body}
 
 
-def primitive_from_json(data: Any) -> Primitive:
+def callable_named(name: str, arity: int, callables: Sequence[Primitive]) -> Primitive:
+    for primitive in callables:
+        if (primitive.name, primitive.arity) == (name, arity) and not primitive.body:
+            return primitive
+    raise InputError(
+        f"it calls the Python function {reprlib.repr(name)} with {arity} argument{'s' * (arity > 1)}, and a file holds"
+        " no code. Give that primitive again: pt.load(path, primitives=[...])."
+    )
+
+
+def primitive_from_json(data: Any, callables: Sequence[Primitive] = ()) -> Primitive:
     arity = expect(expect(data, dict, "a primitive").get("arity"), int, "a primitive's arity")
+    if "body" not in data:
+        return callable_named(expect(data.get("name"), str, "a primitive's name"), arity, callables)
     body = genome_from_json([data.get("body")], min(arity, 1000)).trees[0]
     return Primitive.from_tree(expect(data.get("name"), str, "a primitive's name"), arity, body)
 

@@ -1,0 +1,118 @@
+"""Comparisons, logic and `where` on sums of products. What is settled is computed, and a dead branch goes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from pymoo_trees.formula.expression.sums import Sum, TermWriter, accumulate, best_divisor, constant, is_constant, tidied
+from pymoo_trees.functions.op import Op
+from pymoo_trees.functions.table import COMPARISONS, OPS
+
+_MIRRORED = {name: COMPARISONS[sign.translate(str.maketrans("<>", "><"))] for sign, name in COMPARISONS.items()}
+
+
+class ConditionWriter(TermWriter):
+    def __init__(self) -> None:
+        super().__init__()
+        self.indicators: set[int] = set()
+        self._choices: dict[int, tuple[Sum, Sum, Sum]] = {}  # the condition and the branches of each `where`
+
+    def called(self, kind: str, arguments: Sequence[Sum]) -> Sum:
+        return _lone(self.node(kind, tuple(map(self.write, arguments))))
+
+    def unscaled(self, value: Sum) -> Sum:
+        """A sum of the same sign, whose first term has no coefficient."""
+        return tidied(value, abs(value[min(filter(None, value))]))
+
+    def compare(self, op: Op, left: Sum, right: Sum) -> Sum:
+        """With the first term on the left, and the threshold on the right."""
+        difference = dict(left)
+        accumulate(difference, right, -1.0)
+        if is_constant(difference):
+            return constant(op.at(difference.get((), 0.0), 0.0))
+        lead = difference[min(filter(None, difference))]
+        terms = {monomial: weight / lead for monomial, weight in difference.items()}
+        left = {monomial: weight for monomial, weight in terms.items() if monomial and weight > 0}
+        right = {monomial: -weight for monomial, weight in terms.items() if monomial not in left}
+        return self.called(op.name if lead > 0 else _MIRRORED[op.name], [left, right])
+
+    def logic(self, op: Op, arguments: Sequence[Sum]) -> Sum:
+        truths = [self._condition(argument) for argument in arguments]
+        unknown = [truth for truth in truths if not is_constant(truth)]
+        if any(truth != unknown[0] for truth in unknown):
+            return self.called(op.name, truths)
+        outcomes = [op.at(*(truth.get((), 0.0) if is_constant(truth) else x for truth in truths)) for x in (0.0, 1.0)]
+        return self._by_outcomes(unknown[0] if unknown else {}, *outcomes)
+
+    def choose(self, condition: Sum, if_true: Sum, if_false: Sum) -> Sum:
+        """`where`, with what the two branches share moved outside."""
+        condition = self._condition(condition)
+        if is_constant(condition):
+            return if_true if condition else if_false
+        kind, children, _ = self.nodes[self.write(condition)]
+        if kind == "not":
+            return self.choose(_lone(children[0]), if_false, if_true)
+        branches = [self._given(condition, side, branch) for side, branch in enumerate((if_true, if_false))]
+        shared = {monomial: weight for monomial, weight in branches[0].items() if branches[1].get(monomial) == weight}
+        if () in branches[0] and () in branches[1]:
+            shared[()] = branches[1][()]
+        for branch in branches:
+            accumulate(branch, shared, -1.0)
+        result, divisor = self._choice(condition, *branches)
+        accumulate(shared, result, divisor)
+        return shared
+
+    def _choice(self, condition: Sum, if_true: Sum, if_false: Sum) -> tuple[Sum, float]:
+        if is_constant(if_true) and is_constant(if_false):
+            on, off = if_true.get((), 0.0), if_false.get((), 0.0)
+            return self._by_outcomes(condition, float(bool(off)), float(bool(on))), on or off
+        divisor, _ = best_divisor([*if_true.items(), *if_false.items()])
+        parts = condition, tidied(if_true, divisor), tidied(if_false, divisor)
+        result = self.called("where", parts)
+        self._choices[self.write(result)] = parts
+        return result, divisor
+
+    def _given(self, condition: Sum, side: int, value: Sum) -> Sum:
+        """A copy of a branch, in which each term that asks the same question again has its answer."""
+        result: Sum = {}
+        for monomial, weight in value.items():
+            part = {monomial: 1.0}
+            choice = self._choices.get(monomial[0][0]) if _is_lone(monomial) else None
+            if choice and choice[0] == condition:
+                part = choice[1 + side]
+            accumulate(result, constant(1.0 - side) if part == condition and self._is_truth(part) else part, weight)
+        return result
+
+    def _condition(self, value: Sum) -> Sum:
+        """As a condition: 1, 0, a truth, or a plain input."""
+        offset = value.get((), 0.0)
+        if is_constant(value):
+            return constant(float(offset > 0))
+        (monomial, weight), *others = [term for term in value.items() if term[0]]
+        if not others and self._is_truth({monomial: 1.0}):
+            return self._by_outcomes({monomial: 1.0}, float(offset > 0), float(weight + offset > 0))
+        if not (others or offset) and weight > 0 and self.nodes[self.write({monomial: 1.0})][0] == "input":
+            return {monomial: 1.0}
+        return self.compare(OPS["gt"], value, {})
+
+    def _by_outcomes(self, condition: Sum, if_false: float, if_true: float) -> Sum:
+        """The truth that has these values where the condition fails and where it holds."""
+        if if_false == if_true:
+            return constant(if_true)
+        if if_true:
+            return condition if self._is_truth(condition) else self.compare(OPS["gt"], condition, {})
+        kind, children, _ = self.nodes[self.write(condition)]
+        return self._by_outcomes(_lone(children[0]), 0.0, 1.0) if kind == "not" else self.called("not", [condition])
+
+    def _is_truth(self, value: Sum) -> bool:
+        node = self.write(value)
+        kind = self.nodes[node][0]
+        return node in self.indicators or (kind in OPS and OPS[kind].gives_truth)
+
+
+def _lone(node: int) -> Sum:
+    return {((node, 1.0),): 1.0}
+
+
+def _is_lone(monomial: tuple) -> bool:
+    return len(monomial) == 1 and monomial[0][1] == 1
