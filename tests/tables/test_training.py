@@ -1,9 +1,12 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from pymoo_trees import InputError
-from pymoo_trees.tables import split_table
+from pymoo_trees.tables import TrainingTable, split_table
+from pymoo_trees.tables.leaks import warn_of_leaks
 
 
 @pytest.fixture
@@ -49,3 +52,23 @@ def test_a_wrong_target_is_named(table):
         split_table(table, "Yeild")
     with pytest.raises(InputError, match="could be 'Yield' or 'YIELD'"):
         split_table(table.assign(YIELD=1), "yield")
+
+
+@pytest.mark.parametrize(
+    ("target", "message"),
+    [
+        (lambda X: X.a + X.b - X.c, "y = a \\+ b - c"),
+        (lambda X: (X.a + X.c).round(3), "y = a \\+ c"),
+        (lambda X: np.exp(-X.b), "'b' puts the rows in just the order"),
+        (lambda X: np.where(X.c > 0.5, "late", "early"), "'c' alone tells the class"),
+        (lambda X: X.reason.isna(), "'reason' alone tells the class"),
+        (lambda X: 2 * X.a + 3 * X.b, None),
+        (lambda X: X.a + X.b + 0.05 * np.sin(99 * X.c), None),
+        (lambda X: X.a + X.b > 0, None),
+    ],
+)
+def test_columns_that_give_the_target_away(target, message, recwarn):
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 4)), columns=list("abcd"))
+    X = X.assign(twice=2 * X.d, reason=pd.Categorical(["price", "moved", None] * 20))
+    warn_of_leaks(TrainingTable(X, pd.Series(target(X), name="y")))
+    assert [bool(re.search(message or "", str(each.message))) for each in recwarn] == [True] * bool(message)
