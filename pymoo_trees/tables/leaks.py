@@ -21,7 +21,7 @@ def warn_of_leaks(rows: TrainingTable) -> None:
         is_numeric = y.dtype.kind in "iuf" and y.nunique() > 2
         leak = next(_of_numbers(rows.X, y) if is_numeric else _of_classes(rows.X, y), None)
         if leak:
-            message = f"{leak} What is not known until the target is should be left out, with --ignore."
+            message = f"{leak} Pass to --ignore any column that you will not know when you predict."
             warnings.warn(message, UserWarning, stacklevel=2)
 
 
