@@ -6,7 +6,6 @@ import numpy as np
 from pymoo.core.sampling import Sampling
 from pymoo.util import default_random_state
 
-from pymoo_trees.choice.class_solver import class_solver
 from pymoo_trees.errors import unknown
 from pymoo_trees.kernels.genomes.growth import sample_modular, sample_neural
 from pymoo_trees.operators.base import Generator, engine_of
@@ -65,8 +64,8 @@ class LogisticSampling(TreeSampling):
     """
 
     def _given(self, problem: Any, n_samples: int) -> list[Genome]:
-        solver = class_solver(problem.scorer) if isinstance(problem, ClassificationProblem) else None
-        return [*problem.start_genomes, *(solver.seeds()[: n_samples // 3] if solver else [])]
+        proposals = problem.proposals if isinstance(problem, ClassificationProblem) else None
+        return [*problem.start_genomes, *(proposals.seeds()[: n_samples // 3] if proposals else [])]
 
 
 class SeededSampling(Sampling):

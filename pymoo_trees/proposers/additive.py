@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -75,7 +75,7 @@ class _AdditiveModel:
         self.bank = Bank(inputs, categories, functions, is_centred=False)
         self._family = Family("column", len(sample.inputs.columns))
 
-    def offer(self, terms: Sequence[BasisFunction], **options: float) -> None:
+    def offer(self, terms: Sequence[BasisFunction], **options: Any) -> None:
         if not terms:
             return
         inputs = self.sample.inputs
@@ -104,7 +104,7 @@ class _AdditiveModel:
             weights = self.weights[None] * len(self.y) / best.rss
             residuals = weights * self.squares.residuals(best)
             chosen = [term for at in best.terms if isinstance(term := self.terms[at], BasisFunction)]
-            new = self.bank.thresholds(residuals, weights) + self.bank.products(chosen, residuals, weights)
+            new = self.bank.offers(chosen, residuals, weights)
             if turn > 1 and not new:
                 break
             self.offer(new, least_novelty=SETTINGS.least_novelty)

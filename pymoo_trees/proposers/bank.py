@@ -8,57 +8,51 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cache, cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
-from pymoo_trees.formula.formula import Formula
-from pymoo_trees.formula.inputs import Inputs
-from pymoo_trees.formula.structure import form_length
+from pymoo_trees.functions.table import OPS
+from pymoo_trees.statistics.coding import COSTS
+from pymoo_trees.statistics.periodogram import strongest_wave
 from pymoo_trees.statistics.scaling import standard_scale
 from pymoo_trees.statistics.stepwise import Family
-from pymoo_trees.trees.algebra import affine, constant
+from pymoo_trees.trees.algebra import affine, balanced, constant
 from pymoo_trees.trees.genome import Tree
-from pymoo_trees.trees.nodes import NEURONS
+from pymoo_trees.trees.nodes import ACTIVATION_OF, CODES, NEURONS
 
 
 @dataclass(frozen=True)
 class BankSettings:
     most_bent: int = 40  # inputs that are also tried in curves, thresholds and products
-    most_offered: int = 24  # thresholds, or products, for one model's residuals
-    least_gain: float = 3.0  # nats that one of them must promise
-    most_factors: int = 3  # inputs of a product
+    most_offered: int = 48  # thresholds, or products, for one model's residuals
+    least_gain: float = 2.5  # nats that one of them must promise, beyond a half for each score
+    most_factors: int = 4  # of a product in a centred bank; in another, two
+    most_signs: int = 6  # of a parity
+    beam: int = 64  # products that are tried with one more factor
     far: float = 8.0  # spreads between 0 and a column's centre, past which it is measured from an origin of its own
     least_ratio: float = 3.0  # of a column's ends; within less, a square bends as well, and has no pole
     most_leverage: float = 0.5  # the share of a curve's variance that one row may hold
-    n_bins: int = 32  # between which thresholds are tried
+    n_bins: int = 64  # between which thresholds are tried
     least_rows: int = 5  # on either side of a threshold
     n_knots: int = 4  # that the rows can tell apart in one input, for the price of choosing one
-    steepness: tuple[float, ...] = (2.0, 6.0)  # of a smooth step, by the standardised input
+    constant_digits: float = 1.5  # nats; about what a knot, a steepness or a phase will cost
+    steepness: tuple[float, ...] = (2.0, 6.0, 24.0)  # of a smooth step, by the standardised input
+    long_tail: float = 5.0  # the kurtosis past which an input is also tried softened
+    softening: float = 2.5  # mean deviations, within which a softened input is about straight
+    rule_slope: float = 6.0  # of a step of literals
     bell_slope: float = 0.9
     crossing_slope: float = 0.6  # of each input of a bell that has two
+    most_waves: int = 3  # for one model's residuals
+    least_cycles: float = 1.5  # of a wave; fewer only bend a line
+    least_evidence: float = 4.0  # of a wave in nats, and of the serial correlation that it is sought in, in errors
 
 
 SETTINGS = BankSettings()
-_FUNCTIONS: dict[str, Callable[..., np.ndarray]] = {
-    "mul": np.multiply,
-    "div": np.divide,
-    "max": np.maximum,
-    "min": np.minimum,
-    "square": np.square,
-    "sqrt": np.sqrt,
-    "log": np.log,
-    "tanh": np.tanh,
-    "linear_neuron": np.positive,
-    "tanh_neuron": np.tanh,
-    "sigmoid_neuron": expit,
-    "gaussian_neuron": lambda total: np.exp(-0.5 * total**2) / math.sqrt(2 * math.pi),
-}
-_HINGES = "max", "min"
+_HINGES = "max", "min", "gt"  # each takes the input and the knot
 _STEPS = "tanh", "tanh_neuron", "sigmoid_neuron"
 
 
@@ -73,6 +67,16 @@ class BasisFunction(NamedTuple):
     @property
     def inputs(self) -> set[int]:
         return {node.index for node in self.tree.walk() if node.name == "input"}
+
+
+class _Factor(NamedTuple):
+    """`columns` has a bit set for the column that it reads."""
+
+    tree: Tree
+    values: np.ndarray
+    columns: int
+    price: float
+    is_literal: bool = False
 
 
 class _Grid(NamedTuple):
@@ -111,80 +115,196 @@ class Bank:
     @cached_property
     def lines(self) -> list[BasisFunction]:
         """Each input. The levels of one column are a family, and so are the numeric columns."""
-        columns = [self._categories.get(at) for at in self._inputs]
+        columns = [self._categories.get(at, "tailed" if at in self._tailed else "line") for at in self._inputs]
         return [
             BasisFunction(Tree("input", index=at), values, Family(column, columns.count(column)))
             for (at, values), column in zip(self._inputs.items(), columns, strict=True)
         ]
+
+    def softened(self) -> list[BasisFunction]:
+        """The lines, but a gentle step for each input with a long tail, whose far rows would set its slope."""
+        found = []
+        for line in self.lines:
+            if line.tree.index in self._tailed:
+                centre = float(np.median(line.values))
+                slope = 1 / (SETTINGS.softening * float(np.mean(abs(line.values - centre))))
+                step = _bend(self._shapes[0][0], line.tree.index, slope, centre)
+                line = self._term(step, Family("softened", len(self._tailed)), _shape_price(step))
+            found.append(line)
+        return found
+
+    @cached_property
+    def _tailed(self) -> set[int]:
+        if not (self._is_centred and self._shapes and self._shapes[0][0] in _STEPS):
+            return set()
+        scores = {at: (self._inputs[at] - centre) / spread for at, (centre, spread) in self._scales.items()}
+        return {at for at, values in scores.items() if np.mean(values**4) > SETTINGS.long_tail}
 
     def curves(self) -> list[BasisFunction]:
         """Squares, bells, logarithms, roots and reciprocals, but none that rests on one row."""
         found = []
         for at in self._scales:
             for tree in self._curves_of(at):
-                term = self._term(tree, Family(tree.name, len(self._scales)), _shape_price(tree.name))
+                term = self._term(tree, Family(tree.name, len(self._scales)), _shape_price(tree))
                 squares = (term.values - term.values.mean()) ** 2
                 if squares.max() < max(SETTINGS.most_leverage, 10 / len(squares)) * squares.sum():
                     found.append(term)
         return found
 
-    def thresholds(self, residuals: np.ndarray, weights: np.ndarray) -> list[BasisFunction]:
-        """Steps and hinges. By each row's score, `residuals` are the likelihood's slopes and `weights` its curvatures.
+    def offers(
+        self, chosen: Sequence[BasisFunction], residuals: np.ndarray, weights: np.ndarray
+    ) -> list[BasisFunction]:
+        """New terms for a model that has the `chosen` ones.
 
-        Both have a row for each score.
+        `residuals` are its log-likelihood's slopes by each row's score, and `weights` the curvatures. Both have a row
+        for each score.
         """
+        waves = list(self._waves(residuals, weights)) if "sin" in self._functions and self._scales else []
+        return self._thresholds(residuals, weights) + self._products(chosen, residuals, weights) + waves
+
+    def is_rule(self, term: BasisFunction) -> bool:
+        """Whether it joins several inputs that have only two values."""
+        return len(term.inputs) > 1 and not any(_has_middle(self._inputs[at]) for at in term.inputs)
+
+    def _thresholds(self, residuals: np.ndarray, weights: np.ndarray) -> list[BasisFunction]:
+        """Steps and hinges."""
         found = []
         for at, grid in self._grids.items():
             alone, beside = _threshold_gains(grid, residuals, weights)
-            for place in np.flatnonzero(beside.max(axis=1) > SETTINGS.least_gain).tolist():
+            for place in np.flatnonzero(beside.max(axis=1) > SETTINGS.least_gain + 0.5 * len(weights)).tolist():
                 for knot in {alone[place].argmax(), beside[place].argmax()}:
                     found.append((-beside[place, knot], at, *self._shapes[place], float(grid.knots[knot])))
         best = sorted(found)[: SETTINGS.most_offered]
         trees = [_bend(name, at, slope / self._scales[at][1], knot) for _, at, name, slope, knot in best]
         family = Family("threshold", SETTINGS.n_knots * len(self._grids))
-        return [self._term(tree, family, _shape_price(tree.name)) for tree in trees if tree not in self._offered]
+        return [self._term(tree, family, _shape_price(tree)) for tree in trees if tree not in self._offered]
 
-    def products(
+    def _waves(self, residuals: np.ndarray, weights: np.ndarray) -> Iterator[BasisFunction]:
+        """The periodogram's peaks, along the input in whose order the residuals run most in series."""
+        serial = []
+        for at, order in self._orders.items():
+            ordered = residuals[:, order]
+            neighbours = ordered[:, 1:] * ordered[:, :-1] * (np.diff(self._inputs[at][order]) > 0)
+            scores = neighbours.sum(axis=1) / np.sqrt((neighbours**2).sum(axis=1) + 1e-300)
+            serial.append((scores.max(), at, scores.argmax()))
+        score, at, label = max(serial)
+        times = self._inputs[at]
+        scaled = (times - self._scales[at][0]) / self._scales[at][1]
+        own = weights[label] + 1e-9 * weights[label].mean()
+        left = residuals[label] / own
+        for _ in range(SETTINGS.most_waves if score > SETTINGS.least_evidence else 0):
+            wave = strongest_wave(times, left, own, np.column_stack([scaled, scaled**2]))
+            if wave is None or wave.evidence < SETTINGS.least_evidence:
+                return
+            tree = Tree("sin", (Tree("input", index=at, weight=wave.rate, offset=wave.phase),))
+            term = self._term(tree, Family("wave", len(times)), _shape_price(tree))
+            left = left - wave.amplitude * term.values
+            if wave.rate * np.ptp(times) > 2 * math.pi * SETTINGS.least_cycles:
+                yield term
+
+    def _products(
         self, chosen: Sequence[BasisFunction], residuals: np.ndarray, weights: np.ndarray
     ) -> list[BasisFunction]:
-        """Of two of the lines and the `chosen` terms. Among neurons, a bell of two inputs stands in for a product."""
-        factors = self.lines[: SETTINGS.most_bent]
-        if "mul" in self._functions:
-            factors = list({term.tree: term for term in [*factors, *chosen] if term.family}.values())
-        elif "crossing" in self._functions:
-            factors = [term for term in factors if term.tree.index in self._scales]
-        else:
+        """Of the lines and the chosen terms. No part of a parity explains anything, so it has its own beam."""
+        factors = self._factors(chosen)
+        found = self._beam_search(factors, SETTINGS.most_factors if self._is_centred else 2, residuals, weights)
+        if self._is_centred:
+            signs = [factor for factor in factors if not (factor.is_literal or _has_middle(factor.values))]
+            found += self._beam_search(signs, SETTINGS.most_signs, residuals, weights)
+        terms = (term for _, whole in sorted(found, key=lambda each: each[0]) for term in self._product(whole))
+        return [self._term(*term) for term in islice(terms, SETTINGS.most_offered) if term[0] not in self._offered]
+
+    def _beam_search(
+        self, factors: list[_Factor], most_factors: int, residuals: np.ndarray, weights: np.ndarray
+    ) -> list[tuple[float, list[_Factor]]]:
+        """Products that promise more than chance would, each after its rank. The best get one more factor at a time."""
+        if len(factors) < 2:
             return []
-        values = np.reshape([term.values - term.values.mean() for term in factors], (len(factors), weights.shape[1]))
+        values = np.array([factor.values for factor in factors])
         values /= abs(values).max(axis=1, keepdims=True).clip(1e-300)
-        gains = np.zeros((len(factors), len(factors)))
-        for own_residuals, own_weights in zip(residuals, weights, strict=True):
-            gains += ((values * own_residuals) @ values.T) ** 2 / ((values**2 * own_weights) @ values.T**2 + 1e-300)
-        rows, columns = np.nonzero(np.triu(0.5 * gains, 1) > SETTINGS.least_gain)
-        order = np.argsort(-gains[rows, columns], kind="stable")
-        pairs = ((factors[rows[at]], factors[columns[at]]) for at in order)
+        masks = [factor.columns for factor in factors]
+        beam = {(at,): mask for at, mask in enumerate(masks)}
         found = []
-        for first, second in islice(filter(self._can_multiply, pairs), SETTINGS.most_offered):
-            for tree in self._products_of(first, second):
-                if tree not in self._offered:
-                    price = first.price + second.price + _shape_price(tree.name)
-                    found.append(self._term(tree, self._product_family(tree), price))
+        for n_factors in range(2, most_factors + 1):
+            parts = list(beam.items())
+            gains = _product_gains(
+                np.array([values[list(part)].prod(axis=0) for part in beam]), values, residuals, weights
+            )
+            beam = {}
+            for place in np.argsort(-gains, axis=None, kind="stable")[: 16 * SETTINGS.beam].tolist():
+                row, at = divmod(place, len(factors))
+                part, mask = parts[row]
+                whole = tuple(sorted((*part, at)))
+                if len(beam) < SETTINGS.beam and whole not in beam and not mask & masks[at]:
+                    beam[whole] = mask | masks[at]
+                    chance = math.log(math.comb(len(factors), n_factors)) / 2
+                    if gains[row, at] > max(SETTINGS.least_gain, chance) + 0.5 * len(weights):
+                        found.append((chance - gains[row, at], [factors[at] for at in whole]))
+            if not beam:
+                break
         return found
+
+    def _factors(self, chosen: Sequence[BasisFunction]) -> list[_Factor]:
+        """Each centred. A centred bank also has a two-valued input's literals: 1 at one value, 0 at the other."""
+        if not self._functions:
+            return []
+        bent = [term for term in chosen if term.family and term.tree.name in ("log", "sqrt", "div", *_HINGES, *_STEPS)]
+        factors = []
+        for term in self.lines[: SETTINGS.most_bent] + bent * ("mul" in self._functions):
+            (at,) = term.inputs
+            values = values_of(term.tree, self._inputs.__getitem__)
+            column = 1 << (self._categories[at] * 2 + 1 if at in self._categories else at * 2)
+            low, high = values.min(), values.max()
+            has_literals = self._is_centred and not term.tree.children and not _has_middle(values)
+            for start, end in [(low, high), (high, low)] * bool(has_literals):
+                literal = affine(term.tree, 1 / (end - start), start / (start - end))
+                factors.append(_Factor(literal, (values == end).astype(float), column, 0.0, True))
+            if not (has_literals and at in self._categories):
+                factors.append(
+                    _Factor(self._from_origin(term.tree, values), values - values.mean(), column, term.price)
+                )
+        return factors
+
+    def _product(self, factors: list[_Factor]) -> Iterator[tuple[Tree, Family, float]]:
+        """Among neurons, a step stands in for a product of literals, and a bell for that of two other inputs."""
+        trees = [factor.tree for factor in factors]
+        n_literals = sum(factor.is_literal for factor in factors)
+        n_bent = sum(bool(tree.children) for tree in trees)
+        n_ways = math.comb(len(self._inputs), len(trees)) * 2**n_literals * SETTINGS.n_knots**n_bent
+        family = Family(("product", len(trees), n_literals, n_bent), n_ways)
+        steps = [name for name in _STEPS if name in self._functions]
+        if "mul" in self._functions:
+            price = sum(factor.price for factor in factors) + (len(trees) - 1) * COSTS.factor
+            yield balanced("mul", trees), family, price
+        elif n_literals == len(trees) and steps and steps[0] in NEURONS:
+            slope = SETTINGS.rule_slope
+            leaves = tuple(replace(tree, weight=slope * tree.weight, offset=0.0) for tree in trees)
+            offset = slope * (sum(tree.offset for tree in trees) - len(trees) + 0.5)
+            yield Tree(steps[0], leaves, offset=offset), family, 0.0
+        elif len(trees) == 2 and not n_literals and "gaussian_neuron" in self._functions:
+            centres, spreads = np.transpose([standard_scale(self._inputs[tree.index]) for tree in trees])
+            for sign in 1, -1:  # near its top, a bell is a square
+                slopes = (SETTINGS.crossing_slope * np.array([1, sign]) / spreads).tolist()
+                leaves = tuple(Tree("input", index=tree.index, weight=slopes[at]) for at, tree in enumerate(trees))
+                bell = Tree("gaussian_neuron", leaves, offset=-float(centres @ slopes))
+                yield bell, family._replace(size=2 * n_ways), 0.0
 
     @cached_property
     def _scales(self) -> dict[int, tuple[float, float]]:
         """The centre and the spread of each input that can be bent."""
-        bendable = (
-            at for at, values in self._inputs.items() if ((values > values.min()) & (values < values.max())).any()
-        )
-        return {at: standard_scale(self._inputs[at]) for at in list(bendable)[: SETTINGS.most_bent]}
+        bendable = [at for at, values in self._inputs.items() if _has_middle(values)]
+        return {at: standard_scale(self._inputs[at]) for at in bendable[: SETTINGS.most_bent]}
+
+    @cached_property
+    def _orders(self) -> dict[int, np.ndarray]:
+        return {at: np.argsort(self._inputs[at], kind="stable") for at in self._scales}
 
     @cached_property
     def _grids(self) -> dict[int, _Grid]:
         grids = {}
         for at, (centre, spread) in self._scales.items() if self._shapes else {}:
             values = self._inputs[at]
-            ordered = np.sort(values)
+            ordered = values[self._orders[at]]
             # Knots lie between the values of a score or a count.
             above = np.searchsorted(ordered, ordered[len(ordered) * np.arange(1, SETTINGS.n_bins) // SETTINGS.n_bins])
             above = np.unique([above, np.searchsorted(ordered, ordered[above[:1]].repeat(len(above)), "right")])
@@ -194,7 +314,7 @@ class Bank:
                 codes = np.searchsorted(knots, values)
                 line = np.bincount(codes, (values - centre) / spread) / np.bincount(codes).clip(1)
                 distances = line - (knots[:, None] - centre) / spread
-                curves = [_FUNCTIONS[name](slope * distances, *[0] * (name in _HINGES)) for name, slope in self._shapes]
+                curves = [_apply(name, slope * distances, *[0.0] * (name in _HINGES)) for name, slope in self._shapes]
                 grids[at] = _Grid(codes, line, knots, np.array(curves))
         return grids
 
@@ -211,33 +331,9 @@ class Bank:
                 trees += [Tree("log", (leaf,)), Tree("div", (constant(1), leaf))]
         return (tree for tree in trees if tree.name in self._functions)
 
-    def _can_multiply(self, pair: tuple[BasisFunction, BasisFunction]) -> bool:
-        read = [*pair[0].inputs, *pair[1].inputs]
-        columns = {("column", self._categories[at]) if at in self._categories else at for at in read}
-        return len(columns) == len(read) <= SETTINGS.most_factors
-
-    def _products_of(self, first: BasisFunction, second: BasisFunction) -> Iterator[Tree]:
-        if "mul" in self._functions:
-            yield Tree("mul", tuple(self._from_origin(term.tree, term.values) for term in (first, second)))
-            return
-        read = [first.tree.index, second.tree.index]
-        centres, spreads = np.transpose([self._scales[at] for at in read])
-        for sign in 1, -1:  # near its top, a bell is a square
-            slopes = SETTINGS.crossing_slope * np.array([1, sign]) / spreads
-            leaves = [Tree("input", index=at, weight=slope) for at, slope in zip(read, slopes.tolist(), strict=True)]
-            yield Tree("gaussian_neuron", tuple(leaves), offset=-float(slopes @ centres))
-
-    def _product_family(self, tree: Tree) -> Family:
-        """Products of as many inputs, of which as many are bent."""
-        names = [node.name for node in tree.walk()]
-        n_inputs = names.count("input")
-        n_bent = sum(name not in ("input", "constant", "mul") for name in names[1:])
-        n_ways = (2 * SETTINGS.n_knots) ** n_bent * (2 if tree.name in NEURONS else 1)
-        return Family(("product", n_inputs, n_bent), math.comb(len(self._inputs), n_inputs) * n_ways)
-
     def _from_origin(self, tree: Tree, values: np.ndarray) -> Tree:
         """Less its centre, where that is wanted. The centre is printed, so it has no needless digits."""
-        if tree.name == "mul" or (tree.name == "input" and tree.index in self._categories):
+        if tree.name == "input" and tree.index in self._categories:
             return tree
         if tree not in self._centred:
             centre, spread = standard_scale(values)
@@ -258,10 +354,20 @@ def values_of(tree: Tree, read: Callable[[int], np.ndarray]) -> np.ndarray:
     if tree.name == "input":
         return tree.weight * read(tree.index) + tree.offset
     children = [values_of(child, read) for child in tree.children]
-    if tree.name in NEURONS:
-        width = tree.width if tree.name == "gaussian_neuron" else 1.0
-        return tree.weight / width * _FUNCTIONS[tree.name]((np.sum(children, axis=0) + tree.offset) / width)
-    return tree.weight * _FUNCTIONS[tree.name](*children) + tree.offset
+    if tree.name not in NEURONS:
+        return tree.weight * _apply(tree.name, *children) + tree.offset
+    total = np.sum(children, axis=0) + tree.offset
+    if tree.name == "gaussian_neuron":
+        return tree.weight * _apply(tree.name, total / tree.width) / (tree.width * math.sqrt(2 * math.pi))
+    return tree.weight * _apply(tree.name, total)
+
+
+def _has_middle(values: np.ndarray) -> bool:
+    return bool(((values > values.min()) & (values < values.max())).any())
+
+
+def _apply(name: str, *arguments: Any) -> np.ndarray:
+    return (ACTIVATION_OF[CODES[name]] if name in NEURONS else OPS[name]).evaluate(*arguments)
 
 
 def _bend(name: str, index: int, slope: float, knot: float) -> Tree:
@@ -287,16 +393,24 @@ def _threshold_gains(grid: _Grid, residuals: np.ndarray, weights: np.ndarray) ->
     return 0.5 * (scores**2 / sizes).sum(axis=2), 0.5 * beside.sum(axis=2)
 
 
-@cache
-def _shape_price(name: str) -> float:
-    """What the one price list asks for a term of this shape, beyond a line."""
-    line = Tree("input")
-    if name in ("square", "sqrt", "log"):
-        shape = Tree(name, (line,))
-    elif name in ("mul", "div"):
-        shape = Tree(name, (constant(1) if name == "div" else Tree("input", index=1), line))
-    else:
-        shape = _bend(name, 0, 0.7, 0.3)
-    inputs = Inputs.named(["u", "v"])
-    bent, straight = (form_length(Formula.folded([affine(tree, 0.9, 0.1)], inputs)) for tree in (shape, line))
-    return bent - straight
+def _product_gains(left: np.ndarray, right: np.ndarray, residuals: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The nats that the product of each row of `left` with each of `right` promises."""
+    gains = np.zeros((len(left), len(right)))
+    for own_residuals, own_weights in zip(residuals, weights, strict=True):
+        total = own_weights.sum() + 1e-300
+        means = (left * own_weights) @ right.T / total
+        sizes = (left**2 * own_weights) @ right.T**2 - total * means**2
+        scores = (left * own_residuals) @ right.T - means * own_residuals.sum()
+        gains += 0.5 * scores**2 / (sizes + 1e-9 * total)
+    return gains
+
+
+def _shape_price(tree: Tree) -> float:
+    """Of a function of one input: its own price, and that of the constants within it."""
+    op = ACTIVATION_OF[CODES[tree.name]] if tree.name in NEURONS else OPS[tree.name]
+    n_constants = (
+        (tree.name in _HINGES)
+        + (tree.children[0].weight != 1)
+        + (tree.children[0].name == "input" and tree.children[0].offset != 0)
+    )
+    return op.price + n_constants * (COSTS.inner_constant + SETTINGS.constant_digits)

@@ -12,6 +12,7 @@ _INTERCEPT_RIDGE = 0.01  # keeps the intercept of a class without rows finite
 _RIDGES = 3e-3, 1e3  # the floor keeps classes that can be parted exactly from infinite scores
 _COUPLED_WORK = 2e8  # rows times coefficients squared; past it, the curvature between far classes is left out
 _LEAST_CHANCE = 1e-9  # one step is a poor guide to a row that the fit depends on so much
+_PRIOR_DOF = 6.0  # of the coefficients' prior, whose tails let a few strong terms stand among many weak ones
 _MOST_STEPS = 25
 
 
@@ -19,23 +20,29 @@ _MOST_STEPS = 25
 class Labels:
     """Each row's class, as a code, and its weight. The weights' mean is 1.
 
-    A sample may favour rare classes, as a case-control study does. `shares` then has what each class's rows should
-    count for. A logistic model needs no more than their logarithms added to its intercepts.
+    A sample may favour rare classes, as a case-control study does. A logistic model then needs no more than `offsets`
+    added to its intercepts: the logarithm of what each class's rows should count for (Prentice and Pyke 1979).
     """
 
     codes: np.ndarray
     weights: np.ndarray
     n_classes: int
-    shares: np.ndarray | None = None
+    offsets: np.ndarray | float = 0.0
 
     @cached_property
     def indicators(self) -> np.ndarray:
         """A row for each class."""
         return (np.arange(self.n_classes)[:, None] == self.codes).astype(float)
 
+    def derivatives(self, chances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The log-likelihood's slope and curvature by each class's score in each row."""
+        return self.weights * (self.indicators - chances), self.weights * chances * (1 - chances)
+
 
 class LogisticFit:
-    """The most probable coefficients under a normal prior, whose precision `ridge` is fitted unless it `is_fixed`.
+    """The most probable coefficients under normal priors, whose precisions `ridges` are fitted, unless `is_fixed`.
+
+    Each feature has a precision of its own, drawn towards the others', which comes near to Student's t as the prior.
 
     `features` has a row for each feature. `used` and `coefficients` have a row for each feature, and a column for each
     class. With two classes the first has no intercept. Newton's steps end when they promise under `tolerance` nats.
@@ -49,11 +56,13 @@ class LogisticFit:
         labels: Labels,
         used: np.ndarray,
         start: np.ndarray | None = None,
-        ridge: float = 1.0,
-        tolerance: float = 0.05,
+        ridge: np.ndarray | float = 1.0,
+        tolerance: float = 0.02,
         is_fixed: bool = False,
     ) -> None:
-        self.labels, self.ridge, self.work = labels, ridge, 0.0
+        self.labels = labels
+        self.ridges = np.ones(len(features)) * ridge
+        self.work = 0.0
         self._design = np.vstack([features, np.ones(len(labels.codes))])
         has_intercept = np.arange(labels.n_classes) >= (labels.n_classes == 2)
         self._owners, self._terms = np.nonzero(np.vstack([used, has_intercept]).T)
@@ -100,12 +109,11 @@ class LogisticFit:
             pulls = (self._design @ (labels.weights * (labels.indicators - self.chances)).T)[self._terms, self._owners]
             step = self._solve(pulls - ridges * values)
             promise = 0.5 * step @ (pulls - ridges * values)
-            if not is_fixed and promise < 5 and (squares := np.sum(values[self._is_slope] ** 2)):
-                determined = max(np.sum(1 - (ridges * variances)[self._is_slope]), 1e-9)  # MacKay's update
-                ridge = float(np.clip(determined / squares, *_RIDGES))
-                promise += 0.25 * determined * np.log(ridge / self.ridge) ** 2
+            if not is_fixed and promise < 5 and values[self._is_slope].any():
+                better, gain = self._better_ridges(values, variances)
+                promise += gain
                 if promise >= tolerance:
-                    self.ridge = ridge
+                    self.ridges = better
                     ridges = self._ridges()
                     step = self._solve(pulls - ridges * values)
             if promise < tolerance or turn == _MOST_STEPS:
@@ -119,8 +127,16 @@ class LogisticFit:
             values, loss, self.chances = moved, trial, chances
         self.loss, self.coefficients, self.variances = loss, self._table(values), self._table(variances)
 
+    def _better_ridges(self, values: np.ndarray, variances: np.ndarray) -> tuple[np.ndarray, float]:
+        """MacKay's (1992) update for each feature, drawn towards that for all together; and the nats it promises."""
+        determined = self._table(1 - self._ridges() * variances)[:-1].sum(axis=1).clip(1e-9)
+        squares = self._table(values**2)[:-1].sum(axis=1)
+        common = squares.sum() / determined.sum()
+        ridges = ((determined + _PRIOR_DOF) / (squares + _PRIOR_DOF * common)).clip(*_RIDGES)
+        return ridges, 0.25 * float(determined @ np.log(ridges / self.ridges) ** 2)
+
     def _ridges(self) -> np.ndarray:
-        return np.where(self._is_slope, self.ridge, _INTERCEPT_RIDGE)
+        return np.append(self.ridges, _INTERCEPT_RIDGE)[self._terms]
 
     def _table(self, values: np.ndarray) -> np.ndarray:
         """A row for each feature and then one for the intercepts."""

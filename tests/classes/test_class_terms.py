@@ -1,6 +1,7 @@
 """What the classifiers find, and that a model with shared neurons is a model like any other."""
 
 import gc
+import itertools
 import pickle
 import weakref
 
@@ -16,7 +17,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
 import pymoo_trees as pt
-from pymoo_trees.choice import class_solver
+from pymoo_trees.choice import class_proposals
 from pymoo_trees.results.display import formula_html
 
 both = pytest.mark.parametrize("kind", [pt.NeuralTreeClassifier, pt.ModularTreeClassifier])
@@ -73,8 +74,8 @@ def test_each_level_of_a_category_gets_its_effect(kind):
 
 @both
 def test_a_large_table_is_fitted_on_more_rows_than_it_is_chosen_on(kind, monkeypatch):
-    monkeypatch.setattr(class_solver, "_LEAST_ROWS", 200)
-    monkeypatch.setattr(class_solver, "_CHOOSING_SCORES", 400)
+    monkeypatch.setattr(class_proposals, "_LEAST_ROWS", 200)
+    monkeypatch.setattr(class_proposals, "_CHOOSING_SCORES", 400)
     X = normal(3000, 3)
     log_odds = 2 * X[:, 2] - X[:, 0]
     assert abs(kind(**QUICK).fit(X, drawn(log_odds)).predict_proba(X)[:, 1] - expit(log_odds)).mean() < 0.025
@@ -96,9 +97,9 @@ def test_a_limit_on_size_holds_for_solved_models(kind):
 
 @both
 def test_a_rare_class_is_not_lost_from_a_large_table(kind, monkeypatch):
-    monkeypatch.setattr(class_solver, "_LEAST_ROWS", 200)
-    monkeypatch.setattr(class_solver, "_CHOOSING_SCORES", 600)
-    monkeypatch.setattr(class_solver, "_FITTING_SCORES", 1500)
+    monkeypatch.setattr(class_proposals, "_LEAST_ROWS", 200)
+    monkeypatch.setattr(class_proposals, "_CHOOSING_SCORES", 600)
+    monkeypatch.setattr(class_proposals, "_FITTING_SCORES", 1500)
     X = normal(6000, 3)
     y = drawn(2 * X[:, 0]).astype(int)
     y[:6], X[:6, 2] = 2, X[:6, 2] + 9
@@ -127,6 +128,30 @@ def test_two_classes_are_one_formula(kind):
     assert expit(log_odds) == pytest.approx(model.predict_proba(X)[:, 1])
     assert model.to_sympy()["no"] == 0
     assert model.to_dot().count("rounded,bold") == 1
+
+
+BITS = np.array(list(itertools.product([0, 1], repeat=6)))
+
+
+@both
+def test_the_multiplexers_truth_table_gets_an_exact_model(kind):
+    y = BITS[np.arange(64), 2 + 2 * BITS[:, 0] + BITS[:, 1]]
+    assert kind(**QUICK).fit(BITS, y).score(BITS, y) == 1
+
+
+def test_a_parity_is_one_product_and_coin_tosses_are_nothing():
+    parity = pt.ModularTreeClassifier(**QUICK).fit(BITS, BITS[:, 1:].sum(axis=1) % 2).model_
+    assert (parity.train_error, len(parity.outputs)) == (0, 1)
+    assert not pt.ModularTreeClassifier(**QUICK).fit(BITS, drawn(np.zeros(64))).model_.features
+
+
+@both
+def test_a_band_of_years_is_found_and_a_column_of_two_levels_is_one_input(kind):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"year": rng.integers(1990, 2030, 400), "sex": rng.choice(["f", "m"], 400)})
+    log_odds = 5.0 * X["year"].between(1998, 2005) + 2.0 * (X["sex"] == "m") - 3
+    classifier = kind(**QUICK).fit(X, drawn(log_odds))
+    assert abs(classifier.predict_proba(X)[:, 1] - expit(log_odds)).mean() < 0.06
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,7 @@ from scipy.optimize import approx_fprime
 from sklearn.linear_model import LogisticRegression
 
 import pymoo_trees as pt
-from pymoo_trees.proposers.classes.candidates import values_of
+from pymoo_trees.proposers.bank import values_of
 from pymoo_trees.proposers.classes.hidden_layer import HiddenLayer, shared_neurons
 from pymoo_trees.statistics.logistic import Labels
 

@@ -57,7 +57,7 @@ def test_the_ridge_is_where_the_evidence_peaks():
     features, labels, used = rows(3, n_features=8)
     fit = LogisticFit(features, labels, used, tolerance=1e-4)
     for factor in 0.4, 2.5:
-        assert fit.nats < LogisticFit(features, labels, used, ridge=factor * fit.ridge, is_fixed=True).nats
+        assert fit.nats < LogisticFit(features, labels, used, ridge=factor * fit.ridges, is_fixed=True).nats
 
 
 @settings(derandomize=True, max_examples=40, deadline=None)

@@ -7,13 +7,25 @@ from dataclasses import replace
 
 import numpy as np
 
-from pymoo_trees.proposers.classes.candidates import bare
 from pymoo_trees.trees.algebra import affine, constant, total
 from pymoo_trees.trees.genome import Genome, Tree
 from pymoo_trees.trees.modular import ModularTrees
 from pymoo_trees.trees.neural import NeuralTrees
+from pymoo_trees.trees.nodes import NEURONS
 
 _MOST_TERMS = 100
+
+
+def term_functions(space: ModularTrees | NeuralTrees) -> set[str]:
+    """Those that the bank may use, if the space has the room for its terms."""
+    if isinstance(space, ModularTrees):
+        return {name for name in space.functions if isinstance(name, str) and space.max_depth}
+    return {f"{name}_neuron" for name in space.activations if space.max_depth > 1}
+
+
+def bare(tree: Tree) -> Tree:
+    """Without the scale and the shift that a linear model makes up for."""
+    return replace(tree, weight=1.0, offset=tree.offset if tree.name in NEURONS else 0.0)
 
 
 def most_terms(space: ModularTrees | NeuralTrees, n_classes: int) -> int:
