@@ -1,19 +1,19 @@
 """From a table to the task, and to the rows that train and test."""
 
 import warnings
-from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from importlib import import_module
-from pathlib import Path
 
 import pandas as pd
 
 from pymoo_trees.cli import held_out
+from pymoo_trees.cli.options import Given
 from pymoo_trees.cli.terminal import counted, note, tell
 from pymoo_trees.errors import InputError
-from pymoo_trees.tables import TrainingTable, find_column, split_table
+from pymoo_trees.tables import TrainingTable, find_column, read_table, split_table
 from pymoo_trees.tables.leaks import warn_of_leaks
+from pymoo_trees.tables.names import matching
 from pymoo_trees.tables.training import count_possible_classes
 
 _MOST_LISTED = 8
@@ -31,52 +31,47 @@ class Job:
         return f"{len(self.train.X):,}" + (f", and {len(self.test.X):,} for testing" if self.test else "")
 
 
-def example_table(
-    name: str, seed: int, targets: list[str] | None, ignore: Sequence[str], text: Sequence[str]
-) -> tuple[pd.DataFrame, list[str]]:
+def read(given: Given) -> pd.DataFrame:
+    for name in given.target:
+        if matching(given.ignore, name):
+            raise InputError(f"The column {name!r} is given to both --target and --ignore.")
+    if given.data is None:
+        return _example(given)
+    is_long = given.data.is_file() and given.data.stat().st_size > _LONG_FILE
+    with warnings.catch_warnings(), ThreadPoolExecutor(1) as thread:  # two threads can leave the filters in disorder
+        if is_long and not given.formula:  # pandas parses without Python's lock, so the kernels can load meanwhile
+            thread.submit(import_module, "pymoo_trees.estimators.regression_search")
+        return read_table(given.data, targets=given.target, ignore=given.ignore, text=given.text, **given.reading)
+
+
+def _example(given: Given) -> pd.DataFrame:
     from pymoo_trees.datasets.loading import load_dataset
 
-    X, y, task = load_dataset(name, seed)
+    X, y, task = load_dataset(given.example, given.seed)
     y = pd.DataFrame(y).astype("category") if task == "classification" else pd.DataFrame(y)
+    given.target = given.target or list(y)
     table = pd.concat([X, y], axis=1)
-    table = table.astype({find_column(list(table), column): "category" for column in text})
-    return table.drop(columns=[find_column(list(table), column) for column in ignore]), targets or list(y)
+    table = table.astype({find_column(list(table), column): "category" for column in given.text})
+    return table.drop(columns=[find_column(list(table), column) for column in given.ignore])
 
 
-def while_the_search_loads(read: Callable[[], pd.DataFrame], path: Path) -> pd.DataFrame:
-    """pandas parses a long file without Python's lock, so a thread can import the kernels meanwhile."""
-    if not (path.is_file() and path.stat().st_size > _LONG_FILE):
-        return read()
-    with warnings.catch_warnings(), ThreadPoolExecutor(1) as thread:  # two threads can leave the filters in disorder
-        thread.submit(import_module, "pymoo_trees.estimators.regression_search")
-        return read()
-
-
-def prepare(
-    table: pd.DataFrame,
-    targets: Sequence[str],
-    task: str | None,
-    weights: str | None,
-    text: Sequence[str],
-    test_size: float,
-    seed: int,
-    sigma: str | None = None,
-    formula: str | None = None,
-    test_by: str | None = None,
-) -> Job:
-    """A `formula` reads only the columns that it names, whatever they look like."""
-    if not targets:
+def prepare(table: pd.DataFrame, given: Given) -> Job:
+    """A formula reads only the columns that it names, whatever they look like."""
+    formula = given.formula
+    if not given.target:
         raise InputError(f"Name the column to predict with --target. The columns are: {', '.join(table.columns[:40])}.")
-    if not 0 <= test_size < 1:
-        raise InputError(f"--test-size is a share of the rows, from 0 up to 1, not {test_size:g}.")
-    if sigma and weights:
+    if not 0 <= given.test_size < 1:
+        raise InputError(f"--test-size is a share of the rows, from 0 up to 1, not {given.test_size:g}.")
+    if given.sigma and given.weights:
         raise InputError("Give --sigma or --weights, not both: sigma already weights each row, by 1/sigma².")
     named = [name for name in table if formula and name in formula]
-    rows = split_table(table, targets, weights, keep=[*text, *named], sigma=sigma)
-    is_classification = _choose_task(pd.DataFrame(rows.y), "regression" if formula else task)
+    rows = split_table(table, given.target, keep=[*given.text, *named], **given.chosen("weights sigma"))
+    is_classification = _choose_task(pd.DataFrame(rows.y), "regression" if formula else given.task)
     job = Job(is_classification, rows, None)
-    if test_size:
-        job = Job(is_classification, *held_out.split(rows, test_size, test_by, seed, is_classification))
+    if given.test_size:
+        job = Job(
+            is_classification, *held_out.split(rows, given.test_size, given.test_by, given.seed, is_classification)
+        )
     tested = "" if job.test is None else f", and testing on {len(job.test.X):,} more"
     inputs = "" if formula else f" of {counted(rows.X.shape[1], 'input')}"
     tell(f"Fitting {counted(len(job.train.X), 'row')}{inputs}{tested}.")

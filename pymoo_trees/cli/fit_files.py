@@ -4,11 +4,10 @@ import itertools
 import os
 import shlex
 import subprocess
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from pymoo_trees.cli.options import check_out
+from pymoo_trees.cli.options import Given, check_out
 from pymoo_trees.cli.terminal import notes_shown, tell, warnings_shown
 from pymoo_trees.errors import InputError
 from pymoo_trees.files import check_writable, write_text
@@ -60,7 +59,9 @@ def finish(folder: Path) -> None:
     tell(f"Wrote {', '.join(name for name in _FILES if (folder / name).exists())} to {folder}.")
 
 
-def suggest_predict(folder: Path, missing: Sequence[str]) -> None:
-    """A model does not know the file's words for "no value", so the hint repeats them."""
-    words = ["pymoo-trees", "predict", str(folder / "model.json"), "DATA", *(f"--missing={word}" for word in missing)]
+def suggest_predict(given: Given) -> None:
+    """A model does not know the file's words for "no value", or its order of dates, so the hint repeats them."""
+    words = ["pymoo-trees", "predict", str(given.out / "model.json"), "DATA"]
+    words += [f"--missing={word}" for word in given.missing or []]
+    words += [f"--date-order={given.date_order}"] if given.date_order else []
     tell(f"To predict: {subprocess.list2cmdline(words) if os.name == 'nt' else shlex.join(words)}")

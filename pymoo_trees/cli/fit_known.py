@@ -25,13 +25,13 @@ def settings(guess: list[str] | None, bounds: list[str] | None) -> dict[str, Any
     }
 
 
-def fitted(formula: str, job: Job, absent: Sequence[str], **given: Any) -> Model:
+def fitted(job: Job, given: options.Given, absent: Sequence[str]) -> Model:
     """`absent` names the table's columns that are not inputs, which must not be taken for constants."""
     rows = job.train
-    given = {name: value for name, value in given.items() if value is not None}
-    model = fit_formula(formula, rows.X, rows.y, sigma=rows.sigma, sample_weight=rows.weights, **given)
+    known = settings(given.guess, given.bounds)
+    model = fit_formula(given.formula, rows.X, rows.y, **rows.noise, **known, **given.chosen("loss quantile"))
     for constant in model.formula.parameters.constants:
-        if constant.name in absent and constant.name not in (*given["guess"], *given["bounds"]):
+        if constant.name in absent and constant.name not in (*known["guess"], *known["bounds"]):
             raise InputError(
                 f"The formula names the column {constant.name!r}, which is not an input. If you mean a constant,"
                 " call it something else, or give it a --guess."

@@ -67,7 +67,7 @@ def present(
             rivals=compared,
             facts={**facts, "rows": job.rows, "search": search, "error": meaning},
             remarks=remarks,
-            test_errors=test and estimator.front_errors(test.X, test.y, test.weights, sigma=test.sigma),
+            test_errors=test and estimator.front_errors(test.X, test.y, **test.noise),
         )
     fit_files.finish(folder)
 
@@ -115,7 +115,7 @@ def _compared(estimator: Any, job: Job, rivals: Mapping[str, Model]) -> pd.DataF
     models = [*rivals.values(), estimator.model_]
     rows = job.train
     table = scores.scores(models, rows, job.test).assign(formula=[*rivals, "(the chosen model)"])
-    everything = estimator.compare(list(rivals), rows.X, rows.y, rows.weights, sigma=rows.sigma).sort_index()
+    everything = estimator.compare(list(rivals), rows.X, rows.y, **rows.noise).sort_index()
     losses = [loss for source in ("given", "chosen") for loss in everything["error"][everything["source"] == source]]
     table.insert(0, "training loss", losses)
     table.insert(0, "formula_size", [model.formula_size for model in models])

@@ -1,11 +1,46 @@
 """Options that several subcommands share."""
 
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Annotated, Any
 
 import typer
 
 from pymoo_trees.errors import InputError
+
+TABLES_ONLY = "compare quantile sigma template no_intercept units target_units"
+
+
+class Given(SimpleNamespace):
+    """A command's options by name, with its `context`."""
+
+    def refuse(self, names: str, message: str) -> None:
+        """Raise if any of these options was typed, even with its default value."""
+        typed = [name for name in names.split() if self.context.get_parameter_source(name).name == "COMMANDLINE"]
+        if typed:
+            raise InputError(message.format(" or ".join(f"--{name.replace('_', '-')}" for name in typed)))
+
+    def chosen(self, names: str) -> dict[str, Any]:
+        """Those of these options that have a value."""
+        return {name: getattr(self, name) for name in names.split() if getattr(self, name) is not None}
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        return self.chosen("sep decimal header_row data_rows date_order sheet encoding missing")
+
+
+def option(panel: str, metavar: str | None, text: str, default: Any = None, *names: str, **limits: Any) -> Any:
+    return typer.Option(
+        default, *names, metavar=metavar, help=text, rich_help_panel=panel, show_default=False, **limits
+    )
+
+
+def repeated(panel: str, metavar: str, text: str) -> Any:
+    return option(panel, metavar, text, [])
+
+
+def flag(panel: str, text: str, name: str) -> Any:
+    return option(panel, None, text, False, name)
 
 
 def in_panel(panel: str, metavar: str | None, text: str, *names: str, **limits: Any) -> Any:

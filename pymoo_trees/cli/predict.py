@@ -37,6 +37,8 @@ def predict(
     missing: options.Missing = None,
 ) -> None:
     """Predict each row of a table with a saved model. Writes CSV."""
+    reading = options.Given(**locals()).reading
+
     import pandas as pd
 
     from pymoo_trees.tables import read_table, write_csv
@@ -52,15 +54,14 @@ def predict(
         raise InputError("--probabilities needs a classifier, and this model predicts numbers.")
     if interval is not None and chosen.classes is not None:
         raise InputError("A classifier has no intervals. --probabilities says how sure it is.")
-    layout: dict[str, Any] = {"header_row": header_row, "data_rows": data_rows, "sheet": sheet}
-    read = partial(read_table, data, sep=sep, decimal=decimal, encoding=encoding, date_order=date_order, **layout)
-    X = _read_inputs(chosen, partial(read, missing=missing or []), date_order)
+    read = partial(read_table, data, **reading)
+    X = _read_inputs(chosen, read, date_order)
     chosen.inputs.check_gaps(X, chosen.features)
     predicted = chosen.predict(X).reshape(len(X), -1)
     targets = chosen.targets if len(chosen.targets) == predicted.shape[1] else range(predicted.shape[1])
     parts = [pd.DataFrame(predicted, X.index, [f"predicted_{target}" for target in targets])]
     if keep:
-        parts.insert(0, read(columns=keep, text=keep))
+        parts.insert(0, read(columns=keep, text=keep, missing=()))
     if probabilities:
         parts.append(pd.DataFrame(chosen.predict_proba(X), X.index, [f"p_{label}" for label in chosen.classes]))
     if interval is not None:

@@ -32,6 +32,12 @@ class TrainingTable:
         """How much each row counts."""
         return self.weights if self.sigma is None else self.sigma**-2.0
 
+    @property
+    def noise(self) -> dict[str, pd.Series]:
+        """The keywords of a fit that have a value for each row."""
+        parts = {"sample_weight": self.weights, "sigma": self.sigma}
+        return {name: part for name, part in parts.items() if part is not None}
+
     def take(self, positions: np.ndarray) -> Self:
         return type(self)(*(None if part is None else part.iloc[positions] for part in vars(self).values()))
 

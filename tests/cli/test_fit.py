@@ -15,9 +15,9 @@ from sklearn.datasets import load_diabetes
 from sklearn.metrics import r2_score
 
 import pymoo_trees as pt
-from pymoo_trees.cli import app
-from pymoo_trees.cli.fit_data import prepare
+from pymoo_trees.cli import app, held_out
 from pymoo_trees.datasets.loading import load_dataset
+from pymoo_trees.tables import split_table
 
 SHORT = ("--n-gen", 3, "--pop-size", 20)
 MANUAL = (Path(__file__).parents[2] / "docs/command.md").read_text("utf-8")
@@ -121,7 +121,7 @@ def test_test_rows_steer_nothing():
     table = PLANTS.dropna().drop(columns="soil")
     table.to_csv("plants.csv", index=False)
     assert "62 rows of 2 inputs, and testing on 16 more" in fitted("--test-size 0.2 --out first").err
-    test = prepare(table, ["height"], None, None, [], test_size=0.2, seed=0).test
+    test = held_out.split(split_table(table[["water (l)", "light", "height"]], "height"), 0.2, None, 0, False)[1]
     scores = [r2_score(test.y, model.predict(test.X)) for model in pt.load("first/front.json")]
     assert pd.read_csv("first/front.csv")["test R²"].tolist() == pytest.approx(scores)
     table.loc[test.X.index, ["light", "height"]] *= 3
@@ -280,7 +280,7 @@ def test_the_results_never_take_the_place_of_the_table(name, options):
         ("--example irs", "Did you mean 'iris'"),
         ("--example diabetes --preset papr", "Did you mean 'paper'"),
         ("--example diabetes --objectives error,sise", "Did you mean 'size'"),
-        ("--example diabetes --functions add,tan", "'tan'"),
+        ("--example diabetes --functions add,tann", "'tann'"),
         ("--example diabetes --compare 2*bmii", "Did you mean 'bmi'"),
         ("--example diabetes --space neural", "only classify"),
         ("--example diabetes --quantile 0.9 --loss huber", "cannot go with"),
