@@ -16,6 +16,7 @@ _HOMES = {
     "Front": "results.front",
     "Model": "results.model",
     "fit_formula": "results.fit_formula",
+    "compare_models": "results.inference.comparing",
     "load": "results.loading",
     "Tree": "trees.genome",
     "Primitive": "trees.primitive",

@@ -39,6 +39,8 @@ def choose_formulas(run: Finishing, finalists: Finalists) -> Finalists:
         # Rounding, or an algorithm without `UnitRepair`, may have left a formula short of a constant to carry a unit.
         if judge.sample.inputs.units is not None:
             searched = [model if is_sound(model.formula) else judge.model(model.formula) for model in searched]
+        if run.proposals.can_refine:
+            judge.settle_noise([*judge.proposals, *(model.formula for model in searched)], may_weight=True)
         formulas = [*_fitted_starts(run, judge), *run.proposals.references]
         if run.proposals.can_refine and not run.is_late:
             formulas += _further_formulas(run, judge, searched)
@@ -46,8 +48,10 @@ def choose_formulas(run: Finishing, finalists: Finalists) -> Finalists:
         if models and run.proposals.can_refine:
             models = _plain_front(run, judge, models)
         elif models:  # the papers' fronts know nothing of description lengths
-            models = judge.described([models[at] for at in members_of(models)])
-        _assess(judge, models, chooses_noise=run.proposals.can_refine)
+            models = [models[at] for at in members_of(models)]
+            judge.settle_noise([model.formula for model in models], may_weight=False)
+            judge.described(models)
+        _assess(judge, models)
     return [Finalist(model.genome, model) for model in models]
 
 
@@ -66,7 +70,7 @@ def _fitted_starts(run: Finishing, judge: Judge) -> list[Formula]:
 
 def _further_formulas(run: Finishing, judge: Judge, searched: list[Model]) -> list[Formula]:
     """The proposals, and shorter versions of the best formulas of all."""
-    found = [_proposed(formula, judge) for formula in judge.proposals]
+    found = [_proposed(formula, judge) for formula in (*judge.proposals, *judge.reweighted)]
     evolved = [judge.candidate(model.formula, "evolution") for model in searched if not _uses_primitives(model)]
     functions = run.proposals.functions if judge.proposals else ()
     for candidate in improvements(found + evolved, judge.sample, functions):
@@ -142,12 +146,18 @@ def _uses_primitives(model: Model) -> bool:
     return bool(model.primitives) and any(record[0] == PRIMITIVE for tree in model._trees.values() for record in tree)
 
 
-def _assess(judge: Judge, models: list[Model], chooses_noise: bool) -> None:
-    best = min(models, key=lambda model: judge.describe(model).length, default=None)
+def _assess(judge: Judge, models: list[Model]) -> None:
+    if not models:
+        return
+    best = min(models, key=lambda model: judge.describe(model).length)
+    # A part of a table cannot show how all its rows are correlated.
+    noisy = judge.sample if judge.whole.observations.noise.correlation is None else judge.whole
     for model in models:
-        sample = judge.sample.under(judge.describe(model).noise) if chooses_noise and model.error else judge.sample
-        assess(model, sample, search_dof=_search_dof(judge, model, best or model), n_rows=len(judge.whole))
-        judge.note_chosen_noise(model)
+        sample = noisy if model.error else judge.run.proposals.sample
+        is_rival = judge.describe(model).length < judge.describe(best).length + CHOICE.profiled_within
+        is_cheap = len(judge.whole) * len(model.formula.parameters.values) ** 2 <= CHOICE.most_profiled
+        search_dof = _search_dof(judge, model, best)
+        assess(model, sample, search_dof=search_dof, n_rows=len(judge.whole), with_profiles=is_rival and is_cheap)
 
 
 def _search_dof(judge: Judge, model: Model, best: Model) -> float:
@@ -157,6 +167,7 @@ def _search_dof(judge: Judge, model: Model, best: Model) -> float:
     """
     own, least = judge.describe(model), judge.describe(best)
     n_own, n_least = len(model.formula.parameters.values), len(best.formula.parameters.values)
-    gained = (len(judge.whole) - n_least) * (1 - own.loss / least.loss) if 0 < least.loss < math.inf else 0.0
+    n_rows = len(judge.whole) * judge.whole.observations.effective_share
+    gained = (n_rows - n_least) * (1 - own.loss / least.loss) if 0 < least.loss < math.inf else 0.0
     chance = min(gained - (n_own - n_least), 2 * (own.structure - least.structure))
     return CHOICE.dof_a_nat * min(own.structure, least.structure) + max(chance, 0.0)

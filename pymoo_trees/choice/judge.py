@@ -17,6 +17,7 @@ from pymoo_trees.formula.formula import Formula
 from pymoo_trees.formula.head import WeightedSum
 from pymoo_trees.formula.sample import Sample
 from pymoo_trees.formula.units.balance import made_sound
+from pymoo_trees.proposers.pruning import refitted
 from pymoo_trees.results.inference.assessment import measure_errors
 from pymoo_trees.results.model import Model
 from pymoo_trees.scoring.scores import PROPOSAL_DEPTH
@@ -33,12 +34,32 @@ class Judge:
         self.proposals: list[Formula] = run.proposals.formulas(depth) if depth else []
         self.sample: Sample = run.proposals.sample
         self.whole: Sample = run.proposals.whole
-        noise = run.proposals.noise(depth) if depth else self.sample.observations.likelihood
-        if noise is not self.sample.observations.likelihood and noise.name != "squared":
-            is_whole, self.whole = self.sample is self.whole, self.whole.under(noise)
-            self.sample = self.whole if is_whole else self.sample.under(noise)
+        self.reweighted: list[Formula] = []
         self._on_sample: dict[Formula, Description] = {}
         self._on_all_rows: dict[Formula, Description] = {}
+
+    def settle_noise(self, formulas: list[Formula], may_weight: bool) -> None:
+        """The shortest formula's residuals decide it. If another is the shortest under that noise, it decides again.
+
+        Unless the noise `may_weight` the rows, it leaves the constants alone.
+        """
+        pilot = None
+        for _ in range(2):
+            formulas = sorted(formulas, key=lambda formula: self.on_sample(formula).length)
+            if not formulas or formulas[0] is pilot:
+                return
+            pilot, before = formulas[0], self.whole
+            self.whole = before.choose_noise(replace(pilot, is_given=False))
+            if self.whole is before:
+                return
+            if not may_weight:
+                self.whole = self.whole.under(before.observations.likelihood)
+            self.sample = self.run.proposals.part_of(self.whole)
+            self._on_sample.clear()
+            if self.whole.observations.likelihood != before.observations.likelihood:
+                formulas.sort(key=lambda formula: self.on_sample(formula).length)
+                self.reweighted = [refitted(each, self.sample).formula for each in formulas[: CHOICE.n_reweighted]]
+                formulas += self.reweighted
 
     def on_sample(self, formula: Formula) -> Description:
         if formula not in self._on_sample:
@@ -81,15 +102,11 @@ class Judge:
         whole = self.run.proposals.whole
         return whole.observations.loss(whole.predictions(formula)) < self.scorer.targets.negligible_error
 
-    def note_chosen_noise(self, model: Model) -> None:
-        if model.uncertainty is not None and model.error and self.run.proposals.has_chosen_noise:
-            model.uncertainty = replace(model.uncertainty, is_noise_chosen=True)
-
     def model(self, formula: Formula) -> Model:
         """With its errors, under the problem's own loss."""
         whole, scorer, formula = self.run.proposals.whole, self.scorer, made_sound(formula)
         if self.sample is not self.whole:
-            formula = self.whole.under(self.on_sample(formula).noise).fit(formula, 4, 1e-8).formula
+            formula = self.whole.fit(formula, 4, 1e-8).formula
         is_exact = self.is_exact(formula)
         if is_exact:
             formula = self._in_few_digits(formula)

@@ -13,11 +13,13 @@ import numpy as np
 from pymoo_trees.choice.settings import CHOICE
 from pymoo_trees.formula.description import describe
 from pymoo_trees.formula.formula import Formula
-from pymoo_trees.formula.sample import Sample
+from pymoo_trees.formula.sample import Sample, design_of
 from pymoo_trees.proposers import laws
 from pymoo_trees.proposers.additive import additive_forms, reference_forms
 from pymoo_trees.scoring.scorer import Scorer
-from pymoo_trees.statistics.likelihood import Likelihood, Squared
+from pymoo_trees.statistics.correlation import Correlation
+from pymoo_trees.statistics.likelihood import Squared
+from pymoo_trees.statistics.noise_choice import may_be_correlated
 from pymoo_trees.statistics.threads import one_thread
 from pymoo_trees.trees.algebra import affine, constant, total
 from pymoo_trees.trees.genome import Genome, Tree
@@ -31,18 +33,46 @@ class Proposals:
         rows = scorer.rows
         self.space: ModularTrees = scorer.engine.space  # type: ignore[assignment]
         self.has_intercept = scorer.targets.has_intercept
-        self.whole = self.sample = Sample(rows.inputs, rows.columns, rows.observations)
-        if len(rows) > CHOICE.most_rows:
-            chosen, weights = rows.subset(CHOICE.most_rows)
-            part = self.whole.take(chosen)
-            self.sample = replace(part, observations=part.observations.under(weights=weights))
+        self.whole = Sample(rows.inputs, rows.columns, rows.observations)
+        self._part = rows.subset(CHOICE.most_rows) if len(rows) > CHOICE.most_rows else None
+        self.sample = self.part_of(self.whole)
         self.functions = {name for name in self.space.functions if isinstance(name, str)}
         self.can_refine = self.space.fit_constants and self.space.layer is None and scorer.template is None
         self.can_solve = self.can_refine and rows.y.ndim == 1
         self._proposals: dict[str, list[Formula]] = {}
-        self._noises: dict[str, Likelihood] = {}
         self._is_solved: dict[str, bool] = {}
         self._negligible_error = scorer.targets.negligible_error
+
+    def part_of(self, whole: Sample) -> Sample:
+        if self._part is None:
+            return whole
+        chosen, weights = self._part
+        part = whole.take(chosen)
+        return replace(part, observations=part.observations.under(weights=weights))
+
+    @cached_property
+    def correlation(self) -> Correlation | None:
+        """That which the best additive model leaves: what is known of it before the search."""
+        design = design_of(self.sample.inputs, self.sample.matrix)
+        if not (self.can_solve and may_be_correlated(self.sample.observations, design)):
+            return None
+        with one_thread():
+            pilot = min([*self.references, *self._additive], key=self.length)
+            return self.sample.choose_noise(pilot).observations.noise.correlation
+
+    @property
+    def effective_share(self) -> float:
+        """What a row is worth in the search's survival. A smooth curve that the sums missed looks serial too."""
+        if self.correlation is None:
+            return 1.0
+        share = self.correlation.effective_rows / len(self.sample)
+        return max(share, CHOICE.least_serial_share) if self.correlation.kind == "serial" else share
+
+    @cached_property
+    def _independent(self) -> Sample:
+        """The rows for the proposers, which take each as fresh evidence."""
+        is_shared = self.correlation is not None and self.correlation.kind == "replicates"
+        return self.sample.merged() if is_shared and not self.sample.observations.likelihood.is_robust else self.sample
 
     @cached_property
     def references(self) -> list[Formula]:
@@ -54,18 +84,19 @@ class Proposals:
         if effort not in self._proposals and self.can_solve:
             with one_thread():
                 found = [
-                    formula for formula in laws.propose(self.sample, self.functions, effort) if self.allows(formula)
+                    formula
+                    for formula in laws.propose(self._independent, self.functions, effort)
+                    if self.allows(formula)
                 ]
-                if effort == "thorough":
-                    self._noises[effort] = laws.choose_noise(self.sample, found).observations.likelihood
-                self._proposals[effort] = found + self._additive
+                sums = self._additive if self._independent is self.sample else self._sums(self._independent)
+                self._proposals[effort] = found + sums
         return self._proposals.get(effort, [])
 
     def on_island(self, depth: str, number: int, known: list[Formula]) -> Proposals:
         """A copy that holds what the law proposer finds on this island."""
         known = sorted([*self.formulas(depth), *known], key=self.length)
         with one_thread():
-            found = laws.propose(self.sample, self.functions, depth, island=number, known=known)
+            found = laws.propose(self._independent, self.functions, depth, island=number, known=known)
         return self._holding(depth, list(filter(self.allows, found)))
 
     def including(self, depth: str, formulas: list[Formula]) -> Proposals:
@@ -94,20 +125,11 @@ class Proposals:
             self._is_solved[effort] = any(0 <= loss < self._negligible_error for loss in losses)
         return self._is_solved[effort]
 
-    @property
-    def has_chosen_noise(self) -> bool:
-        return bool(self._noises) and laws.is_noise_unknown(self.sample)
-
-    def noise(self, effort: str) -> Likelihood:
-        """The likelihood by which formulas are judged. It is the problem's, unless a law shows it to be wrong."""
-        self.formulas(effort)
-        return self._noises.get(effort, self.sample.observations.likelihood)
-
     def seeds(self, effort: str) -> list[Genome]:
         return self.genomes(self.formulas(effort))
 
     def genomes(self, formulas: list[Formula]) -> list[Genome]:
-        """Of those that fit in one. Under a log link, trees give a formula's logarithm, so there are none."""
+        """Of those that fit in one. Under a link, trees give a formula's logarithm or logit, so there are none."""
         formulas = formulas if self.sample.observations.likelihood.link == "identity" else []
         genomes = (self.genome(formula) for formula in formulas if formula.bound.size <= CHOICE.largest_seed)
         return list(dict.fromkeys(genome for genome in genomes if genome is not None))
@@ -148,14 +170,17 @@ class Proposals:
 
     @cached_property
     def _additive(self) -> list[Formula]:
-        return [formula for formula in self._fitted(list(self._additive_forms())) if self.allows(formula)]
+        return self._sums(self.sample)
 
-    def _additive_forms(self) -> Iterator[Formula]:
-        sample, observations = self.sample, self.sample.observations
+    def _sums(self, sample: Sample) -> list[Formula]:
+        return [formula for formula in self._fitted(list(self._additive_forms(sample))) if self.allows(formula)]
+
+    def _additive_forms(self, sample: Sample) -> Iterator[Formula]:
+        observations = sample.observations
         is_log = observations.likelihood.link == "log"
         yield from additive_forms(sample, self.functions, self.space.n_trees, is_log, self.has_intercept)
         is_skewed = observations.y.min() > 0 and observations.y.mean() > np.median(observations.y)
-        if is_skewed and not is_log and {"exp", "mul"} <= self.functions:
+        if is_skewed and observations.likelihood.link == "identity" and {"exp", "mul"} <= self.functions:
             for formula in additive_forms(sample, self.functions, self.space.n_trees, in_logs=True):
                 yield _rescaled(formula, sample)
 

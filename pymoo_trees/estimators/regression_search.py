@@ -10,12 +10,16 @@ import numpy as np
 
 from pymoo_trees.algorithms.islands import Runner
 from pymoo_trees.algorithms.presets import MODULAR_PRESETS, Preset
-from pymoo_trees.estimators.rows import Rows
+from pymoo_trees.estimators.rows import Rows, check_rows
 from pymoo_trees.estimators.table_search import TableSearch
 from pymoo_trees.estimators.target_checks import check_numbers
+from pymoo_trees.formula.inputs import Inputs
+from pymoo_trees.formula.sample import design_of
 from pymoo_trees.problems.regression import RegressionProblem, UnitsGiven
+from pymoo_trees.results.inference.measurements import checked_exposure, checked_groups, checked_measurements
 from pymoo_trees.results.model import Model
 from pymoo_trees.results.rules import Rule
+from pymoo_trees.statistics.noise_choice import replicates_of
 from pymoo_trees.trees.modular import ModularTrees
 
 
@@ -33,6 +37,7 @@ class RegressionSearch(TableSearch):
         constraints: Any = None,
         loss: str | Callable[..., Any] = "squared",
         quantile: float = 0.5,
+        noise: str = "auto",
         fit_intercept: bool = True,
         template: str | None = None,
         units: UnitsGiven = None,
@@ -60,6 +65,7 @@ class RegressionSearch(TableSearch):
         self.constraints = constraints
         self.loss = loss
         self.quantile = quantile
+        self.noise = noise
         self.start = start
         self.fit_intercept = fit_intercept
         self.template = template
@@ -81,12 +87,40 @@ class RegressionSearch(TableSearch):
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, sigma: Any = None) -> Self:
-        """Search for a front and choose a model. `sigma` is each row's known standard deviation, in y's unit.
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, sigma: Any = None, groups: Any = None, exposure: Any = None
+    ) -> Self:
+        """Search for a front and choose a model. `sigma`, `groups` and `exposure` are as in `fit_formula`.
 
         Ctrl-C or an alarm keeps the front so far, and then raises.
         """
-        return self._fit(X, y, sample_weight, sigma)
+        return self._fit(X, y, sample_weight, sigma=sigma, groups=groups, exposure=exposure)
+
+    def _rows(
+        self, X: Any, y: Any, sample_weight: Any, sigma: Any = None, groups: Any = None, exposure: Any = None
+    ) -> Rows:
+        """Counts with an exposure become rates, which count by that exposure."""
+        if y is None or (groups is None and exposure is None):
+            return super()._rows(X, y, sample_weight, sigma)
+        rows = check_rows(X, self._target(y), sample_weight, sigma)
+        if groups is not None:
+            rows = rows._replace(groups=checked_groups(groups, len(rows.y)))
+        if exposure is not None:
+            checked_measurements(rows.y, len(rows.y), rows.weights, sigma, self.loss, exposure=exposure)
+            sizes = checked_exposure(exposure, len(rows.y))
+            rates = (rows.y.T / np.where(sizes > 0, sizes, 1.0)).T
+            rows = rows._replace(y=rates, weights=sizes * (1.0 if rows.weights is None else rows.weights))
+        return rows.without_zero_weights()
+
+    def _stand_in(self) -> Rows:
+        rows = super()._stand_in()
+        return rows._replace(y=rows.y / 2) if self.loss == "binomial" else rows
+
+    def _units(self, rows: Rows) -> np.ndarray | None:
+        if rows.groups is not None or self.noise != "auto":
+            return rows.groups
+        inputs = Inputs.fit(rows.X)
+        return replicates_of(np.asarray(rows.y, float), design_of(inputs, inputs.compact(rows.X)))
 
     def _target(self, y: Any) -> Any:
         return check_numbers(y)
@@ -100,6 +134,8 @@ class RegressionSearch(TableSearch):
             self.constraints,
             sample_weight=rows.weights,
             sigma=rows.sigma,
+            groups=rows.groups,
+            noise=self.noise,
             loss=self.loss,
             quantile=self.quantile,
             fit_intercept=self.fit_intercept,

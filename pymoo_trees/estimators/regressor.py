@@ -7,23 +7,24 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import RegressorMixin
+from sklearn.base import RegressorMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
 from pymoo_trees.errors import InputError
 from pymoo_trees.estimators.base import TreeEstimator
 from pymoo_trees.estimators.regression_search import RegressionSearch
 from pymoo_trees.estimators.rows import Rows
+from pymoo_trees.estimators.stability import stability
 from pymoo_trees.formula.description import description_length
 from pymoo_trees.formula.formula import Formula
 from pymoo_trees.formula.program import columns_of
 from pymoo_trees.formula.sample import Sample
 from pymoo_trees.results.front import Front
+from pymoo_trees.results.inference.measurements import checked_measurements
 from pymoo_trees.results.knowledge import formula_model
 from pymoo_trees.results.model import Model
 from pymoo_trees.results.rules import Rule
 from pymoo_trees.scoring.template import TemplateFormula
-from pymoo_trees.statistics.noise import Noise, Observations
 
 Formulas = str | Model | Sequence[str | Model]
 
@@ -42,8 +43,11 @@ class ModularTreeRegressor(RegressorMixin, RegressionSearch, TreeEstimator):
     constraints
         Limits such as ``{"formula_size": 30}``, functions of a `Model` that are feasible at or below 0, or a list.
     loss, quantile
-        "squared", "relative", "poisson", "absolute", "huber", "quantile" at the level `quantile`, or a function of
-        ``(y_true, y_pred)``.
+        "squared", "relative", "poisson", "binomial", "absolute", "huber", "quantile" at the level `quantile`, or a
+        function of ``(y_true, y_pred)``.
+    noise
+        With "auto", the choice and the errors follow noise that grows with the value, runs in series, is shared by rows
+        with identical inputs, or is wider than that of counts. "independent" takes the loss at its word.
     fit_intercept
         Whether the formula has an added constant.
     template
@@ -77,6 +81,26 @@ class ModularTreeRegressor(RegressorMixin, RegressionSearch, TreeEstimator):
         The evaluations and generations so far, and what ended the search.
     """
 
+    def predict(self, X: Any, *, exposure: Any = None) -> np.ndarray:
+        """The chosen model's value for each row. With an `exposure`, that is a count and not a rate."""
+        model = self._model_for(X)
+        return model.predict(X) if exposure is None else model.predict(X, exposure=exposure)
+
+    def stability(self, X: Any, y: Any, n: int = 20, *, sample_weight: Any = None, **noise: Any) -> pd.DataFrame:
+        """For each input and each term, the `share` of `n` searches on resampled rows that chose it.
+
+        `chosen` marks those of `model_`. `sigma`, `groups` and `exposure` are as in `fit`, and groups are drawn whole.
+        """
+
+        def search(part: Rows, seed: int) -> Model:
+            twin = clone(self).set_params(random_state=seed, checkpoint=None, warm_start=False, verbose=0)
+            return twin.fit(part.X, part.y, part.weights, sigma=part.sigma, groups=part.groups).model_
+
+        chosen = self._model_for(X)
+        rows = self._rows(X, y, sample_weight, **noise)
+        units = self._units(rows)
+        return stability(search, chosen, rows, np.arange(len(rows.y)) if units is None else units, n)
+
     def choose(self, rule: Rule, X: Any = None, y: Any = None, sample_weight: Any = None, *, sigma: Any = None) -> Self:
         """Make another member of the front `model_`, with no new search.
 
@@ -85,11 +109,11 @@ class ModularTreeRegressor(RegressorMixin, RegressionSearch, TreeEstimator):
         return self._choose(rule, X, y, sample_weight, sigma)
 
     def compare(
-        self, formulas: Formulas, X: Any, y: Any, sample_weight: Any = None, *, sigma: Any = None
+        self, formulas: Formulas, X: Any, y: Any, sample_weight: Any = None, *, sigma: Any = None, groups: Any = None
     ) -> pd.DataFrame:
         """The loss and the description length on these rows of each text or `Model`, as it is, beside the front's."""
         chosen = self._model_for(X)
-        rows = self._rows(X, y, sample_weight, sigma)
+        rows = self._rows(X, y, sample_weight, sigma, groups)
         if len(chosen.targets) > 1:
             raise InputError(f"A formula predicts one target, but this estimator was fitted to {len(chosen.targets)}.")
         given = self._as_models(formulas, chosen)
@@ -97,7 +121,7 @@ class ModularTreeRegressor(RegressorMixin, RegressionSearch, TreeEstimator):
         table = {
             "source": ["chosen" if model is chosen else "front" for model in self.front_] + ["given"] * len(given),
             "error": self._errors(models, rows),
-            "description_length": [self._description_length(model, rows) for model in models],
+            "description_length": self._description_lengths(models, rows),
             "formula_size": [model.formula_size for model in models],
             "formula": list(map(str, models)),
         }
@@ -117,13 +141,22 @@ class ModularTreeRegressor(RegressorMixin, RegressionSearch, TreeEstimator):
             name: Model.of_formula(Formula.of_numbers(part, formula.inputs), [name]) for name, part in parts.items()
         }
 
-    def _description_length(self, model: Model, rows: Rows) -> float:
-        formula = model.formula
-        y = np.asarray(rows.y, float).ravel()
-        matrix = np.asfortranarray(formula.inputs.compact(rows.X, columns_of(formula)))
-        observations = Observations(y, Noise(self._loss, rows.loss_weights, rows.sigma is not None))
+    def _description_lengths(self, models: list[Model], rows: Rows) -> list[float]:
+        """All under the noise that the chosen model leaves in these rows."""
+        noise = {"groups": rows.groups, "noise": self.noise}
+        measured = checked_measurements(
+            rows.y, len(rows.y), rows.weights, rows.sigma, self.loss, self.quantile, **noise
+        )
+        formulas = [model.formula for model in models]
+        matrices = [np.asfortranarray(each.inputs.compact(rows.X, columns_of(each))) for each in formulas]
+        chosen = models.index(self.model_)
+        pilot = Sample(formulas[chosen].inputs, matrices[chosen], measured.observations)
         with np.errstate(all="ignore"):
-            return description_length(formula, Sample(formula.inputs, matrix, observations))
+            observations = pilot.choose_noise(formulas[chosen]).observations
+            samples = (
+                Sample(each.inputs, matrix, observations) for each, matrix in zip(formulas, matrices, strict=True)
+            )
+            return list(map(description_length, formulas, samples))
 
     def _as_models(self, formulas: Formulas, like: Model) -> list[Model]:
         given: Any = formulas if isinstance(formulas, list | tuple | Front) else [formulas]

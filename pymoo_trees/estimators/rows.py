@@ -19,6 +19,7 @@ class Rows(NamedTuple):
     y: Any
     weights: np.ndarray | None
     sigma: np.ndarray | None = None
+    groups: np.ndarray | None = None
 
     @property
     def loss_weights(self) -> np.ndarray | None:
@@ -69,17 +70,28 @@ def _check_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     return weights
 
 
-def set_aside(rows: Rows, share: float, strata: np.ndarray, seed: int) -> tuple[Rows, Rows]:
-    """Training and validation rows, with this share of each stratum in the second."""
+def set_aside(
+    rows: Rows, share: float, strata: np.ndarray, seed: int, units: np.ndarray | None = None
+) -> tuple[Rows, Rows]:
+    """Training and validation rows, with this share of each stratum in the second.
+
+    Rows with the same number in `units` stay together.
+    """
     # The model must meet every class, category and kind of gap in training.
     needed = np.zeros(len(strata), bool)
     order = np.random.default_rng(seed).permutation(len(strata))
     for kinds in (strata, *_kinds_of_cell(rows.X)):
         needed[order[np.unique(kinds[order], return_index=True)[1]]] = True
     aside = np.zeros(len(strata), bool)
-    for stratum in np.unique(strata):
-        members = order[strata[order] == stratum]
-        aside[members[~needed[members]][: round(share * len(members))]] = True
+    if units is None:
+        for stratum in np.unique(strata):
+            members = order[strata[order] == stratum]
+            aside[members[~needed[members]][: round(share * len(members))]] = True
+    else:
+        if np.isin(units, units[needed]).all():  # a column names the groups, and the search will not use it
+            needed = units == units[order[0]]
+        spare = np.random.default_rng(seed).permutation(np.setdiff1d(units, units[needed]))
+        aside = np.isin(units, spare[: max(round(share * len(np.unique(units))), 1)])
     if not aside.any():
         raise InputError(f"validation_fraction={share} sets aside none of the {len(strata)} sample(s).")
     return rows.take(~aside), rows.take(aside)

@@ -71,7 +71,9 @@ class Snapshot:
     state: dict[str, Any] | None
 
 
-def describe_job(estimator: Any, preset: Preset, problem: Any, weights: np.ndarray | None, sigma: Any = None) -> Job:
+def describe_job(
+    estimator: Any, preset: Preset, problem: Any, weights: np.ndarray | None, sigma: Any = None, groups: Any = None
+) -> Job:
     defaults = {name: each.default for name, each in inspect.signature(type(estimator)).parameters.items()}
     given = {name: getattr(estimator, name) for name in sorted(defaults) if name not in _FREE}
     parts = given | {"space": preset.space, "objectives": preset.objectives, "estimator": type(estimator)}
@@ -82,7 +84,7 @@ def describe_job(estimator: Any, preset: Preset, problem: Any, weights: np.ndarr
         name: [None] for name in given if job[name] == _digest(_plain(defaults[name]))
     }
     earlier["space"] = list(_shorter_digests(preset.space))
-    others = [problem.y, *(part for part in (weights, sigma) if part is not None)]
+    others = [problem.y, *(part for part in (weights, sigma, groups) if part is not None)]
     ending = b"" if sigma is None else b"sigma"
     X = problem.X
     if isinstance(X, EncodedRows):

@@ -43,21 +43,21 @@ class TableSearch:
         """Search for a front and choose a model. Ctrl-C or an alarm keeps the front so far, and then raises."""
         return self._fit(X, y, sample_weight)
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, sigma: Any = None) -> Self:
+    def _fit(self, X: Any, y: Any, sample_weight: Any, **noise: Any) -> Self:
         preset = settings.resolve_preset(self, self._presets)
         search = FitRun(self.max_time, self.verbose)
-        rows = self._rows(X, y, sample_weight, sigma)
+        rows = self._rows(X, y, sample_weight, **noise)
         validation = None
         earlier = getattr(self, "_snapshot", None) if self.warm_start else None
         file = None if self.checkpoint is None else Checkpoint(self.checkpoint)
         seed = settings.draw_seed(self.random_state, earlier.seed if earlier else file.seed if file else None)
         if preset.select == "validation":
-            rows, validation = set_aside(rows, self.validation_fraction, self._strata(rows.y), seed)
+            rows, validation = set_aside(rows, self.validation_fraction, self._strata(rows.y), seed, self._units(rows))
 
         with on_compile(search.note_compiling):
             problem = self._problem(rows, preset)
             algorithm = settings.build_algorithm(self, preset, problem, seed)
-            job = snapshot.describe_job(self, preset, problem, rows.weights, rows.sigma)
+            job = snapshot.describe_job(self, preset, problem, rows.weights, rows.sigma, rows.groups)
             if earlier:
                 if file:
                     file.check_job(Job(earlier.job, job.earlier))  # it is about to be overwritten
@@ -129,6 +129,10 @@ class TableSearch:
 
     def _strata(self, y: Any) -> np.ndarray:
         return np.zeros(len(y), int)
+
+    def _units(self, rows: Rows) -> np.ndarray | None:
+        """A number for each row, if some rows must be drawn or set aside together."""
+        return None
 
     def _errors(self, models: Sequence[Model], rows: Rows) -> list[float]:
         """Each model's loss on these rows. One that is not finite on them gets infinity."""

@@ -7,6 +7,7 @@ Regression"): each constant is sent to the precision that the rows support.
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,8 +19,7 @@ from pymoo_trees.formula.sample import Sample
 from pymoo_trees.formula.structure import form_length
 from pymoo_trees.statistics import coding
 from pymoo_trees.statistics.coding import COSTS
-from pymoo_trees.statistics.likelihood import Likelihood
-from pymoo_trees.statistics.noise import Observations
+from pymoo_trees.statistics.noise import Observations, Residuals
 
 _FREE_EXCURSION = 1.25  # ranges of the target
 _WILDEST_EXCURSION = 30.0  # times that; no probe counts as further out, though it be undefined
@@ -32,7 +32,6 @@ class Description(NamedTuple):
     constants: float
     residuals: float
     loss: float
-    noise: Likelihood
     excursion: float = 0.0
 
     @property
@@ -53,22 +52,24 @@ def describe(formula: Formula, sample: Sample, whole: tuple[Observations, np.nda
     predictions = program.values(formula.parameters.values)
     observations, all_predictions = whole or (sample.observations, predictions)
     n_rows = len(observations.y)
-    structure = 0.0
-    if not formula.is_given:
-        n_constants = len(formula.parameters.values) / len(formula.expression.roots)
-        structure = form_length(formula) * coding.scarcity(n_rows, n_constants)
     with np.errstate(all="ignore"):
-        rest = coding.residuals(observations, all_predictions)
+        rest = observations.code(
+            all_predictions, None if whole else partial(program.jacobian, formula.parameters.values)
+        )
+        structure = 0.0
+        if not formula.is_given:
+            n_constants = len(formula.parameters.values) / len(formula.expression.roots)
+            structure = form_length(formula) * coding.scarcity(max(round(rest.effective_rows), 2), n_constants)
         if not rest.nats < math.inf:
-            return Description(structure, 0.0, math.inf, rest.loss, rest.likelihood)
-        variances = rest.variance * np.maximum(rest.likelihood.variances(predictions), 1e-300)
+            return Description(structure, 0.0, math.inf, rest.loss)
+        variances = rest.variance * np.maximum(observations.likelihood.variances(predictions), 1e-300)
         precisions = sample.observations.stacked.unit_weights * (n_rows / len(sample)) / variances
         if formula.is_given:
             constants, excursion = _given_constants(len(formula.parameters.values), predictions, precisions), 0.0
         else:
             constants, excursion = _found_constants(program, sample, precisions, rest), _excursion(formula, sample)
     constants = constants if math.isfinite(constants) else math.inf
-    return Description(structure, constants, rest.nats, rest.loss, rest.likelihood, excursion)
+    return Description(structure, constants, rest.nats, rest.loss, excursion)
 
 
 def _excursion(formula: Formula, sample: Sample) -> float:
@@ -91,7 +92,7 @@ def _given_constants(count: int, predictions: np.ndarray, precisions: np.ndarray
     return coding.digits(np.array(shares[:count]))
 
 
-def _found_constants(program: Program, sample: Sample, precisions: np.ndarray, rest: coding.Residuals) -> float:
+def _found_constants(program: Program, sample: Sample, precisions: np.ndarray, rest: Residuals) -> float:
     """Each is sent as if the others were known, but for the one that sets the overall level or size.
 
     So terms that cancel are dear, and a weak term is cheap.

@@ -10,11 +10,13 @@ import numpy as np
 
 from pymoo_trees.formula.formula import Formula
 from pymoo_trees.formula.inputs import Inputs
-from pymoo_trees.formula.program import MANY_ROWS, LongProgram, Program
+from pymoo_trees.formula.program import MANY_ROWS, LongProgram, Program, columns_of
 from pymoo_trees.statistics import fitting
+from pymoo_trees.statistics.correlation import Given
 from pymoo_trees.statistics.domain import Domain
 from pymoo_trees.statistics.likelihood import Likelihood
-from pymoo_trees.statistics.noise import Observations
+from pymoo_trees.statistics.noise import NOISE, Observations
+from pymoo_trees.statistics.noise_choice import Design, choose_noise, row_codes
 
 _N_PROBES = 512
 
@@ -53,6 +55,15 @@ class Sample:
         is_category = [bool(column.categories) for column in self.inputs.schema]
         return np.asfortranarray(np.where(is_category, np.vstack([start, rows]), moved))
 
+    def merged(self) -> Sample:
+        """With one row for each set of identical inputs, which holds their mean target and all their weight."""
+        codes, observations = row_codes(self.matrix), self.observations
+        firsts = np.unique(codes, return_index=True)[1]
+        weights = np.bincount(codes, observations.unit_weights * observations.mean_weight)
+        means = np.bincount(codes, observations.unit_weights * observations.mean_weight * observations.y) / weights
+        noise = replace(observations.noise, weights=weights, correlation=None, is_known=False)
+        return Sample(self.inputs, np.asfortranarray(self.matrix[firsts]), Observations(means, noise))
+
     def take(self, rows: np.ndarray | slice) -> Sample:
         return Sample(self.inputs, np.asfortranarray(self.matrix[rows]), self.observations.take(rows))
 
@@ -61,12 +72,25 @@ class Sample:
             return self
         return replace(self, observations=self.observations.under(likelihood=likelihood))
 
+    def choose_noise(self, formula: Formula) -> Sample:
+        """The same rows, under the noise that a fitted formula's residuals show. This is where the rows decide it."""
+
+        def refit(likelihood: Likelihood) -> np.ndarray:
+            some = self.take(np.random.default_rng(0).permutation(len(self))[: NOISE.most_rows])
+            return self.predictions(some.under(likelihood).fit(formula, 10, 1e-5).formula)
+
+        n_constants = len(formula.parameters.values) // len(formula.expression.roots)
+        design = design_of(self.inputs, self.matrix)
+        design = design._replace(used=columns_of(formula), n_constants=n_constants, is_given=formula.is_given)
+        chosen = choose_noise(self.observations, self.predictions(formula), design, refit)
+        return self if chosen is self.observations else replace(self, observations=chosen)
+
     def predictions(self, formula: Formula) -> np.ndarray:
         """With several targets, those of one follow those of the other."""
         return self.program(formula).values(formula.parameters.values)
 
     def program(self, formula: Formula) -> Program | LongProgram:
-        is_long = len(self) > MANY_ROWS and self.observations.noise.correlation is None
+        is_long = len(self) > MANY_ROWS and not isinstance(self.observations.noise.correlation, Given)
         return LongProgram(formula, self.matrix) if is_long else Program(formula, self.matrix)
 
     def fit(self, formula: Formula, max_steps: int = 200, tolerance: float = 1e-14) -> Fitted:
@@ -76,3 +100,9 @@ class Sample:
         settings = bounds, parameters.each("shrinkage"), max_steps, tolerance
         found = fitting.fit(self.program(formula), parameters.values, self.observations, *settings)
         return Fitted(formula.at(found.values), found.loss, found.converged)
+
+
+def design_of(inputs: Inputs, matrix: np.ndarray) -> Design:
+    """As it is for a search, before any formula is known."""
+    categories = [at for at, column in enumerate(inputs.schema) if column.categories]
+    return Design(matrix, categories, range(matrix.shape[1]), 0, is_given=False)

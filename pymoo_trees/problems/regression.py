@@ -44,9 +44,11 @@ class RegressionProblem(TabularProblem):
         Limits such as ``{"formula_size": 30}``, functions of a `Model` that are feasible at or below 0, or a list.
     sigma
         Each row's known standard deviation, in the target's unit, in place of `sample_weight`.
+    groups, exposure, noise
+        As in `fit_formula`. The choice of a formula follows them too.
     loss, quantile
-        "squared", "relative", "poisson", "absolute", "huber", "quantile" at the level `quantile`, or a function of
-        ``(y_true, y_pred)``. Only the squared loss is left-one-out; the others are measured on the training rows.
+        "squared", "relative", "poisson", "binomial", "absolute", "huber", "quantile" at the level `quantile`, or a
+        function of ``(y_true, y_pred)``. Only the squared loss is left-one-out; the others are on the training rows.
     fit_intercept
         Whether the formula has an added constant.
     template
@@ -71,6 +73,9 @@ class RegressionProblem(TabularProblem):
         *,
         sample_weight: Any = None,
         sigma: Any = None,
+        groups: Any = None,
+        exposure: Any = None,
+        noise: str = "auto",
         loss: LossChoice | Likelihood = "squared",
         quantile: float = 0.5,
         fit_intercept: bool = True,
@@ -84,7 +89,11 @@ class RegressionProblem(TabularProblem):
             raise InputError(f"The space of a regression must be a ModularTrees, not {space!r}.")
         if not isinstance(fit_intercept, bool | np.bool_):
             raise InputError(f"fit_intercept must be True or False, not {fit_intercept!r}.")
-        observations, names, is_kept = _measurements(y, Table(X).n_rows, sample_weight, sigma, loss, quantile)
+        observations, names, is_kept = _measurements(
+            y, Table(X).n_rows, sample_weight, sigma, loss, quantile, groups=groups, exposure=exposure, noise=noise
+        )
+        if observations.noise.correlation is not None:
+            raise InputError("A search takes one sigma for each row. Give the matrix to the refit of its model.")
         rows = TrainingRows(X, observations, is_kept)
         if units is not None or target_units is not None:
             rows.inputs.units = _table_units(units, target_units, rows.inputs, names)
@@ -98,6 +107,8 @@ class RegressionProblem(TabularProblem):
         super().__init__(rows, outer.space if outer else space, 1, objectives, constraints, n_jobs)
         self._lay_out(NumberTargets(rows, names, bool(fit_intercept), outer is not None), outer)
         self.proposals = Proposals(self.scorer)
+        if self.scorer.kind.penalty:
+            self.scorer.effective_share = self.proposals.effective_share
         self._finishing_steps = REGRESSION_STEPS
         self._starts: list[Any] = [] if start is None else list(start) if isinstance(start, list | tuple) else [start]
         if self._starts and len(names) > 1:
@@ -132,10 +143,12 @@ def _table_units(units: Any, target_units: Any, inputs: Inputs, targets: Sequenc
     return found
 
 
-def _measurements(y: Any, n_rows: int, weights: Any, sigma: Any, loss: Any, quantile: float) -> Measurements:
+def _measurements(
+    y: Any, n_rows: int, weights: Any, sigma: Any, loss: Any, quantile: float, **noise: Any
+) -> Measurements:
     if not isinstance(loss, Likelihood):
-        return checked_measurements(y, n_rows, weights, sigma, loss, quantile)
-    measured = checked_measurements(y, n_rows, weights, sigma, "squared" if sigma is None else loss.name)
+        return checked_measurements(y, n_rows, weights, sigma, loss, quantile, **noise)
+    measured = checked_measurements(y, n_rows, weights, sigma, "squared" if sigma is None else loss.name, **noise)
     if len(measured.targets) != len(getattr(loss, "shares", [1])):
         raise InputError(f"The loss {loss.name!r} does not suit {len(measured.targets)} target(s).")
     loss.check(measured.observations.y)

@@ -138,6 +138,8 @@ class _AdditiveModel:
             trees.append(Tree("input", index=len(inputs) + len(effects)))
             effects.append((parameter, own if term.pattern is None else own * term.pattern))
         total = algebra.total(trees)
+        if self.sample.observations.likelihood.link == "logit":
+            total = algebra.call("sigmoid", [total])
         return Formula.folded([algebra.call("exp", [total]) if self.in_logs else total], inputs, Parameters.of(effects))
 
     def _offer_effects(self, column: int) -> None:
@@ -172,9 +174,10 @@ class _AdditiveModel:
 def _working_target(sample: Sample, in_logs: bool) -> tuple[np.ndarray, np.ndarray]:
     """A target and weights for which least squares comes near to the sample's likelihood."""
     y, weights = sample.observations.y, sample.observations.unit_weights
-    if sample.observations.likelihood.name == "poisson":
-        y = np.maximum(y, 0.5)
-        weights = weights * y
+    if sample.observations.likelihood.link != "identity":
+        y = sample.observations.rough_means
+        weights = weights * sample.observations.likelihood.variances(y)
+        y = np.log(y / (1 - y)) if sample.observations.likelihood.link == "logit" else y
     elif sample.observations.likelihood.name == "relative" and not in_logs:
         weights = weights * (abs(y).min() / y) ** 2
     return np.log(y) if in_logs else y, weights / weights.mean()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -25,7 +24,7 @@ from pymoo_trees.proposers.solvers.groups import find_groups
 from pymoo_trees.proposers.solvers.pursuit import Pursuit, small_factors
 from pymoo_trees.proposers.terms import Sum, Term, normal, plain, shape_of
 from pymoo_trees.proposers.translation import Reading, Writing, can_write, column_form, values_of
-from pymoo_trees.statistics.likelihood import Likelihood, Mixed, Poisson, Relative, Squared
+from pymoo_trees.statistics.likelihood import Relative, Squared
 
 MOST_ROWS = 1000
 _LARGEST_FORM = 120  # nodes; a larger formula is no law
@@ -37,7 +36,7 @@ def propose(
 ) -> list[Formula]:
     """Fitted formulas for one target, a few at each size, with the shortest description first.
 
-    Where the noise is unknown, a "thorough" search fits and ranks them under the noise that `choose_noise` finds, and
+    Where the noise is unknown, a "thorough" search fits and ranks them under the noise that the best one leaves, and
     so does a "quick" one that has found an exact law.
     """
     if effort not in EFFORTS:
@@ -56,31 +55,9 @@ def propose(
         formulas = table.formulas(fit.terms for fit in pool.front()) + grouped
         for formula in known[:1]:
             formulas += extend(formula, sample, functions)
-        return _ranked(
-            formulas, choose_noise(sample, formulas[:1]) if effort == "thorough" or pool.is_exact else sample
-        )
-
-
-def choose_noise(sample: Sample, formulas: Sequence[Formula]) -> Sample:
-    """The sample with the likelihood under which one of the first `formulas`, refitted, is described most briefly.
-
-    That is `Squared` for absolute noise, `Relative`, or `Mixed` for noise in between. A sample keeps any likelihood
-    but `Squared`, and keeps noise that is known.
-    """
-    if not (is_noise_unknown(sample) and formulas):
-        return sample
-    with np.errstate(all="ignore"):
-        few = _shuffled(sample, MOST_ROWS)
-        y, knees = few.observations.y, knees_for(few.observations.y)
-        lowest = Relative() if sample.observations.y.all() else Mixed(knees[0])
-        costs = {sample.observations.likelihood: 0.0, lowest: 2.0} | {Mixed(knee): 4.0 for knee in knees[1:-1]}
-
-        def length(likelihood: Likelihood) -> float:
-            other = _under(few, likelihood)
-            lengths = (description_length(other.fit(formula, 20).formula, other) for formula in formulas[:3])
-            return costs[likelihood] + min(length if length < math.inf else math.inf for length in lengths)
-
-        return _under(sample, min(costs, key=length)) if len(y) > 2 and len(knees) > 1 else sample
+        if formulas and (effort == "thorough" or pool.is_exact):
+            sample = sample.choose_noise(formulas[0])
+        return _ranked(formulas, sample)
 
 
 def refine(formula: Formula, sample: Sample, functions: Collection[str] = _ALL_FUNCTIONS) -> list[Formula]:
@@ -133,10 +110,11 @@ class _Table:
         self.is_usable &= bool(np.ptp(y) > 1e-140 and abs(y).max() < 1e140)  # or else its squares are out of range
         if not self.is_usable:
             return
-        weights = observations.unit_weights / (y + 0.5 if isinstance(likelihood, Poisson) else 1)
-        if isinstance(likelihood, Mixed | Relative):
-            knees = (likelihood.knee,) if isinstance(likelihood, Mixed) else knees_for(y)[:1]
+        weights = observations.unit_weights
+        if isinstance(likelihood, Relative):
+            knees = knees_for(y)[:1]
         else:
+            weights = weights / likelihood.variances(observations.rough_means)
             knees = knees_for(y) if is_noise_open and is_noise_unknown(sample) else (ABSOLUTE,)
         self.rows = Rows(columns, y, np.sqrt(weights), knees)
         self._surcharges: dict[str, float] = {}
@@ -203,10 +181,6 @@ def _is_readable(formula: Formula) -> bool:
 def is_noise_unknown(sample: Sample) -> bool:
     observations = sample.observations
     return isinstance(observations.likelihood, Squared) and not observations.is_known and observations.y.ndim == 1
-
-
-def _under(sample: Sample, likelihood: Likelihood) -> Sample:
-    return replace(sample, observations=sample.observations.under(likelihood=likelihood))
 
 
 def _ranked(formulas: Iterable[Formula], sample: Sample) -> list[Formula]:

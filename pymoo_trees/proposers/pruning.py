@@ -21,7 +21,6 @@ from pymoo_trees.formula.parameters import Parameter, Parameters
 from pymoo_trees.formula.program import MOST_DENSE, Program, input_values
 from pymoo_trees.formula.sample import Sample
 from pymoo_trees.proposers.settings import PRUNING
-from pymoo_trees.statistics import coding
 
 
 class Tangent(NamedTuple):
@@ -43,21 +42,18 @@ class _Goal(NamedTuple):
 def tangent(formula: Formula, sample: Sample) -> Tangent:
     program, stacked = Program(formula, sample.matrix), sample.observations.stacked
     predictions = program.values(formula.parameters.values)
-    rest = coding.residuals(sample.observations, predictions)
+    rest = sample.observations.code(predictions)
     misses = stacked.y - predictions
-    if rest.likelihood.is_robust:
+    if stacked.likelihood.is_robust:
         weights = 1 / (1 + misses**2 / (2 * rest.variance))
     else:
-        weights = 1 / np.maximum(rest.likelihood.variances(predictions), 1e-300)
+        weights = 1 / np.maximum(stacked.likelihood.variances(predictions), 1e-300)
     root_weights = np.sqrt(stacked.unit_weights * weights)
     return Tangent(program, root_weights, root_weights * misses, rest.variance)
 
 
 def refitted(formula: Formula, sample: Sample) -> Candidate:
-    """Under the kind of noise that its residuals show."""
-    with np.errstate(all="ignore"):
-        noise = coding.residuals(sample.observations, sample.predictions(formula)).likelihood
-    found = sample.under(noise).fit(formula, PRUNING.fit_steps, PRUNING.fit_tolerance).formula
+    found = sample.fit(formula, PRUNING.fit_steps, PRUNING.fit_tolerance).formula
     return Candidate(found, describe(found, sample).length)
 
 

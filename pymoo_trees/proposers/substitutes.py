@@ -22,7 +22,6 @@ from pymoo_trees.formula.program import Program, input_values
 from pymoo_trees.formula.sample import Sample
 from pymoo_trees.proposers.pruning import refitted
 from pymoo_trees.proposers.settings import PRUNING
-from pymoo_trees.statistics import coding
 
 Shape = Callable[[LiteralWriter, int, list[int]], int]
 """Writes a function of an argument's node and of the nodes of its parameters."""
@@ -46,7 +45,7 @@ def made_plain(best: Candidate, sample: Sample, allows: Callable[[Formula], bool
 
 
 def _misfit(candidate: Candidate, sample: Sample) -> float:
-    return coding.residuals(sample.observations, sample.predictions(candidate.formula)).nats
+    return sample.observations.code(sample.predictions(candidate.formula)).nats
 
 
 def _substitutes(formula: Formula, sample: Sample) -> Iterator[list[Formula]]:

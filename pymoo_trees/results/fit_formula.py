@@ -21,6 +21,10 @@ def fit_formula(
     sample_weight: Any = None,
     loss: LossChoice = "squared",
     quantile: float = 0.5,
+    groups: Any = None,
+    exposure: Any = None,
+    x_sigma: Mapping[str, Any] | None = None,
+    noise: str = "auto",
 ) -> Model:
     """Fit the constants of a formula whose form is known, and give them standard errors.
 
@@ -33,12 +37,22 @@ def fit_formula(
         By a constant's name, or as ``"Vm[treated]"`` for one level. Starts are sought for constants without a guess.
         A bound of None is no bound.
     sigma
-        Each row's known standard deviation, or one for all. Without it, the residuals give the noise's size.
+        Each row's known standard deviation, one for all, or their covariance as a matrix. Without it, the residuals
+        give the noise's size.
     sample_weight
-        How much each row counts, where only the rows' relative precision is known.
+        How much each row counts, where only the rows' relative precision is known. For shares, the number of trials.
     loss, quantile
-        "squared", "relative", "poisson", "huber", "absolute", "quantile" at the level `quantile`, or a function of
-        ``(y_true, y_pred)``, which gives no errors.
+        "squared", "relative", "poisson", "binomial", "huber", "absolute", "quantile" at the level `quantile`, or a
+        function of ``(y_true, y_pred)``, which gives no errors.
+    groups
+        A label for each row, of its subject, batch or site. The errors and intervals are then for new groups.
+    exposure
+        With the loss "poisson": what each row's count was counted over. The formula is then the rate.
+    x_sigma
+        The known standard deviations of inputs, such as ``{"x": 0.1}``. It needs `sigma`.
+    noise
+        With "auto", the errors follow noise that grows with the value, runs in series, is shared by rows with identical
+        inputs, or is wider than that of counts. "independent" gives the textbook's errors. The values are the same.
     """
-    noise = {"sigma": sigma, "sample_weight": sample_weight, "loss": loss, "quantile": quantile}
-    return Model._of(fit_text(formula, X, y, guess, bounds, **noise))
+    rows = {"sigma": sigma, "sample_weight": sample_weight, "groups": groups, "exposure": exposure}
+    return Model._of(fit_text(formula, X, y, guess, bounds, x_sigma, loss=loss, quantile=quantile, noise=noise, **rows))

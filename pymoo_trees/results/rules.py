@@ -10,6 +10,7 @@ import numpy as np
 
 from pymoo_trees.errors import InputError, unknown
 from pymoo_trees.results.base import ModelBase
+from pymoo_trees.results.noise_words import noise_sentences
 
 Rule = str | Callable[[Any], Any]
 
@@ -17,10 +18,6 @@ OVERFLOW = 1e30  # the objectives of a candidate that overflowed
 # Errors below this share of the front's largest are rounding noise, so they tie and the smallest formula wins.
 EXACT_FIT = 1e-16
 _TOO_CLOSE = 2.0  # nats, which is odds of about 7 to 1
-NOISES = {
-    "relative": "relative: in proportion to the value",
-    "mixed": "between absolute and relative: constant for small values, and in proportion to large ones",
-}
 
 
 class Candidates(Protocol):
@@ -77,12 +74,7 @@ def remarks(models: Sequence[ModelBase], chosen: ModelBase, is_noise_given: bool
     elif len(rivals) > 1:
         listed = f"{', '.join(map(str, rivals[:-1]))} and {rivals[-1]}"
         sentences.append(f"These rows cannot tell models {listed} apart. More rows, or a wider range, would.")
-    if (fit := chosen.uncertainty) and chosen.error and fit.loss in NOISES and not is_noise_given:
-        sentences.append(
-            f"The scatter grows with the value, so the errors and intervals take the noise to be {NOISES[fit.loss]}."
-            " That may hold only roughly: look at the residuals."
-        )
-    return sentences
+    return [*sentences, *noise_sentences(chosen)]
 
 
 def penalized(front: Candidates) -> np.ndarray:

@@ -25,7 +25,7 @@ def compiled_values(rule: Any, scorer: Scorer, genomes: Sequence[Genome], result
         engine.run(measure_falls, genomes, len(genomes), ranges, column, 2**HALVINGS, mixings, values)
         return values
     # Under a template or a link, a model's trees are not the genome's.
-    if type(rule) is NoNesting and not scorer.template and scorer.targets.loss.link != "log":
+    if type(rule) is NoNesting and not scorer.template and scorer.targets.loss.link not in ("log", "logit"):
         outer, inner = np.zeros((2, len(NAMES) + MAX_FUNCTIONS), np.int64)
         for flags, kinds in zip((outer, inner), rule.codes(engine.space.primitives), strict=True):
             flags[list(kinds)] = 1

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
 from pymoo_trees.kernels.runtime.engine import Engine
 from pymoo_trees.kernels.runtime.table import Table, padded
@@ -30,6 +31,7 @@ from pymoo_trees.trees.genome import Genome, Tree, from_bytes, nodes_of
 from pymoo_trees.trees.modular import ModularTrees
 from pymoo_trees.trees.nodes import INPUT
 
+_INVERSE_LINKS = {"log": ("exp", np.exp), "logit": ("sigmoid", expit)}
 _LARGEST_SAMPLE = 16 * BLOCK
 
 
@@ -38,6 +40,7 @@ class Scorer:
 
     first_batch = 0
     _expected: tuple[list[Genome], Any, Results] | None = None
+    effective_share = 1.0  # what a row is worth beside an independent one
 
     def __init__(
         self,
@@ -182,7 +185,9 @@ class Scorer:
                 penalty = penalty_of(results.measured, scores, self.engine.settings["n_targets"], self.settings)
             else:
                 penalty = description_penalty(results.measured, scores, self.engine, self._variance, self.settings)
-            scores["complexity_penalty"] = penalty / len(self.engine.rows)
+            # A batch has fewer rows of each group than the table, so they repeat one another less.
+            design_effect = 1 + (1 / self.effective_share - 1) * len(self.engine.rows) / len(self.rows)
+            scores["complexity_penalty"] = penalty * design_effect / len(self.engine.rows)
         return scores
 
     def measure(self, genomes: Sequence[Genome], with_models: bool) -> tuple[np.ndarray, Scores, list[Model | None]]:
@@ -214,8 +219,8 @@ class Scorer:
             model.n_rows = len(self.rows)
             model.primitives = self.engine.space.primitives
         else:
-            if self.targets.loss.link == "log" and coefficients is not None:
-                readable = _exponential(readable, coefficients[:, 0])
+            if self.targets.loss.link in _INVERSE_LINKS and coefficients is not None:
+                readable = _unlinked(readable, coefficients[:, 0], self.targets.loss.link)
                 outputs = np.array([self.engine.n_trees])
                 fields |= {"coefficients": np.ones((1, 1)), "intercepts": np.zeros(1)}
             model = Model(
@@ -243,7 +248,8 @@ class Scorer:
     def in_user_order(self, sums: np.ndarray) -> np.ndarray:
         """One genome's `sums` on all rows as its results."""
         results = sums.take(self.table.place, axis=1).T
-        return np.exp(results) if self.targets.loss.link == "log" else results
+        link = self.targets.loss.link
+        return _INVERSE_LINKS[link][1](results) if link in _INVERSE_LINKS else results
 
     def _predictions(self, genome: Genome, coefficients: np.ndarray | None) -> np.ndarray:
         return self.targets.predictions(self.results(genome, coefficients))
@@ -262,8 +268,8 @@ def _each_open_tree(genome: Genome) -> np.ndarray:
     return np.eye(len(gates) + 1)[:, np.flatnonzero(gates)]
 
 
-def _exponential(genome: Genome, coefficients: np.ndarray) -> Genome:
-    """The genome with one more tree, the only open one: the exponential of its linear model."""
+def _unlinked(genome: Genome, coefficients: np.ndarray, link: str) -> Genome:
+    """The genome with one more tree, the only open one: the inverse link of its linear model."""
     terms = [Tree("module", index=at, weight=coefficients[at]) for at in np.flatnonzero(genome.gates).tolist()]
     total = affine(balanced("add", terms) if terms else Tree("constant"), 1.0, coefficients[-1])
-    return Genome([*genome.trees, Tree("exp", (total,))], [False] * len(genome.gates) + [True])
+    return Genome([*genome.trees, Tree(_INVERSE_LINKS[link][0], (total,))], [False] * len(genome.gates) + [True])

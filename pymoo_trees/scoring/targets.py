@@ -16,6 +16,7 @@ from pymoo_trees.statistics.likelihood import Likelihood, spreads_of, typical_de
 from pymoo_trees.trees.nodes import MAX_TREES
 
 _EXACT = 1e-15  # an error below this share of a constant model's is rounding
+_LOGIT_RANGE = 10.0  # from a share of about 1% to 99%
 _USUAL_PEAK = 10.0  # a target's largest magnitude over its median one, unless it spans decades
 
 
@@ -75,11 +76,14 @@ class NumberTargets(Targets):
         self.settings |= {"n_targets": len(names), "target_variances": np.pad(variances, (0, MAX_TREES - len(names)))}
         self.settings |= {"lacks_intercept": not (has_intercept or is_fixed), "unshifted": is_uncentred}
         self._rounding = _EXACT**0.5 * self.spreads  # an exact fit's intercept is 0 if it is below this
-        if loss.name in ("relative", "mixed"):
+        if loss.name == "relative":
             self._rounding = _EXACT**0.5 * np.sqrt(loss.variances(targets).min(axis=0))
         if loss.link == "log":  # the parameter stands in for a count of 0
             self.settings |= {"parameter": min(targets[targets > 0].min() / 2, targets.mean())}
             self.negligible_error *= targets.mean()
+        if loss.link == "logit":  # and here for a share of 0
+            trials = rows.observations.mean_weight / rows.observations.noise.count_unit
+            self.settings |= {"parameter": 0.5 / (1 + max(trials, 1.0))}
         if is_fixed:  # it is scored as it stands, like a loss that is not left-one-out
             self.settings |= {"is_reweighted": True, "is_smooth": compiled.rounds is not None}
             self.settings |= {"outer_coefficient": 1 / self.spreads[0]}
@@ -91,6 +95,8 @@ class NumberTargets(Targets):
 
         So the target's range is widened by as much again as its peak stands above its median.
         """
+        if self.loss.link == "logit":
+            return {"target_range": _LOGIT_RANGE}
         sizes = abs(self._rows.y[self._rows.y != 0])
         peak = sizes.max() / np.median(sizes) if len(sizes) and self._rows.y.ndim == 1 else 1.0
         slack = float(np.clip(peak / _USUAL_PEAK, 1.0, 10 ** min(decades, 100)))

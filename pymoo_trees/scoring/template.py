@@ -24,7 +24,7 @@ from pymoo_trees.trees.parser import parse_open_formula
 class Template:
     """Its genomes have a tree for each function, one for each named constant, and last the `outer` tree.
 
-    Under a log link the outer tree is the template's logarithm, so that the formula is still the template.
+    Under a link the outer tree is the template's logarithm or logit, so that the formula is still the template.
     """
 
     def __init__(self, text: str, inputs: Inputs, space: ModularTrees, link: str) -> None:
@@ -47,6 +47,9 @@ class Template:
             raise unknown("column", column, inputs.columns)
         self.arguments = [[groups[column] for column in arguments] for _, arguments in functions]
         outer = self._with_modules(self._tree)
+        if link == "logit":
+            against = Tree("div", (Tree("constant", offset=1.0), outer), offset=-1.0)
+            outer = Tree("log", (against,), weight=-1.0)
         self.outer = Tree("log", (outer,)) if link == "log" else outer
         n_trees = len(functions) + len(constants) + 1
         self.space = replace(space, n_trees=n_trees, scope=None, layer=None, sliding=True, gates=True)

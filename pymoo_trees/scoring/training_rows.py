@@ -31,6 +31,8 @@ class TrainingRows:
     def __init__(self, X: Any, observations: Observations, is_kept: np.ndarray, has_labels: bool = False) -> None:
         self.inputs = inputs = Inputs.fit(X)
         self.columns = inputs.compact(X) if is_kept.all() else inputs.compact(X)[is_kept]
+        if observations.noise.groups is not None:
+            _blank_group_labels(self.columns, inputs, observations.noise.groups)
         self.observations, self.y, self.weights = observations, observations.y, observations.weights
         self._has_labels = has_labels
         self._samplings: dict[int, UnequalSampling | None] = {}
@@ -83,12 +85,21 @@ class TrainingRows:
             categories = [at for at, column in enumerate(self.inputs.schema) if column.categories]
             levels = [self.columns[:, at].astype(int) + 1 for at in categories] + [self.y] * self._has_labels
             masses = [weights := self.observations.unit_weights]
-            if not self._has_labels and self.observations.likelihood.name not in ("relative", "mixed"):
+            if not self._has_labels and self.observations.likelihood.name != "relative":
                 targets = self.y.reshape(len(self), -1)
                 scores = (targets - np.average(targets, axis=0, weights=weights)) / spreads_of(self.y, weights)
                 masses.append(weights * (scores**2).sum(axis=1))
             self._samplings[count] = sampling_for(count, levels, masses)
         return self._samplings.get(count)
+
+
+def _blank_group_labels(columns: np.ndarray, inputs: Inputs, groups: np.ndarray) -> None:
+    """A column that names the groups says nothing of a new group, so the search must not see it."""
+    for at, column in enumerate(inputs.schema):
+        if column.categories:
+            n_pairs = len(np.unique(columns[:, at] + (len(column.categories) + 1) * groups))
+            if n_pairs == len(np.unique(columns[:, at])):
+                columns[:, at] = -1
 
 
 def input_groups(inputs: Inputs) -> list[range]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from pymoo_trees.statistics.correlation import Correlation
 from pymoo_trees.statistics.fitting import column_lengths
 
 MOST_CORRELATED = 300  # values; with more, only their variances are kept
@@ -43,6 +44,14 @@ class Covariance:
         is_open = (abs(jacobian @ self.blind) > 1e3).any(axis=1)  # in a training row it is about 1 at most
         return np.where(is_open, np.inf, ((jacobian @ self.root) ** 2).sum(axis=1))
 
+    def error_of(self, gradient: np.ndarray) -> float:
+        """Of a function of the constants. It may be finite though theirs are not, as that of a*b may."""
+        used = np.flatnonzero(gradient)
+        if self.root is None or self.blind is None:
+            return float(abs(gradient[used]) @ self.stderr[used]) if len(used) < 2 else np.nan
+        is_open = (abs(gradient @ self.blind) > 1e-6 * (abs(gradient) @ abs(self.blind))).any()
+        return np.inf if is_open and np.isinf(self.stderr[used]).any() else float(np.hypot.reduce(gradient @ self.root))
+
     def without_errors(self) -> Covariance:
         return replace(self, stderr=np.where(np.isinf(self.stderr), np.inf, np.nan), root=None, blind=None)
 
@@ -71,11 +80,23 @@ class _Singular:
         self._blind = right[~is_kept].T / _LEAST_SINGULAR
         self.leverages = (self._left[: len(matrix)] ** 2).sum(axis=1)
 
-    def covariance(self, variances: np.ndarray) -> Covariance:
+    def design_effect(self, correlation: Correlation) -> float:
+        """How many times more of the rows' scatter the constants take up, for the correlation."""
+        taken = np.sum(correlation.coloured(self._left[: len(self.leverages)]) ** 2) / correlation.mean_variance
+        return float(taken / self.leverages.sum()) if self.leverages.any() else 1.0
+
+    def solved(self, residuals: np.ndarray) -> np.ndarray:
+        """The step of least squares."""
+        return self._root @ (residuals @ self._left[: len(residuals)]) / self._scales[:, 0]
+
+    def covariance(self, variances: np.ndarray, correlation: Correlation | None = None) -> Covariance:
         """The sandwich, given the variance of each weighted row. The ridge counts as a prior."""
-        padded = np.pad(variances, (0, len(self._left) - len(variances)), constant_values=variances.mean())
-        if np.ptp(variances):
-            root = self._root @ _triangular(self._left.T * np.sqrt(padded))
+        if np.ptp(variances) or correlation is not None:
+            rows, prior = np.split(self._left, [len(variances)])
+            rows = rows * np.sqrt(variances)[:, None]
+            if correlation is not None:
+                rows = correlation.coloured(rows) / np.sqrt(correlation.mean_variance)
+            root = self._root @ _triangular(np.vstack([rows, prior * np.sqrt(variances.mean())]).T)
         else:
             root = self._root * np.sqrt(variances[0])
         is_open = np.linalg.norm(self._blind, axis=1) > 10 * np.linalg.norm(self._root, axis=1)
@@ -107,8 +128,13 @@ class _Normal:
         dof = len(ridge) - np.nansum(priors * self._inflations)
         self.leverages = np.full(jacobian.shape[0], min(dof / jacobian.shape[0], 1.0))
 
-    def covariance(self, variances: np.ndarray) -> Covariance:
-        stderr = np.sqrt(variances.mean() * self._inflations) / self._scales
+    def design_effect(self, correlation: Correlation) -> float:
+        return 1.0
+
+    def covariance(self, variances: np.ndarray, correlation: Correlation | None = None) -> Covariance:
+        """Correlated rows count as fewer."""
+        variance = variances.mean() * (1.0 if correlation is None else len(variances) / correlation.effective_rows)
+        stderr = np.sqrt(variance * self._inflations) / self._scales
         return Covariance(np.where(self._inflations * _JITTER > 1e-4, np.inf, stderr))
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,9 +12,12 @@ from pymoo_trees.statistics.uncertainty import TAIL_SCORES, Uncertainty
 Limits = tuple[np.ndarray, np.ndarray]
 
 
-def constant_limits(fit: Uncertainty, values: np.ndarray, level: float = 0.95) -> Limits:
-    margins = _multiple(fit, fit.dof.min(), level) * fit.covariance.stderr
-    return values - margins, values + margins
+def constant_limits(fit: Uncertainty, values: np.ndarray) -> Limits:
+    margins = fit.multiple() * fit.covariance.stderr
+    low, high = values - margins, values + margins
+    for at, ends in fit.profiled.items():
+        low[at], high[at] = ends
+    return low, high
 
 
 def limits(
@@ -25,59 +27,74 @@ def limits(
     variances: np.ndarray,
     level: float,
     noise: Any = None,
+    corrected: tuple[np.ndarray, np.ndarray] | None = None,
 ) -> Limits:
     """Of the mean or, given their `noise` in the units of ``fit.noise``, of new rows.
 
-    `variances` are those of the predictions, with the form taken as given.
+    `variances` are those of the predictions, with the form taken as given. `corrected` has the predictions and the
+    variances by the fit's correction.
     """
-    search_dof, dof = fit.search_dof / len(fit.dof), fit.dof[target]
+    search_dof, dof = fit.search_dof / len(fit.dof), fit.free_dof(target)
     left = max(dof - search_dof, min(dof, 1.0))
-    multiple = _multiple(fit, left, level)
+    multiple = fit.multiple(level, left)
     with np.errstate(all="ignore"):
         # A search makes the residuals too small, and has fitted some noise by its choice of form.
         inflation = 1.0 if fit.has_known_scale else dof / left
-        shape = noise_shape(fit, predictions)
+        shape = fit.shape(predictions)
         variances = inflation * (variances + fit.noise[target] * shape * min(search_dof, dof) / max(left - 1, 1))
         if noise is None:
             low, high = _of_mean(fit, predictions, multiple * np.sqrt(variances))
         elif len(fit.tails):
             low, high = _as_residuals(fit, predictions, multiple**2 * variances, inflation, level)
         else:
-            total = variances + inflation * noise * shape
-            shaped = partial(_between, fit.knee) if fit.loss == "mixed" else _SHAPES.get(fit.loss, _normal)
-            low, high = shaped(predictions, total, multiple)
+            trials = fit.trials * fit.noise[target] / noise
+            low, high = _of_rows(fit, predictions, variances + inflation * noise * shape, multiple, trials)
+        if corrected is not None and noise is None:
+            centres, margins = corrected[0], fit.multiple(level, dof) * np.sqrt(corrected[1])
+            lower, upper = _of_mean(fit, predictions, abs(centres - predictions) + margins)
+            nearer = _of_mean(fit, predictions, np.fmax(margins - abs(centres - predictions), 0.0))
+            low = np.fmin(low, np.where(centres < predictions, lower, nearer[0]))
+            high = np.fmax(high, np.where(centres > predictions, upper, nearer[1]))
     is_open = ~np.isfinite(variances) & np.isfinite(predictions)
-    return np.where(is_open, 0.0 if fit.loss == "poisson" else -np.inf, low), np.where(is_open, np.inf, high)
+    return within_range(fit, np.where(is_open, -np.inf, low), np.where(is_open, np.inf, high))
 
 
-def noise_shape(fit: Uncertainty, predictions: np.ndarray) -> np.ndarray:
-    """How the noise's variance depends on the prediction."""
-    if fit.loss == "mixed":
-        return np.hypot(fit.knee, predictions) ** 2
-    return abs(predictions) ** {"poisson": 1, "relative": 2}.get(fit.loss, 0)
-
-
-def _multiple(fit: Uncertainty, dof: float, level: float) -> float:
-    """How many standard errors reach a limit."""
-    share = (1 + level) / 2
-    return special.ndtri(share) if fit.has_known_scale else special.stdtrit(max(dof, 0.5), share)
+def within_range(fit: Uncertainty, low: np.ndarray, high: np.ndarray) -> Limits:
+    """Counts are not negative, and shares not above 1."""
+    least, most = {"poisson": (0.0, np.inf), "binomial": (0.0, 1.0)}.get(fit.loss, (-np.inf, np.inf))
+    return low.clip(least, most), high.clip(least, most)
 
 
 def _of_mean(fit: Uncertainty, predictions: np.ndarray, margins: np.ndarray) -> Limits:
-    if fit.loss not in _SHAPES:
+    if fit.loss == "binomial":
+        steps = np.where(margins > 0, margins / fit.shape(predictions), 0.0)
+        return special.expit(special.logit(predictions) - steps), special.expit(special.logit(predictions) + steps)
+    if fit.loss not in ("relative", "poisson"):
         return predictions - margins, predictions + margins
     factors = np.exp(np.where(margins > 0, margins / predictions, 0.0))  # on a logarithmic scale, to keep the sign
     return predictions / factors, predictions * factors
 
 
+def _of_rows(fit: Uncertainty, means: np.ndarray, variances: np.ndarray, multiple: float, trials: Any) -> Limits:
+    if fit.loss == "poisson":
+        low, high = _counts(means * trials, variances * trials**2, multiple)
+        return low / trials, high / trials
+    if fit.loss == "binomial":
+        return _shares(means, variances, multiple, trials)
+    if fit.loss == "mixed":  # it is normal on the scale of asinh
+        low, high = _normal(np.arcsinh(means / fit.floor), variances / fit.shape(means), multiple)
+        return fit.floor * np.sinh(low), fit.floor * np.sinh(high)
+    if fit.loss == "relative" and np.isnan(fit.power):
+        return _gamma(means, variances, multiple)
+    normal = _normal(means, variances, multiple)
+    if not fit.is_skewed:
+        return normal
+    low, high = np.where(means > np.sqrt(variances) / 2, _gamma(means, variances, multiple), normal)
+    return low, high
+
+
 def _normal(means: np.ndarray, variances: np.ndarray, multiple: float) -> Limits:
     return means - multiple * np.sqrt(variances), means + multiple * np.sqrt(variances)
-
-
-def _between(knee: float, means: np.ndarray, variances: np.ndarray, multiple: float) -> Limits:
-    """Mixed noise is normal on the scale of asinh."""
-    low, high = _normal(np.arcsinh(means / knee), variances / np.hypot(knee, means) ** 2, multiple)
-    return knee * np.sinh(low), knee * np.sinh(high)
 
 
 def _gamma(means: np.ndarray, variances: np.ndarray, multiple: float) -> Limits:
@@ -99,12 +116,19 @@ def _counts(means: np.ndarray, variances: np.ndarray, multiple: float) -> Limits
     return np.floor(low), np.ceil(high)
 
 
+def _shares(means: np.ndarray, variances: np.ndarray, multiple: float, trials: Any) -> Limits:
+    """Each number of successes gets an equal stretch between 0 and 1, over which a beta has the same two moments."""
+    trials = np.maximum(np.round(trials), 1.0)
+    centres = (means * trials + 0.5) / (trials + 1)
+    spreads = (variances * trials**2 + 1 / 12) / (trials + 1) ** 2
+    sizes, tail = np.maximum(centres * (1 - centres) / spreads - 1, 1e-3), special.ndtr(-multiple)
+    low, high = (special.betaincinv(centres * sizes, (1 - centres) * sizes, share) for share in (tail, 1 - tail))
+    return np.floor(low * (trials + 1)) / trials, np.minimum(np.floor(high * (trials + 1)) / trials, 1.0)
+
+
 def _as_residuals(
     fit: Uncertainty, predictions: np.ndarray, squared_margins: np.ndarray, inflation: float, level: float
 ) -> Limits:
     score, centres = special.ndtri((1 + level) / 2), predictions + fit.tails[0]
     below, above = inflation * (score * np.interp([-score, score], TAIL_SCORES, fit.tails[1:])) ** 2
     return centres - np.sqrt(below + squared_margins), centres + np.sqrt(above + squared_margins)
-
-
-_SHAPES = {"relative": _gamma, "poisson": _counts}

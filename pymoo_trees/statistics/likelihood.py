@@ -20,13 +20,12 @@ LEAST_RATIO = 1e-6  # of a prediction to its target; below it, the relative loss
 
 @dataclass(frozen=True)
 class Likelihood:
-    """How the rows scatter about a prediction. A `link` of "log" means that the trees give its logarithm."""
+    """How the rows scatter about a prediction. With a `link`, the trees give its "log" or its "logit"."""
 
     name: ClassVar[str]
     link: ClassVar[str] = "identity"
     degree: ClassVar[int] = 2  # a miss twice as large costs 2**degree times as much
     is_robust: ClassVar[bool] = False
-    has_known_scale: ClassVar[bool] = False  # whether the prediction alone says how large the noise is
 
     def losses(self, y: np.ndarray, predictions: np.ndarray) -> Any:
         """The loss of each row."""
@@ -120,47 +119,66 @@ class Relative(Likelihood):
 
 
 @dataclass(frozen=True)
-class Mixed(Likelihood):
-    """Noise that is absolute for values well below the `knee`, and relative for those well above it.
+class Power(Likelihood):
+    """Noise whose variance is in proportion to ``(floor + abs(value))**power``, by Wedderburn's (1974) quasi-deviance.
 
-    It is normal on the scale of ``asinh(y / knee)``, so its variance is in proportion to ``knee**2 + y**2``.
+    Like the gamma deviance it fits the mean, but it takes targets of 0 and of either sign.
     """
 
-    name = "mixed"
-    knee: float
+    name = "power"
+    power: float
+    floor: float
 
     def losses(self, y: np.ndarray, predictions: np.ndarray) -> Any:
-        return self._misses(y, predictions) ** 2
+        seen, foreseen = self.floor + abs(y), self.floor + abs(predictions)
+        deviance = self._deviance(seen, foreseen)
+        is_opposite = y * predictions < 0
+        if is_opposite.any():  # by way of 0
+            crossing = 2 * abs(y) * self.floor ** (1 - self.power) * _box_cox(foreseen / self.floor, 1 - self.power)
+            both = self._deviance(seen, self.floor) + self._deviance(self.floor, foreseen) + crossing
+            deviance = np.where(is_opposite, both, deviance)
+        misses = y - predictions
+        is_close = abs(misses) < 1e-4 * foreseen  # where the closed form would cancel
+        return np.where(is_close, misses**2 / self.variances(predictions + misses / 3), deviance.clip(0))
 
     def curvatures(self, y: np.ndarray, predictions: np.ndarray) -> np.ndarray:
         return 1 / self.variances(predictions)
 
-    def gradients(self, y: np.ndarray, predictions: np.ndarray) -> np.ndarray:
-        return 2 * self._misses(y, predictions) / np.hypot(self.knee, predictions)
-
     def variances(self, predictions: np.ndarray) -> np.ndarray:
-        return np.hypot(self.knee, predictions) ** 2
+        return (self.floor + abs(predictions)) ** self.power
 
     def nats(self, y: np.ndarray, loss: float) -> float:
-        return super().nats(y, loss) + float(np.log(np.hypot(self.knee, y)).mean())
+        """The extended quasi-likelihood of Nelder and Pregibon (1987)."""
+        return super().nats(y, loss) + 0.5 * self.power * float(np.log(self.floor + abs(y)).mean())
 
-    def _misses(self, y: np.ndarray, predictions: np.ndarray) -> np.ndarray:
-        return np.arcsinh(predictions / self.knee) - np.arcsinh(y / self.knee)
+    def _deviance(self, seen: Any, foreseen: Any) -> np.ndarray:
+        ratios = seen / foreseen
+        parts = ratios * _box_cox(ratios, 1 - self.power) - _box_cox(ratios, 2 - self.power)
+        return 2 * foreseen ** (2 - self.power) * parts
+
+
+def _box_cox(values: np.ndarray, power: float) -> np.ndarray:
+    return np.expm1(power * np.log(values)) / power if power else np.log(values)
 
 
 @dataclass(frozen=True)
-class Poisson(Likelihood):
-    """Counts, by the Poisson deviance."""
-
-    name, link, has_known_scale = "poisson", "log", True
-
-    def losses(self, y: np.ndarray, predictions: np.ndarray) -> Any:
-        with np.errstate(all="ignore"):
-            deviance = 2 * (np.where(y > 0, y * np.log1p((y - predictions) / predictions), 0.0) - (y - predictions))
-        return np.where(predictions >= 0, np.maximum(deviance, 0.0), np.inf)
+class Counts(Likelihood):
+    """The prediction alone says how large the noise is. A row's weight is its exposure, or its number of trials."""
 
     def curvatures(self, y: np.ndarray, predictions: np.ndarray) -> np.ndarray:
-        return 1 / np.maximum(predictions, 1e-300)
+        return 1 / np.maximum(self.variances(predictions), 1e-300)
+
+    def saturated_nats(self, y: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        """The negative log-likelihood of each row, of this exposure or so many trials, if it is predicted exactly."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Poisson(Counts):
+    name, link = "poisson", "log"
+
+    def losses(self, y: np.ndarray, predictions: np.ndarray) -> Any:
+        return np.where(predictions >= 0, _count_deviance(y, predictions), np.inf)
 
     def variances(self, predictions: np.ndarray) -> np.ndarray:
         return predictions
@@ -171,10 +189,47 @@ class Poisson(Likelihood):
         if not y.any():
             raise InputError("The loss 'poisson' needs at least one count above 0.")
 
-    def nats(self, y: np.ndarray, loss: float) -> float:
-        from scipy.special import gammaln, xlogy
+    def saturated_nats(self, y: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        return _exact_count_nats(y * sizes)
 
-        return loss / 2 + float(np.mean(y - xlogy(y, y) + gammaln(y + 1)))
+
+@dataclass(frozen=True)
+class Binomial(Counts):
+    """The target is the share of its row's trials that succeeded."""
+
+    name, link = "binomial", "logit"
+
+    def losses(self, y: np.ndarray, predictions: np.ndarray) -> Any:
+        chances = predictions.clip(0, 1 - 1e-16)  # a chance that has been rounded to 1 may still fail
+        deviance = _count_deviance(y, chances) + _count_deviance(1 - y, 1 - chances)
+        return np.where((predictions >= 0) & (predictions <= 1), deviance, np.inf)
+
+    def variances(self, predictions: np.ndarray) -> np.ndarray:
+        return predictions * np.maximum(1 - predictions, 1e-16)
+
+    def check(self, y: np.ndarray) -> None:
+        is_beyond = (y < 0) | (y > 1)
+        if is_beyond.any():
+            raise InputError(
+                f"The loss 'binomial' is for shares from 0 to 1, but row {is_beyond.argmax()} holds"
+                f" {y[is_beyond][0]:g}. Divide counts by their trials, and give those as sample_weight."
+            )
+        if not y.any() or (y == 1).all():
+            raise InputError("The loss 'binomial' needs at least one success and one failure.")
+
+    def saturated_nats(self, y: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        return _exact_count_nats(y * sizes) + _exact_count_nats((1 - y) * sizes) - _exact_count_nats(sizes)
+
+
+def _count_deviance(y: np.ndarray, means: np.ndarray) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        return np.maximum(2 * (np.where(y > 0, y * np.log1p((y - means) / means), 0.0) - (y - means)), 0.0)
+
+
+def _exact_count_nats(counts: np.ndarray) -> np.ndarray:
+    from scipy.special import gammaln, xlogy
+
+    return counts - xlogy(counts, counts) + gammaln(counts + 1)
 
 
 @dataclass(frozen=True)
@@ -241,7 +296,7 @@ class Custom(Likelihood):
 class ClassLikelihood(Likelihood):
     """The targets are labels, and the predictions are the probabilities of `classes`."""
 
-    link, has_known_scale = "softmax", True
+    link = "softmax"
     classes: np.ndarray
 
 
@@ -269,7 +324,7 @@ class Brier(ClassLikelihood):
         return ((predictions - (y[:, None] == self.classes)) ** 2).mean(axis=1)
 
 
-REGRESSION_LOSSES = {kind.name: kind for kind in (Squared, Absolute, Huber, Quantile, Relative, Poisson)}
+REGRESSION_LOSSES = {kind.name: kind for kind in (Squared, Absolute, Huber, Quantile, Relative, Poisson, Binomial)}
 CLASSIFICATION_LOSSES = {kind.name: kind for kind in (ErrorRate, LogLoss, Brier)}
 
 

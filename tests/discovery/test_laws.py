@@ -8,21 +8,21 @@ import pytest
 import sympy
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import optimize, stats
+from scipy import optimize
 
 from pymoo_trees import InputError
 from pymoo_trees.formula.formula import Formula, literal
 from pymoo_trees.formula.inputs import Inputs
 from pymoo_trees.formula.sample import Sample
 from pymoo_trees.proposers.law_search import EFFORTS
-from pymoo_trees.proposers.laws import choose_noise, extend, propose, refine
+from pymoo_trees.proposers.laws import extend, propose, refine
 from pymoo_trees.proposers.quick_fits import Fit
 from pymoo_trees.proposers.rewriting import freed
 from pymoo_trees.proposers.solver_rows import Rows, roughness
 from pymoo_trees.proposers.solvers.symmetries import symmetric_groups
 from pymoo_trees.proposers.terms import ONE, Term, applied, normal, plain, raised
 from pymoo_trees.results.model import Model
-from pymoo_trees.statistics.likelihood import Absolute, Mixed, Poisson, Relative, Squared
+from pymoo_trees.statistics.likelihood import Absolute, Poisson, Power, Relative, Squared
 from pymoo_trees.statistics.noise import Noise, Observations
 from pymoo_trees.trees.modular import ModularTrees
 from pymoo_trees.trees.parser import parse_formula
@@ -213,15 +213,15 @@ def test_an_unknown_effort_is_refused():
         propose(sample_of([[1.0], [2.0], [3.0]], [1, 2, 3]), SCIENCE, "endless")
 
 
-@pytest.mark.parametrize(("absolute", "relative", "kind"), [(1, 0, Squared), (0, 0.02, Relative), (0.05, 0.02, Mixed)])
+@pytest.mark.parametrize(("absolute", "relative", "kind"), [(1, 0, Squared), (0, 0.02, Relative), (0.05, 0.02, Power)])
 def test_the_kind_of_noise_is_found(absolute, relative, kind):
     X = 10 ** table(400, a=(-1, 1), b=(-1, 1))
     y = values("2.7*a**2/b", X)
     sample = sample_of(X, y + np.hypot(absolute, relative * y) * noise(400))
-    formulas = [form_of("2.6*a**2/b", sample)]
-    assert type(choose_noise(sample, formulas).observations.likelihood) is kind
+    formula = sample.fit(form_of("2.6*a**2/b", sample)).formula
+    assert type(sample.choose_noise(formula).observations.likelihood) is kind
     known = sample_of(X, y, weights=np.ones(400), is_known=True)
-    assert choose_noise(known, formulas) is known
+    assert known.choose_noise(formula) is known
 
 
 def test_a_law_is_found_under_relative_noise(brief):
@@ -230,16 +230,6 @@ def test_a_law_is_found_under_relative_noise(brief):
     formula = propose(sample_of(X, y), SCIENCE, "thorough")[0]
     np.testing.assert_allclose(model_of(formula).predict(X), values("2.7*a**2/(1 + 0.4*b)", X), rtol=0.005)
     assert len(formula.parameters.values) == 2
-
-
-def test_mixed_noise_is_a_normal_density_on_the_scale_of_asinh():
-    likelihood, predictions = Mixed(2.0), np.linspace(-30, 50, 40)
-    y = predictions + noise(40)
-    loss = likelihood.mean(y, predictions, None)
-    densities = stats.johnsonsu.logpdf(y, -np.arcsinh(predictions / 2) / loss**0.5, loss**-0.5, scale=2)
-    assert likelihood.nats(y, loss) == pytest.approx(-densities.mean())
-    steps = (likelihood.losses(y, predictions + 1e-6) - likelihood.losses(y, predictions - 1e-6)) / 2e-6
-    np.testing.assert_allclose(likelihood.gradients(y, predictions), steps, rtol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -324,7 +314,7 @@ _COLUMNS = [
 @given(
     st.sampled_from([1, 2, 3, 4, 6, 15, 120]),
     st.lists(st.integers(0, len(_COLUMNS) - 1), min_size=2, max_size=4),
-    st.sampled_from([SQUARED, SQUARED, Absolute(), Poisson(), Mixed(1.0)]),
+    st.sampled_from([SQUARED, SQUARED, Absolute(), Poisson(), Power(2.0, 1.0)]),
     st.sampled_from(["quick", "quick", "thorough"]),
     st.integers(0, 99),
 )
@@ -334,7 +324,7 @@ def test_no_table_makes_a_solver_raise_or_warn(n_rows, kinds, likelihood, effort
     sample = sample_of(np.column_stack(columns), abs(y) if isinstance(likelihood, Poisson) else y, likelihood)
     with warnings.catch_warnings(action="error"):
         formulas = propose(sample, SCIENCE, effort if n_rows < 10 else "quick")
-        choose_noise(sample, formulas)
+        list(map(sample.choose_noise, formulas[:1]))
         for start in [*formulas[:1], form_of("1.3*log(x0) + 0.4", sample)]:
             formulas += refine(start, sample) + extend(start, sample, SCIENCE)
         for formula in formulas:

@@ -7,7 +7,7 @@ import pytest
 import statsmodels.api as sm
 
 import pymoo_trees as pt
-from pymoo_trees.statistics.likelihood import Mixed, Relative
+from pymoo_trees.statistics.likelihood import Relative
 from pymoo_trees.trees.parser import parse_formula
 
 RANDOM = np.random.default_rng(0)
@@ -48,7 +48,7 @@ def test_without_an_intercept_the_error_is_still_left_one_out():
         pt.RegressionProblem(X, NOISY, pt.ModularTrees.paper(), fit_intercept=False)
 
 
-@pytest.mark.parametrize("loss", [Relative(), Mixed(3.0)])
+@pytest.mark.parametrize("loss", [Relative()])
 def test_a_ready_likelihood_is_minimised_on_targets_of_both_signs(loss):
     y = NOISY * np.sign(X[:, 0] - 3)
     model = model_of(X * np.sign(X[:, :1] - 3), y, "x0", "x1*max(x1, -x1)", loss=loss)

@@ -17,6 +17,7 @@ from pymoo_trees.kernels.runtime.jit import inner
 from pymoo_trees.kernels.runtime.simd import Formula, Lanes, rowwise, rowwise_choice
 from pymoo_trees.kernels.runtime.table import has_code
 from pymoo_trees.kernels.tape import elementary
+from pymoo_trees.statistics.likelihood import LEAST_RATIO
 
 
 class Loss(NamedTuple):
@@ -56,21 +57,40 @@ def _relative(w: Lanes, y: Lanes, r: Lanes, least_ratio: Lanes) -> Lanes:
 
 
 def _relative_curvature(y: Lanes, r: Lanes, least_ratio: Lanes, softness: Lanes) -> Lanes:
-    size = y * _larger(1.0 - r / y, least_ratio)
+    """A prediction of the wrong sign is drawn back firmly, but does not take all the weight."""
+    ratio = 1.0 - r / y
+    size = y * (ratio > least_ratio).pick(ratio, 0.05)
     return 1.0 / (size * size)
 
 
-def _asinh(x: Lanes) -> Lanes:
-    size = elementary.log(abs(x) + elementary.sqrt(1.0 + x * x))
-    return (x < 0.0).pick(-size, size)
+def _inner_share(y: Lanes, zero: Lanes) -> Lanes:
+    """`zero` stands in for a share of 0, and its complement for one of 1."""
+    return 1.0 - _larger(1.0 - _larger(y, zero), zero)
 
 
-def _mixed_miss(y: Lanes, r: Lanes, knee: Lanes) -> Lanes:
-    return _asinh(y / knee) - _asinh((y - r) / knee)
+def _logit(y: Lanes, zero: Lanes) -> Lanes:
+    share = _inner_share(y, zero)
+    return elementary.log(share / (1.0 - share))
 
 
-def _mixed_variance(value: Lanes, knee: Lanes) -> Lanes:
-    return knee * knee + value * value
+def _share_miss(y: Lanes, r: Lanes, zero: Lanes) -> Lanes:
+    return y - 1.0 / (1.0 + elementary.exp(r - _logit(y, zero)))
+
+
+def _binomial(w: Lanes, y: Lanes, r: Lanes, zero: Lanes) -> Lanes:
+    score = _logit(y, zero) - r
+    softplus = _larger(score, 0.0) + elementary.log(1.0 + elementary.exp(-abs(score)))
+    saturated = y * elementary.log(y + 1e-300) + (1.0 - y) * elementary.log(1.0 - y + 1e-300)
+    return 2.0 * w * _larger(saturated + softplus - y * score, 0.0)
+
+
+def _binomial_curvature(y: Lanes, r: Lanes, zero: Lanes, softness: Lanes | None = None) -> Lanes:
+    miss = _share_miss(y, r, zero)
+    return _larger((y - miss) * (1.0 - y + miss), 0.1 * abs(miss) + 1e-100)  # or a step would overshoot
+
+
+def _binomial_response(y: Lanes, r: Lanes, zero: Lanes) -> Lanes:
+    return _logit(y, zero) - r + _share_miss(y, r, zero) / _binomial_curvature(y, r, zero)
 
 
 def _count_mean(y: Lanes, r: Lanes, zero: Lanes) -> Lanes:
@@ -114,19 +134,20 @@ _LOSSES = {
         row_loss=_relative,
         curvature=_relative_curvature,
         first_root=lambda y, p: 1.0 / abs(y),
-        parameter=lambda likelihood, spread: 0.05,
+        parameter=lambda likelihood, spread: LEAST_RATIO,
         error_unit=lambda spreads: 1.0,
         is_centred=False,
     ),
-    "mixed": Loss(
-        rounds=2,
-        row_loss=lambda w, y, r, knee: w * _mixed_miss(y, r, knee) * _mixed_miss(y, r, knee),
-        curvature=lambda y, r, knee, softness: 1.0 / _mixed_variance(y - r, knee),
-        response=lambda y, r, knee: y - r + _mixed_miss(y, r, knee) * elementary.sqrt(_mixed_variance(y - r, knee)),
-        first_root=lambda y, knee: 1.0 / elementary.sqrt(_mixed_variance(y, knee)),
-        parameter=lambda likelihood, spread: likelihood.knee / spread,
-        error_unit=lambda spreads: 1.0,
+    "binomial": Loss(
+        rounds=4,
+        row_loss=_binomial,
+        curvature=_binomial_curvature,
+        response=_binomial_response,
+        link=_logit,
+        first_root=lambda y, zero: elementary.sqrt(_inner_share(y, zero) * (1.0 - _inner_share(y, zero))),
+        miss=_share_miss,
         is_centred=False,
+        is_scaled=False,
     ),
     "poisson": Loss(
         rounds=3,

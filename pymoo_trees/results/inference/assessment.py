@@ -2,34 +2,58 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
-from pymoo_trees.formula.program import Program
+from pymoo_trees.formula.program import Program, columns_of
 from pymoo_trees.formula.sample import Sample
 from pymoo_trees.results.base import ModelBase
 from pymoo_trees.statistics.covariance import decomposed
+from pymoo_trees.statistics.fitting import Function
 from pymoo_trees.statistics.likelihood import Squared
-from pymoo_trees.statistics.uncertainty import estimate
+from pymoo_trees.statistics.uncertainty import N_QUANTILES, estimate
+
+_LEAST_COMPLETE = 10  # rows without a gap, besides one for each constant, from which the noise is measured
 
 
 def assess(
-    model: ModelBase, sample: Sample, *, search_dof: float = 0.0, n_rows: int | None = None, converged: bool = True
+    model: ModelBase,
+    sample: Sample,
+    *,
+    search_dof: float = 0.0,
+    n_rows: int | None = None,
+    converged: bool = True,
+    with_profiles: bool = True,
+    function: Function | None = None,
 ) -> None:
-    """Set a regression model's uncertainty and `expected_error`, from the rows that it was fitted to.
+    """Set a regression model's uncertainty and `expected_error`, from the rows that it was fitted to and their noise.
 
     `search_dof` is the degrees of freedom that a search spent on choosing the form. If `sample` is a weighted part of a
-    table, `n_rows` is that table's length, and the sample's mean weight must be the table's.
+    table, `n_rows` is that table's length, and the sample's mean weight must be the table's. `function` is what was
+    fitted, if not the formula itself.
     """
     formula = model._assessed_form = model.formula
-    model.uncertainty, model.expected_error = estimate(
-        Program(formula, sample.matrix),
-        formula.parameters.values,
+    parameters, schema = formula.parameters, sample.inputs.schema
+    numeric = [at for at in columns_of(formula) if not schema[at].categories]
+    gaps = {at: sample.matrix[:, at] == schema[at].fill for at in numeric if schema[at].fill is not None}
+    is_filled = np.any([*gaps.values(), np.zeros(len(sample), bool)], axis=0)
+    has_both_kinds = is_filled.any() and np.sum(~is_filled) >= len(parameters.values) + _LEAST_COMPLETE
+    fit, model.expected_error = estimate(
+        function or Program(formula, sample.matrix),
+        parameters.values,
         sample.observations,
-        formula.parameters.each("shrinkage"),
+        parameters.each("shrinkage"),
         search_dof=search_dof,
         n_rows=n_rows,
         converged=converged,
+        bounds=(parameters.each("low"), parameters.each("high")) if with_profiles else None,
+        is_filled=is_filled if has_both_kinds else None,
+        corrected_along=(sample.matrix, numeric) if search_dof and model.error else None,
     )
+    shares = np.linspace(0, 1, N_QUANTILES)
+    quantiles = {at: np.quantile(sample.matrix[~is_gap, at], shares) for at, is_gap in gaps.items() if not is_gap.all()}
+    model.uncertainty = replace(fit, gaps=quantiles)
 
 
 def measure_errors(model: ModelBase, sample: Sample, is_large: bool = False) -> None:

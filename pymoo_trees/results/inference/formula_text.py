@@ -59,7 +59,14 @@ def written_form(text: str, table: Table, targets: Collection[str], declared: Co
 def as_categories(table: Table, position: int) -> Column:
     name, data = table.names[position], table.data
     cells = data.iloc[:, position] if table.is_frame else pd.Series(data[:, position])
-    return Column(name, categories=Inputs.fit(cells.astype("category").to_frame(name)).schema[0].categories)
+    column = Inputs.fit(cells.astype("category").to_frame(name)).schema[0]
+    return replace(column, categories=tuple(sorted(column.categories, key=counting_order)))
+
+
+def counting_order(label: str) -> tuple[Any, ...]:
+    """A key that sorts as people count: 2 before 10, 0.25 before 0.5, and "run 9" before "run 10"."""
+    parts = re.split(r"((?:^-)?[0-9]+(?:\.[0-9]+)?)", label)
+    return [float(part) if at % 2 else part for at, part in enumerate(parts)], label
 
 
 def with_settings(formula: Formula, guess: Any, bounds: Any) -> tuple[Formula, np.ndarray]:

@@ -50,8 +50,7 @@ class Projection:
             for some in (free, linear)
         )
         self.y, weights = sample.observations.stacked.y, sample.observations.stacked.unit_weights
-        floor = 0.5 if sample.observations.likelihood.name == "poisson" else 0.0
-        weights = weights / sample.observations.likelihood.variances(self.y + floor)
+        weights = weights / sample.observations.likelihood.variances(sample.observations.rough_means)
         self._observations = Observations(self.y, Noise(Squared(), weights))
         self._root_weights = self._observations.root_weights
         self._last = b"none"

@@ -20,20 +20,33 @@ _KEPT = ("error", "train_error", "validation_error", "expected_error", "descript
 
 
 def outside(model: ModelBase, X: Any) -> np.ndarray:
-    inputs, formula, domain, table = model.inputs, model.formula, _domain(model), Table(X)
-    needs_level = {constant.column for constant in formula.parameters.constants if not constant.shrinkage}
-    is_outside = np.zeros(table.n_rows, bool)
-    for at, position in inputs.locate(table, columns_of(formula)).items():
+    inputs, domain, table = model.inputs, _domain(model), Table(X)
+    unknown, is_outside = unknown_cells(model, table), np.zeros(table.n_rows, bool)
+    for at, position in inputs.locate(table, columns_of(model.formula)).items():
         column, index = inputs.schema[at], inputs.column_of.index(at)
-        if column.categories:
-            (codes, labels), seen = column.labels(table, position), set(map(meaning_of, column.categories))
-            is_new = [at in needs_level if label is None else meaning_of(label) not in seen for label in labels]
-            is_outside |= np.array(is_new)[codes]
-        else:
+        if column.fill is None:
+            is_outside |= unknown[at]
+        if not column.categories:
             values = column.numbers(table, position).astype(float)
             is_outside |= (values < domain.low[index]) | (values > domain.high[index])
-            is_outside |= np.isnan(values) & (column.fill is None)
     return is_outside
+
+
+def unknown_cells(model: ModelBase, table: Table) -> dict[int, np.ndarray]:
+    """For each column in use, the rows that have a gap in it, or a category that training did not have."""
+    inputs, formula, found = model.inputs, model.formula, {}
+    needs_level = {constant.column for constant in formula.parameters.constants if not constant.shrinkage}
+    for at, position in inputs.locate(table, columns_of(formula)).items():
+        column = inputs.schema[at]
+        if column.categories:
+            codes, labels = column.labels(table, position)
+            seen, is_gap_new = set(map(meaning_of, column.categories)), column.is_complete or at in needs_level
+            found[at] = np.array([is_gap_new if each is None else meaning_of(each) not in seen for each in labels])[
+                codes
+            ]
+        else:
+            found[at] = np.isnan(column.numbers(table, position).astype(float))
+    return found
 
 
 def clamped(model: ModelBase) -> ModelBase:

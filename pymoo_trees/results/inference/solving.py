@@ -20,7 +20,7 @@ from pymoo_trees.statistics.likelihood import Custom
 _MOST_ROWS = 500  # on which starts are compared
 _MOST_SEARCHED = 40  # constants; a larger form is only fitted from where it stands
 _MOST_LEVELS = 100  # that get starts of their own
-_MAX_STEPS = 1000
+_MAX_STEPS, _TRIAL_STEPS = 1000, 100
 _DRAWS, _WAVE_DRAWS = 16, 120  # for one constant in one sweep; a frequency has many narrow valleys
 _SAME = 1e-6  # losses that differ by a smaller share are one optimum
 
@@ -67,7 +67,9 @@ def _best_fit(formula: Formula, sample: Sample, guessed: set[int], is_guessed: n
     for start in starts:
         if sample.observations.loss(sample.predictions(start)) == math.inf:  # as for a mean count below 0
             start = _with_positive(start, linear)
-        best = _better(best, sample.fit(start, _MAX_STEPS), sample)
+        best = _better(best, sample.fit(start, min(_TRIAL_STEPS, _MAX_STEPS)), sample)
+    if not best.converged:
+        best = sample.fit(best.formula, _MAX_STEPS - _TRIAL_STEPS)
     by_level = [at for at in everything if at not in guessed and formula.parameters.constants[at].column is not None]
     if set(by_level) & set(sought) and best.loss < math.inf:
         best = _better(best, sample.fit(_by_level(best.formula, sample, by_level, linear, random), _MAX_STEPS), sample)

@@ -12,11 +12,12 @@ from scipy import special
 
 from pymoo_trees.exports import text
 from pymoo_trees.formula.expression.printing import Text
+from pymoo_trees.formula.formula import Formula
 from pymoo_trees.formula.inputs import Column, Inputs, TimeColumn
 from pymoo_trees.formula.units.parsing import PURE
 from pymoo_trees.results.base import ModelBase
 from pymoo_trees.results.inference import tables
-from pymoo_trees.results.rules import NOISES
+from pymoo_trees.results.noise_words import LAWS, noise_sentences
 from pymoo_trees.statistics.uncertainty import LEAST_DOF, Uncertainty
 from pymoo_trees.trees.parser import one_line
 
@@ -48,9 +49,14 @@ def summary(model: ModelBase) -> str:
 
 def named_formula(model: ModelBase) -> str:
     """The formula with its constants' names in place of their values, a line for each result."""
-    formula, inputs = model.formula, model.inputs
+    lines = zip(model.result_names, named_results(model.formula), strict=True)
+    return "\n".join(f"{one_line(name)} = {result}" for name, result in lines)
+
+
+def named_results(formula: Formula) -> list[str]:
+    inputs = formula.inputs
     if formula.expression.size > text.MAX_WRITTEN_SIZE:
-        return text.TOO_LONG
+        return [text.TOO_LONG] * len(formula.expression.roots)
     named = Inputs([*inputs.schema, *(Column(constant.name) for constant in formula.parameters.constants)])
     printer, columns = _AsTyped(formula.expression, named, 12), Inputs.named(inputs.columns)
     printer.parameters = names = {}
@@ -58,8 +64,7 @@ def named_formula(model: ModelBase) -> str:
         names[index] = printer.name(named, len(inputs) + index)
         if constant.column is not None:
             names[index] += f"[{printer.name(columns, constant.column)}]"
-    lines = zip(model.result_names, printer.lines(formula.expression)[1], strict=True)
-    return "\n".join(f"{one_line(name)} = {result}" for name, result in lines)
+    return list(printer.lines(formula.expression)[1])
 
 
 def alarms(model: ModelBase) -> Iterator[str]:
@@ -96,8 +101,10 @@ def notes(model: ModelBase) -> Iterator[str]:
         yield "The constants use up all the rows, so none is left to measure the noise. Add rows, or give sigma."
     elif fit.has_known_scale and fit.dof.sum() >= LEAST_DOF:
         yield from _verdict(fit)
-    if fit.is_noise_chosen:
-        yield f"The noise was found to be {NOISES.get(fit.loss, 'absolute: the same for all values')}."
+    yield from noise_sentences(model)
+    if fit.profiled:
+        names = _listed(labels[list(fit.profiled)])
+        yield f"The formula is far from linear in {names}, whose limits are by profile likelihood, and not symmetric."
     if fit.search_dof or model._form is None or model._is_system:
         yield "A search chose this form on these rows. The constants' errors take the form as given."
     else:
@@ -170,17 +177,20 @@ def fit_facts(model: ModelBase, fit: Uncertainty) -> Iterator[tuple[str, str]]:
     yield "rows", f"{fit.n_rows:,.0f}"
     yield "degrees of freedom", ", ".join(f"{dof:,.1f}".removesuffix(".0") for dof in fit.dof)
     yield "loss", fit.loss + ("" if math.isnan(fit.quantile) else f" at {fit.quantile:g}")
-    if fit.has_known_scale:
+    if not math.isnan(fit.chi_squared):
         chance = f" (p = {_chance(fit):.2g})" if fit.dof.sum() >= LEAST_DOF else ""
         yield "χ²", f"{fit.chi_squared:.5g} on {round(fit.dof.sum(), 1):.10g} degrees of freedom{chance}"
-    elif np.isfinite(fit.noise).all() and fit.loss == "relative":
-        yield "noise", f"{100 * math.sqrt(fit.noise[0]):.3g}% of the value"
-    elif np.isfinite(fit.noise).all() and fit.loss == "mixed":
+    elif np.isfinite(fit.noise).all() and not len(fit.tails):
         share = math.sqrt(fit.noise[0])
-        yield "noise", f"{share * fit.knee:.3g} and {100 * share:.3g}% of the value, added in quadrature"
-    elif np.isfinite(fit.noise).all() and fit.loss == "squared":
-        yield "residual std. dev.", each(np.sqrt(fit.noise))
-    weighted = " (weighted by 1/sigma²)" if fit.has_known_scale and fit.loss == "squared" else ""
+        if fit.loss == "mixed":
+            yield "noise", f"{share * fit.floor:.3g} and {100 * share:.3g}% of the value, added in quadrature"
+        elif fit.floor:
+            yield "noise", f"{share:.3g}*({fit.floor:.3g} + |value|)^{fit.power / 2:g}"
+        elif fit.loss == "relative" or fit.power == 2:
+            yield "noise", f"{100 * share:.3g}% of the value"
+        else:
+            yield "residual std. dev.", each(np.sqrt(fit.noise))
+    weighted = " (weighted by 1/sigma²)" if not math.isnan(fit.chi_squared) and fit.loss == "squared" else ""
     if np.isfinite(fit.r_squared).all():
         yield "R²", each(fit.r_squared, ".6g" if fit.r_squared.max() > 0.999 else ".4f") + weighted
     yield "RMSE", each(fit.rmse) + weighted
@@ -196,7 +206,7 @@ def _chance(fit: Uncertainty) -> float:
 
 def _verdict(fit: Uncertainty) -> Iterator[str]:
     chance, ratio = _chance(fit), math.sqrt(fit.chi_squared / fit.dof.sum())
-    source = "Poisson noise" if fit.loss == "poisson" else "sigma"
+    source = LAWS[fit.loss]
     if chance < _SURPRISE:
         yield (
             f"χ² is high: the scatter is {ratio:.3g} times what {source} explains. Either the form misses"

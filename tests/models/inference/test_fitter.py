@@ -94,7 +94,7 @@ def test_a_constant_that_no_float_holds_is_refused(rate):
 def test_timestamps_are_an_ordinary_column():
     seconds = np.arange(25.0) * 4
     near, far = (pt.fit_formula("a + b*t", {"t": seconds + origin}, DECAY) for origin in (0, 1.7e9))
-    np.testing.assert_allclose(far.constants.loc["b"], near.constants.loc["b"], rtol=1e-6)
+    np.testing.assert_allclose(far.constants.iloc[1, :2], near.constants.iloc[1, :2], rtol=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -79,7 +79,7 @@ def test_known_sigma_equals_statsmodels_with_a_fixed_scale():
 
 def test_counts_equal_statsmodels():
     counts = np.random.default_rng(1).poisson(MEAN)
-    model = pt.fit_formula(f"exp({PLANE})", X, counts, loss="poisson", sample_weight=WEIGHTS)
+    model = pt.fit_formula(f"exp({PLANE})", X, counts, loss="poisson", sample_weight=WEIGHTS, noise="independent")
     result = sm.GLM(counts, DESIGN, sm.families.Poisson(), var_weights=WEIGHTS).fit(tol=1e-13)
     check_constants(model, result)
     expected = result.get_prediction(NEW_DESIGN).conf_int()
@@ -162,7 +162,7 @@ def test_a_search_widens_the_intervals_but_not_the_constants_errors():
 def test_a_part_of_a_table_stands_for_all_of_it():
     formula = form_of(PLANE, X)
     part = assessed(formula, sample_of(formula.inputs, X, Y), n_rows=400)
-    whole = pt.fit_formula(PLANE, pd.concat([X] * 10), np.tile(Y, 10))
+    whole = pt.fit_formula(PLANE, pd.concat([X] * 10), np.tile(Y, 10), noise="independent")
     np.testing.assert_allclose(part.constants, whole.constants, rtol=1e-6)
     assert part.expected_error == pytest.approx(whole.expected_error)
 
