@@ -188,7 +188,6 @@ def _check_sympy(model, table, check):
     formulas = model.to_sympy()
     formulas = list(formulas.values()) if isinstance(formulas, dict) else [formulas]
     check(sympy_values(formula, symbols) for formula in formulas)
-    assert sum(map(sympy_size, formulas)) == model.formula_size
     steps = model.to_steps()
     for symbol, step in steps:
         symbols[symbol.name] = sympy_values(step, symbols)

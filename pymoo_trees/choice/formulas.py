@@ -18,6 +18,7 @@ from pymoo_trees.choice.pipeline import (
     round_exact_constants,
 )
 from pymoo_trees.choice.settings import CHOICE
+from pymoo_trees.choice.simplification import shortened
 from pymoo_trees.formula.candidate import Candidate
 from pymoo_trees.formula.formula import Formula
 from pymoo_trees.formula.units.balance import is_sound
@@ -46,7 +47,7 @@ def choose_formulas(run: Finishing, finalists: Finalists) -> Finalists:
             formulas += _further_formulas(run, judge, searched)
         models = judge.feasible([*map(judge.model, formulas), *searched])
         if models and run.proposals.can_refine:
-            models = _plain_front(run, judge, models)
+            models = _with_best_simplified(run, judge, _plain_front(run, judge, models))
         elif models:  # the papers' fronts know nothing of description lengths
             models = [models[at] for at in members_of(models)]
             judge.settle_noise([model.formula for model in models], may_weight=False)
@@ -113,6 +114,17 @@ def _plain_front(run: Finishing, judge: Judge, models: list[Model]) -> list[Mode
         models = _distinct(judge, models, is_strict=run.goals.need_models)
 
 
+def _with_best_simplified(run: Finishing, judge: Judge, models: list[Model]) -> list[Model]:
+    best = min(models, key=lambda model: judge.describe(model).length)
+    formula = shortened(best.formula, judge.sample, is_exact=not best.error)
+    if formula is best.formula or not run.proposals.allows(formula):
+        return models
+    for simpler in judge.described(judge.feasible([judge.model(formula)])):
+        if judge.describe(simpler).length <= judge.describe(best).length + CHOICE.same_values:
+            models = [simpler if model is best else model for model in models]
+    return [models[at] for at in members_of(models)]
+
+
 def _plainer(run: Finishing, judge: Judge, model: Model) -> Model:
     """Without negligible or cancelling terms, and without waves and high powers that the rows do not bear out."""
     if model.formula.is_given or not model.error or _uses_primitives(model):
@@ -143,7 +155,7 @@ def _has_same_constants(formula: Formula, other: Formula) -> bool:
 
 def _uses_primitives(model: Model) -> bool:
     """Written out as a formula, a user's function would no longer be known by its name."""
-    return bool(model.primitives) and any(record[0] == PRIMITIVE for tree in model._trees.values() for record in tree)
+    return bool(model.primitives) and any(record[0] == PRIMITIVE for tree in model.trees.values() for record in tree)
 
 
 def _assess(judge: Judge, models: list[Model]) -> None:

@@ -14,7 +14,6 @@ from pymoo_trees.choice.settings import CHOICE
 from pymoo_trees.formula.candidate import Candidate
 from pymoo_trees.formula.description import Description, describe
 from pymoo_trees.formula.formula import Formula
-from pymoo_trees.formula.head import WeightedSum
 from pymoo_trees.formula.sample import Sample
 from pymoo_trees.formula.units.balance import made_sound
 from pymoo_trees.proposers.pruning import refitted
@@ -113,7 +112,7 @@ class Judge:
             formula = formula if formula.is_given else made_sound(formula.rounded())
         model = Model.of_formula(formula, scorer.targets.fields["targets"], scorer.engine.space.primitives)
         model.predictions = partial(_predictions, formula, whole)
-        if isinstance(model.head, WeightedSum) and (spare := scorer.engine.n_trees - len(model.genome.gates)) > 0:
+        if (spare := scorer.engine.n_trees - len(model.genome.gates)) > 0:
             gates = [*model.genome.gates, *[not self.run.proposals.space.gates] * spare]
             model.genome = Genome([*model.genome.trees, *[constant(0)] * spare], gates)
         measure_errors(model, whole, is_large=self.sample is not self.whole)

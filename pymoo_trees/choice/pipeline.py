@@ -88,7 +88,7 @@ def round_exact_constants(run: Finishing, candidates: Finalists) -> Finalists:
                 nearest = np.round(2 * numbers) / 2 + 0.0
                 np.copyto(numbers, nearest, where=abs(numbers - nearest) < _ROUND)
             for rounded in fitted(run.scorer, [from_bytes(nodes.tobytes())], True):
-                if not rounded.model.error and rounded.model.formula_size < model.formula_size:
+                if not rounded.model.error and rounded.model.expression.size < model.expression.size:
                     candidate = rounded
         yield candidate
 

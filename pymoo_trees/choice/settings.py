@@ -17,6 +17,10 @@ class ChoiceSettings:
     n_on_all_rows: int = 2  # of the shortest, that are fitted to the whole of a large table
     exact_digits: int = 11  # to which the constants of an exact fit are rounded
     same_constants: float = 1e-3  # the relative difference within which two fits of one form are one
+    largest_simplified: int = 50  # nodes of a formula that SymPy is asked to shorten
+    most_expanded_terms: int = 60  # in that formula once it is multiplied out
+    highest_simplified_power: int = 8
+    same_values: float = 1e-9  # the relative difference within which a shorter formula is the same
     dof_a_nat: float = 0.13  # degrees of freedom that the search spent, for each nat of the chosen form
 
 

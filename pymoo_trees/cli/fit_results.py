@@ -11,7 +11,6 @@ from pymoo_trees.cli import fit_files
 from pymoo_trees.cli.fit_data import Job
 from pymoo_trees.cli.front_table import front_lines, table_lines
 from pymoo_trees.cli.terminal import counted, printable, tell
-from pymoo_trees.exports.text import MAX_WRITTEN_SIZE
 from pymoo_trees.reports import scores
 from pymoo_trees.reports.legend import legend
 from pymoo_trees.results.inference.tables import why_no_uncertainty
@@ -97,7 +96,7 @@ def chosen_lines(front: Any, model: Model, equations: str, remarks: list[str]) -
 
 
 def write_front(front: Any, table: pd.DataFrame, folder: Path) -> None:
-    formulas = [str(each) if each.formula_size > MAX_WRITTEN_SIZE else each.to_text() for each in front]
+    formulas = [str(each) if each.is_too_long else each.to_text() for each in front]
     write_csv(table.assign(formula=formulas).reset_index(names="model"), folder / "front.csv")
 
 

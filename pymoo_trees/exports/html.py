@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from html import escape
 
-from pymoo_trees.exports.text import MAX_WRITTEN_SIZE, TOO_LONG, TextPrinter, rounded
-from pymoo_trees.formula.expression.dag import Expression
+from pymoo_trees.exports.reading import Reading
+from pymoo_trees.exports.text import TextPrinter
 from pymoo_trees.formula.expression.printing import ATOM, POWER, PRODUCT, Text
 from pymoo_trees.formula.expression.spelling import spelling_of
 from pymoo_trees.formula.inputs import Inputs
@@ -17,6 +17,9 @@ STYLE = """
 .pt-formula { font: 1.12em/1.5 Cambria, Georgia, serif; margin: .5em 0; padding: .15em 0 .15em 2em; text-indent: -2em;
   overflow-x: auto; }
 .pt-formula * { text-indent: 0; }
+.pt-formula dl { columns: 12em; column-gap: 2.5em; margin: 0; font-size: .85em; }
+.pt-formula dl div { display: flex; justify-content: space-between; gap: 1em; break-inside: avoid; }
+.pt-formula dd { margin: 0; }
 .pt-formula .flat { display: none; }
 .pt-formula .fraction { display: inline-flex; flex-direction: column; vertical-align: middle; text-align: center;
   margin: .15em; font-size: .95em; }
@@ -32,8 +35,11 @@ class _HtmlPrinter(TextPrinter):
         name = _symbol(inputs.names[index])
         return name if inputs.category_of[index] is None else f"[{name}]"
 
+    def symbol(self, name: str) -> str:
+        return _symbol(name)
+
     def number(self, value: float) -> Text:
-        mantissa, _, exponent = rounded(value, self.digits).partition("e")
+        mantissa, _, exponent = self.rounded(value).partition("e")
         return (f"{mantissa}·10{_raised(str(int(exponent)))}", PRODUCT) if exponent else (mantissa, ATOM)
 
     def power(self, base: Text, exponent: Text) -> Text:
@@ -53,23 +59,22 @@ class _HtmlPrinter(TextPrinter):
         return escape(spelling).format(*arguments) if spelling else super().call(name, arguments)
 
 
-def formula(
-    expression: Expression,
-    inputs: Inputs,
-    result_names: Sequence[str],
-    digits: int = 4,
-    steps: Sequence[int] = (),
-    step_names: Sequence[str] = (),
-) -> str:
-    """An equation for each step and each result. One result with two names is the log odds of the second."""
-    if expression.size > MAX_WRITTEN_SIZE:
-        return f"<p>{TOO_LONG}</p>"
-    shared, results = _HtmlPrinter(expression, inputs, digits).lines(expression, steps, list(map(_symbol, step_names)))
+def formula(reading: Reading, result_names: Sequence[str], digits: int = 4) -> str:
+    """Equations, and then any tables of levels. One result with two names is the log odds of the second."""
+    printer = _HtmlPrinter(reading, digits)
+    shared, results = printer.equations()
     names = [_symbol(name) for name in result_names]
     if (len(results), len(names)) == (1, 2):
         names = [f"log(P[{names[1]}]/P[{names[0]}])"]
     equations = [*shared, *zip(names, results, strict=True)]
-    return "".join(f'<div class="pt-formula">{name} = {_spaced(side)}</div>' for name, side in equations)
+    parts = [f'<div class="pt-formula">{name} = {_spaced(side)}</div>' for name, side in equations]
+    for table in reading.tables:
+        cells = (
+            f"<dt>{_symbol(level)}</dt><dd>{_spaced(printer.signed(value)[0])}</dd>" for level, value in table.values
+        )
+        rows = "".join(f"<div>{pair}</div>" for pair in cells)
+        parts.append(f'<div class="pt-formula">{printer.constant(table)}:<dl>{rows}</dl></div>')
+    return "".join(parts)
 
 
 def _spaced(text: str) -> str:

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable, Sequence
 
 from pymoo_trees.errors import InputError
+from pymoo_trees.exports.reading import Reading
 from pymoo_trees.exports.text import MAX_WRITTEN_SIZE, TOO_LONG, TextPrinter, rounded
-from pymoo_trees.formula.expression.dag import Expression
 from pymoo_trees.formula.expression.printing import ATOM, POWER, PRODUCT, Text
 from pymoo_trees.formula.inputs import Inputs
 from pymoo_trees.trees.parser import one_line
@@ -40,8 +40,11 @@ class _LatexPrinter(TextPrinter):
         return name if inputs.category_of[index] is None else rf"\left[{name}\right]"
 
     def number(self, value: float) -> Text:
-        text = number(value, self.digits)
+        text = number(value, None if value in self.reading.typed else self.digits)
         return text, POWER if "^" in text else ATOM
+
+    def symbol(self, name: str) -> str:
+        return symbol(name)
 
     def bracketed(self, text: Text, least: int) -> str:
         return text[0] if text[1] >= least else rf"\left({text[0]}\right)"
@@ -66,38 +69,29 @@ class _LatexPrinter(TextPrinter):
 
 
 def formula(
-    expression: Expression,
-    inputs: Inputs,
-    result_names: Sequence[str],
-    digits: int | None,
-    steps: Sequence[int] = (),
-    step_names: Sequence[str] = (),
+    reading: Reading, result_names: Sequence[str], digits: int | None, sides: Sequence[str] | None = None
 ) -> str:
-    """One result on its own, or several as aligned equations, after those of the `steps`."""
-    names = list(map(symbol, step_names))
-    results = _results(expression, inputs, digits, steps, names)
-    return results[0] if len(results) == 1 else _aligned([*names, *map(symbol, result_names)], results)
+    """One result on its own, or aligned equations: shared parts, results, and tables of levels.
 
-
-def rates(expression: Expression, inputs: Inputs, digits: int | None) -> str:
-    """Differential equations for the first columns."""
-    results = _results(expression, inputs, digits)
-    sides = [rf"\frac{{d\,{symbol(name)}}}{{dt}}" for name in inputs.columns[: len(results)]]
-    return f"{sides[0]} = {results[0]}" if len(results) == 1 else _aligned(sides, results)
-
-
-def _results(
-    expression: Expression, inputs: Inputs, digits: int | None, steps: Sequence[int] = (), names: Sequence[str] = ()
-) -> list[str]:
-    if expression.size > MAX_WRITTEN_SIZE:
+    With `sides`, each result is an equation for one of them.
+    """
+    if reading.expression.size > MAX_WRITTEN_SIZE:
         raise InputError(TOO_LONG)
-    shared, results = _LatexPrinter(expression, inputs, digits).lines(expression, steps, names)
-    return [*(text for _, text in shared), *results]
+    printer = _LatexPrinter(reading, digits)
+    shared, results = printer.equations()
+    equations = [*shared, *zip(sides or map(symbol, result_names), results, strict=True)]
+    for table in reading.tables:
+        rows = (f"{printer.signed(value)[0]} & {symbol(level)}" for level, value in table.values)
+        equations.append((printer.constant(table), r"\begin{cases} " + r" \\ ".join(rows) + r" \end{cases}"))
+    if len(equations) == 1:
+        return " = ".join(equations[0]) if sides else results[0]
+    return "\\begin{aligned}\n" + " \\\\\n".join(map(" &= ".join, equations)) + "\n\\end{aligned}"
 
 
-def _aligned(sides: Iterable[str], results: Sequence[str]) -> str:
-    rows = (f"{side} &= {result}" for side, result in zip(sides, results, strict=True))
-    return "\\begin{aligned}\n" + " \\\\\n".join(rows) + "\n\\end{aligned}"
+def rates(reading: Reading, digits: int | None) -> str:
+    """Differential equations for the first columns."""
+    states = reading.inputs.columns[: len(reading.expression.roots)]
+    return formula(reading, states, digits, [rf"\frac{{d\,{symbol(name)}}}{{dt}}" for name in states])
 
 
 def log_odds(classes: Sequence[object]) -> str:

@@ -7,6 +7,9 @@ import sys
 import time
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from fractions import Fraction
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
@@ -14,8 +17,10 @@ import numpy as np
 import sympy
 import sympy.codegen.cfunctions
 from sympy.functions.elementary.piecewise import ExprCondPair
+from sympy.polys.polyerrors import BasePolynomialError
+from sympy.printing.str import StrPrinter
 
-from pymoo_trees.exports.text import MAX_WRITTEN_SIZE
+from pymoo_trees.exports.text import MAX_WRITTEN_SIZE, cancelled_digits, rounded
 from pymoo_trees.formula.columns import distinct
 from pymoo_trees.formula.expression.dag import Expression
 from pymoo_trees.formula.inputs import Inputs
@@ -36,8 +41,95 @@ class re(sympy.Function):
         return argument if argument.is_number else None
 
 
-def formulas(expression: Expression, inputs: Inputs) -> list[sympy.Expr]:
-    return _convert(expression, inputs, {})[1]
+class Rate(sympy.NumberSymbol):
+    """A positive number in an exponent, which SymPy leaves alone as it does pi.
+
+    Given a float, `solve` makes a polynomial of degree 2494 of exp(0.4988*x), and exp(0.5*(year - 2005)) falls apart
+    into a factor of 1e-436 and one that overflows.
+    """
+
+    is_positive = True
+    value: float
+
+    def __new__(cls, value: float) -> Rate:
+        rate = sympy.AtomicExpr.__new__(cls)
+        rate.value = value
+        return rate
+
+    def __getnewargs__(self) -> tuple[float]:
+        return (self.value,)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Rate) and other.value == self.value
+
+    def __hash__(self) -> int:
+        return hash(self.value)
+
+    def _hashable_content(self) -> tuple[float]:
+        return (self.value,)
+
+    def _as_mpf_val(self, precision: int) -> Any:
+        return sympy.Float(self.value)._mpf_
+
+    def _sympystr(self, printer: Any) -> str:
+        return printer._print(sympy.Float(repr(self.value)))
+
+    _latex = _ccode = _pythoncode = _numpycode = _mpmathcode = _sympyrepr = _pretty = _sympystr
+
+
+class Symbols(tuple[sympy.Symbol, ...]):
+    def __getitem__(self, key: Any) -> Any:
+        if not isinstance(key, str):
+            return super().__getitem__(key)
+        return {symbol.name: symbol for symbol in self}[key]
+
+
+def real_symbols(inputs: Inputs) -> Symbols:
+    return Symbols(sympy.Symbol(name, real=True) for name in inputs.names)
+
+
+def formulas(expression: Expression, inputs: Inputs, real: bool = False, digits: int | None = None) -> list[sympy.Expr]:
+    digits = None if digits is None else digits + cancelled_digits(inputs, expression.inputs)
+    leaves = _leaves(expression, inputs, real, digits)
+    if real:
+        for at in _in_exponents(expression):
+            value = float(leaves[at])
+            simple = Fraction(value).limit_denominator(12)
+            leaves[at] = sympy.Rational(simple) if float(simple) == value else int(np.sign(value)) * Rate(abs(value))
+    return _convert(expression, leaves, {})[1]
+
+
+def parsed_size(result: Expression, inputs: Inputs) -> int:
+    """The nodes of what SymPy parses from a result's text. That text has stand-ins for the user's names."""
+    formula, printer = formulas(result, inputs)[0], _StandIns()
+    if any(test.has(sympy.Piecewise) for test in formula.atoms(sympy.Rel)):
+        return result.size  # it would try to solve that inequality
+    try:
+        parsed = sympy.parse_expr(printer.doprint(formula), printer.meanings)
+    except (TypeError, ValueError):  # it will not compare what it knows to be no real number
+        return result.size
+    return sum(1 for _ in sympy.preorder_traversal(parsed))
+
+
+def rewritings(result: Expression, n_inputs: int) -> tuple[list[sympy.Expr], list[sympy.Symbol]]:
+    """Other forms of a result, and their symbols: the inputs, then the parameters. Numbers count as fractions."""
+    symbols = sympy.symbols(f"v:{n_inputs + max(result.parameters, default=0) + 1}", real=True)
+    leaves: dict[int, Any] = {}
+    for at in result.order:
+        kind, children, value = result.nodes[at]
+        if kind == "number":
+            leaves[at] = _fraction(value)
+        elif kind == "fill":
+            leaves[at] = leaves[children[0]]
+        elif not children:
+            leaves[at] = symbols[int(value) + n_inputs * (kind == "parameter")]
+    formula = _convert(result, leaves, {})[1][0].doit()
+    steps = sympy.factor, sympy.cancel, sympy.fu, partial(sympy.logcombine, force=True)
+    forms = [formula]
+    for step in steps:
+        with suppress(BasePolynomialError):
+            forms.append(step(formula))
+    return list(dict.fromkeys(forms)), list(symbols)
 
 
 def steps(expression: Expression, inputs: Inputs, result_names: Sequence[str]) -> list[tuple[sympy.Symbol, sympy.Expr]]:
@@ -51,13 +143,16 @@ def steps(expression: Expression, inputs: Inputs, result_names: Sequence[str]) -
     expression, order = expression.in_steps(LARGEST_STEP, terms)
     names = distinct([*inputs.names, *result_names, *(f"t{at + 1}" for at in range(len(order)))], "_")
     symbols = [sympy.Symbol(name) for name in names[len(inputs.names) :]]
-    assignments, results = _convert(expression, inputs, dict(zip(order, symbols[len(result_names) :], strict=True)))
+    leaves = _leaves(expression, inputs)
+    assignments, results = _convert(expression, leaves, dict(zip(order, symbols[len(result_names) :], strict=True)))
     return [*assignments, *zip(symbols, results, strict=False)]
 
 
-def simplified(expression: Expression, inputs: Inputs, time_limit: float) -> list[sympy.Expr]:
+def simplified(
+    results: list[sympy.Expr], expression: Expression, inputs: Inputs, time_limit: float
+) -> list[sympy.Expr]:
     """SymPy's simplification of each result, where it comes in time, is no larger, and still gives the same values."""
-    results, deadline = formulas(expression, inputs), time.monotonic() + time_limit
+    results, deadline = list(results), time.monotonic() + time_limit
     try:
         if expression.size > MAX_WRITTEN_SIZE:
             raise _OutOfTime
@@ -68,16 +163,61 @@ def simplified(expression: Expression, inputs: Inputs, time_limit: float) -> lis
     return results
 
 
-def _convert(expression: Expression, inputs: Inputs, symbols: dict[int, sympy.Symbol]) -> tuple[list[Any], list[Any]]:
+class _StandIns(StrPrinter):
+    """Terms keep the order that the real names give them, on which SymPy's reading depends."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.meanings: dict[str, Any] = {}
+
+    def _print_Symbol(self, symbol: Any) -> str:
+        return self._stand_in(symbol)
+
+    def _print_Function(self, call: Any) -> str:
+        if isinstance(call, re):
+            return super()._print_Function(call)
+        return f"{self._stand_in(call.func)}({self.stringify(call.args, ', ')})"
+
+    def _stand_in(self, meaning: Any) -> str:
+        name = f"name{len(self.meanings)}"
+        self.meanings[name] = meaning
+        return name
+
+
+def _leaves(expression: Expression, inputs: Inputs, real: bool = False, digits: int | None = None) -> dict[int, Any]:
+    leaves = {}
+    for at in expression.order:
+        kind, _, value = expression.nodes[at]
+        if kind == "input":
+            leaves[at] = sympy.Symbol(inputs.names[int(value)], real=real or None)
+        elif kind == "number":
+            value = float(rounded(value, digits))
+            is_whole = value % 1 == 0 and abs(value) < 1e9
+            leaves[at] = sympy.Integer(int(value)) if is_whole else sympy.Float(repr(value), 17)
+    return leaves
+
+
+def _in_exponents(expression: Expression) -> list[int]:
+    nodes = expression.nodes
+    exponents = [nodes[at][1][-1] for at in expression.order if nodes[at][0] in ("exp", "pow")]
+    return [
+        at for at in Expression(expression, exponents).order if nodes[at][0] == "number" and np.isfinite(nodes[at][2])
+    ]
+
+
+def _fraction(value: float) -> sympy.Rational:
+    simple = Fraction(value).limit_denominator(1000)
+    return sympy.Rational(simple if float(simple) == value else Fraction(repr(float(value))))
+
+
+def _convert(expression: Expression, leaves: dict[int, Any], symbols: dict[int, Any]) -> tuple[list[Any], list[Any]]:
     made: dict[int, Any] = {}
     assignments = []
     for at in expression.order:
-        kind, children, value = expression.nodes[at]
+        kind, children, _ = expression.nodes[at]
         arguments = [made[child] for child in children]
-        if kind == "number":
-            made[at] = sympy.Integer(int(value)) if value % 1 == 0 and abs(value) < 1e9 else sympy.Float(value, 17)
-        elif kind == "input":
-            made[at] = sympy.Symbol(inputs.names[int(value)])
+        if at in leaves:
+            made[at] = leaves[at]
         elif kind == "fill":
             is_known = sympy.Eq(arguments[0], re(arguments[0]), evaluate=False)
             made[at] = sympy.Piecewise((arguments[0], is_known), (arguments[1], True), evaluate=False)
@@ -85,6 +225,8 @@ def _convert(expression: Expression, inputs: Inputs, symbols: dict[int, sympy.Sy
             if kind == "pow" and expression.nodes[children[1]][0] == "number":
                 exponent = expression.nodes[children[1]][2]
                 arguments[1] = sympy.Rational(exponent) if exponent % 1 == 0.5 else arguments[1]
+            if kind == "mul":  # a negative `Rate` is a product itself
+                arguments = [factor for each in arguments for factor in sympy.Mul.make_args(each)]
             made[at] = _call(OPS[kind], arguments)
         if at in symbols:
             assignments.append((symbols[at], made[at]))

@@ -20,9 +20,9 @@ from pymoo_trees.formula.expression.folding import fold, input_node, input_sum, 
 from pymoo_trees.formula.expression.literal import LiteralWriter, to_trees
 from pymoo_trees.formula.expression.simplifying import Algebra, constant
 from pymoo_trees.formula.expression.sums import Sum
-from pymoo_trees.formula.head import Head, WeightedSum
 from pymoo_trees.formula.inputs import Inputs
 from pymoo_trees.formula.origins import origin_of
+from pymoo_trees.formula.outputs import Outputs, WeightedSum
 from pymoo_trees.formula.parameters import Parameter, Parameters
 from pymoo_trees.functions.op import Op
 from pymoo_trees.functions.table import OPS
@@ -36,13 +36,15 @@ Swap = Callable[[LiteralWriter, int], int | None]
 class Formula:
     """A graph of inputs, fixed numbers, parameters and calls, with what its inputs and parameters stand for.
 
-    One that `is_given` came from a person, and not from a search of the rows.
+    One that `is_given` came from a person, and not from a search of the rows. It may have the `texts` that they typed,
+    one for each result.
     """
 
     expression: Expression
     inputs: Inputs
     parameters: Parameters
     is_given: bool = field(default=False, kw_only=True)
+    texts: tuple[str, ...] = field(default=(), kw_only=True)
 
     @classmethod
     def written(cls, parsed: OpenFormula, inputs: Inputs, primitives: Sequence[Op] = ()) -> Formula:
@@ -103,7 +105,7 @@ class Formula:
         """The form of these trees once they are simplified."""
         outputs = range(len(modules), len(modules) + len(results))
         trees = trees_in_use(Genome([*modules, *results]), outputs)
-        return cls.of_numbers(fold(trees, Head(tuple(outputs)).results, inputs, ()), inputs, named)
+        return cls.of_numbers(fold(trees, Outputs(tuple(outputs)).results, inputs, ()), inputs, named)
 
     def at(self, values: np.ndarray) -> Formula:
         return replace(self, parameters=self.parameters.at(values))

@@ -85,7 +85,7 @@ def simulated(problem: Any, genomes: Sequence[Genome], memory: Memory | None) ->
 
 def _key(model: Model) -> bytes:
     """Genomes that differ only in trees which no result reads are one formula."""
-    return hashlib.blake2b(repr((model._trees, model.outputs)).encode(), digest_size=16).digest()
+    return hashlib.blake2b(repr((model.trees, model.outputs)).encode(), digest_size=16).digest()
 
 
 def _written(model: Model) -> str:

@@ -70,7 +70,7 @@ def _prediction_rows(model: Model) -> list[list[Any]]:
     inputs = model.inputs
     whole = guarded(_over_values(model.formula), inputs, model.formula)
     expression, steps = excel.for_cells(whole).in_steps(_LARGEST_STEP)
-    columns, labels = [inputs.columns.index(name) for name in model.features], model._labels or []
+    columns, labels = [inputs.columns.index(name) for name in model.features], model.labels or []
     lead = [*model.features, *(["class", *(f"p[{label}]" for label in labels)] if labels else [])]
     headings = [*lead, *model.result_names, *(f"part {number}" for number in range(1, len(steps) + 1))]
     if len(headings) > _MOST_COLUMNS:

@@ -9,8 +9,8 @@ import numpy as np
 
 from pymoo_trees.errors import InputError
 from pymoo_trees.exports import html
-from pymoo_trees.exports.rounding import FEWEST_DIGITS
-from pymoo_trees.exports.text import MAX_WRITTEN_SIZE
+from pymoo_trees.exports.text import TOO_LONG
+from pymoo_trees.exports.typed import as_typed
 from pymoo_trees.plots.graph_layout import arrange
 from pymoo_trees.plots.graph_svg import graph_svg
 from pymoo_trees.plots.style import axes_or_new
@@ -28,7 +28,7 @@ _TABLE_STYLE = ".pt-front :is(th, td) { padding: 0 .6em; text-align: right; } .p
 def plot_model(model: ModelBase, ax: Axes | None) -> Axes:
     from pymoo_trees.plots.graph import draw_graph
 
-    layout = arrange(model._graph())
+    layout = arrange(model.graph())
     inches = np.array([layout.width, layout.height]) / 72
     if ax is None:
         ax = axes_or_new(None, tuple(inches * min(1.0, _LARGEST_PICTURE / inches.max())))
@@ -72,13 +72,16 @@ def position(front: Candidates, model: ModelBase) -> int:
 
 
 def formula_html(model: ModelBase) -> str:
-    names = list(map(str, model.classes.tolist())) if model._has_two_classes else model.result_names
-    digits = model._digits() if model.formula_size <= MAX_WRITTEN_SIZE else FEWEST_DIGITS
-    return html.formula(model._shown, model.inputs, names, digits, *model._shared)
+    """A known formula is shown with its constants' names, and then with their values."""
+    if model.is_too_long:
+        return f"<p>{TOO_LONG}</p>"
+    names = list(map(str, model.classes.tolist())) if model.has_two_classes else model.result_names
+    named = None if model.is_folded else as_typed(model.formula, in_names=True)
+    return (html.formula(named, names) if named else "") + html.formula(model.short_reading, names, model.digits)
 
 
 def drawing_svg(model: ModelBase) -> str:
-    return graph_svg(arrange(model._graph()))
+    return graph_svg(arrange(model.graph()))
 
 
 def model_html(model: ModelBase) -> str:
@@ -94,7 +97,7 @@ def front_html(front: Candidates) -> str:
     rows = [f'<tr><th></th>{head}<th style="text-align: left">formula</th></tr>']
     for (at, *values), model in zip(frame.itertuples(name=None), front, strict=True):
         formula = formula_html(model)
-        if model.formula_size > _LARGEST_OPEN_FORMULA or model.classes is not None:
+        if model.short_reading.expression.size > _LARGEST_OPEN_FORMULA or model.classes is not None:
             formula = f"<details><summary>{escape(inputs_used(model))}</summary>{formula}</details>"
         cells = "".join(f"<td>{value:{'d' if isinstance(value, int) else '.4g'}}</td>" for value in values)
         rows.append(f'<tr><th>{at}</th>{cells}<td style="text-align: left">{formula}</td></tr>')
@@ -105,9 +108,9 @@ def summary(model: ModelBase) -> str:
     """One line for a table: the formula, a system's rates, or else the columns that several formulas use."""
     if model._is_system and len(model.targets) > 1:
         return "; ".join(line.split(")/dt = ", 1)[-1] for line in str(model).splitlines())
-    if len(model._shown.roots) > 1:
+    if len(model.reading.expression.roots) > 1:
         return inputs_used(model)
-    return str(model).split("]) = ", 1)[-1] if model._has_two_classes else str(model)
+    return model.in_one_line.split("]) = ", 1)[-1] if model.has_two_classes else model.in_one_line
 
 
 def inputs_used(model: ModelBase) -> str:

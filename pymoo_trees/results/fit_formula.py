@@ -55,4 +55,5 @@ def fit_formula(
         inputs, or is wider than that of counts. "independent" gives the textbook's errors. The values are the same.
     """
     rows = {"sigma": sigma, "sample_weight": sample_weight, "groups": groups, "exposure": exposure}
-    return Model._of(fit_text(formula, X, y, guess, bounds, x_sigma, loss=loss, quantile=quantile, noise=noise, **rows))
+    fitted = fit_text(formula, X, y, guess, bounds, x_sigma, loss=loss, quantile=quantile, noise=noise, **rows)
+    return Model.from_base(fitted)

@@ -10,7 +10,6 @@ import numpy as np
 
 from pymoo_trees.errors import InputError
 from pymoo_trees.exports import latex
-from pymoo_trees.exports.text import MAX_WRITTEN_SIZE
 from pymoo_trees.results.model import Model
 from pymoo_trees.results.rules import OVERFLOW, Rule, choose, remarks
 from pymoo_trees.results.storage import json_files
@@ -92,12 +91,12 @@ class Front(Sequence[Model]):
         for name in "expected_error", "error", "train_error", "validation_error", "size", "formula_size", _LENGTH:
             if name not in frame and (values := pd.Series([getattr(model, name) for model in self])).notna().any():
                 frame.insert(0 if name == "expected_error" else frame.shape[1], name, values)
-        return frame.assign(formula=[str(model) for model in self])
+        return frame.assign(formula=[str(model).partition("\n\n")[0] for model in self])
 
     def to_latex(self, digits: int | None = 4) -> str:
         """A LaTeX table of the objectives and formulas, rounded to `digits`. None gives full precision."""
         too_long = r"\text{too long to write out}"
-        formulas = (too_long if model.formula_size > MAX_WRITTEN_SIZE else model.to_latex(digits) for model in self)
+        formulas = (too_long if model.is_too_long else model.to_latex(digits) for model in self)
         return latex.table(self.objective_names, zip(self.F.tolist(), formulas, strict=True), digits)
 
     def plot(self, ax: Any = None, **options: Any) -> Any:
@@ -131,7 +130,7 @@ class Front(Sequence[Model]):
             names, F = ["expected_error", *names], np.column_stack([expected, F])
         rows = [["", *names], *([str(at), *(f"{value:.4g}" for value in values)] for at, values in enumerate(F))]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        formulas = ["formula", *(str(model).replace("\n", "; ") for model in self)]
+        formulas = ["formula", *(model.in_one_line for model in self)]
         return "\n".join(
             "  ".join([*map(str.rjust, row, widths), formula if len(formula) <= 90 else formula[:87] + "..."])
             for row, formula in zip(rows, formulas, strict=True)

@@ -33,7 +33,7 @@ def from_document(document: Any, primitives: Sequence[Primitive] = ()) -> Model 
 
 
 def _model_of(base: ModelBase, entry: dict[str, Any]) -> Model:
-    model = Model._of(base)
+    model = Model.from_base(base)
     if expect(entry.get("system", False), bool, "system"):
         model = DynamicsModel.of(model)
     model.read_extra_fields(entry)

@@ -14,6 +14,7 @@ import numpy as np
 from pymoo_trees import legacy
 from pymoo_trees.errors import InputError
 from pymoo_trees.exports import drawing, excel, latex, source, sql, text
+from pymoo_trees.exports.counting import multiplied_out
 from pymoo_trees.exports.rewriting import softmax
 from pymoo_trees.formula.columns import distinct
 from pymoo_trees.formula.expression.dag import Expression
@@ -23,6 +24,7 @@ from pymoo_trees.formula.formula import Formula
 from pymoo_trees.formula.gaps import guarded
 from pymoo_trees.formula.head import Softmax, head_of
 from pymoo_trees.formula.inputs import Inputs
+from pymoo_trees.formula.outputs import weights_of
 from pymoo_trees.results.base import ModelBase, checked_digits
 from pymoo_trees.results.storage import json_files
 from pymoo_trees.statistics.likelihood import LossChoice
@@ -56,20 +58,21 @@ class Model(ModelBase):
         objectives: dict[str, float] | None = None,
         predictions: Callable[[], np.ndarray] | None = None,
     ) -> None:
-        super().__init__(genome, head_of(outputs, coefficients, intercepts, classes), inputs, targets, primitives)
+        super().__init__(inputs, targets, head_of(classes), primitives)
+        self.hold_trees(genome, weights_of(outputs, coefficients, intercepts))
         self.error, self.train_error, self.n_rows = error, train_error, n_rows
         self.objectives = {} if objectives is None else objectives
         self.predictions = predictions
 
     @classmethod
-    def _of(cls, formula: ModelBase) -> Model:
+    def from_base(cls, base: ModelBase) -> Model:
         model = cls.__new__(cls)
-        vars(model).update(vars(formula), predictions=None)
+        vars(model).update(vars(base), predictions=None)
         return model
 
     @classmethod
     def of_formula(cls, formula: Formula, targets: Sequence[str], primitives: Sequence[Primitive] = ()) -> Model:
-        return cls._of(ModelBase.from_formula(formula, targets, None, primitives))
+        return cls.from_base(ModelBase.from_formula(formula, targets, None, primitives))
 
     @property
     def train_predictions(self) -> np.ndarray:
@@ -90,7 +93,11 @@ class Model(ModelBase):
 
         Where the formula has no value, a row gets NaN or, in place of a class, None.
         """
-        return self.head.predictions(self._checked(self._program(self.inputs, X)))
+        return self.head.predictions(self._checked(self.results(X)))
+
+    def results(self, X: Any) -> np.ndarray:
+        """The formula's values, with a column for each target or class."""
+        return self._program(self.inputs, X)
 
     def predict_interval(
         self, X: Any, level: float = 0.95, kind: str = "prediction", *, sigma: Any = None, sample_weight: Any = None
@@ -140,7 +147,7 @@ class Model(ModelBase):
         """A new model of the same form, fitted to these rows. It keeps its bounds and, by default, its loss."""
         from pymoo_trees.results.inference.known import refit
 
-        return Model._of(refit(self, X, y, loss, quantile, sigma=sigma, sample_weight=sample_weight))
+        return Model.from_base(refit(self, X, y, loss, quantile, sigma=sigma, sample_weight=sample_weight))
 
     def outside(self, X: Any) -> np.ndarray:
         """Whether each row lies beyond the training range of a column in use, or in an unseen category."""
@@ -152,7 +159,7 @@ class Model(ModelBase):
         """A new model whose formula holds each numeric input within its training range."""
         from pymoo_trees.results.inference import ranges
 
-        return Model._of(ranges.clamped(self))
+        return Model.from_base(ranges.clamped(self))
 
     def plot_fit(self, X: Any, y: Any, sigma: Any = None, *, target: str | None = None, figure: Any = None) -> Any:
         """A Matplotlib figure of the rows, the curve with its band, and the residuals, with a panel for each input.
@@ -167,7 +174,7 @@ class Model(ModelBase):
         """The softmax of the scores, with a column for each of `classes`."""
         if not isinstance(self.head, Softmax):
             raise InputError("Only a classifier has probabilities. Use predict(X).")
-        return self.head.probabilities(self._checked(self._program(self.inputs, X)))
+        return self.head.probabilities(self._checked(self.results(X)))
 
     def transform(self, X: Any) -> np.ndarray:
         """The constructed features: a column for each output tree."""
@@ -193,17 +200,27 @@ class Model(ModelBase):
 
         return best
 
-    def to_sympy(self, simplify: bool = False, time_limit: float = 10.0) -> Any:
-        """The formula at full precision, or a dict of them by class or target.
+    @property
+    def symbols(self) -> Any:
+        """The symbols of ``to_sympy(real=True)``: a tuple with one for each input, which also takes their names."""
+        from pymoo_trees.exports import symbolic
 
-        With `simplify`, SymPy has `time_limit` seconds to find a smaller one that gives the same values.
+        return symbolic.real_symbols(self.inputs)
+
+    def to_sympy(
+        self, simplify: bool = False, time_limit: float = 10.0, *, real: bool = False, digits: int | None = None
+    ) -> Any:
+        """The formula at full precision or rounded to `digits`, or a dict of them by class or target.
+
+        With `real`, its symbols are those of `symbols`. With `simplify`, SymPy has `time_limit` seconds to find a
+        smaller one that gives the same values.
         """
         from pymoo_trees.exports import symbolic
 
+        expression = multiplied_out(self.expression, self.inputs)
+        formulas = symbolic.formulas(expression, self.inputs, real, checked_digits(digits))
         if simplify:
-            formulas = symbolic.simplified(self.expression, self.inputs, time_limit)
-        else:
-            formulas = symbolic.formulas(self.expression, self.inputs)
+            formulas = symbolic.simplified(formulas, expression, self.inputs, time_limit)
         if self.classes is not None:
             return dict(zip(self.classes.tolist(), formulas, strict=True))
         return self._by_target(formulas)
@@ -216,16 +233,16 @@ class Model(ModelBase):
 
     def to_latex(self, digits: int | None = None) -> str:
         """The formula for LaTeX's math mode, at full precision or rounded to `digits`; of two classes, the log odds."""
-        formula = latex.formula(self._shown, self.inputs, self.result_names, checked_digits(digits), *self._shared)
-        return f"{latex.log_odds(self.classes.tolist())} = {formula}" if self._has_two_classes else formula
+        sides = [latex.log_odds(self.classes.tolist())] if self.has_two_classes else None
+        return latex.formula(self.short_reading, self.result_names, checked_digits(digits), sides)
 
     def to_python(self, name: str = "predict") -> str:
         """A Python module that needs only NumPy. Its function takes the columns in `features`."""
-        return source.python(self._computed, self.inputs, name, self.result_names, self._labels)
+        return source.python(self._computed, self.inputs, name, self.result_names, self.labels)
 
     def to_c(self, name: str = "predict") -> str:
         """A C99 file that needs only the standard library. Its function takes the columns in `features`."""
-        return source.c(self._computed, self.inputs, name, self.result_names, self._labels)
+        return source.c(self._computed, self.inputs, name, self.result_names, self.labels)
 
     def to_excel(self, cells: Mapping[str, str] | None = None, *, probabilities: bool = False) -> Any:
         """A spreadsheet's formula for the value or the class, or a dict of them by target.
@@ -247,11 +264,11 @@ class Model(ModelBase):
         """An `onnx.ModelProto` with an input for each of `features`. It gives `predict`, then any `predict_proba`."""
         from pymoo_trees.exports import onnx_graph
 
-        return onnx_graph.model_proto(self._computed, self.inputs, self._labels, self.result_names)
+        return onnx_graph.model_proto(self._computed, self.inputs, self.labels, self.result_names)
 
     def to_dot(self) -> str:
         """The trees as Graphviz source."""
-        return drawing.dot(self._graph(), boxed=not self._is_neural)
+        return drawing.dot(self.graph(), boxed=not self.is_neural)
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the trees with Matplotlib."""
@@ -264,7 +281,7 @@ class Model(ModelBase):
         json_files.save(self, path)
 
     def __repr__(self) -> str:
-        formula = str(self).replace("\n", "; ")
+        formula = self.in_one_line
         error = "" if math.isnan(self.error) else f", error {self.error:.4g}"
         return f"<Model of size {self.size}{error}: {formula if len(formula) <= 200 else formula[:197] + '...'}>"
 
@@ -274,9 +291,7 @@ class Model(ModelBase):
         return model_html(self)
 
     def _repr_latex_(self) -> str | None:
-        return (
-            None if self.formula_size > text.MAX_WRITTEN_SIZE else rf"$\displaystyle {self.to_latex(self._digits())}$"
-        )
+        return None if self.is_too_long else rf"$\displaystyle {self.to_latex(self.digits)}$"
 
     def __getstate__(self) -> dict[str, Any]:
         """A model pickles as its JSON, so that its pickles outlast any change to the classes that it is made of."""
@@ -288,16 +303,9 @@ class Model(ModelBase):
         vars(self).update(vars(json_files.from_state(state)), predictions=None)
         self.read_extra_fields(state["model"])
 
-    def __copy__(self) -> Model:
-        """Without what is cached, or the link to the training data."""
-        model = object.__new__(type(self))
-        vars(model).update({name: value for name, value in vars(self).items() if not hasattr(type(self), name)})
-        model.predictions = None
-        return model
-
     def _exported(self, write: Callable[..., list[str]], probabilities: bool) -> Any:
         if not probabilities:
-            return self._by_target(write(self._computed, self.inputs, classes=self._labels))
+            return self._by_target(write(self._computed, self.inputs, classes=self.labels))
         if self.classes is None:
             raise InputError("Only a classifier has probabilities.")
         texts = write(softmax(self._computed), self.inputs, classes=None)
@@ -308,12 +316,12 @@ class Model(ModelBase):
 
     @cached_property
     def _output_trees(self) -> Expression:
-        return fold(self._trees, [([(1.0, tree)], 0.0) for tree in self.outputs], self.inputs, self.primitives)
+        return fold(self.trees, [([(1.0, tree)], 0.0) for tree in self.outputs], self.inputs, self.primitives)
 
     @cached_property
     def _computed(self) -> Expression:
         """What `predict` and the programs compute."""
-        return guarded(self.expression, self.inputs, self._form)
+        return guarded(self.expression, self.inputs, None if self.is_folded else self.formula)
 
     @cached_property
     def _program(self) -> ColumnProgram:

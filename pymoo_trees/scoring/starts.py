@@ -50,7 +50,7 @@ def _values(model: Model, scorer: Scorer) -> np.ndarray:
     nodes["index"][leaves] = np.searchsorted(used, nodes["index"][leaves])
     inputs = Inputs.named(map(str, used))
     plain = Model(from_bytes(nodes.tobytes()), inputs, outputs=[0], primitives=model.primitives)
-    return plain._program(inputs, np.column_stack([scorer.rows.values(at) for at in used]))[:, 0]  # `predict` warns
+    return plain.results(np.column_stack([scorer.rows.values(at) for at in used]))[:, 0]  # `predict` warns
 
 
 def _in_table_units(tree: Tree, scorer: Scorer) -> Tree:

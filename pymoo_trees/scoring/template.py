@@ -10,8 +10,8 @@ from pymoo_trees.formula.expression.dag import Expression
 from pymoo_trees.formula.expression.folding import fold, input_node, trees_in_use
 from pymoo_trees.formula.expression.literal import LiteralWriter
 from pymoo_trees.formula.formula import Formula
-from pymoo_trees.formula.head import Head
 from pymoo_trees.formula.inputs import Inputs
+from pymoo_trees.formula.outputs import Outputs
 from pymoo_trees.formula.parameters import Parameter, Parameters
 from pymoo_trees.formula.template_formula import TemplateFormula
 from pymoo_trees.scoring.training_rows import input_groups
@@ -57,7 +57,7 @@ class Template:
     def formula(self, genome: Genome) -> TemplateFormula:
         """The outer part as it was written. The functions' fitted numbers are c1, c2 and so on."""
         inputs, writer, unknowns = self._inputs, LiteralWriter(), range(len(self._names))
-        folded = fold(trees_in_use(genome, unknowns), Head(tuple(unknowns)).results, inputs, self._primitives)
+        folded = fold(trees_in_use(genome, unknowns), Outputs(tuple(unknowns)).results, inputs, self._primitives)
         inner = Formula.of_numbers(folded, inputs)
 
         def moved(at: int) -> int | None:

@@ -27,7 +27,7 @@ ALIASES = (
     | {op.spelling("numexpr"): name for name, op in OPS.items()}
 )
 """What NumPy and SymPy call the functions."""
-_COMPARISONS = {ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq", ast.NotEq: "ne"}
+COMPARISON_SIGNS = {ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq", ast.NotEq: "ne"}
 _CONSTANTS = {"pi": math.pi, "π": math.pi, "e": math.e}
 _SIGNS = {"^": "**", "−": "-", "×": "*", "·": "*", "÷": "/", "&": "and", "|": "or", "~": "not"}
 _TOKEN = re.compile(
@@ -72,7 +72,7 @@ def one_line(text: object) -> str:
     return "".join(character if character.isprintable() else " " for character in str(text))
 
 
-def _syntax(text: str) -> tuple[ast.expr, dict[str, str]]:
+def syntax_of(text: str) -> tuple[ast.expr, dict[str, str]]:
     if not isinstance(text, str):
         raise InputError(
             f"A formula must be text, such as '2*x0 + sin(x1)', not {type(text).__name__}. "
@@ -136,7 +136,7 @@ class _Builder:
 
     def __init__(self, text: str, names: Sequence[str], primitives: Sequence[Op]) -> None:
         self.text, self.primitives = text, primitives
-        self.syntax, self.words = _syntax(text)
+        self.syntax, self.words = syntax_of(text)
         self.inputs = {name: index for index, name in enumerate(names)}
         self.printed = {_as_printed(name): index for name, index in self.inputs.items()}
 
@@ -168,7 +168,9 @@ class _Builder:
                 return _joined(type(word).__name__.lower(), [self.build(each, depth + 1) for each in operands])
             case ast.Compare(left=left, ops=signs, comparators=others):
                 sides = pairwise([self.build(side, depth + 1) for side in (left, *others)])
-                tests = [algebra.call(_COMPARISONS[type(sign)], pair) for sign, pair in zip(signs, sides, strict=True)]
+                tests = [
+                    algebra.call(COMPARISON_SIGNS[type(sign)], pair) for sign, pair in zip(signs, sides, strict=True)
+                ]
                 return _joined("and", tests)
             case ast.Call(func=ast.Name(id=word), args=arguments, keywords=[]):
                 return self._call(self.words[word], arguments, depth)

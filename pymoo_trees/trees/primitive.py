@@ -27,7 +27,7 @@ _TAKEN = {*FUNCTION_SETS["science"], *FUNCTION_SETS["paper"], *CODES.keys() - OP
 _BY_SYMPY_NAME = {str(op.spelling("sympy")).rpartition(".")[2]: name for name, op in OPS.items()}
 
 
-class _NotBuiltIn(Exception):
+class NotBuiltIn(Exception):
     pass
 
 
@@ -49,7 +49,7 @@ class Primitive(Op):
         arity = len(symbolic.variables)
         try:
             self._set(name, arity, _body_of(symbolic))
-        except _NotBuiltIn:
+        except NotBuiltIn:
             self._set(name, arity, function=Lambdified(symbolic), symbolic=symbolic)
             try:
                 self.evaluate(*np.linspace(0.1, 0.9, 3 * arity).reshape(arity, 3))
@@ -126,7 +126,7 @@ class Primitive(Op):
         definition = None
         if body is None:
             value = guarded(name, function, arity)
-            with suppress(_NotBuiltIn, InputError):
+            with suppress(NotBuiltIn, InputError):
                 definition = None if symbolic is None else partial(_written_out, _body_of(symbolic))
         else:
             _check_body(name, arity, body)
@@ -214,14 +214,14 @@ def _as_lambda(name: str, expression: Any, arguments: Sequence[Any] | None, arit
 
 
 def _body_of(symbolic: Any) -> Tree:
-    return _from_sympy(symbolic.expr, symbolic.variables)
+    return tree_from_sympy(symbolic.expr, symbolic.variables)
 
 
-def _from_sympy(expression: Any, symbols: Sequence[Any]) -> Tree:
+def tree_from_sympy(expression: Any, symbols: Sequence[Any]) -> Tree:
     import sympy
 
     def convert(parts: Sequence[Any]) -> list[Tree]:
-        return [_from_sympy(part, symbols) for part in parts]
+        return [tree_from_sympy(part, symbols) for part in parts]
 
     if expression.is_Symbol:
         return Tree("input", index=symbols.index(expression))
@@ -239,15 +239,15 @@ def _from_sympy(expression: Any, symbols: Sequence[Any]) -> Tree:
         factors = convert([part for part in parts if part not in divisors])
         return algebra.product(factors, [algebra.power(*convert([part.base, -part.exp])) for part in divisors])
     if isinstance(expression, sympy.re):  # SymPy writes Abs(exp(x)) as exp(re(x))
-        return _from_sympy(expression.args[0], symbols)
+        return tree_from_sympy(expression.args[0], symbols)
     if expression.is_Piecewise:
         (value, condition), *rest = expression.args
         if not rest:
-            raise _NotBuiltIn  # it has no value where the last condition fails
+            raise NotBuiltIn  # it has no value where the last condition fails
         return algebra.call("where", convert([condition, value, sympy.Piecewise(*rest)]))
     name = COMPARISONS[expression.rel_op] if expression.is_Relational else _BY_SYMPY_NAME.get(type(expression).__name__)
     if name is None or isinstance(expression, sympy.core.function.AppliedUndef):
-        raise _NotBuiltIn
+        raise NotBuiltIn
     arguments = convert(expression.args)
     if len(arguments) > OPS[name].arity:
         return reduce(lambda left, right: algebra.call(name, [left, right]), arguments)

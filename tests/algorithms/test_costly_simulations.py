@@ -26,7 +26,7 @@ class Counted(pt.TreeProblem):
         self.formulas, self.goal = [], 3.0
 
     def evaluate_model(self, model, out):
-        self.formulas.append(repr(model._trees))
+        self.formulas.append(repr(model.trees))
         value = model.function()(2.0)
         out["F"], out["value"], out["words"] = [abs(value - self.goal), model.size][: self.n_obj], value, "not numbers"
         out["G"], out["H"] = [model.size - 5] * self.n_ieq_constr, [model.size - 1] * self.n_eq_constr

@@ -14,7 +14,7 @@ from pymoo_trees.formula.inputs import Inputs
 @pytest.mark.parametrize("seed", range(25))
 def test_the_typeset_formula_reads_back_as_the_model(seed):
     model = random_model(seed)
-    text = Page(html.formula(model.expression, model.inputs, ["result"], digits=17)).text
+    text = Page(html.formula(model.reading, ["result"], digits=17)).text
     X = np.random.default_rng(seed).uniform(1, 2, (20, 3))
     again = model_of(text.removeprefix("result = ").replace("√", "sqrt"))
     np.testing.assert_allclose(again.predict(X), model.predict(X), rtol=1e-7)

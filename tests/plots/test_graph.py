@@ -17,7 +17,7 @@ def test_a_shared_tree_is_drawn_once_and_named_where_it_is_used():
 
 def test_a_neural_tree_is_one_tree_with_its_classes_and_weights():
     model = classification_front(rows_of_classes())[-1]
-    layout = arrange(model._graph())
+    layout = arrange(model.graph())
     assert len(layout.links) == len(layout.boxes) - 1
     assert sum(box.fill == FILLS["neuron"] for box in layout.boxes) == 4
     texts = {text.text for text in ElementTree.fromstring(drawing_svg(model)).iterfind(".//{*}text")}
@@ -26,7 +26,7 @@ def test_a_neural_tree_is_one_tree_with_its_classes_and_weights():
 
 @pytest.mark.parametrize("seed", range(6))
 def test_boxes_stay_on_the_page_and_apart(seed):
-    layout = arrange(random_model(seed, n_trees=3 + 3 * seed, depth=3)._graph())
+    layout = arrange(random_model(seed, n_trees=3 + 3 * seed, depth=3).graph())
     for box in layout.boxes:
         assert box.width / 2 <= box.x <= layout.width - box.width / 2
         assert box.height / 2 <= box.y <= layout.height - box.height / 2

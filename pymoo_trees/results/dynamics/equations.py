@@ -85,9 +85,9 @@ class DynamicsModel(Model):
         """The columns that are given at every time, and not integrated."""
         return list(self.inputs.columns[len(self.targets) :])
 
-    def to_sympy(self, simplify: bool = False, time_limit: float = 10.0) -> dict[str, Any]:
+    def to_sympy(self, simplify: bool = False, time_limit: float = 10.0, **options: Any) -> dict[str, Any]:
         """Each state's rate, by the state's name."""
-        rates = super().to_sympy(simplify, time_limit)
+        rates = super().to_sympy(simplify, time_limit, **options)
         return dict(zip(self.states, rates.values() if isinstance(rates, dict) else [rates], strict=True))
 
     def to_text(self, digits: int | None = None) -> str:
@@ -96,7 +96,7 @@ class DynamicsModel(Model):
 
     def to_latex(self, digits: int | None = None) -> str:
         """An equation for each state, for LaTeX's math mode."""
-        return latex.rates(self._shown, self.inputs, checked_digits(digits))
+        return latex.rates(self.short_reading, checked_digits(digits))
 
     def predict_interval(self, X: Any, level: float = 0.95, kind: str = "confidence", **noise: Any) -> Any:
         """The limits of the rates in these states."""

@@ -33,7 +33,7 @@ def assess(
     table, `n_rows` is that table's length, and the sample's mean weight must be the table's. `function` is what was
     fitted, if not the formula itself.
     """
-    formula = model._assessed_form = model.formula
+    formula = model.formula
     parameters, schema = formula.parameters, sample.inputs.schema
     numeric = [at for at in columns_of(formula) if not schema[at].categories]
     gaps = {at: sample.matrix[:, at] == schema[at].fill for at in numeric if schema[at].fill is not None}

@@ -38,7 +38,7 @@ def written_form(text: str, table: Table, targets: Collection[str], declared: Co
             schema[table.names.index(name)] = as_categories(table, table.names.index(name))
     inputs = Inputs(schema, None, table.has_names)
     parsed = parse_open_formula(text, inputs.names)
-    formula = Formula.written(parsed, inputs)
+    formula = replace(Formula.written(parsed, inputs), texts=(text,))
     used = [inputs.columns[at] for at in columns_of(formula)]
     for name, _ in parsed.constants:
         if name in inputs.columns:

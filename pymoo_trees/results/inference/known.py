@@ -218,7 +218,7 @@ def _with_levels_of(formula: Formula, table: Table) -> Formula:
 
     pairs = [_over_levels(constant, values, inputs) for constant, values in formula.parameters.items()]
     expression = Expression(writer, writer.copy(formula.expression, moved))
-    return replace(formula, expression=expression, inputs=inputs, parameters=Parameters.of(pairs))
+    return Formula(expression, inputs, Parameters.of(pairs), is_given=formula.is_given, texts=formula.texts)
 
 
 def _over_levels(constant: Parameter, values: np.ndarray, inputs: Inputs) -> tuple[Parameter, np.ndarray]:

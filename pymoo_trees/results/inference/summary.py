@@ -11,9 +11,10 @@ import pandas as pd
 from scipy import special
 
 from pymoo_trees.exports import text
-from pymoo_trees.formula.expression.printing import Text
+from pymoo_trees.exports.reading import Reading
+from pymoo_trees.exports.typed import typed_texts
 from pymoo_trees.formula.formula import Formula
-from pymoo_trees.formula.inputs import Column, Inputs, TimeColumn
+from pymoo_trees.formula.inputs import TimeColumn
 from pymoo_trees.formula.units.parsing import PURE
 from pymoo_trees.results.base import ModelBase
 from pymoo_trees.results.inference import tables
@@ -24,15 +25,6 @@ from pymoo_trees.trees.parser import one_line
 MOST_ROWS = 60
 HEADINGS = {"stderr": "std. error", "low": "95% low", "high": "95% high"}
 _SURPRISE = 0.05  # a χ² in either tail of this size gets a sentence
-
-
-class _AsTyped(text.TextPrinter):
-    """Folding turns x/8.314 into 0.12027904739*x, which its writer would not know again."""
-
-    def _product(self, coefficient: float, above: list[Text], below: list[Text]) -> Text:
-        if 0 < abs(coefficient) < 1 and len(f"{1 / coefficient:.12g}") + 4 < len(f"{coefficient:.12g}"):
-            coefficient, below = math.copysign(1, coefficient), [self.number(1 / abs(coefficient)), *below]
-        return super()._product(coefficient, above, below)
 
 
 def summary(model: ModelBase) -> str:
@@ -54,17 +46,10 @@ def named_formula(model: ModelBase) -> str:
 
 
 def named_results(formula: Formula) -> list[str]:
-    inputs = formula.inputs
     if formula.expression.size > text.MAX_WRITTEN_SIZE:
         return [text.TOO_LONG] * len(formula.expression.roots)
-    named = Inputs([*inputs.schema, *(Column(constant.name) for constant in formula.parameters.constants)])
-    printer, columns = _AsTyped(formula.expression, named, 12), Inputs.named(inputs.columns)
-    printer.parameters = names = {}
-    for index, constant in enumerate(formula.parameters.constants):
-        names[index] = printer.name(named, len(inputs) + index)
-        if constant.column is not None:
-            names[index] += f"[{printer.name(columns, constant.column)}]"
-    return list(printer.lines(formula.expression)[1])
+    typed = [" ".join(each.split()) for each in typed_texts(formula)]
+    return typed or text.TextPrinter(Reading.named(formula), 12).equations()[1]
 
 
 def alarms(model: ModelBase) -> Iterator[str]:
@@ -105,7 +90,7 @@ def notes(model: ModelBase) -> Iterator[str]:
     if fit.profiled:
         names = _listed(labels[list(fit.profiled)])
         yield f"The formula is far from linear in {names}, whose limits are by profile likelihood, and not symmetric."
-    if fit.search_dof or model._form is None or model._is_system:
+    if fit.search_dof or not model.formula.is_given:
         yield "A search chose this form on these rows. The constants' errors take the form as given."
     else:
         yield "The errors take the form as given."

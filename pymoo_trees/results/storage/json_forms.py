@@ -59,6 +59,8 @@ def form_to_json(formula: Formula) -> dict[str, Any]:
         for constant, values in formula.parameters.items()
     ]
     data = {"constants": constants, **_graph_to_json(formula.expression), "given": formula.is_given}
+    if formula.texts:
+        data["texts"] = list(formula.texts)
     if isinstance(formula, TemplateFormula):
         data["functions"] = {name: _graph_to_json(function) for name, function in formula.functions.items()}
     return data
@@ -72,7 +74,8 @@ def form_from_json(
     expression = _graph_from_json(data, inputs, len(entries), max_depth, callables)
     is_given = expect(data.get("given", False), bool, "given")
     if "functions" not in data:
-        return Formula(expression, inputs, parameters, is_given=is_given)
+        texts = expect_list(data.get("texts", []), str, "a form's texts", len(expression.roots))
+        return Formula(expression, inputs, parameters, is_given=is_given, texts=tuple(texts))
     graphs = expect(data["functions"], dict, "a template's functions")
     if len(graphs) > MAX_TREES:
         raise InputError(f"a template is past the limit of {MAX_TREES} functions.")

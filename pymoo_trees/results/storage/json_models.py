@@ -12,6 +12,7 @@ from pymoo_trees.errors import InputError
 from pymoo_trees.formula.expression.folding import trees_in_use
 from pymoo_trees.formula.head import head_of
 from pymoo_trees.formula.inputs import Inputs
+from pymoo_trees.formula.outputs import weights_of
 from pymoo_trees.results.base import ModelBase
 from pymoo_trees.results.storage import json_trees
 from pymoo_trees.results.storage.json_forms import form_from_json, form_to_json
@@ -36,7 +37,7 @@ def model_to_json(model: ModelBase, is_pickle: bool = False) -> dict[str, Any]:
         **{name: number_to_json(getattr(model, name)) for name in (*_MEASURES, *_LATER_MEASURES)},
         "validation_error": None if model.validation_error is None else number_to_json(model.validation_error),
         "objectives": [{"name": name, "value": number_to_json(value)} for name, value in model.objectives.items()],
-        **({"form": form_to_json(model._form)} if model._form else _trees_to_json(model, is_pickle)),
+        **(_trees_to_json(model, is_pickle) if model.is_folded else {"form": form_to_json(model.formula)}),
         **_assessment_to_json(model),
     }
 
@@ -52,12 +53,13 @@ def model_from_json(
     if data.get("classes") is not None:
         classes = _classes(data["classes"])
     if "form" in data:
-        model = ModelBase.from_formula(form_from_json(data["form"], inputs, max_depth, callables), targets, classes)
+        form = _with_origin(expect(data["form"], dict, "a form"), data)
+        model = ModelBase.from_formula(form_from_json(form, inputs, max_depth, callables), targets, classes)
     else:
         model = _from_trees(data, inputs, targets, classes, callables)
-    if classes is not None and len(classes) != len(model.head.results):
-        raise InputError(f"the classes should be {len(model.head.results)} different labels, one for each result.")
-    if inputs.units is not None and len(inputs.units.targets) != len(model.head.results):
+    if classes is not None and len(classes) != model.n_results:
+        raise InputError(f"the classes should be {model.n_results} different labels, one for each result.")
+    if inputs.units is not None and len(inputs.units.targets) != model.n_results:
         raise InputError("target_units should have an entry for each of the model's results.")
     for name in (*_MEASURES, *_LATER_MEASURES):
         setattr(model, name, number_from_json(data.get(name, None if name in _MEASURES else "nan"), f"the {name}"))
@@ -68,18 +70,26 @@ def model_from_json(
     if "uncertainty" in data:
         entry = expect(data["uncertainty"], dict, "the uncertainty")
         # Folding strings trees together, so their form may be deeper than any one of them.
-        formula = model._assessed_form = model._form or form_from_json(entry.get("form"), inputs, math.inf, callables)
-        if len(formula.expression.roots) != len(model.head.results):
+        if model.is_folded:
+            model.formula = form_from_json(entry.get("form"), inputs, math.inf, callables)
+        formula = model.formula
+        if len(formula.expression.roots) != model.n_results:
             raise InputError("the uncertainty's form should have as many results as the model.")
         model.uncertainty = uncertainty_from_json(entry, formula)
     return model
+
+
+def _with_origin(form: dict[str, Any], data: dict[str, Any]) -> dict[str, Any]:
+    """Version 2 does not say whether a form was given. It was if no search spent anything on it."""
+    fit = data.get("uncertainty")
+    return {"given": type(fit) is dict and fit.get("search_dof") == 0 and "system" not in data} | form
 
 
 def _assessment_to_json(model: ModelBase) -> dict[str, Any]:
     """A model of trees also stores the form that names its constants, since a later release may fold them otherwise."""
     if model.uncertainty is None:
         return {}
-    formula = {} if model._form else {"form": form_to_json(model.formula)}
+    formula = {"form": form_to_json(model.formula)} if model.is_folded else {}
     return {"uncertainty": uncertainty_to_json(model.uncertainty) | formula}
 
 
@@ -100,7 +110,7 @@ def _trees_to_json(model: ModelBase, is_whole: bool) -> dict[str, Any]:
         "outputs": [moved[MODULE][tree] for tree in model.outputs],
     }
     if model.coefficients is not None:
-        results = model.head.results
+        results = model.weights.results
         data["intercepts"] = [number_to_json(intercept) for _, intercept in results]
         data["coefficients"] = [[number_to_json(weight) for weight, _ in terms] for terms, _ in results]
     return data
@@ -123,7 +133,9 @@ def _from_trees(
         intercepts = np.array(json_trees.numbers_from_json(data.get("intercepts"), len(rows), "the intercepts"))
     if not len(outputs if intercepts is None else intercepts):
         raise InputError("a model has no result.")
-    return ModelBase(genome, head_of(outputs, coefficients, intercepts, classes), inputs, targets, primitives)
+    model = ModelBase(inputs, targets, head_of(classes), primitives)
+    model.hold_trees(genome, weights_of(outputs, coefficients, intercepts))
+    return model
 
 
 def _label(label: Any) -> Any:

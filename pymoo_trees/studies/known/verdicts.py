@@ -37,7 +37,7 @@ def recovery(known: Known, estimator: Any, front: Any, model: Model | None) -> t
     if model is not None:
         is_chosen = matches(model.formula)
         is_any = is_chosen or any(matches(other.formula) for other in front if other is not model)
-        return str(model).replace("\n", "; "), {"recovered": float(is_chosen), "recovered_on_front": float(is_any)}
+        return model.in_one_line, {"recovered": float(is_chosen), "recovered_on_front": float(is_any)}
     texts = exported(estimator)
     if not texts:
         return "", {}

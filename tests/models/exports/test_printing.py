@@ -19,7 +19,7 @@ def printed(model, text=None):
 def test_terms_that_cancel_keep_the_digits_that_they_need(seed):
     y = np.exp(X.t / 54) + np.random.default_rng(seed).normal(0, 0.1, len(X))
     model = pt.fit_formula("a + b*t + c*t^2 + d*t^3 + f*t^4 + g*t^5 + h*t^6", X, y)
-    typeset = Page(model._repr_html_().partition("<details>")[0]).text.partition("=")[2]
+    typeset = Page(model._repr_html_().partition("<details>")[0]).text.rpartition("=")[2]
     for text in str(model), typeset:
         assert np.mean((printed(model, text) - y) ** 2) < 1.03 * model.train_error
     assert np.mean((printed(model, model.to_text(4)) - y) ** 2) > 3 * model.train_error

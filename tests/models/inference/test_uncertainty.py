@@ -146,7 +146,7 @@ def test_the_expected_error_is_that_of_new_rows():
     for _ in range(400):
         model = assessed(formula, sample_of(formula.inputs, random.normal(size=(12, 3)), random.normal(size=12)))
         expected.append(model.expected_error)
-        true.append(1 + np.sum(model._form.parameters.values**2))
+        true.append(1 + np.sum(model.formula.parameters.values**2))
     assert np.mean(expected) == pytest.approx(np.mean(true), rel=0.07)
 
 
