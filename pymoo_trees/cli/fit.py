@@ -10,14 +10,15 @@ from pymoo_trees.cli.options import Given, flag, option, repeated
 from pymoo_trees.errors import InputError
 
 DATA, SEARCH, BUDGET, KNOWN, RESULTS = "Data", "Search", "Budget", "What you already know", "Results"
-FORMULA, DYNAMICS = "A formula whose form is known", "Differential equations"
+FORMULA, DYNAMICS, CLASSES = "A formula whose form is known", "Differential equations", "Rare classes"
 
 _SEARCH_ONLY = (
     "space preset algorithm objectives n_gen pop_size max_time patience jobs effort scheduler checkpoint functions"
     " primitive start compare max_size max_inputs no_nesting increasing decreasing select template no_intercept"
-    " units target_units time"
+    " units target_units class_weight threshold time"
 )
 _NOT_FOR_DYNAMICS = f"{options.TABLES_ONLY} example task weights test_size space preset loss increasing decreasing"
+_NOT_FOR_DYNAMICS += " class_weight threshold"
 
 Text = str | None
 
@@ -41,6 +42,8 @@ def fit(
     bounds: list[str] = repeated(FORMULA, "NAME=LOW:HIGH", "Leave out an end for no bound. Repeatable."),
     time: Text = option(DYNAMICS, "COLUMN", "Find the rates of the targets, or of all other columns."),
     run: Text = option(DYNAMICS, "COLUMN", "The column that tells separate trajectories apart."),
+    class_weight: list[str] = repeated(CLASSES, "LABEL=WEIGHT", "A class's weight, or balanced. Repeatable."),
+    threshold: Text = option(CLASSES, "P", "Predict the rare class above this probability. LABEL=P names the class."),
     space: Literal["modular", "neural"] | None = option(
         SEARCH, "KIND", "modular or neural. Classification is neural by default."
     ),

@@ -9,12 +9,15 @@ import pandas as pd
 import pymoo_trees as pt
 from pymoo_trees.algorithms.presets import MODULAR_PRESETS
 from pymoo_trees.cli.fit_data import Job
-from pymoo_trees.cli.options import Given, assignments
-from pymoo_trees.errors import InputError
+from pymoo_trees.cli.options import Given, assignments, number
+from pymoo_trees.cli.terminal import note
+from pymoo_trees.errors import InputError, unknown
 from pymoo_trees.estimators.regression_search import RegressionSearch
 from pymoo_trees.formula.inputs import Inputs
+from pymoo_trees.reports.scores import event_class
 from pymoo_trees.results.knowledge import formula_model
 from pymoo_trees.tables import find_column
+from pymoo_trees.tables.names import matching
 
 
 def for_table(job: Job, given: Given) -> Any:
@@ -25,6 +28,7 @@ def for_table(job: Job, given: Given) -> Any:
     params["space"] = _neural_space(given) if is_neural else _modular_space(given)
     params["constraints"] = _constraints(list(job.train.X), given, is_neural)
     if job.is_classification:
+        params |= _for_rare_classes(job.train.y, given)
         return _built(pt.NeuralTreeClassifier if is_neural else pt.ModularTreeClassifier, given, params)
     params |= {"start": given.start or None, "fit_intercept": not given.no_intercept, **_units(job, given)}
     # A checkpoint names the estimator, so that Python can go on from it.
@@ -57,6 +61,29 @@ def _built(kind: Any, given: Given, params: dict[str, Any]) -> Any:
         params["runner"] = import_module("pymoo.parallelization").DaskParallelization(client)
     params |= given.chosen("algorithm n_gen pop_size max_time patience effort select checkpoint")
     return kind(objectives=listed(given.objectives), n_jobs=given.jobs, random_state=given.seed, verbose=1, **params)
+
+
+def _for_rare_classes(y: pd.Series, given: Given) -> dict[str, Any]:
+    labels = {str(label): label for label in y.unique().tolist()}
+
+    def by_label(option: str, texts: list[str]) -> dict[Any, float]:
+        numbers = {}
+        for name, text in assignments(option, texts, f"{next(iter(labels))}=0.2").items():
+            if not (found := matching(list(labels), name)):
+                raise unknown("class", name, labels)
+            numbers[list(labels.values())[found[0]]] = number(option, name, text)
+        return numbers
+
+    params: dict[str, Any] = {}
+    if given.class_weight:
+        is_balanced = given.class_weight == ["balanced"]
+        params["class_weight"] = "balanced" if is_balanced else by_label("--class-weight", given.class_weight)
+        note("With class weights, the probabilities are those of a table with the classes in the weighted shares.")
+    if given.threshold:
+        event = event_class(y) if len(labels) == 2 else y.iloc[0]  # with more classes, the estimator refuses it
+        named = given.threshold if "=" in given.threshold else f"{event}={given.threshold}"
+        params["threshold"] = by_label("--threshold", [named])
+    return params
 
 
 def _units(job: Job, given: Given) -> dict[str, Any]:

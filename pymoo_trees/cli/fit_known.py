@@ -20,7 +20,7 @@ def settings(guess: list[str] | None, bounds: list[str] | None) -> dict[str, Any
     guesses = options.assignments("--guess", guess, "K=0.1")
     limits = options.assignments("--bounds", bounds, "K=0:10")
     return {
-        "guess": {name: _number("--guess", name, text) for name, text in guesses.items()},
+        "guess": {name: options.number("--guess", name, text) for name, text in guesses.items()},
         "bounds": {name: _limits(name, text) for name, text in limits.items()},
     }
 
@@ -60,14 +60,7 @@ def present(model: Model, job: Job, facts: Mapping[str, object], folder: Path, r
     fit_files.finish(folder)
 
 
-def _number(option: str, name: str, text: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        raise InputError(f"{option} needs a number for {name}, not {text!r}. Repeat it for each constant.") from None
-
-
 def _limits(name: str, text: str) -> tuple[float | None, ...]:
     if text.count(":") != 1:
         raise InputError(f"--bounds takes LOW:HIGH, as in {name}=0:10, or {name}=0: for no upper bound, not {text!r}.")
-    return tuple(_number("--bounds", name, end) if end.strip() else None for end in text.split(":"))
+    return tuple(options.number("--bounds", name, end) if end.strip() else None for end in text.split(":"))

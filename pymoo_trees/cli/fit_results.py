@@ -38,7 +38,7 @@ def present(
 
     search = search_told(estimator)
     meaning = _error_meaning(estimator, job)
-    remarks = front.remarks(model, is_noise_given=estimator.loss == "relative")
+    remarks = front.remarks(model)
     lines = ["", *front_lines(front, scores.leading(table), front.index(model))]
     if "expected_error" in table:
         lines.append("The expected_error is the mean squared error to expect on new rows, allowing for the search.")

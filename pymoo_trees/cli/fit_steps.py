@@ -39,6 +39,8 @@ def _formulas(given: Given, table: pd.DataFrame, facts: dict[str, Any]) -> Any:
     job = fit_data.prepare(table, given)
     if job.is_classification:
         given.refuse(f"start {TABLES_ONLY}", "{} would apply to regression, not to classification.")
+    else:
+        given.refuse("class_weight threshold", "{} would apply to classes. Pass --task classification.")
 
     from pymoo_trees.cli import fit_estimator, fit_results
 
@@ -46,6 +48,7 @@ def _formulas(given: Given, table: pd.DataFrame, facts: dict[str, Any]) -> Any:
     rivals = fit_estimator.rivals(job, given)
     _search(given, estimator, job.train.X, job.train.y, **job.train.noise)
     facts |= given.chosen("preset loss quantile template")
+    facts |= {"class weights": ", ".join(given.class_weight)} if given.class_weight else {}
     fit_results.present(estimator, job, rivals, facts, given.out, report=not given.no_report)
     fit_files.suggest_predict(given)
     return estimator

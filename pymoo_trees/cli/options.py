@@ -65,6 +65,13 @@ def assignments(option: str, given: list[str] | None, example: str) -> dict[str,
     return pairs
 
 
+def number(option: str, name: str, text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise InputError(f"{option} needs a number for {name}, not {text!r}. Repeat the option for each.") from None
+
+
 Saved = Annotated[Path, typer.Argument(help="model.json, front.json, or the folder of a fit.", show_default=False)]
 OutFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Write here, not to standard output.")]
 

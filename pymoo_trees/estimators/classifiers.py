@@ -17,6 +17,7 @@ from pymoo_trees.errors import InputError
 from pymoo_trees.estimators.base import TreeEstimator
 from pymoo_trees.estimators.rows import Rows, as_input_error, check_rows
 from pymoo_trees.estimators.target_checks import check_labels
+from pymoo_trees.formula.head import Softmax
 from pymoo_trees.problems.classification import ClassificationProblem
 from pymoo_trees.results.model import Model
 from pymoo_trees.results.rules import Rule
@@ -34,6 +35,7 @@ class TreeClassifier(ClassifierMixin, TreeEstimator):
         constraints: Any = None,
         loss: str | Callable[..., Any] | None = None,
         class_weight: str | Mapping[Any, float] | None = None,
+        threshold: float | Mapping[Any, float] = 0.5,
         algorithm: str | Callable[..., Any] | None = None,
         algorithm_params: Mapping[str, Any] | None = None,
         pop_size: int | None = None,
@@ -56,6 +58,7 @@ class TreeClassifier(ClassifierMixin, TreeEstimator):
         self.constraints = constraints
         self.loss = loss
         self.class_weight = class_weight
+        self.threshold = threshold
         self.algorithm = algorithm
         self.algorithm_params = algorithm_params
         self.pop_size = pop_size
@@ -111,10 +114,15 @@ class TreeClassifier(ClassifierMixin, TreeEstimator):
                 raise InputError(f"class_weight must be finite and not negative, not {self.class_weight!r}.")
         return rows._replace(weights=weights * factors[codes])
 
+    def _finished(self, model: Model) -> Model:
+        model.head = Softmax.with_threshold(model.classes, self.threshold)
+        return model
+
     def _strata(self, y: Any) -> np.ndarray:
         return np.unique(y, return_inverse=True)[1]
 
     def _problem(self, rows: Rows, preset: Preset) -> ClassificationProblem:
+        Softmax.with_threshold(np.unique(rows.y), self.threshold)  # to refuse a bad one before the search
         return ClassificationProblem(
             rows.X,
             rows.y,
@@ -138,6 +146,8 @@ class ModularTreeClassifier(TreeClassifier):
         "error_rate", "log_loss", "squared", or a function of ``(y_true, probabilities)``.
     class_weight
         A dict from label to weight, or "balanced" to give every class the same total weight.
+    threshold
+        The probability above which the second of two classes is predicted, or ``{label: probability}``.
     """
 
     _presets = MODULAR_CLASSIFIER_PRESETS

@@ -30,6 +30,7 @@ _FREE = {
     "n_gen",
     "effort",
     "runner",
+    "threshold",
     "max_time",
     "patience",
     "select",

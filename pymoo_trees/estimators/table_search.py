@@ -64,7 +64,8 @@ class TableSearch:
                 snapshot.warm_start(earlier, algorithm, job)
             elif file:
                 file.resume(algorithm, job)
-            front = Front(search.run(algorithm, partial(file.write, algorithm, job) if file else None))
+            models = search.run(algorithm, partial(file.write, algorithm, job) if file else None)
+            front = Front(list(map(self._finished, models)))
 
         def finish() -> None:
             self._loss = problem.loss
@@ -106,6 +107,7 @@ class TableSearch:
         probe = copy.copy(self)
         for name in "constraints", "start", "template", "units", "target_units":  # these name the real table's columns
             setattr(probe, name, None)
+        vars(probe)["threshold"] = 0.5  # it may name a class
         preset = settings.resolve_preset(probe, self._presets)
         problem = probe._problem(self._stand_in(), preset)
         settings.build_algorithm(probe, preset, problem, seed=0)
@@ -126,6 +128,9 @@ class TableSearch:
 
     def _weighted(self, rows: Rows) -> Rows:
         return rows
+
+    def _finished(self, model: Model) -> Model:
+        return model
 
     def _strata(self, y: Any) -> np.ndarray:
         return np.zeros(len(y), int)

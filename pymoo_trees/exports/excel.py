@@ -17,7 +17,7 @@ from pymoo_trees.formula.expression.dag import Expression
 from pymoo_trees.formula.expression.literal import LiteralWriter
 from pymoo_trees.formula.expression.printing import ATOM, Printer, Text
 from pymoo_trees.formula.expression.spelling import spelt_in
-from pymoo_trees.formula.inputs import Inputs
+from pymoo_trees.formula.inputs import Column, Inputs
 
 LONGEST, DEEPEST, _LONGEST_TEXT = 8192, 64, 255  # Excel's limits
 _TOO_LARGE = (
@@ -94,7 +94,17 @@ def for_cells(expression: Expression) -> Expression:
 def input_texts(inputs: Inputs, used: Sequence[int], places: Mapping[int, str]) -> dict[int, str]:
     """`places` has the cell of each column, by its position."""
     levels, cells = levels_of(inputs, used), {index: places[inputs.column_of[index]] for index in used}
+    cells |= {index: _days(cell, inputs.schema[inputs.column_of[index]]) for index, cell in cells.items()}
     return cells | {index: f"IF({level_test(cells[index], level)},1,0)" for index, level in levels.items()}
+
+
+def _days(cell: str, column: Column) -> str:
+    """A spreadsheet holds dates and durations as days already. Its calendar is right only from March 1900."""
+    if (day := column.origin_day) is None:
+        return cell
+    start = max(day, date(1904, 1, 1))
+    days = f"({cell}-DATE({start.year},{start.month},{start.day}){f'+{(start - day).days}' * (start > day)})"
+    return f'IF({cell}="","",{days})' if column.may_have_gaps else days
 
 
 def without_gaps(text: str, inputs: Inputs, used: Sequence[int], places: Mapping[int, str]) -> str:

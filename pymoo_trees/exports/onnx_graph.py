@@ -65,7 +65,7 @@ class _Graph:
         return trace(rule, lambda name, *operands: self.operation(name, list(operands)), self.constant, *arguments)
 
 
-def model_proto(expression: Expression, inputs: Inputs, classes: list | None, results: list[str]) -> Any:
+def model_proto(expression: Expression, inputs: Inputs, classes: list | None, results: list[str], margin: float) -> Any:
     """An input of shape [rows] for each column in use. The first output is `predict`, and a second `predict_proba`."""
     expression = spelt_in(expression, "onnx")
     columns = sorted({inputs.column_of[index] for index in expression.inputs})
@@ -87,7 +87,7 @@ def model_proto(expression: Expression, inputs: Inputs, classes: list | None, re
         helper.make_tensor_value_info(name, _type_of(bool(inputs.schema[at].categories)), ["rows"])
         for at, name in name_of.items()
     ]
-    body = _outputs(graph, values_by_row, classes, outputs)
+    body = _outputs(graph, values_by_row, classes, outputs, margin)
     proto = helper.make_model(
         helper.make_graph(graph.nodes, "model", described, body),
         producer_name="pymoo-trees",
@@ -97,7 +97,7 @@ def model_proto(expression: Expression, inputs: Inputs, classes: list | None, re
     # Whoever serves the file has nothing else to tell the order of the outputs' columns, or what text to send.
     categories = {name: inputs.schema[at].categories for at, name in name_of.items() if inputs.schema[at].categories}
     notes = {"targets": results} if classes is None else {"classes": classes}
-    described_as = {**notes, "categories": categories}
+    described_as = {**notes, "categories": categories, "days": inputs.legend(expression.inputs)}
     helper.set_model_props(proto, {key: json.dumps(value, default=str) for key, value in described_as.items()})
     return proto
 
@@ -125,7 +125,7 @@ def _input_values(graph: _Graph, inputs: Inputs, used: list[int], name_of: dict[
     return values
 
 
-def _outputs(graph: _Graph, results: list[str], classes: list | None, names: list[str]) -> list[Any]:
+def _outputs(graph: _Graph, results: list[str], classes: list | None, names: list[str], margin: float) -> list[Any]:
     describe = helper.make_tensor_value_info
     if classes is None and len(results) == 1:
         return [describe(graph.add("Identity", results[0], name=names[0]), TensorProto.DOUBLE, ["rows"])]
@@ -137,7 +137,8 @@ def _outputs(graph: _Graph, results: list[str], classes: list | None, names: lis
     is_numeric = all(isinstance(label, int | float) and float(label) == label for label in classes)
     labels = np.array([*classes, np.nan], float) if is_numeric else np.array([*map(str, classes), ""], object)
     is_undefined = graph.add("IsNaN", graph.add("ReduceSum", graph.add("Abs", matrix), axis))
-    best = graph.add("Where", is_undefined, graph.constant(np.int64(len(classes))), graph.add("ArgMax", matrix, axis=1))
+    leads = graph.add("Sub", matrix, graph.constant([0, margin])) if margin else matrix
+    best = graph.add("Where", is_undefined, graph.constant(np.int64(len(classes))), graph.add("ArgMax", leads, axis=1))
     graph.add("Gather", graph.constant(labels), graph.add("Squeeze", best, axis), name=names[0])
     shares = graph.add("Softmax", graph.add("Clip", matrix, *map(graph.constant, (-1e300, 1e300))), axis=1)
     graph.add("Where", is_undefined, graph.constant(np.nan), shares, name=names[1])

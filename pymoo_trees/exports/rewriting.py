@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from pymoo_trees.formula.expression.dag import Expression
 from pymoo_trees.formula.expression.literal import LiteralWriter
+from pymoo_trees.formula.inputs import WEEKDAYS, Inputs, WeekdayColumn
 
 LARGEST_EXPONENT = 700.0  # exp of it is 1e304, which leaves room for a sum
 
@@ -68,3 +69,32 @@ def softmax(scores: Expression) -> Expression:
             odds.append(writer.operation("exp", [writer.operation("add", terms or [zero])]))
         probabilities.append(writer.operation("pow", [writer.operation("add", [one, *odds]), minus_one]))
     return Expression(writer, probabilities)
+
+
+def handicapped(scores: Expression, margin: float) -> Expression:
+    """With the last score lowered, so that the highest is that of the class which a threshold picks."""
+    if not margin:
+        return scores
+    writer = LiteralWriter()
+    *others, last = writer.copy(scores, lambda at: None)
+    return Expression(writer, [*others, writer.node("add", (last, writer.number(-margin)))])
+
+
+def without_weekdays(expression: Expression, inputs: Inputs) -> Expression:
+    """Each weekday's indicator as a function of the days, so that an export needs only the date."""
+    if len(inputs.given) == len(inputs.columns):
+        return expression
+
+    def from_days(writer: LiteralWriter, at: int, made: dict[int, int]) -> int | None:
+        kind, _, index = expression.nodes[at]
+        column = inputs.schema[inputs.column_of[int(index)]] if kind == "input" else None
+        if not isinstance(column, WeekdayColumn):
+            return None
+        first = (WEEKDAYS.index(str(inputs.category_of[int(index)])) - column.first_weekday) % 7
+        days = writer.node("input", (), inputs.column_of.index(column.source))
+        if column.may_have_gaps:  # a gap is on no weekday
+            days = writer.node("fill", (days, writer.number(first + 1)))
+        since = writer.node("mod", (writer.node("add", (days, writer.number(-first))), writer.number(7)))
+        return writer.node("lt", (since, writer.number(1)))
+
+    return rewritten(expression, from_days)

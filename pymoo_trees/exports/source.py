@@ -13,13 +13,13 @@ from pymoo_trees.exports.categories import Level, levels_of
 from pymoo_trees.formula.columns import distinct
 from pymoo_trees.formula.expression.dag import Expression
 from pymoo_trees.formula.expression.printing import ATOM, Printer, Text
-from pymoo_trees.formula.inputs import Inputs
+from pymoo_trees.formula.inputs import Inputs, TimeColumn
 
 LARGEST_LINE = 40
 
 _PARTS = ("scores", "proba", "columns", "targets", "classes", "is", "meaning")  # follow name_
 _PYTHON_NAMES = re.compile(
-    "|".join([*keyword.kwlist, "np|math|float|object|str|isinstance|COLUMNS|TARGETS|CLASSES|_is|__.*"])
+    "|".join([*keyword.kwlist, "np|math|float|object|str|isinstance|COLUMNS|TARGETS|CLASSES|_is|_days|__.*"])
 )
 _C_NAMES = re.compile(
     # Keywords, up to C23; what math.h and string.h may declare; and the program's own variables.
@@ -58,6 +58,30 @@ def _is(cells, category, exactly=False, gap=0.0):
         return label == category or (not exactly and meaning(label) == meaning(category))
 
     return np.vectorize(matches, otypes=[float])(np.where(np.ma.getmask(cells), None, np.asarray(cells, object)))
+'''
+_PYTHON_DAYS = '''
+def _days(cells, origin, zone):
+    """Dates, or text such as 2024-01-31 14:00, as days since the origin. With none, durations or 1:30:00 as days."""
+    import datetime
+    import zoneinfo
+
+    def days(cell):
+        if str(cell).strip() in ("", "None", "nan", "<NA>", "NaT"):
+            return np.nan
+        if origin is None and not isinstance(cell, datetime.timedelta):
+            hours, minutes, seconds = map(float, str(cell).split(":"))
+            return np.copysign(abs(hours) * 3600 + minutes * 60 + seconds, hours) / 86400
+        if origin is None:
+            return cell.total_seconds() / 86400
+        moment = datetime.datetime.fromisoformat(str(cell))
+        if moment.tzinfo and zone:
+            moment = moment.astimezone(zoneinfo.ZoneInfo(zone))
+        return (moment.replace(tzinfo=None) - datetime.datetime.fromisoformat(origin)).total_seconds() / 86400
+
+    cells = np.asarray(cells)
+    if cells.dtype.kind in "mM":
+        cells = cells.astype(cells.dtype.kind + "8[us]")
+    return np.vectorize(days, otypes=[float])(cells.astype(object))
 '''
 _C_INDICATOR = r"""/* What a label means, whether it says 2 or 2.0, True or TRUE, and whatever its spaces. */
 static long NAME_meaning(const char *label, char out[SIZE]) {
@@ -109,7 +133,7 @@ static int NAME_is(const char *cell, const char *category) {
 _PYTHON_CLASSIFIER = """
 def {name}({arguments}):
     scores = {name}_scores({arguments})
-    best = np.where(np.isnan(scores).any(axis=-1), -1, np.argmax(scores, axis=-1))
+    best = np.where(np.isnan(scores).any(axis=-1), -1, np.argmax(scores{handicap}, axis=-1))
     return np.array([*CLASSES, None], object)[best]
 
 
@@ -124,7 +148,7 @@ _C_CLASSIFIER = """\
 int {name}({parameters}) {{
     double scores[{n}];
     int best = 0;
-    {name}_scores({arguments}scores);
+    {name}_scores({arguments}scores);{handicap}
     for (int k = 0; k < {n}; k++) {{
         if (isnan(scores[k])) return -1;
         if (scores[k] > scores[best]) best = k;
@@ -187,7 +211,9 @@ class _Signature:
         self.variables.update(zip(indicators, identifiers[len(columns) :], strict=True))
 
 
-def python(expression: Expression, inputs: Inputs, name: str, targets: Sequence[str], classes: list | None) -> str:
+def python(
+    expression: Expression, inputs: Inputs, name: str, targets: Sequence[str], classes: list | None, margin: float
+) -> str:
     signature = _Signature(expression, inputs, name, _PYTHON_NAMES)
     assignments, results = _NumpyPrinter(signature.variables).program(expression, LARGEST_LINE)
     arguments = ", ".join(signature.arguments)
@@ -198,7 +224,9 @@ def python(expression: Expression, inputs: Inputs, name: str, targets: Sequence[
         f"TARGETS = {list(targets)!r}" if classes is None else f"CLASSES = {[_literal(label) for label in classes]!r}",
     ]
     body = [
-        f"{argument} = np.ma.asarray({argument}, float).filled(np.nan)"
+        f"{argument} = _days({argument}, {column.origin!r}, {column.zone!r})"
+        if isinstance(column, TimeColumn)
+        else f"{argument} = np.ma.asarray({argument}, float).filled(np.nan)"
         for argument, column in zip(signature.arguments, signature.columns, strict=True)
         if not column.categories
     ]
@@ -214,11 +242,17 @@ def python(expression: Expression, inputs: Inputs, name: str, targets: Sequence[
     define = f'\n@np.errstate(all="ignore")\ndef {name}{"" if classes is None else "_scores"}({arguments}):'
     parts = ["\n".join(head) + "\n", "\n    ".join([define, *body]) + "\n"]
     if classes is not None:
-        parts.append(_PYTHON_CLASSIFIER.format(name=name, arguments=arguments))
+        parts.append(
+            _PYTHON_CLASSIFIER.format(name=name, arguments=arguments, handicap=f" - [0, {margin!r}]" * bool(margin))
+        )
+    if any(isinstance(column, TimeColumn) for column in signature.columns):
+        parts.append(_PYTHON_DAYS)
     return "\n".join([*parts, _PYTHON_INDICATOR] if signature.indicators else parts)
 
 
-def c(expression: Expression, inputs: Inputs, name: str, targets: Sequence[str], classes: list | None) -> str:
+def c(
+    expression: Expression, inputs: Inputs, name: str, targets: Sequence[str], classes: list | None, margin: float
+) -> str:
     signature = _Signature(expression, inputs, name, _C_NAMES)
     assignments, results = _CPrinter(signature.variables).program(expression, LARGEST_LINE)
     parameters = [
@@ -232,6 +266,9 @@ def c(expression: Expression, inputs: Inputs, name: str, targets: Sequence[str],
         _c_list(f"{name}_columns", [column.name for column in signature.columns])
         + (_c_list(f"{name}_targets", targets) if classes is None else _c_list(f"{name}_classes", classes)),
     ]
+    for argument, column in zip(signature.arguments, signature.columns, strict=True):
+        if isinstance(column, TimeColumn):
+            parts.append(f"/* {argument} is {column.meaning}. */\n")
     if labels := [level.label for _, _, level in signature.indicators if not level.is_exact]:
         room = 64 + 3 * max(len(label.encode(errors="replace")) for label in labels)
         parts.append(_C_INDICATOR.replace("SIZE", str(room)).replace("NAME", name))
@@ -249,7 +286,9 @@ def c(expression: Expression, inputs: Inputs, name: str, targets: Sequence[str],
     if classes is not None:
         arguments = "".join(f"{argument}, " for argument in signature.arguments)
         fields = {"parameters": plain, "parameters_and_out": with_out, "arguments": arguments, "n": len(results)}
-        parts.append(_C_CLASSIFIER.format(name=name, **fields))
+        parts.append(
+            _C_CLASSIFIER.format(name=name, handicap=f"\n    scores[1] -= {margin!r};" * bool(margin), **fields)
+        )
     return "\n".join(parts)
 
 

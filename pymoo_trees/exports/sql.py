@@ -12,12 +12,12 @@ import numpy as np
 from pymoo_trees.errors import InputError, unknown
 from pymoo_trees.exports.categories import Level, levels_of
 from pymoo_trees.exports.rewriting import LARGEST_EXPONENT, capped, rewritten
-from pymoo_trees.exports.sql_dialects import DIALECTS, SHARED, Dialect
+from pymoo_trees.exports.sql_dialects import DAYS, DIALECTS, SHARED, Dialect
 from pymoo_trees.formula.expression.dag import Expression
 from pymoo_trees.formula.expression.literal import LiteralWriter
 from pymoo_trees.formula.expression.printing import ATOM, Printer, Text
 from pymoo_trees.formula.expression.spelling import spelt_in
-from pymoo_trees.formula.inputs import Column, Inputs
+from pymoo_trees.formula.inputs import Column, Inputs, TimeColumn
 from pymoo_trees.functions.table import OPS
 
 LONGEST = 1_000_000  # characters; SQLite's limit on a statement is often this
@@ -209,7 +209,7 @@ def _if_readable(text: str, inputs: Inputs, used: Sequence[int], dialect: Dialec
             cell = dialect.text.format(dialect.name(column.name))
             tests[column.name] = f"TRIM({cell}) <> ''"
         elif not column.categories:
-            options = [dialect.is_number.format(dialect.name(column.name))]
+            options = [_is_number(column, dialect)]
             options += [f"{_word(column, dialect)} IN ('true', 'false')"] * _may_be_truth(inputs, index)
             options += [f"COALESCE({_word(column, dialect)}, '') IN {_GAPS}"] * (column.fill is not None)
             tests[column.name] = options[0] if len(options) == 1 else f"({' OR '.join(options)})"
@@ -231,11 +231,24 @@ def _word(column: Column, dialect: Dialect) -> str:
     return f"LOWER(TRIM({dialect.text.format(dialect.name(column.name))}))"
 
 
+def _is_number(column: Column, dialect: Dialect) -> str:
+    name = dialect.name(column.name)
+    if column.origin_day:
+        return f"SUBSTR({dialect.text.format(name)}, 1, 10) LIKE '____-__-__'"
+    return dialect.is_number.format(name)
+
+
 def _number(column: Column, may_be_truth: bool, dialect: Dialect) -> str:
     name = dialect.name(column.name)
     number = dialect.number.format(name)
+    if column.origin_day:
+        if dialect is SHARED:
+            raise InputError(f"Databases differ on dates, such as {column.name!r}. Name a dialect: {', '.join(DAYS)}.")
+        number = DAYS[dialect.languages[0]].format(name, column.origin_day)
+    elif isinstance(column, TimeColumn):
+        number += " /* a duration, as a number of days */"
     if column.fill is not None:
-        number = f"CASE WHEN {dialect.is_number.format(name)} THEN {number} END"
+        number = f"CASE WHEN {_is_number(column, dialect)} THEN {number} END"
     if may_be_truth:
         return f"CASE {_word(column, dialect)} WHEN 'true' THEN 1e0 WHEN 'false' THEN 0e0 ELSE {number} END"
     return number

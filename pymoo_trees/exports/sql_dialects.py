@@ -7,6 +7,13 @@ from dataclasses import dataclass
 from pymoo_trees.errors import InputError
 
 _NUMBER = "^ *[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]+)? *$"
+# From a date, or its text, to the days since {1}.
+DAYS = {
+    "sqlite": "(JULIANDAY({0}) - JULIANDAY('{1}'))",
+    "duckdb": "(EPOCH(TRY_CAST({0} AS TIMESTAMP) - TIMESTAMP '{1}')/86400)",
+    "postgres": "(EXTRACT(EPOCH FROM {0}::text::timestamp - TIMESTAMP '{1}')::float8/86400)",
+    "mysql": "(TIMESTAMPDIFF(MICROSECOND, '{1}', {0})/864e8)",
+}
 
 
 @dataclass(frozen=True)

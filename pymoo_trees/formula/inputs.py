@@ -37,6 +37,11 @@ class Column:
     def may_have_gaps(self) -> bool:
         return not self.is_complete if self.categories else self.fill is not None
 
+    @property
+    def origin_day(self) -> datetime.date | None:
+        """For a column of dates, the day that counts as 0."""
+        return None
+
     def numbers(self, table: Table, position: int) -> np.ndarray:
         return table.numbers(position)
 
@@ -50,6 +55,10 @@ class TimeColumn(Column):
 
     origin: str | None = None
     zone: str | None = None
+
+    @property
+    def origin_day(self) -> datetime.date | None:
+        return None if self.origin is None else datetime.date.fromisoformat(self.origin)
 
     @property
     def meaning(self) -> str:
@@ -189,23 +198,15 @@ class Inputs:
 
     def taking_times(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """A function of every column's numbers or labels, as one of the user's columns, which may hold times."""
-        timed = [at for at, column in enumerate(self.schema) if isinstance(column, TimeColumn | WeekdayColumn)]
-        n_given = len(self.given)
+        timed = [at for at, column in enumerate(self.schema) if isinstance(column, TimeColumn)]
+        weekdays = [None] * (len(self.columns) - len(self.given))  # the function works them out from the days
 
-        def converted(at: int, cells: Any) -> Any:
-            table = Table({self.columns[at]: cells if np.ndim(cells) else [cells]})
-            if self.schema[at].categories:
-                codes, labels = self.schema[at].labels(table, 0)
-                values = np.array(labels, object)[codes]
-            else:
-                values = self.schema[at].numbers(table, 0)
+        def days(at: int, cells: Any) -> Any:
+            values = self.schema[at].numbers(Table({self.columns[at]: cells if np.ndim(cells) else [cells]}), 0)
             return values if np.ndim(cells) else values.item()
 
         def with_times(*cells: Any) -> Any:
-            if len(cells) != n_given:
-                raise TypeError(f"The function takes {n_given} arguments, {_listed(self.given)}, not {len(cells)}.")
-            arguments = dict(enumerate(cells)) | {at: converted(at, cells[self.source_of(at)]) for at in timed}
-            return function(*arguments.values())
+            return function(*(days(at, cell) if at in timed else cell for at, cell in enumerate(cells)), *weekdays)
 
         return with_times if timed else function
 

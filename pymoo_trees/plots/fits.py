@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import datetime
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from matplotlib import colormaps
+from matplotlib import colormaps, dates
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -105,6 +106,24 @@ def draw_fit(
     if note:
         figure.suptitle(note[0].upper() + note[1:], size=9, wrap=True)
     return figure
+
+
+def label_times(figure: Figure, name: str, origin: datetime.date | None) -> None:
+    """Dates on the axes of this column, whose values are days since the origin. With none, they are durations."""
+    for ax in figure.axes:
+        if ax.get_xlabel() != plain(name, 70):
+            continue
+        unit = "days"
+        if origin:
+            offset = dates.date2num(origin)
+            limits = np.array(ax.get_xlim())
+            locator = dates.AutoDateLocator(minticks=2, maxticks=5)
+            ticks = locator.tick_values(*dates.num2date(limits + offset))
+            formatter = dates.ConciseDateFormatter(locator)
+            ax.set_xticks(ticks - offset, formatter.format_ticks(ticks))
+            ax.set_xlim(*limits)
+            unit = formatter.get_offset()
+        ax.set_xlabel(ax.get_xlabel() + f" ({unit})" * bool(unit))
 
 
 def _draw_panel(ax: Axes, rows: ShownRows, panel: Panel) -> None:

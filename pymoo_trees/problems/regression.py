@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ from pymoo_trees.choice.formulas import REGRESSION_STEPS
 from pymoo_trees.choice.proposals import Proposals
 from pymoo_trees.errors import InputError
 from pymoo_trees.formula.columns import Table
-from pymoo_trees.formula.inputs import Inputs
+from pymoo_trees.formula.inputs import Inputs, TimeColumn
+from pymoo_trees.formula.units.parsing import parse_unit
 from pymoo_trees.formula.units.table_units import TableUnits
 from pymoo_trees.problems.tabular import TabularProblem
 from pymoo_trees.problems.unit_free import weigh_without_units
@@ -136,11 +138,20 @@ class RegressionProblem(TabularProblem):
 
 
 def _table_units(units: Any, target_units: Any, inputs: Inputs, targets: Sequence[str]) -> TableUnits:
-    found = TableUnits.given(units, target_units, inputs.columns, targets)
-    for column, unit in zip(inputs.schema, found.columns, strict=True):
+    found = TableUnits.given(units, target_units, inputs.given, targets)
+    day = parse_unit("day", "a date")
+    columns = []
+    for column, unit in zip_longest(inputs.schema, found.columns):
         if column.categories and unit and unit.powers:
             raise InputError(f"The column {column.name!r} holds categories, so it cannot be in {unit.text}.")
-    return found
+        if (
+            isinstance(column, TimeColumn)
+            and unit
+            and (unit.dimensions, unit.log_size) != (day.dimensions, day.log_size)
+        ):
+            raise InputError(f"The column {column.name!r} is read as {column.meaning}, so it cannot be in {unit.text}.")
+        columns.append(day if isinstance(column, TimeColumn) else unit)
+    return TableUnits(tuple(columns), found.targets)
 
 
 def _measurements(

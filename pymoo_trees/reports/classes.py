@@ -78,4 +78,5 @@ def _border(ax: Axes, model: Model, X: pd.DataFrame, actual: np.ndarray, classes
     grid = pd.DataFrame(np.reshape(np.meshgrid(x, y), (2, -1)).T, columns=X.columns)
     with warnings.catch_warnings(action="ignore"):  # the grid reaches beyond the rows
         scores = np.log(model.predict_proba(grid).clip(1e-300)).T.reshape(-1, _GRID, _GRID)
+    scores[-1] -= model.head.margin
     return quality.draw_border(ax, x, y, scores, X.to_numpy(float), actual, classes, list(X.columns))

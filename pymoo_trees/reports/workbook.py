@@ -6,6 +6,7 @@ import io
 import math
 import os
 from collections.abc import Iterable, Sequence
+from datetime import date, timedelta
 from typing import Any
 
 from openpyxl import Workbook
@@ -16,10 +17,12 @@ from openpyxl.utils import get_column_letter
 from pymoo_trees.errors import InputError
 from pymoo_trees.exports import excel
 from pymoo_trees.exports.categories import levels_of
+from pymoo_trees.exports.rewriting import without_weekdays
 from pymoo_trees.files import write_atomically
 from pymoo_trees.formula.expression.dag import Expression, NodeStore
 from pymoo_trees.formula.formula import Formula
 from pymoo_trees.formula.gaps import guarded
+from pymoo_trees.reports.legend import legend
 from pymoo_trees.results.inference import summary
 from pymoo_trees.results.model import Model
 from pymoo_trees.trees.parser import one_line
@@ -56,7 +59,7 @@ def write_workbook(path: str | os.PathLike[str], model: Model) -> None:
         _add_sheet(book, "Ranges", [list(ranges), *ranges.itertuples(index=False, name=None)])
     if model.classes is not None:
         _add_sheet(book, "Classes", [["class"], *([label] for label in model.classes.tolist())])
-    lines = "formula", *summary.named_formula(model).splitlines(), None, *_USE
+    lines = "formula", *summary.named_formula(model).splitlines(), *legend(model), None, *_USE
     about = _add_sheet(book, "About", [[line] for line in lines])
     about.column_dimensions["A"].width, about.freeze_panes = 110, None
     for cell in about["A"]:
@@ -68,7 +71,7 @@ def write_workbook(path: str | os.PathLike[str], model: Model) -> None:
 def _prediction_rows(model: Model) -> list[list[Any]]:
     """The columns are the inputs, a classifier's class and probabilities, the results, and the shared parts."""
     inputs = model.inputs
-    whole = guarded(_over_values(model.formula), inputs, model.formula)
+    whole = without_weekdays(guarded(_over_values(model.formula), inputs, model.formula), inputs)
     expression, steps = excel.for_cells(whole).in_steps(_LARGEST_STEP)
     columns, labels = [inputs.columns.index(name) for name in model.features], model.labels or []
     lead = [*model.features, *(["class", *(f"p[{label}]" for label in labels)] if labels else [])]
@@ -84,7 +87,11 @@ def _prediction_rows(model: Model) -> list[list[Any]]:
         assignments, results = printer.lines(expression, steps, cells[len(lead) + len(scores) :])
         for at, root in enumerate(expression.roots):
             results[at] = excel.without_gaps(results[at], inputs, Expression(expression, [root]).inputs, places)
-        texts = [*(_classification(scores) if labels else []), *results, *(text for _, text in assignments)]
+        texts = [
+            *(_classification(scores, model.head.margin) if labels else []),
+            *results,
+            *(text for _, text in assignments),
+        ]
         rows.append([*(_example(model, at, share) for at in columns), *(_Live(excel.checked(text)) for text in texts)])
     return rows
 
@@ -97,15 +104,17 @@ def _outside_test(model: Model, name: str, cell: str) -> str | None:
         is_outside = "0=0+" + "+".join(excel.level_test(cell, level) for level in levels.values())
     elif inputs.ranges is not None:
         low, high = (excel.literal(float(end)) for end in inputs.ranges[own[0]])
-        is_outside = f"OR({cell}<{low},{cell}>{high})"
+        value = excel.input_texts(inputs, own, {at: cell})[own[0]]
+        is_outside = f"OR({value}<{low},{value}>{high})"
     else:
         return None
     return f'AND({cell}<>"",{is_outside})' if len(is_outside) < excel.LONGEST // 2 else None
 
 
-def _classification(scores: Sequence[str]) -> list[str]:
+def _classification(scores: Sequence[str], margin: float) -> list[str]:
     span = f"{scores[0]}:{scores[-1]}"
-    best = f"INDEX(Classes!$A$2:$A${len(scores) + 1},MATCH(MAX({span}),{span},0))"
+    place = f"IF({scores[1]}-({margin!r})>{scores[0]},2,1)" if margin else f"MATCH(MAX({span}),{span},0)"
+    best = f"INDEX(Classes!$A$2:$A${len(scores) + 1},{place})"
     return [best, *(f"EXP({score}-MAX({span}))/SUMPRODUCT(EXP({span}-MAX({span})))" for score in scores)]
 
 
@@ -131,6 +140,8 @@ def _example(model: Model, column: int, share: float) -> object:
     if categories := model.inputs.schema[column].categories:
         return categories[int(share * len(categories))]
     low, high = (0.0, 4.0) if model.inputs.ranges is None else model.inputs.ranges[model.inputs.column_of.index(column)]
+    if day := model.inputs.schema[column].origin_day:
+        return day + timedelta(round(low + share * (high - low)))
     return (
         round(float(low + share * (high - low)), 2 - math.floor(math.log10(high - low))) if high > low else float(low)
     )
@@ -153,7 +164,7 @@ def _add_sheet(book: Workbook, title: str, rows: Iterable[Sequence[Any]]) -> Any
 def _fill(cell: Any, value: Any) -> None:
     if isinstance(value, _Live):
         cell.value = str(value)
-    elif isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
+    elif isinstance(value, int | date) or (isinstance(value, float) and math.isfinite(value)):
         cell.value = value
     elif value is not None and value == value:
         cell.value, cell.data_type = one_line(value)[:_LONGEST_CELL], "s"

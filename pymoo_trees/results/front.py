@@ -65,9 +65,9 @@ class Front(Sequence[Model]):
         """
         return choose(self, rule)
 
-    def remarks(self, chosen: Model, is_noise_given: bool = False) -> list[str]:
+    def remarks(self, chosen: Model) -> list[str]:
         """What a reader should know before believing the chosen model."""
-        return remarks(list(self), chosen, is_noise_given)
+        return remarks(list(self), chosen)
 
     def hypervolume(self, ref_point: Any = None) -> float:
         """The volume that the front dominates, up to a reference point. Fronts compare only at one point."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import os
 import warnings
@@ -15,7 +16,7 @@ from pymoo_trees import legacy
 from pymoo_trees.errors import InputError
 from pymoo_trees.exports import drawing, excel, latex, source, sql, text
 from pymoo_trees.exports.counting import multiplied_out
-from pymoo_trees.exports.rewriting import softmax
+from pymoo_trees.exports.rewriting import handicapped, softmax, without_weekdays
 from pymoo_trees.formula.columns import distinct
 from pymoo_trees.formula.expression.dag import Expression
 from pymoo_trees.formula.expression.folding import fold
@@ -176,6 +177,17 @@ class Model(ModelBase):
             raise InputError("Only a classifier has probabilities. Use predict(X).")
         return self.head.probabilities(self._checked(self.results(X)))
 
+    def with_threshold(self, threshold: float | Mapping[Any, float]) -> Model:
+        """A new model that predicts the second of two classes where its probability is above `threshold`.
+
+        ``{label: threshold}`` names the class. The probabilities stay as they are.
+        """
+        if self.classes is None:
+            raise InputError("Only a classifier has a threshold.")
+        model = copy.copy(self)
+        model.head = Softmax.with_threshold(self.classes, threshold)
+        return model
+
     def transform(self, X: Any) -> np.ndarray:
         """The constructed features: a column for each output tree."""
         return self._checked(ColumnProgram(self._output_trees)(self.inputs, X))
@@ -189,7 +201,7 @@ class Model(ModelBase):
 
     def function(self) -> Callable[..., Any]:
         """`predict` for one row, with an argument for each column. Overflow gives inf or nan, never an exception."""
-        results = self.inputs.taking_times(float_function(self._computed, self.inputs))
+        results = self.inputs.taking_times(float_function(handicapped(self._computed, self.head.margin), self.inputs))
         if self.classes is None:
             return results
         labels = self.classes.tolist()
@@ -238,11 +250,11 @@ class Model(ModelBase):
 
     def to_python(self, name: str = "predict") -> str:
         """A Python module that needs only NumPy. Its function takes the columns in `features`."""
-        return source.python(self._computed, self.inputs, name, self.result_names, self.labels)
+        return source.python(self._computed, self.inputs, name, self.result_names, self.labels, self.head.margin)
 
     def to_c(self, name: str = "predict") -> str:
         """A C99 file that needs only the standard library. Its function takes the columns in `features`."""
-        return source.c(self._computed, self.inputs, name, self.result_names, self.labels)
+        return source.c(self._computed, self.inputs, name, self.result_names, self.labels, self.head.margin)
 
     def to_excel(self, cells: Mapping[str, str] | None = None, *, probabilities: bool = False) -> Any:
         """A spreadsheet's formula for the value or the class, or a dict of them by target.
@@ -264,7 +276,7 @@ class Model(ModelBase):
         """An `onnx.ModelProto` with an input for each of `features`. It gives `predict`, then any `predict_proba`."""
         from pymoo_trees.exports import onnx_graph
 
-        return onnx_graph.model_proto(self._computed, self.inputs, self.labels, self.result_names)
+        return onnx_graph.model_proto(self._computed, self.inputs, self.labels, self.result_names, self.head.margin)
 
     def to_dot(self) -> str:
         """The trees as Graphviz source."""
@@ -305,7 +317,8 @@ class Model(ModelBase):
 
     def _exported(self, write: Callable[..., list[str]], probabilities: bool) -> Any:
         if not probabilities:
-            return self._by_target(write(self._computed, self.inputs, classes=self.labels))
+            scores = handicapped(self._computed, self.head.margin)
+            return self._by_target(write(scores, self.inputs, classes=self.labels))
         if self.classes is None:
             raise InputError("Only a classifier has probabilities.")
         texts = write(softmax(self._computed), self.inputs, classes=None)
@@ -321,7 +334,8 @@ class Model(ModelBase):
     @cached_property
     def _computed(self) -> Expression:
         """What `predict` and the programs compute."""
-        return guarded(self.expression, self.inputs, None if self.is_folded else self.formula)
+        whole = guarded(self.expression, self.inputs, None if self.is_folded else self.formula)
+        return without_weekdays(whole, self.inputs)
 
     @cached_property
     def _program(self) -> ColumnProgram:

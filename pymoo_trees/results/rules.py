@@ -62,7 +62,7 @@ def description_length(front: Candidates) -> np.ndarray:
     return penalized(front) if np.isnan(lengths).all() else lengths
 
 
-def remarks(models: Sequence[ModelBase], chosen: ModelBase, is_noise_given: bool = False) -> list[str]:
+def remarks(models: Sequence[ModelBase], chosen: ModelBase) -> list[str]:
     """Sentences on what the rows leave open, and on the noise that was found in them."""
     sentences, lengths = [], np.array([model.description_length for model in models], float)
     if np.isnan(lengths).all():

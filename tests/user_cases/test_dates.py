@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from browser import Page
 from cli_helpers import run
+from matplotlib.figure import Figure
 
 import pymoo_trees as pt
 
@@ -57,6 +58,14 @@ def test_one_moment_gives_one_prediction_in_any_zone():
     assert model.constants.value["a[Sat]"] == pytest.approx(240)
     for days in tokyo.dt.tz_convert("America/Lima"), tokyo.dt.tz_convert("CET").astype(str), DAYS:
         np.testing.assert_allclose(model.predict(days.to_frame()), sales(DAYS))
+
+
+def test_a_date_has_a_unit_and_dates_on_its_axis(searched):
+    figure = searched.plot_fit(DAYS.to_frame(), sales(DAYS), figure=Figure())
+    assert {"Apr", "May"} <= {label.get_text() for ax in figure.axes for label in ax.get_xticklabels()}
+    assert pt.RegressionProblem(DAYS.to_frame(), sales(DAYS), target_units="kg").inputs.units.columns[0].text == "day"
+    with pytest.raises(pt.InputError, match="cannot be in h"):
+        pt.RegressionProblem(DAYS.to_frame(), sales(DAYS), units=["h"])
 
 
 def test_elapsed_time_is_a_duration_in_the_command():

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from pymoo_trees.errors import InputError, unknown
+from pymoo_trees.formula.inputs import TimeColumn
 from pymoo_trees.formula.program import Program, columns_of
-from pymoo_trees.plots.fits import COLOURS, Curve, Panel, ShownRows, draw_fit, logarithms_from
+from pymoo_trees.plots.fits import COLOURS, Curve, Panel, ShownRows, draw_fit, label_times, logarithms_from
 from pymoo_trees.results.base import ModelBase
 from pymoo_trees.results.inference import tables
 from pymoo_trees.results.inference.formula_text import counting_order
@@ -49,7 +50,11 @@ def plot_fit(model: ModelBase, X: Any, y: Any, sigma: Any, target: str | None, f
     rows = ShownRows(
         names[result], view.y, view.predictions, errors, view.groups, view.group_names, view.is_proportional, subjects
     )
-    return draw_fit(figure, rows, panels, "; ".join(notes), _order(model, X, shown))
+    figure = draw_fit(figure, rows, panels, "; ".join(notes), _order(model, X, shown))
+    for column in model.inputs.schema:
+        if isinstance(column, TimeColumn):
+            label_times(figure, column.name, column.origin_day)
+    return figure
 
 
 def _order(model: ModelBase, X: Any, shown: np.ndarray) -> tuple[str, np.ndarray] | None:
@@ -107,7 +112,7 @@ class _View:
             curves = [self._curve(column, codes, level, np.arange(len(codes))) for level in self.levels]
             name = inputs.columns[column] + (" (commonest levels)" if np.isnan(places).any() else "")
             return Panel(name, places, moved, curves, labels=[self._label(column, code) for code in codes])
-        log_start = logarithms_from(x)
+        log_start = None if inputs.schema[column].origin_day else logarithms_from(x)
         grid = self._grid(column, log_start)
         curves = [self._curve(column, grid, level, grid) for level in self.levels]
         return Panel(inputs.columns[column], x, moved, curves, log_start)

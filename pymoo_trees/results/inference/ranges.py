@@ -67,6 +67,7 @@ def clamped(model: ModelBase) -> ModelBase:
 
     formula = replace(formula, expression=Expression(writer, writer.copy(formula.expression, held)))
     result = ModelBase.from_formula(formula, model.targets, model.classes)
+    result.head = model.head
     vars(result).update({name: getattr(model, name) for name in _KEPT})
     sizes = [name for name in ("size", "formula_size", "depth") if name in model.objectives]
     result.objectives = model.objectives | {name: float(getattr(result, name)) for name in sizes}

@@ -10,7 +10,7 @@ import numpy as np
 
 from pymoo_trees.errors import InputError
 from pymoo_trees.formula.expression.folding import trees_in_use
-from pymoo_trees.formula.head import head_of
+from pymoo_trees.formula.head import Softmax, head_of
 from pymoo_trees.formula.inputs import Inputs
 from pymoo_trees.formula.outputs import weights_of
 from pymoo_trees.results.base import ModelBase
@@ -32,6 +32,7 @@ def model_to_json(model: ModelBase, is_pickle: bool = False) -> dict[str, Any]:
         "inputs": None,
         "targets": [str(target) for target in model.targets],
         "classes": [_label(label) for label in model.classes.tolist()] if has_labels else None,
+        **({"threshold": float(model.head.threshold)} if isinstance(model.head, Softmax) and model.head.margin else {}),
         **model.extra_fields(),
         "n_rows": int(model.n_rows),
         **{name: number_to_json(getattr(model, name)) for name in (*_MEASURES, *_LATER_MEASURES)},
@@ -59,6 +60,8 @@ def model_from_json(
         model = _from_trees(data, inputs, targets, classes, callables)
     if classes is not None and len(classes) != model.n_results:
         raise InputError(f"the classes should be {model.n_results} different labels, one for each result.")
+    if classes is not None and "threshold" in data:
+        model.head = Softmax(model.classes, data["threshold"])
     if inputs.units is not None and len(inputs.units.targets) != model.n_results:
         raise InputError("target_units should have an entry for each of the model's results.")
     for name in (*_MEASURES, *_LATER_MEASURES):
