@@ -17,19 +17,17 @@ from pymoo_trees.choice.pipeline import (
     add_start_formulas,
     round_exact_constants,
 )
+from pymoo_trees.choice.plain_front import plain_front, uses_primitives
 from pymoo_trees.choice.settings import CHOICE
-from pymoo_trees.choice.simplification import shortened
 from pymoo_trees.formula.candidate import Candidate
 from pymoo_trees.formula.formula import Formula
 from pymoo_trees.formula.units.balance import is_sound
-from pymoo_trees.proposers.pruning import has_negligible_terms, pruned, refitted
-from pymoo_trees.proposers.substitutes import made_plain
+from pymoo_trees.proposers.pruning import refitted
 from pymoo_trees.results.front import members_of
 from pymoo_trees.results.inference.assessment import assess
 from pymoo_trees.results.inference.solving import solve
 from pymoo_trees.results.model import Model
 from pymoo_trees.statistics.threads import one_thread
-from pymoo_trees.trees.nodes import PRIMITIVE
 
 
 def choose_formulas(run: Finishing, finalists: Finalists) -> Finalists:
@@ -40,6 +38,9 @@ def choose_formulas(run: Finishing, finalists: Finalists) -> Finalists:
         # Rounding, or an algorithm without `UnitRepair`, may have left a formula short of a constant to carry a unit.
         if judge.sample.inputs.units is not None:
             searched = [model if is_sound(model.formula) else judge.model(model.formula) for model in searched]
+        if run.goals.need_models:  # each finalist is there both polished and as it was, and mostly one is beaten
+            feasible = judge.feasible(searched)
+            searched = [feasible[at] for at in members_of(feasible)] if feasible else searched
         if run.proposals.can_refine:
             judge.settle_noise([*judge.proposals, *(model.formula for model in searched)], may_weight=True)
         formulas = [*_fitted_starts(run, judge), *run.proposals.references]
@@ -47,7 +48,7 @@ def choose_formulas(run: Finishing, finalists: Finalists) -> Finalists:
             formulas += _further_formulas(run, judge, searched)
         models = judge.feasible([*map(judge.model, formulas), *searched])
         if models and run.proposals.can_refine:
-            models = _with_best_simplified(run, judge, _plain_front(run, judge, models))
+            models = plain_front(judge, models)
         elif models:  # the papers' fronts know nothing of description lengths
             models = [models[at] for at in members_of(models)]
             judge.settle_noise([model.formula for model in models], may_weight=False)
@@ -72,7 +73,7 @@ def _fitted_starts(run: Finishing, judge: Judge) -> list[Formula]:
 def _further_formulas(run: Finishing, judge: Judge, searched: list[Model]) -> list[Formula]:
     """The proposals, and shorter versions of the best formulas of all."""
     found = [_proposed(formula, judge) for formula in (*judge.proposals, *judge.reweighted)]
-    evolved = [judge.candidate(model.formula, "evolution") for model in searched if not _uses_primitives(model)]
+    evolved = [judge.candidate(model.formula, "evolution") for model in searched if not uses_primitives(model)]
     functions = run.proposals.functions if judge.proposals else ()
     for candidate in improvements(found + evolved, judge.sample, functions):
         if run.proposals.allows(candidate.formula):
@@ -97,65 +98,6 @@ def _worth_all_rows(candidates: list[Candidate], judge: Judge) -> list[Candidate
     constants = np.array([judge.on_sample(candidate.formula).constants for candidate in candidates])
     orders = (np.argsort(each, kind="stable")[: CHOICE.n_on_all_rows] for each in (lengths, lengths - constants / 2))
     return [candidates[at] for at in np.union1d(*orders)]
-
-
-def _plain_front(run: Finishing, judge: Judge, models: list[Model]) -> list[Model]:
-    """Whatever reaches the front is made plain, chosen or not. That may let others reach it."""
-    models = _distinct(judge, judge.described(models), is_strict=run.goals.need_models)
-    settled = set(run.start_models)
-    while True:
-        members = members_of(models)
-        unsettled = [at for at in members if models[at] not in settled]
-        if not unsettled or run.is_late:
-            return [models[at] for at in members]
-        for at in unsettled:
-            models[at] = _plainer(run, judge, models[at])
-            settled.add(models[at])
-        models = _distinct(judge, models, is_strict=run.goals.need_models)
-
-
-def _with_best_simplified(run: Finishing, judge: Judge, models: list[Model]) -> list[Model]:
-    best = min(models, key=lambda model: judge.describe(model).length)
-    formula = shortened(best.formula, judge.sample, is_exact=not best.error)
-    if formula is best.formula or not run.proposals.allows(formula):
-        return models
-    for simpler in judge.described(judge.feasible([judge.model(formula)])):
-        if judge.describe(simpler).length <= judge.describe(best).length + CHOICE.same_values:
-            models = [simpler if model is best else model for model in models]
-    return [models[at] for at in members_of(models)]
-
-
-def _plainer(run: Finishing, judge: Judge, model: Model) -> Model:
-    """Without negligible or cancelling terms, and without waves and high powers that the rows do not bear out."""
-    if model.formula.is_given or not model.error or _uses_primitives(model):
-        return model
-    candidate = made_plain(judge.candidate(model.formula), judge.sample, run.proposals.allows)
-    if has_negligible_terms(candidate.formula, judge.sample):
-        candidate = pruned(candidate, judge.sample)
-    if candidate.formula is model.formula or not run.proposals.allows(candidate.formula):
-        return model
-    plainer = judge.described(judge.feasible([judge.model(candidate.formula)]))
-    return plainer[0] if plainer else model
-
-
-def _distinct(judge: Judge, models: list[Model], is_strict: bool) -> list[Model]:
-    """Each form once, with the constants that fit best. A user's objective may prefer others, hence `is_strict`."""
-    kept: dict[str, list[Model]] = {}
-    for model in sorted(models, key=lambda model: (not model.formula.is_given, judge.describe(model).residuals)):
-        fits = kept.setdefault(model.formula.outline, [])
-        if not any(not is_strict or _has_same_constants(model.formula, other.formula) for other in fits):
-            fits.append(model)
-    return [model for fits in kept.values() for model in fits]
-
-
-def _has_same_constants(formula: Formula, other: Formula) -> bool:
-    values, others = np.sort(formula.parameters.values), np.sort(other.parameters.values)
-    return np.allclose(values, others, CHOICE.same_constants, 0)
-
-
-def _uses_primitives(model: Model) -> bool:
-    """Written out as a formula, a user's function would no longer be known by its name."""
-    return bool(model.primitives) and any(record[0] == PRIMITIVE for tree in model.trees.values() for record in tree)
 
 
 def _assess(judge: Judge, models: list[Model]) -> None:

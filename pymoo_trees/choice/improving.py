@@ -9,7 +9,7 @@ from pymoo_trees.formula.candidate import Candidate
 from pymoo_trees.formula.formula import Formula
 from pymoo_trees.formula.sample import Sample
 from pymoo_trees.proposers import levels
-from pymoo_trees.proposers.pruning import pruned, refitted
+from pymoo_trees.proposers.pruning import is_affordable, pruned, refitted
 from pymoo_trees.proposers.settings import LEVELS
 
 
@@ -18,10 +18,13 @@ def improvements(candidates: Sequence[Candidate], sample: Sample, functions: Col
 
     With `functions`, the laws of a single level are sought too, since pooled levels may hide them.
     """
-    ranked = sorted(candidates, key=lambda candidate: candidate.length)
+    by_form: dict[str, Candidate] = {}
+    for candidate in sorted(candidates, key=lambda candidate: candidate.length):
+        by_form.setdefault(candidate.formula.outline, candidate)
+    ranked = list(by_form.values())
     shorter = []
     for candidate in ranked[: CHOICE.n_improved]:
-        if candidate.length < ranked[0].length + CHOICE.improved_within:
+        if candidate.length < ranked[0].length + CHOICE.improved_within and is_affordable(candidate.formula, sample):
             shorter.append(pruned(refitted(candidate.formula, sample), sample))
             yield shorter[-1]
     if any(column.categories for column in sample.inputs.schema):

@@ -18,7 +18,7 @@ from pymoo_trees.formula.expression.folding import input_node
 from pymoo_trees.formula.expression.literal import LiteralWriter
 from pymoo_trees.formula.formula import Formula
 from pymoo_trees.formula.parameters import Parameter, Parameters
-from pymoo_trees.formula.program import MOST_DENSE, Program, input_values
+from pymoo_trees.formula.program import Program, input_values
 from pymoo_trees.formula.sample import Sample
 from pymoo_trees.proposers.settings import PRUNING
 
@@ -57,9 +57,14 @@ def refitted(formula: Formula, sample: Sample) -> Candidate:
     return Candidate(found, describe(found, sample).length)
 
 
+def is_affordable(formula: Formula, sample: Sample) -> bool:
+    """Whether it can be refitted many times. Each step of a fit takes the rows times the square of the constants."""
+    return sample.observations.y.size * len(formula.parameters.values) ** 2 <= PRUNING.most_work
+
+
 def pruned(best: Candidate, sample: Sample) -> Candidate:
     """The shortest description that dropping and rounding lead to."""
-    if len(best.formula.parameters.values) > MOST_DENSE:
+    if not is_affordable(best.formula, sample):
         return best
     with np.errstate(all="ignore"):
         for _ in range(PRUNING.most_rounds):

@@ -8,6 +8,7 @@ class PruningSettings:
     """For backward elimination, and for the substitutes of doubtful parts."""
 
     most_rounds: int = 12
+    most_work: float = 3e7  # in one step of a fit
     n_checked: int = 8  # changes that are evaluated in each round, of those that promise most
     n_refitted: int = 3
     ridges: tuple[float, float] = (1e-12, 1e-3)  # they make constants that do one job cheap to change

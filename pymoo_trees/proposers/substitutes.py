@@ -7,8 +7,10 @@ is the logarithm of the number of rows, which is about how many frequencies coul
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 import numpy as np
@@ -20,47 +22,63 @@ from pymoo_trees.formula.formula import Formula
 from pymoo_trees.formula.parameters import Parameter
 from pymoo_trees.formula.program import Program, input_values
 from pymoo_trees.formula.sample import Sample
-from pymoo_trees.proposers.pruning import refitted
+from pymoo_trees.proposers.pruning import is_affordable, refitted
 from pymoo_trees.proposers.settings import PRUNING
+
+Claim = tuple[str, tuple[int, ...], int]
+"""A kind of part, the inputs that it reads, and how many such parts a formula has."""
 
 Shape = Callable[[LiteralWriter, int, list[int]], int]
 """Writes a function of an argument's node and of the nodes of its parameters."""
 
 
-def made_plain(best: Candidate, sample: Sample, allows: Callable[[Formula], bool]) -> Candidate:
-    """The candidate with a substitute for each doubtful part that the rows do not bear out."""
-    margin = math.log(len(sample))
+def made_plain(best: Candidate, sample: Sample, allows: Callable[[Formula], bool], shown: set[Claim]) -> Candidate:
+    """The candidate with a substitute for each doubtful part that the rows do not bear out.
+
+    What they do bear out is added to `shown`, and what is there already is not tried again.
+    """
     with np.errstate(all="ignore"):
-        for _ in range(PRUNING.most_rounds):
-            for substitutes in _substitutes(best.formula, sample):
-                trials = [refitted(formula, sample) for formula in substitutes if allows(formula)]
-                bar = _misfit(best, sample) + margin
-                as_good = [trial for trial in trials if trial.length < best.length or _misfit(trial, sample) < bar]
-                if as_good:
-                    best = min(as_good, key=lambda trial: trial.length)
+        for _ in range(PRUNING.most_rounds if is_affordable(best.formula, sample) else 0):
+            for claim, substitutes in _doubtful_parts(best.formula, sample):
+                if claim in shown:
+                    continue
+                plainer = _as_good(best, filter(allows, substitutes), sample)
+                if plainer is not None:
+                    best = plainer
                     break
+                shown.add(claim)
             else:
                 break
     return best
+
+
+def _as_good(best: Candidate, substitutes: Iterable[Formula], sample: Sample) -> Candidate | None:
+    bar = _misfit(best, sample) + math.log(len(sample))
+    trials = (refitted(formula, sample) for formula in substitutes)
+    as_good = [trial for trial in trials if trial.length < best.length or _misfit(trial, sample) < bar]
+    return min(as_good, key=lambda trial: trial.length, default=None)
 
 
 def _misfit(candidate: Candidate, sample: Sample) -> float:
     return sample.observations.code(sample.predictions(candidate.formula)).nats
 
 
-def _substitutes(formula: Formula, sample: Sample) -> Iterator[list[Formula]]:
-    """For each doubtful part, the formulas that do without it."""
+def _doubtful_parts(formula: Formula, sample: Sample) -> Iterator[tuple[Claim, Iterable[Formula]]]:
+    """What each claims, and the formulas that do without it."""
     expression = formula.expression
-    values = Program(formula, sample.matrix).node_values(formula.parameters.values)
     for index in _complements(formula, sample):
-        yield [formula.rewritten(partial(_other_level, formula, index))]
-    for at in expression.order:
+        yield ("both levels", (index,), 0), [formula.rewritten(partial(_other_level, formula, index))]
+    suspects = [at for at in expression.order if expression.nodes[at][0] in ("sin", "cos", "pow")]
+    values = Program(formula, sample.matrix).node_values(formula.parameters.values) if suspects else {}
+    counts: Counter[tuple[str, tuple[int, ...]]] = Counter()
+    for at in suspects:
         kind, children, _ = expression.nodes[at]
-        if not children or not np.ndim(values[children[0]]):
-            continue
-        if kind in ("sin", "cos") or (kind == "pow" and _is_high_power(*(values[child] for child in children))):
-            shapes = _shapes(values[children[0]], values[at])
-            yield [_substituted(formula, at, shape, constants) for shape, constants in shapes]
+        arguments = [values[child] for child in children]
+        if np.ndim(arguments[0]) and (kind != "pow" or _is_high_power(*arguments)):
+            subject = "power" if kind == "pow" else "wave", tuple(Expression(expression, [at]).inputs)
+            counts[subject] += 1
+            shapes = _shapes(arguments[0], values[at])
+            yield (*subject, counts[subject]), itertools.starmap(partial(_substituted, formula, at), shapes)
 
 
 def _is_high_power(base: np.ndarray, exponent: float | np.ndarray) -> bool:

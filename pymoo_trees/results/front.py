@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -40,7 +40,9 @@ class Front(Sequence[Model]):
 
     def _hold(self, models: Sequence[Model]) -> None:
         self.objective_names = _common_objectives(models)
-        self.F: np.ndarray = _objective_matrix(models)
+        self.F: np.ndarray = np.array(
+            [[one.objectives[name] for name in self.objective_names] for one in models], float
+        )
         self._models = tuple(models)
 
     @classmethod
@@ -142,8 +144,8 @@ class Front(Sequence[Model]):
         return front_html(self)
 
 
-def members_of(models: Sequence[Model]) -> list[int]:
-    """The positions of the models that make a front, smallest first.
+def members_of(models: Sequence[Model], ignored: Collection[str] = ()) -> list[int]:
+    """The positions of the models that make a front, smallest first, by all objectives but the `ignored`.
 
     A model stays unless another beats it in every objective. A lower error can come from fitting noise, so where
     models have description lengths, the other must also be as short and fit the training rows as closely; and of
@@ -151,11 +153,11 @@ def members_of(models: Sequence[Model]) -> list[int]:
     """
     from pymoo.util.nds.non_dominated_sorting import NonDominatedSorting
 
-    F = _objective_matrix(models)
+    names = [name for name in models[0].objectives if name not in ignored]
+    F = np.array([[model.objectives[name] for name in names] for model in models], float)
     measures = F
     contenders = np.flatnonzero(np.isfinite(F).all(axis=1))
     lengths = np.array([model.description_length for model in models], float)
-    names = list(models[0].objectives)
     if "error" in names and not np.isnan(lengths).all():
         lengths = np.nan_to_num(lengths, nan=OVERFLOW, posinf=OVERFLOW)
         train_errors = np.nan_to_num([model.train_error for model in models], nan=OVERFLOW, posinf=OVERFLOW)
@@ -172,10 +174,6 @@ def members_of(models: Sequence[Model]) -> list[int]:
     for at in best:
         first_of_equals.setdefault(tuple(F[at]), at)
     return list(first_of_equals.values())
-
-
-def _objective_matrix(models: Sequence[Model]) -> np.ndarray:
-    return np.array([[model.objectives[name] for name in models[0].objectives] for model in models], float)
 
 
 def _common_objectives(models: Sequence[Model]) -> tuple[str, ...]:

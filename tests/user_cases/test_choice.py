@@ -238,7 +238,7 @@ def plain(text, X, y):
     inputs = Inputs.fit(X)
     rows = Sample(inputs, inputs.compact(X), Observations(np.asarray(y, float), Noise(Squared())))
     formula = Formula.of_guesses(parse_formula(text, inputs.names), inputs).simplified()
-    return pt.Model.of_formula(made_plain(refitted(formula, rows), rows, lambda _: True).formula, ["y"])
+    return pt.Model.of_formula(made_plain(refitted(formula, rows), rows, lambda _: True, set()).formula, ["y"])
 
 
 def test_a_wave_stays_only_where_the_rows_show_one():

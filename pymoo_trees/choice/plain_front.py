@@ -1,0 +1,91 @@
+"""Whatever reaches the front is made fit to show, whether it is chosen or not."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pymoo_trees.choice.judge import Judge
+from pymoo_trees.choice.settings import CHOICE
+from pymoo_trees.choice.simplification import shortened
+from pymoo_trees.formula.formula import Formula
+from pymoo_trees.proposers.pruning import has_negligible_terms, pruned
+from pymoo_trees.proposers.substitutes import Claim, made_plain
+from pymoo_trees.results.front import members_of
+from pymoo_trees.results.model import Model
+from pymoo_trees.scoring.goals import COLUMNS
+from pymoo_trees.trees.nodes import PRIMITIVE
+
+
+def plain_front(judge: Judge, models: list[Model]) -> list[Model]:
+    """A member that changes may let others reach the front, which are then made plain in their turn.
+
+    One that is a member only by a user's objective stays as it is, since pruning knows nothing of that objective.
+    """
+    models = _distinct(judge, judge.described(models))
+    own_objectives = [name for name in models[0].objectives if name not in COLUMNS]
+    ignored = own_objectives if len(own_objectives) < len(models[0].objectives) else []
+    editor, settled = _Editor(judge), set(judge.run.start_models)
+    while not judge.run.is_late:
+        unsettled = [at for at in members_of(models, ignored) if models[at] not in settled]
+        if not unsettled:
+            break
+        for at in sorted(unsettled, key=lambda at: judge.describe(models[at]).length):
+            models[at] = editor.plainer(models[at])
+            settled.add(models[at])
+        models = _distinct(judge, models)
+    best = min(range(len(models)), key=lambda at: judge.describe(models[at]).length)
+    models[best] = editor.simplified(models[best])
+    return [models[at] for at in members_of(models)]
+
+
+def uses_primitives(model: Model) -> bool:
+    """Written out as a formula, a user's function would no longer be known by its name."""
+    return bool(model.primitives) and any(record[0] == PRIMITIVE for tree in model.trees.values() for record in tree)
+
+
+class _Editor:
+    """It keeps what the rows have borne out, and counts its prunings."""
+
+    def __init__(self, judge: Judge) -> None:
+        self.judge = judge
+        self.shown: set[Claim] = set()
+        self.n_pruned = 0
+
+    def plainer(self, model: Model) -> Model:
+        """Without negligible or cancelling terms, and without waves and high powers that the rows do not bear out."""
+        if model.formula.is_given or not model.error or uses_primitives(model):
+            return model
+        judge = self.judge
+        candidate = made_plain(judge.candidate(model.formula), judge.sample, judge.run.proposals.allows, self.shown)
+        if self.n_pruned < CHOICE.n_pruned and has_negligible_terms(candidate.formula, judge.sample):
+            self.n_pruned += 1
+            candidate = pruned(candidate, judge.sample)
+        return self._in_place_of(model, candidate.formula)
+
+    def simplified(self, model: Model) -> Model:
+        """As SymPy shortens it, unless that lengthens its description."""
+        simpler = self._in_place_of(model, shortened(model.formula, self.judge.sample, is_exact=not model.error))
+        is_longer = self.judge.describe(simpler).length > self.judge.describe(model).length + CHOICE.same_values
+        return model if is_longer else simpler
+
+    def _in_place_of(self, model: Model, formula: Formula) -> Model:
+        if formula is model.formula or not self.judge.run.proposals.allows(formula):
+            return model
+        feasible = self.judge.described(self.judge.feasible([self.judge.model(formula)]))
+        return feasible[0] if feasible else model
+
+
+def _distinct(judge: Judge, models: list[Model]) -> list[Model]:
+    """Each form once, with the constants that fit best. A user's objective may prefer others, so those stay."""
+    kept: dict[str, list[Model]] = {}
+    for model in sorted(models, key=lambda model: (not model.formula.is_given, judge.describe(model).residuals)):
+        fits = kept.setdefault(model.formula.outline, [])
+        is_new = judge.run.goals.need_models and not any(_has_same_constants(model, other) for other in fits)
+        if is_new or not fits:
+            fits.append(model)
+    return [model for fits in kept.values() for model in fits]
+
+
+def _has_same_constants(model: Model, other: Model) -> bool:
+    values, others = np.sort(model.formula.parameters.values), np.sort(other.formula.parameters.values)
+    return len(values) == len(others) and np.allclose(values, others, CHOICE.same_constants, 0)
