@@ -9,7 +9,7 @@ from pymoo_trees.cli import options
 from pymoo_trees.cli.options import Given, flag, option, repeated
 from pymoo_trees.errors import InputError
 
-DATA, SEARCH, BUDGET, KNOWN, RESULTS = "Data", "Search", "Budget", "What you already know", "Results"
+DATA, NOISE, SEARCH, BUDGET, KNOWN, RESULTS = "Data", "Noise", "Search", "Budget", "What you already know", "Results"
 FORMULA, DYNAMICS, CLASSES = "A formula whose form is known", "Differential equations", "Rare classes"
 
 _SEARCH_ONLY = (
@@ -33,8 +33,12 @@ def fit(
     ),
     ignore: list[str] = repeated(DATA, "COLUMN", "A column to leave out. Repeatable."),
     text: list[str] = repeated(DATA, "COLUMN", "A column of categories that look like numbers."),
-    weights: Text = option(DATA, "COLUMN", "The column that gives each row's weight."),
-    sigma: Text = option(DATA, "COLUMN", "The column that gives the target's standard deviation."),
+    weights: Text = option(NOISE, "COLUMN", "The column that gives each row's weight."),
+    sigma: Text = option(NOISE, "COLUMN", "The column that gives the target's standard deviation."),
+    groups: Text = option(NOISE, "COLUMN", "The column of each row's subject, batch or site."),
+    exposure: Text = option(NOISE, "COLUMN", "What each count was counted over. The formula is then the rate."),
+    noise: Literal["auto", "independent"] | None = option(NOISE, "KIND", "independent, for the textbook's errors."),
+    x_sigma: list[str] = repeated(NOISE, "COLUMN=SIGMA", "An input's error, as a number or a column. Repeatable."),
     test_size: float = option(DATA, "SHARE", "Set this share of rows aside to test on.", 0.0),
     test_by: Text = option(DATA, "COLUMN", "Test on the latest rows by this column, as with any dates; or random."),
     formula: Text = option(FORMULA, "TEXT", "Fit its constants, with no search: 'a*x/(b + x)'."),
@@ -50,7 +54,7 @@ def fit(
     preset: str = option(SEARCH, "NAME", "default, paper, or a variant from the papers.", "default"),
     algorithm: Text = option(SEARCH, "NAME", "A stock pymoo algorithm: nsga2, nsga3, ..."),
     objectives: Text = option(SEARCH, "LIST", "Of error, size, formula_size, features, depth."),
-    loss: Text = option(SEARCH, "NAME", "squared, relative, poisson, absolute, huber; or error_rate, log_loss."),
+    loss: Text = option(SEARCH, "NAME", "squared, relative, poisson, binomial, absolute, huber; error_rate, log_loss."),
     quantile: float | None = option(SEARCH, "Q", "Fit this quantile, such as 0.9."),
     seed: int = option(SEARCH, "N", "One seed gives one result. 0 by default.", 0, min=0),
     n_gen: int | None = option(BUDGET, "N", "Generations.", min=0),
@@ -94,7 +98,7 @@ def fit(
             "Give either a file, as in `fit data.csv --target y`, or an example: `fit --example diabetes`."
         )
     if formula is None:
-        given.refuse("guess bounds", "{} would apply to the constants of a --formula, and there is none.")
+        given.refuse("guess bounds x_sigma", "{} would apply to the constants of a --formula, and there is none.")
     else:
         given.refuse(_SEARCH_ONLY, "--formula fits constants and runs no search, so it cannot go with {}.")
         if task == "classification" or len(target) > 1 or not formula.strip():
@@ -105,10 +109,11 @@ def fit(
         given.refuse(_NOT_FOR_DYNAMICS, "--time finds differential equations, which cannot go with {}.")
     if not test_size:
         given.refuse("test_by", "{} chooses the test rows, so it needs --test-size.")
-    if quantile is not None:
-        if loss not in (None, "quantile"):
-            raise InputError(f"--quantile means the quantile loss, so it cannot go with --loss {loss}.")
-        given.loss = "quantile"
+    for name, implied in ("quantile", "quantile"), ("exposure", "poisson"):
+        if given.chosen(name):
+            if given.loss not in (None, implied):
+                raise InputError(f"--{name} means the {implied} loss, so it cannot go with --loss {given.loss}.")
+            given.loss = implied
 
     from pymoo_trees.cli import fit_steps
 

@@ -24,7 +24,7 @@ def for_table(job: Job, given: Given) -> Any:
     is_neural = given.space == "neural" or (given.space is None and job.is_classification)
     if is_neural and not job.is_classification:
         raise InputError("Neural trees only classify. Leave out --space neural, or pass --task classification.")
-    params = given.chosen("preset loss quantile template")
+    params = given.chosen("preset loss quantile template noise")
     params["space"] = _neural_space(given) if is_neural else _modular_space(given)
     params["constraints"] = _constraints(list(job.train.X), given, is_neural)
     if job.is_classification:

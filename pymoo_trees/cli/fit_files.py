@@ -63,5 +63,6 @@ def suggest_predict(given: Given) -> None:
     """A model does not know the file's words for "no value", or its order of dates, so the hint repeats them."""
     words = ["pymoo-trees", "predict", str(given.out / "model.json"), "DATA"]
     words += [f"--missing={word}" for word in given.missing or []]
+    words += [f"--exposure={given.exposure}"] if given.exposure else []
     words += [f"--date-order={given.date_order}"] if given.date_order else []
     tell(f"To predict: {subprocess.list2cmdline(words) if os.name == 'nt' else shlex.join(words)}")

@@ -1,8 +1,10 @@
 """`fit --formula`: the constants of a formula whose form is known. Nothing here needs the search."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+
+import pandas as pd
 
 from pymoo_trees.cli import fit_files, options
 from pymoo_trees.cli.fit_data import Job
@@ -13,6 +15,7 @@ from pymoo_trees.reports import scores
 from pymoo_trees.results.fit_formula import fit_formula
 from pymoo_trees.results.front import Front
 from pymoo_trees.results.model import Model
+from pymoo_trees.tables import find_column
 
 
 def settings(guess: list[str] | None, bounds: list[str] | None) -> dict[str, Any]:
@@ -25,11 +28,16 @@ def settings(guess: list[str] | None, bounds: list[str] | None) -> dict[str, Any
     }
 
 
-def fitted(job: Job, given: options.Given, absent: Sequence[str]) -> Model:
-    """`absent` names the table's columns that are not inputs, which must not be taken for constants."""
+def fitted(job: Job, given: options.Given, table: pd.DataFrame) -> Model:
     rows = job.train
+    absent = [*given.ignore, *table.columns.difference(rows.X.columns)]  # these must not be taken for constants
     known = settings(given.guess, given.bounds)
-    model = fit_formula(given.formula, rows.X, rows.y, **rows.noise, **known, **given.chosen("loss quantile"))
+    noise = rows.noise | given.chosen("loss quantile noise")
+    x_sigma = {
+        find_column(list(rows.X), name): _sigma(text, table.loc[rows.X.index])
+        for name, text in options.assignments("--x-sigma", given.x_sigma, "x=0.1").items()
+    }
+    model = fit_formula(given.formula, rows.X, rows.y, x_sigma=x_sigma or None, **noise, **known)
     for constant in model.formula.parameters.constants:
         if constant.name in absent and constant.name not in (*known["guess"], *known["bounds"]):
             raise InputError(
@@ -58,6 +66,13 @@ def present(model: Model, job: Job, facts: Mapping[str, object], folder: Path, r
             is_given=True,
         )
     fit_files.finish(folder)
+
+
+def _sigma(text: str, table: pd.DataFrame) -> Any:
+    try:
+        return float(text)
+    except ValueError:
+        return table[find_column(list(table), text)]
 
 
 def _limits(name: str, text: str) -> tuple[float | None, ...]:

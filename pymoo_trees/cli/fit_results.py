@@ -66,7 +66,7 @@ def present(
             rivals=compared,
             facts={**facts, "rows": job.rows, "search": search, "error": meaning},
             remarks=remarks,
-            test_errors=test and estimator.front_errors(test.X, test.y, **test.noise),
+            test_errors=test and estimator.front_errors(test.X, test.y, test.weights, sigma=test.sigma),
         )
     fit_files.finish(folder)
 

@@ -29,7 +29,7 @@ def _known_formula(given: Given, table: pd.DataFrame, facts: dict[str, Any]) -> 
     from pymoo_trees.cli import fit_known
 
     job = fit_data.prepare(table, given)
-    model = fit_known.fitted(job, given, absent=[*given.ignore, *table.columns.difference(job.train.X.columns)])
+    model = fit_known.fitted(job, given, table)
     fit_files.save_models(model, None, given.out, given.overwrite)
     fit_known.present(model, job, facts, given.out, report=not given.no_report)
     fit_files.suggest_predict(given)
@@ -47,7 +47,7 @@ def _formulas(given: Given, table: pd.DataFrame, facts: dict[str, Any]) -> Any:
     estimator = fit_estimator.for_table(job, given)
     rivals = fit_estimator.rivals(job, given)
     _search(given, estimator, job.train.X, job.train.y, **job.train.noise)
-    facts |= given.chosen("preset loss quantile template")
+    facts |= given.chosen("preset loss quantile template noise groups")
     facts |= {"class weights": ", ".join(given.class_weight)} if given.class_weight else {}
     fit_results.present(estimator, job, rivals, facts, given.out, report=not given.no_report)
     fit_files.suggest_predict(given)

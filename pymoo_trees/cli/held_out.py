@@ -17,13 +17,15 @@ def split(
     too_few = f"--test-size {share:g} of {len(rows.X)} rows leaves fewer than two rows on one side."
     if not 2 <= round(share * len(rows.X)) <= len(rows.X) - 2:
         raise InputError(too_few)
-    time = _time_column(rows.X, by)
+    time = _time_column(rows.X, by) if by or rows.groups is None else None
     is_test = _random(rows, share, seed, by_class) if time is None else _latest(rows.X[time], share)
     train = rows.take(np.flatnonzero(~is_test))
     test = _predictable(rows.take(np.flatnonzero(is_test)), train)
     if min(len(train.X), len(test.X)) < 2:
         raise InputError(too_few if time is None else f"{too_few} Try --test-by random.")
-    if time is not None:
+    if time is None and rows.groups is not None:
+        note(f"The test rows are whole groups of {rows.groups.name!r}.")
+    elif time is not None:
         start = str(test.X[time].min()).removesuffix(" 00:00:00")
         note(f"The test rows are the latest {len(test.X):,}, with {time!r} from {start} on.")
     return train, test
@@ -53,7 +55,8 @@ def _random(rows: TrainingTable, share: float, seed: int, by_class: bool) -> np.
 
     positions = np.arange(len(rows.X))
     strata = pd.factorize(rows.y)[0] if by_class else np.zeros_like(positions)
-    return np.isin(positions, set_aside(Rows(rows.X, positions, None), share, strata, seed)[1].y)
+    groups = None if rows.groups is None else pd.factorize(rows.groups)[0]
+    return np.isin(positions, set_aside(Rows(rows.X, positions, None), share, strata, seed, groups)[1].y)
 
 
 def _predictable(test: TrainingTable, train: TrainingTable) -> TrainingTable:

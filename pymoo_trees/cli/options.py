@@ -8,7 +8,7 @@ import typer
 
 from pymoo_trees.errors import InputError
 
-TABLES_ONLY = "compare quantile sigma template no_intercept units target_units"
+TABLES_ONLY = "compare quantile groups exposure noise sigma template no_intercept units target_units"
 
 
 class Given(SimpleNamespace):

@@ -25,6 +25,7 @@ def predict(
     interval: Annotated[
         float | None, typer.Option(metavar="LEVEL", help="Add the limits that hold this share of new rows: 0.95.")
     ] = None,
+    exposure: Annotated[str | None, typer.Option(metavar="COLUMN", help="Turn a rate into a count over this.")] = None,
     select: options.Select = None,
     index: options.Index = None,
     sep: options.Separator = None,
@@ -57,7 +58,8 @@ def predict(
     read = partial(read_table, data, **reading)
     X = _read_inputs(chosen, read, date_order)
     chosen.inputs.check_gaps(X, chosen.features)
-    predicted = chosen.predict(X).reshape(len(X), -1)
+    sizes = {"exposure": read(columns=[exposure], numbers=[exposure])[exposure]} if exposure else {}
+    predicted = chosen.predict(X, **sizes).reshape(len(X), -1)
     targets = chosen.targets if len(chosen.targets) == predicted.shape[1] else range(predicted.shape[1])
     parts = [pd.DataFrame(predicted, X.index, [f"predicted_{target}" for target in targets])]
     if keep:
@@ -65,7 +67,7 @@ def predict(
     if probabilities:
         parts.append(pd.DataFrame(chosen.predict_proba(X), X.index, [f"p_{label}" for label in chosen.classes]))
     if interval is not None:
-        limits = chosen.predict_interval(X, interval)
+        limits = chosen.predict_interval(X, interval, **sizes)
         parts.append(limits.set_axis([f"{end}_{target}" for end in ("low", "high") for target in targets], axis=1))
     write_csv(pd.concat(parts, axis=1), out or sys.stdout)
     if chosen.inputs.ranges is not None and (is_outside := chosen.outside(X)).any():

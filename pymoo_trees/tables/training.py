@@ -26,6 +26,7 @@ class TrainingTable:
     y: pd.Series | pd.DataFrame  # a frame for several targets
     weights: pd.Series | None = None
     sigma: pd.Series | None = None
+    groups: pd.Series | None = None
 
     @property
     def precisions(self) -> pd.Series | None:
@@ -35,7 +36,7 @@ class TrainingTable:
     @property
     def noise(self) -> dict[str, pd.Series]:
         """The keywords of a fit that have a value for each row."""
-        parts = {"sample_weight": self.weights, "sigma": self.sigma}
+        parts = {"sample_weight": self.weights, "sigma": self.sigma, "groups": self.groups}
         return {name: part for name, part in parts.items() if part is not None}
 
     def take(self, positions: np.ndarray) -> Self:
@@ -47,24 +48,20 @@ class TrainingTable:
 
 
 def split_table(
-    table: pd.DataFrame,
-    targets: str | Sequence[str],
-    weights: str | None = None,
-    keep: Sequence[str] = (),
-    sigma: str | None = None,
+    table: pd.DataFrame, targets: str | Sequence[str], keep: Sequence[str] = (), **roles: str
 ) -> TrainingTable:
     """Split a table from `read_table`. Each row or column that is left out or suspect gets a warning.
 
-    The columns in `keep` are inputs whatever they look like.
+    The columns in `keep` are inputs whatever they look like. `roles` name the columns of the `weights`, `sigma`,
+    `groups` and `exposure`. With an exposure, the targets are rates, and each row weighs by it.
     """
     names = list(table.columns)
     wanted = [targets] if isinstance(targets, str) else targets
     targets = list(dict.fromkeys(find_column(names, name) for name in wanted))
-    weights = None if weights is None else find_column(names, weights)
-    sigma = None if sigma is None else find_column(names, sigma)
-    for name, role in (weights, "the weights"), (sigma, "its sigma"):
+    roles = {role: find_column(names, name) for role, name in roles.items()}
+    for role, name in roles.items():
         if name in targets:
-            raise InputError(f"The column {name!r} cannot be both a target and {role}.")
+            raise InputError(f"The column {name!r} cannot be both a target and the {role}.")
 
     for name in targets:
         if table[name].dtype.kind == "M":
@@ -84,9 +81,8 @@ def split_table(
         table = table[known]
 
     kept = {find_column(names, name) for name in keep}
-    inputs = [
-        name for name in names if name not in (*targets, weights, sigma) and (name in kept or _is_usable(table[name]))
-    ]
+    others = [name for name in names if name not in targets]
+    inputs = [name for name in others if name in kept or (name not in roles.values() and _is_usable(table[name]))]
     if not inputs:
         raise InputError("The table has no input columns besides the target. If it should, check --sep.")
     for name in (*inputs, *targets):
@@ -94,12 +90,11 @@ def split_table(
     y = pd.DataFrame({name: narrowed(table[name]) for name in targets})
     # Declared, so that labels such as "01" are not taken for numbers later.
     X = table[inputs].astype({name: "category" for name in inputs if _is_text(table[name])})
-    return TrainingTable(
-        X,
-        y if len(targets) > 1 else y[targets[0]],
-        None if weights is None else _weights(table[weights]),
-        None if sigma is None else _sigma(table[sigma]),
-    )
+    parts = {role: _checked(table[name], role) for role, name in roles.items()}
+    if (exposure := parts.pop("exposure", None)) is not None:
+        y = _rates(y, exposure)
+        parts["weights"] = exposure * parts.get("weights", 1)
+    return TrainingTable(X, y if len(targets) > 1 else y[targets[0]], **parts)
 
 
 def count_possible_classes(y: pd.DataFrame) -> int:
@@ -154,20 +149,26 @@ def _check_spellings(column: pd.Series) -> None:
             break
 
 
-def _weights(column: pd.Series) -> pd.Series:
-    if column.dtype.kind not in "if":
-        raise InputError(f"The weights in column {column.name!r} must be numbers.")
-    if (bad := ~(column >= 0)).any():
-        raise InputError(f"The weight in column {column.name!r}, row {bad.idxmax()}, is missing or negative.")
+def _checked(column: pd.Series, role: str) -> pd.Series:
+    if role == "groups":
+        is_bad, fault = column.isna(), "missing"
+    elif column.dtype.kind not in "if":
+        raise InputError(f"The {role} in column {column.name!r} must be numbers.")
+    elif role == "sigma":
+        is_bad, fault = ~(column > 0), "missing or not above 0"
+    else:
+        is_bad, fault = ~(column >= 0), "missing or negative"
+    if is_bad.any():
+        raise InputError(f"For the {role}, the value in column {column.name!r}, row {is_bad.idxmax()}, is {fault}.")
     return column
 
 
-def _sigma(column: pd.Series) -> pd.Series:
-    if column.dtype.kind not in "if":
-        raise InputError(f"The standard deviations in column {column.name!r} must be numbers.")
-    if (bad := ~(column > 0)).any():
-        raise InputError(f"The sigma in column {column.name!r}, row {bad.idxmax()}, is missing or not above 0.")
-    return column.astype(float)
+def _rates(counts: pd.DataFrame, exposure: pd.Series) -> pd.DataFrame:
+    if counts.select_dtypes("number").shape != counts.shape:
+        raise InputError("With an exposure, the target must hold counts.")
+    if (is_bad := counts.any(axis=1) & (exposure == 0)).any():
+        raise InputError(f"Row {is_bad.idxmax()} has a count, but an exposure of 0.")
+    return counts.div(exposure.mask(exposure == 0, 1), axis=0)
 
 
 def _warn(message: str) -> None:
