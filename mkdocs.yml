@@ -14,6 +14,7 @@ nav:
   - How a formula is chosen: choosing.md
   - Finding a law: laws.md
   - Estimators: estimators.md
+  - Functions: functions.md
   - Differential equations: dynamics.md
   - The command: command.md
   - Models, fronts and exports: models.md

@@ -14,6 +14,7 @@ from pymoo_trees.choice.settings import CHOICE
 from pymoo_trees.formula.description import describe
 from pymoo_trees.formula.formula import Formula
 from pymoo_trees.formula.sample import Sample, design_of
+from pymoo_trees.functions.table import OPS
 from pymoo_trees.proposers import laws
 from pymoo_trees.proposers.additive import additive_forms, reference_forms
 from pymoo_trees.scoring.scorer import Scorer
@@ -166,6 +167,8 @@ class Proposals:
         ways = {node.name, *{"square": ["mul", "pow"], "sqrt": ["pow"], "add": ["sub"]}.get(node.name, [])}
         if node.name == "pow" and node.children[1].name == "constant" and node.children[1].offset % 1 == 0:
             ways.add("mul" if node.children[1].offset > 0 else "div")
+        if node.name in OPS and OPS[node.name].gives_truth:  # folding turns a condition round, or makes it explicit
+            ways |= {name for name, op in OPS.items() if op.gives_truth or op.conditions}
         return not node.children or node.name == "primitive" or not ways.isdisjoint(self.functions)
 
     @cached_property

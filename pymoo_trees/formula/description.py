@@ -17,6 +17,7 @@ from pymoo_trees.formula.parameters import Parameter
 from pymoo_trees.formula.program import Program
 from pymoo_trees.formula.sample import Sample
 from pymoo_trees.formula.structure import form_length
+from pymoo_trees.formula.thresholds import crossings
 from pymoo_trees.statistics import coding
 from pymoo_trees.statistics.coding import COSTS
 from pymoo_trees.statistics.noise import Observations, Residuals
@@ -108,7 +109,9 @@ def _found_constants(program: Program, sample: Sample, precisions: np.ndarray, r
         shared = (precisions * level) @ partials / max(information[anchor], 1e-300)
         shared[anchor] = 0.0
         information = precisions @ (partials - level[:, None] * shared) ** 2
-    nats, squared_ratios = 0.0, []
+    # A threshold is sent as the gap between rows that it lies in.
+    nats = sum(math.log(max(len(each) - 1, 1)) for each in crossings(program.formula, sample.matrix).values())
+    squared_ratios = []
     for at, (parameter, values) in enumerate(parameters.items()):
         if parameter.column is None:
             squared_ratios.append(information[at] * values[0] ** 2)

@@ -42,6 +42,7 @@ class Program:
                 else:
                     self._varying.append(at)
         self._values = dict(self._known)
+        self._has_jumps = any(OPS[self._nodes[at][0]].jumps for at in self._varying)
 
     def values(self, constants: np.ndarray) -> np.ndarray:
         if constants.tobytes() != self._last:
@@ -112,6 +113,8 @@ class Program:
                         adjoint = adjoints[at]
                         if kind != "add":
                             adjoint = adjoint * OPS[kind].partial(place, arguments, self._values[at])
+                            if self._has_jumps:  # a branch that is not taken may have no value
+                                adjoint = np.where(adjoints[at] == 0, 0.0, adjoint)
                         adjoints[child] = adjoints[child] + adjoint if child in adjoints else adjoint
         return adjoints
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from pymoo_trees.formula.formula import Formula
 from pymoo_trees.formula.inputs import Inputs
 from pymoo_trees.formula.program import MANY_ROWS, LongProgram, Program, columns_of
+from pymoo_trees.formula.thresholds import scanned
 from pymoo_trees.statistics import fitting
 from pymoo_trees.statistics.correlation import Given
 from pymoo_trees.statistics.domain import Domain
@@ -19,6 +20,7 @@ from pymoo_trees.statistics.noise import NOISE, Observations
 from pymoo_trees.statistics.noise_choice import Design, choose_noise, row_codes
 
 _N_PROBES = 512
+_MOST_SCANS = 4
 
 
 class Fitted(NamedTuple):
@@ -94,12 +96,27 @@ class Sample:
         return LongProgram(formula, self.matrix) if is_long else Program(formula, self.matrix)
 
     def fit(self, formula: Formula, max_steps: int = 200, tolerance: float = 1e-14) -> Fitted:
-        """The formula with the best constants near those that it has."""
+        """The formula with the best constants near those that it has. Its thresholds are scanned between descents."""
+        fit = self.descend(formula, max_steps, tolerance)
+        for _ in range(_MOST_SCANS):
+            moved = scanned(fit.formula, self.matrix, partial(self._held, fit.formula))
+            if moved is None:
+                break
+            fit = self.descend(moved, max_steps, tolerance)
+        return fit
+
+    def descend(self, formula: Formula, max_steps: int, tolerance: float, held: int | None = None) -> Fitted:
+        """By the gradient alone, and without moving the value in the place `held`."""
         parameters = formula.parameters
-        bounds = parameters.each("low"), parameters.each("high")
-        settings = bounds, parameters.each("shrinkage"), max_steps, tolerance
+        low, high = parameters.each("low"), parameters.each("high")
+        if held is not None:
+            low[held] = high[held] = parameters.values[held]
+        settings = (low, high), parameters.each("shrinkage"), max_steps, tolerance
         found = fitting.fit(self.program(formula), parameters.values, self.observations, *settings)
         return Fitted(formula.at(found.values), found.loss, found.converged)
+
+    def _held(self, formula: Formula, values: np.ndarray, _: int) -> tuple[float, np.ndarray]:
+        return self.observations.loss(self.predictions(formula.at(values))), values
 
 
 def design_of(inputs: Inputs, matrix: np.ndarray) -> Design:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -14,39 +14,41 @@ _STEP = 6e-6  # the cube root of a float's precision, which is best for a centra
 _MOST_RETRIES = 256
 
 
-def guarded(name: str, function: Callable[..., Any], arity: int) -> Rule:
-    """The function always gets columns of one length, which it may overwrite. Its failures name it."""
+class Guarded:
+    """As a rule, it gives the function columns of one length, which it may overwrite. Its failures name it."""
 
-    def rule(m: Any, *given: Any) -> np.ndarray:
-        arguments = np.broadcast_arrays(*given[:arity]) if arity > 1 else [np.asarray(given[0])]
+    def __init__(self, name: str, function: Callable[..., Any], arity: int) -> None:
+        self.name, self.function, self.arity = name, function, arity
+
+    def __call__(self, m: Any, *given: Any) -> np.ndarray:
+        arguments = np.broadcast_arrays(*given[: self.arity])
+        with np.errstate(all="ignore"):
+            values = self.on_columns([np.array(argument, float).ravel() for argument in arguments])
+        return np.array(values, float).reshape(arguments[0].shape)
+
+    def on_columns(self, columns: Sequence[np.ndarray]) -> np.ndarray:
         try:
-            return _called(function, arguments)
+            return self._checked(columns)
         except Exception as error:
-            cause = f"{type(error).__name__}: {error}"
-            raise RuntimeError(f"The primitive {name} failed on {_culprit(function, arguments)}. {cause}") from error
+            where = self._culprit(np.column_stack(columns))
+            raise RuntimeError(f"The primitive {self.name} failed on the arguments {where}: {error!r}") from error
 
-    return rule
+    def _checked(self, columns: Sequence[np.ndarray]) -> np.ndarray:
+        values = np.asarray(self.function(*columns))
+        if values.shape == columns[0].shape and values.dtype.kind in "fiub":
+            return values
+        if values.dtype.kind not in "fiubc" or values.size != columns[0].size:
+            raise TypeError(f"It must return a number for each row, not {values.dtype} of shape {values.shape}.")
+        return np.where(values.imag == 0, values.real, np.nan).ravel()
 
-
-def _called(function: Callable[..., Any], arguments: Any) -> np.ndarray:
-    with np.errstate(all="ignore"):
-        values = np.asarray(function(*(np.array(argument, float).ravel() for argument in arguments)))
-    if values.dtype.kind == "c":
-        values = np.where(values.imag == 0, values.real, np.nan)
-    if values.dtype.kind not in "fiub" or values.size != arguments[0].size:
-        raise TypeError(f"It must return a number for each row, not {values.dtype} of shape {values.shape}.")
-    return values.astype(float, copy=False).reshape(arguments[0].shape)
-
-
-def _culprit(function: Callable[..., Any], arguments: Any) -> str:
-    """The first row that fails on its own, or else all of them."""
-    rows = np.column_stack([np.ravel(argument) for argument in arguments])
-    for row in rows[:_MOST_RETRIES]:
-        try:
-            _called(function, row)
-        except Exception:
-            return f"the arguments ({', '.join(f'{value:g}' for value in row)})"
-    return f"the arguments {np.array2string(rows.T, threshold=12, separator=', ')}"
+    def _culprit(self, rows: np.ndarray) -> str:
+        """The first row that fails on its own, or else all of them."""
+        for row in rows[:_MOST_RETRIES]:
+            try:
+                self._checked(list(row[:, None].copy()))
+            except Exception:
+                return f"({', '.join(f'{value:g}' for value in row)})"
+        return np.array2string(rows.T, threshold=12, separator=", ")
 
 
 def difference(value: Rule, place: int) -> Rule:

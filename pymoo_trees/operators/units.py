@@ -11,14 +11,14 @@ from pymoo.core.repair import Repair
 
 from pymoo_trees.errors import InputError
 from pymoo_trees.formula.inputs import Inputs
+from pymoo_trees.functions.table import ANY, PURE, REFERENCE, SAME
 from pymoo_trees.operators.base import Generator, engine_of
 from pymoo_trees.operators.population import genomes_of, population_of
 from pymoo_trees.operators.repair import ConstantTuning, TreeRepair
 from pymoo_trees.trees import nodes as codes
 from pymoo_trees.trees.genome import Genome, from_bytes, nodes_of
 
-_SUMS = (codes.ADD, codes.SUB, codes.MAX, codes.MIN)
-_POWERS = {codes.NEG: 1.0, codes.ABS: 1.0, codes.SQRT: 0.5, codes.SQRT_ABS: 0.5, codes.SQUARE: 2.0}
+_POWERS = {codes.SQRT: 0.5, codes.SQRT_ABS: 0.5, codes.SQUARE: 2.0}
 _NUDGE = 1 + 2.0**-20  # a round number is not tuned
 
 Mark = float | None
@@ -103,14 +103,12 @@ class _Mending:
             return None if first is None or last is None else first + last if op == codes.MUL else first - last
         if op in _POWERS or (op == codes.POW and self.kept[starts[1]][0] == codes.CONSTANT):
             return first and first * _POWERS.get(op, self.kept[starts[-1]][5])
-        wanted: Sequence[Mark]
-        if op in _SUMS:
-            result = last if first is None else first
-            wanted = [None, first]
-        elif op == codes.LOG and self.has_constants:  # the argument's unit only shifts it
-            return 0.0
-        else:
-            result, wanted = (first, [None, 0.0]) if op == codes.AQ else (0.0, [0.0] * arity)
+        rules, own = codes.FUNCTIONS[op].unit_rules(arity) if op in codes.FUNCTIONS else ([PURE] * arity, PURE)
+        alike = [mark for mark, rule in zip(marks, rules, strict=True) if rule is SAME and mark is not None]
+        shared = alike[0] if alike else None
+        result = shared if own is SAME else 0.0
+        goals = {PURE: 0.0, SAME: shared, ANY: None, REFERENCE: None if self.has_constants else 0.0}
+        wanted = map(goals.__getitem__, rules)
         for start, mark, goal in zip(starts, marks, wanted, strict=True):
             if mark is None or goal is None or abs(mark - goal) < 1e-9:
                 continue

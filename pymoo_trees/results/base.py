@@ -64,12 +64,17 @@ class ModelBase:
 
     @cached_property
     def formula(self) -> Formula:
-        return Formula.of_numbers(self.expression, self.inputs)
+        """It holds primitives by name, so that they are priced as one function and keep their own numbers."""
+        if not self.primitives:
+            return Formula.of_numbers(self.expression, self.inputs)
+        return Formula.of_numbers(
+            fold(self.trees, self.weights.results, self.inputs, self.primitives, True), self.inputs
+        )
 
     @cached_property
     def expression(self) -> Expression:
-        """The formula with numbers for its constants."""
-        if self.is_folded:
+        """The formula with numbers for its constants, and with the primitives that have bodies written out."""
+        if self.is_folded or any(primitive.body for primitive in self.formula.expression.primitives):
             return fold(self.trees, self.weights.results, self.inputs, self.primitives)
         return self.formula.bound
 

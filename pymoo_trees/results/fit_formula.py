@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pymoo_trees.results.inference.known import fit_text
 from pymoo_trees.results.model import Model
 from pymoo_trees.statistics.likelihood import LossChoice
+from pymoo_trees.trees.primitive import Primitive, checked_primitives
 
 
 def fit_formula(
@@ -25,6 +26,7 @@ def fit_formula(
     exposure: Any = None,
     x_sigma: Mapping[str, Any] | None = None,
     noise: str = "auto",
+    primitives: Sequence[Primitive] = (),
 ) -> Model:
     """Fit the constants of a formula whose form is known, and give them standard errors.
 
@@ -53,7 +55,21 @@ def fit_formula(
     noise
         With "auto", the errors follow noise that grows with the value, runs in series, is shared by rows with identical
         inputs, or is wider than that of counts. "independent" gives the textbook's errors. The values are the same.
+    primitives
+        Functions of your own that the formula calls.
     """
     rows = {"sigma": sigma, "sample_weight": sample_weight, "groups": groups, "exposure": exposure}
-    fitted = fit_text(formula, X, y, guess, bounds, x_sigma, loss=loss, quantile=quantile, noise=noise, **rows)
+    fitted = fit_text(
+        formula,
+        X,
+        y,
+        guess,
+        bounds,
+        x_sigma,
+        checked_primitives(primitives),
+        loss=loss,
+        quantile=quantile,
+        noise=noise,
+        **rows,
+    )
     return Model.from_base(fitted)

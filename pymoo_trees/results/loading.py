@@ -13,13 +13,12 @@ from pymoo_trees.results.front import Front
 from pymoo_trees.results.model import Model
 from pymoo_trees.results.storage import json_files
 from pymoo_trees.results.storage.json_trees import expect
-from pymoo_trees.trees.primitive import Primitive
+from pymoo_trees.trees.primitive import Primitive, checked_primitives
 
 
 def load(path: str | os.PathLike[str], primitives: Sequence[Primitive] = ()) -> Any:
     """The `Model` or `Front` in a file that `save` wrote. `primitives` has the Python functions that it names."""
-    if not (isinstance(primitives, list | tuple) and all(isinstance(each, Primitive) for each in primitives)):
-        raise InputError(f"primitives must be a list of Primitive objects, not {primitives!r}.")
+    primitives = checked_primitives(primitives)
     try:
         return from_document(json_files.read(path), primitives)
     except InputError as error:

@@ -6,6 +6,7 @@ Each function gives it for every genome, times the number of rows.
 import numpy as np
 from scipy.special import gammaln
 
+from pymoo_trees.functions.table import OPS
 from pymoo_trees.kernels.runtime.engine import Engine
 from pymoo_trees.kernels.runtime.workspace import (
     EXTRAPOLATION,
@@ -22,20 +23,9 @@ from pymoo_trees.scoring.search_settings import SearchSettings
 from pymoo_trees.statistics.coding import COSTS, scarcity
 from pymoo_trees.trees.nodes import NAMES
 
-_COSTS_BY_NAME = {
-    **dict.fromkeys(("add", "sub"), COSTS.inner_term),
-    **dict.fromkeys(("max", "min", "abs"), COSTS.kink),
-    **dict.fromkeys(("sin", "cos"), COSTS.wave),
-    **dict.fromkeys(("tanh", "sigmoid", "aq"), COSTS.tanh),
-    **dict.fromkeys(("sqrt", "sqrt_abs"), COSTS.root),
-    **dict.fromkeys(("mul", "module", "primitive"), COSTS.factor),
-    "div": COSTS.factor + COSTS.reciprocal,
-    "pow": COSTS.free_power,
-    "square": COSTS.square,
-    "exp": COSTS.exp + COSTS.nesting / 2,
-    "log": COSTS.log + COSTS.nesting / 2,
-}
-NODE_COSTS = np.array([_COSTS_BY_NAME.get(name, 0.0) for name in NAMES])
+_PRICES = {name: op.price for name, op in OPS.items()} | dict.fromkeys(("module", "primitive"), COSTS.factor)
+# Trees do not tell how deeply a function is nested, and these two often are.
+NODE_COSTS = np.array([_PRICES.get(name, 0.0) + COSTS.nesting / 2 * (name in ("exp", "log")) for name in NAMES])
 
 
 def description_penalty(

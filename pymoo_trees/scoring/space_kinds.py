@@ -8,6 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from pymoo_trees.functions.bounds import value_bounds
+from pymoo_trees.functions.intervals import interval
+from pymoo_trees.functions.namespaces import NUMBERS
+from pymoo_trees.functions.table import OPS
 from pymoo_trees.kernels.runtime.engine import Engine, Space
 from pymoo_trees.kernels.runtime.workspace import BLOCK
 from pymoo_trees.scoring import search_settings
@@ -19,7 +23,6 @@ from pymoo_trees.trees.genome import Genome
 from pymoo_trees.trees.modular import ModularTrees
 
 _PAPER_BATCH = 10_000
-_UNBOUNDED = {"div", "pow", "sqrt", "exp", "log"}
 
 
 def _standard(values: np.ndarray) -> tuple[float, float]:
@@ -58,6 +61,7 @@ _TUNED: dict[str, Any] = {
     "minds_levels": True,
 }
 _PAPER_MODULAR = SpaceKind(score_sums, _standard)
+_LOGIC = SpaceKind(score_sums, None, alphas=_TUNED["alphas"])
 _PAPER_NEURAL = SpaceKind(score_networks, _unit_range, finishes_dominated=True)
 _TUNED_MODULAR = SpaceKind(
     score_sums,
@@ -83,4 +87,13 @@ def kind_of(space: Space) -> SpaceKind:
         return _TUNED_NEURAL if space.fit_weights else _PAPER_NEURAL
     if space.fit_constants:
         return _TUNED_MODULAR
-    return replace(_PAPER_MODULAR, is_guarded=bool(space.primitives) or not _UNBOUNDED.isdisjoint(space.functions))
+    if space.is_logic:
+        return _LOGIC
+    return replace(_PAPER_MODULAR, is_guarded=bool(space.primitives) or not all(map(_is_safe, space.functions)))
+
+
+def _is_safe(name: Any) -> bool:
+    """Whether a function is finite for all moderate arguments."""
+    with np.errstate(all="ignore"):
+        bounds = value_bounds(NUMBERS, OPS[name], *[interval(NUMBERS, -1e3, 1e3)] * OPS[name].arity)
+    return bool(np.isfinite(bounds).all())

@@ -68,7 +68,7 @@ class ModularTrees:
                 raise InputError(f"With scope={self.scope} and layer={self.layer}, tree {tree} has nothing to read.")
         object.__setattr__(self, "init_depth", tuple(self.init_depth))
         object.__setattr__(self, "functions", _expand(self.functions))
-        if set(self.functions) <= set(FUNCTION_SETS["logic"]):
+        if self.is_logic:
             object.__setattr__(self, "fit_constants", False)
 
     @classmethod
@@ -80,6 +80,11 @@ class ModularTrees:
     @property
     def primitives(self) -> tuple[Primitive, ...]:
         return tuple(function for function in self.functions if isinstance(function, Primitive))
+
+    @property
+    def is_logic(self) -> bool:
+        """Whether it has only `where` and logic, so that its inputs are truths, and are taken as they are."""
+        return set(self.functions) <= set(FUNCTION_SETS["logic"])
 
     def reads_inputs(self, tree: int) -> bool:
         """Whether this tree may read inputs and constants."""

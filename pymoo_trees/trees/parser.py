@@ -199,20 +199,21 @@ class _Builder:
 
     def _call(self, name: str, syntax: Sequence[ast.expr], depth: int) -> Tree:
         own = {primitive.name: index for index, primitive in enumerate(self.primitives)}
-        name = name if name in own else ALIASES.get(name, name)
-        if name not in own and name not in OPS:
+        index = own.get(name)
+        name = ALIASES.get(name, name) if index is None else name
+        if index is None and name not in OPS:
             if name == "fill" and [type(part) for part in syntax[:1]] == [ast.Name] and len(syntax) == 2:
                 return self.build(syntax[0], depth)  # how a column with gaps is printed; the inputs fill them
             return self._unknown_function(name, syntax, [*OPS, *own])
-        op = self.primitives[own[name]] if name in own else OPS[name]
+        op = OPS[name] if index is None else self.primitives[index]
         if len(syntax) != op.arity and not (op.is_associative and len(syntax) > 2):
             raise InputError(f"{name} takes {op.arity} argument{'s' * (op.arity > 1)}, not {len(syntax)}.")
         arguments = [self.build(argument, depth + 1) for argument in syntax]
-        if name not in own:
+        if index is None:
             return algebra.call(name, arguments)
         if all(argument.name == "constant" for argument in arguments):
             return algebra.constant(algebra.folded(op, [argument.offset for argument in arguments]))
-        return Tree("primitive", tuple(arguments), own[name])
+        return Tree("primitive", tuple(arguments), index)
 
     def _unknown_function(self, name: str, syntax: Sequence[ast.expr], known: list[str]) -> Tree:
         raise self._unknown("function", name, known, "A primitive must be among the space's functions.")

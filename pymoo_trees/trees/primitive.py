@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from pymoo_trees.errors import InputError, check_integer
-from pymoo_trees.functions.callables import Lambdified, difference, guarded
+from pymoo_trees.functions.callables import Guarded, Lambdified, difference
 from pymoo_trees.functions.namespaces import trace
-from pymoo_trees.functions.op import Op, UserKind
+from pymoo_trees.functions.op import Op, Rule, UserKind
 from pymoo_trees.functions.table import COMPARISONS, FUNCTION_SETS, OPS
 from pymoo_trees.trees import algebra
 from pymoo_trees.trees.genome import Tree
@@ -123,9 +123,10 @@ class Primitive(Op):
         if name in _TAKEN:
             raise InputError(f"{name!r} is built in; give the primitive another name.")
         check_integer(f"The number of arguments of {name}", arity, 1, MAX_ARITY)
+        value: Rule
         definition = None
         if body is None:
-            value = guarded(name, function, arity)
+            value = Guarded(name, function, arity)
             with suppress(NotBuiltIn, InputError):
                 definition = None if symbolic is None else partial(_written_out, _body_of(symbolic))
         else:
@@ -134,9 +135,9 @@ class Primitive(Op):
             value = partial(_traced_value, definition)
         partials = [difference(value, place) for place in range(arity)]
         if derivatives:
-            partials = [guarded(f"{name}, in its derivative,", each, arity) for each in derivatives]
-        spellings = {"sympy": symbolic or partial(_implemented, name, function)}
-        Op.__init__(self, name, value, tuple(partials), _PRICE, spellings, definition, is_shorthand=body is not None)
+            partials = [Guarded(f"{name}, in its derivative,", each, arity) for each in derivatives]
+        spellings = {"sympy": symbolic or partial(_implemented, name, self.evaluate)}
+        Op.__init__(self, name, value, tuple(partials), _PRICE, spellings, definition)
         vars(self).update(body=body, function=function, derivatives=derivatives, symbolic=symbolic)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -156,6 +157,12 @@ class Primitive(Op):
 
     def __repr__(self) -> str:
         return f"Primitive(name={self.name!r}, arity={self.arity})"
+
+
+def checked_primitives(primitives: Any) -> tuple[Primitive, ...]:
+    if not (isinstance(primitives, list | tuple) and all(isinstance(each, Primitive) for each in primitives)):
+        raise InputError(f"primitives must be a list of Primitive objects, not {primitives!r}.")
+    return tuple(primitives)
 
 
 def _check_body(name: str, arity: int, body: Tree) -> None:

@@ -9,16 +9,21 @@ from pymoo_trees.functions.op import Op
 from pymoo_trees.functions.table import COMPARISONS, OPS
 
 _MIRRORED = {name: COMPARISONS[sign.translate(str.maketrans("<>", "><"))] for sign, name in COMPARISONS.items()}
+_NEGATED = {"lt": "ge", "ge": "lt", "le": "gt", "gt": "le", "eq": "ne", "ne": "eq"}
 
 
 class ConditionWriter(TermWriter):
     def __init__(self) -> None:
         super().__init__()
         self.indicators: set[int] = set()
-        self._choices: dict[int, tuple[Sum, Sum, Sum]] = {}  # the condition and the branches of each `where`
+        self._arguments: dict[int, list[Sum]] = {}  # of each node that reads conditions
+        self._answers: dict[tuple[int, bool, int], Sum] = {}  # what a node is, where a condition holds or fails
 
     def called(self, kind: str, arguments: Sequence[Sum]) -> Sum:
-        return _lone(self.node(kind, tuple(map(self.write, arguments))))
+        node = self.node(kind, tuple(map(self.write, arguments)))
+        if OPS[kind].conditions:
+            self._arguments[node] = list(arguments)
+        return _lone(node)
 
     def unscaled(self, value: Sum) -> Sum:
         """A sum of the same sign, whose first term has no coefficient."""
@@ -38,6 +43,8 @@ class ConditionWriter(TermWriter):
 
     def logic(self, op: Op, arguments: Sequence[Sum]) -> Sum:
         truths = [self._condition(argument) for argument in arguments]
+        if op.name in ("and", "or") and not is_constant(truths[0]):  # the second counts only if the first allows it
+            truths[1] = self._condition(self._given(truths[0], op.name == "and", truths[1]))
         unknown = [truth for truth in truths if not is_constant(truth)]
         if any(truth != unknown[0] for truth in unknown):
             return self.called(op.name, truths)
@@ -52,7 +59,7 @@ class ConditionWriter(TermWriter):
         kind, children, _ = self.nodes[self.write(condition)]
         if kind == "not":
             return self.choose(_lone(children[0]), if_false, if_true)
-        branches = [self._given(condition, side, branch) for side, branch in enumerate((if_true, if_false))]
+        branches = [self._given(condition, True, if_true), self._given(condition, False, if_false)]
         shared = {monomial: weight for monomial, weight in branches[0].items() if branches[1].get(monomial) == weight}
         if () in branches[0] and () in branches[1]:
             shared[()] = branches[1][()]
@@ -67,21 +74,31 @@ class ConditionWriter(TermWriter):
             on, off = if_true.get((), 0.0), if_false.get((), 0.0)
             return self._by_outcomes(condition, float(bool(off)), float(bool(on))), on or off
         divisor, _ = best_divisor([*if_true.items(), *if_false.items()])
-        parts = condition, tidied(if_true, divisor), tidied(if_false, divisor)
-        result = self.called("where", parts)
-        self._choices[self.write(result)] = parts
-        return result, divisor
+        return self.called("where", [condition, tidied(if_true, divisor), tidied(if_false, divisor)]), divisor
 
-    def _given(self, condition: Sum, side: int, value: Sum) -> Sum:
-        """A copy of a branch, in which each term that asks the same question again has its answer."""
+    def _given(self, condition: Sum, holds: bool, value: Sum) -> Sum:
+        """A copy of a value, in which each term that asks the same question again has its answer."""
         result: Sum = {}
         for monomial, weight in value.items():
-            part = {monomial: 1.0}
-            choice = self._choices.get(monomial[0][0]) if _is_lone(monomial) else None
-            if choice and choice[0] == condition:
-                part = choice[1 + side]
-            accumulate(result, constant(1.0 - side) if part == condition and self._is_truth(part) else part, weight)
+            is_lone = len(monomial) == 1 and monomial[0][1] == 1
+            accumulate(result, self._answered(condition, holds, monomial[0][0]) if is_lone else {monomial: 1.0}, weight)
         return result
+
+    def _answered(self, condition: Sum, holds: bool, node: int) -> Sum:
+        if self._is_truth(_lone(node)) and self._condition(_lone(node)) == condition:
+            return constant(float(holds))
+        key = self.write(condition), holds, node
+        if node in self._arguments and key not in self._answers:
+            op, old = OPS[self.nodes[node][0]], self._arguments[node]
+            new = [
+                constant(float(holds))
+                if place in op.conditions and each == condition
+                else self._given(condition, holds, each)
+                for place, each in enumerate(old)
+            ]
+            if new != old:
+                self._answers[key] = self.logic(op, new) if op.gives_truth else self.choose(*new)
+        return self._answers.setdefault(key, _lone(node))
 
     def _condition(self, value: Sum) -> Sum:
         """As a condition: 1, 0, a truth, or a plain input."""
@@ -90,10 +107,14 @@ class ConditionWriter(TermWriter):
             return constant(float(offset > 0))
         (monomial, weight), *others = [term for term in value.items() if term[0]]
         if not others and self._is_truth({monomial: 1.0}):
-            return self._by_outcomes({monomial: 1.0}, float(offset > 0), float(weight + offset > 0))
-        if not (others or offset) and weight > 0 and self.nodes[self.write({monomial: 1.0})][0] == "input":
-            return {monomial: 1.0}
-        return self.compare(OPS["gt"], value, {})
+            truth = self._by_outcomes({monomial: 1.0}, float(offset > 0), float(weight + offset > 0))
+        else:
+            truth = self.compare(OPS["gt"], value, {})
+        kind, children, _ = self.nodes[self.write(truth)]
+        is_plain = (
+            kind == "gt" and self.nodes[children[0]][0] == "input" and self.nodes[children[1]] == ("number", (), 0)
+        )
+        return _lone(children[0]) if is_plain else truth
 
     def _by_outcomes(self, condition: Sum, if_false: float, if_true: float) -> Sum:
         """The truth that has these values where the condition fails and where it holds."""
@@ -102,6 +123,8 @@ class ConditionWriter(TermWriter):
         if if_true:
             return condition if self._is_truth(condition) else self.compare(OPS["gt"], condition, {})
         kind, children, _ = self.nodes[self.write(condition)]
+        if kind in _NEGATED:
+            return _lone(self.node(_NEGATED[kind], children))
         return self._by_outcomes(_lone(children[0]), 0.0, 1.0) if kind == "not" else self.called("not", [condition])
 
     def _is_truth(self, value: Sum) -> bool:
@@ -112,7 +135,3 @@ class ConditionWriter(TermWriter):
 
 def _lone(node: int) -> Sum:
     return {((node, 1.0),): 1.0}
-
-
-def _is_lone(monomial: tuple) -> bool:
-    return len(monomial) == 1 and monomial[0][1] == 1

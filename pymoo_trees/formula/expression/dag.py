@@ -17,7 +17,7 @@ from pymoo_trees.functions.table import OPS
 Node = tuple[str, tuple[int, ...], float]
 """A kind, the children, and a value: that of a "number", or the index of an "input" or of a "parameter".
 
-The other kinds are those of `OPS` that are no shorthand, users' callables, and "fill", which gives its first child or,
+The other kinds are those of `OPS` that are no shorthand, users' functions, and "fill", which gives its first child or,
 where that is NaN, its second.
 """
 
@@ -85,7 +85,7 @@ class Expression:
 
     @cached_property
     def primitives(self) -> tuple[Any, ...]:
-        """The users' callables that the results need, by name."""
+        """The users' functions that the results need, by name."""
         kinds = {self.nodes[at][0] for at in self.order}
         return tuple(kind.op for kind in sorted(kinds) if isinstance(kind, UserKind))
 

@@ -50,7 +50,9 @@ def fold(
     results: Iterable[Result],
     inputs: Inputs,
     primitives: Sequence[Primitive],
+    by_name: bool = False,
 ) -> Expression:
+    """A primitive that has a body is written out, unless it is wanted `by_name`."""
     algebra = Algebra()
     used = {record[3] for tree in trees.values() for record in tree if record[0] == nodes.INPUT}
     leaves = {index: input_sum(algebra, inputs, index) for index in sorted(used)}
@@ -61,6 +63,8 @@ def fold(
         for op, _, arity, index, weight, offset, width in reversed(tree):
             if not arity:
                 value = leaves[index] if op == nodes.INPUT else modules[index] if op == nodes.MODULE else {}
+            elif op == nodes.PRIMITIVE and primitives[index].body and not by_name:
+                value = algebra.defined(primitives[index], [stack.pop() for _ in range(arity)])
             elif op not in nodes.ACTIVATION_OF:
                 kind = primitives[index].kind if op == nodes.PRIMITIVE else nodes.NAMES[op]
                 value = algebra.call(kind, [stack.pop() for _ in range(arity)])

@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 from functools import reduce
+from typing import Any
 
 from pymoo_trees.formula.expression.conditions import ConditionWriter
 from pymoo_trees.formula.expression.fitted import computed, is_fitted
@@ -63,10 +64,13 @@ class Algebra(ConditionWriter):
                 return self.log(*arguments)
         return self.applied(OPS[kind], arguments)
 
+    def defined(self, op: Any, arguments: Sequence[Sum]) -> Sum:
+        return trace(op.definition, lambda kind, *operands: self.call(kind, operands), constant, *arguments)
+
     def applied(self, op: Op, arguments: Sequence[Sum]) -> Sum:
         """A function that has no rule of its own, by what the table says of it."""
-        if op.is_shorthand and op.definition:
-            return trace(op.definition, lambda kind, *operands: self.call(kind, operands), constant, *arguments)
+        if op.is_shorthand:
+            return self.defined(op, arguments)
         if all(map(is_constant, arguments)):
             return constant(computed(op.kind, *(argument.get((), 0.0) for argument in arguments)))
         if op.is_comparison:

@@ -15,6 +15,7 @@ _ARITHMETIC = ("add", "mul", "pow")  # every back end writes these itself
 _SHOW_ANY = ("text", "latex")
 _TAKE_MANY = (*_SHOW_ANY, "sympy", "excel")  # arguments of an associative function
 _TITLES = {"numpy": "Python", "c": "C", "sql": "this dialect of SQL", "excel": "a spreadsheet", "onnx": "ONNX"}
+_TITLES["compiled"] = "differential equations"
 
 
 def spelt_in(expression: Expression, *languages: str) -> Expression:
@@ -36,6 +37,10 @@ def spelling_of(kind: str, *languages: str) -> Any:
 
 def is_lacking(kind: str, *languages: str) -> bool:
     return _is_function(kind) and kind not in _ARITHMETIC and OPS[kind].spelling(*languages) is None
+
+
+def _is_callable(kind: str) -> bool:
+    return isinstance(kind, UserKind) and getattr(kind.op, "body", None) is None
 
 
 def _is_function(kind: str) -> bool:
@@ -64,9 +69,11 @@ class _Speller(LiteralWriter):
     def can_write(self, kind: str, children: Sequence[int]) -> bool:
         if not _is_function(kind) or kind in _ARITHMETIC or self.languages[-1] in _SHOW_ANY:
             return True
+        if self.languages[-1] == "compiled":
+            return kind in OPS
         if len(children) > OPS[kind].arity and self.languages[-1] not in _TAKE_MANY:
             return False
-        can_call = self.languages[-1] == "numexpr" or (self.languages[-1] == "floats" and isinstance(kind, UserKind))
+        can_call = self.languages[-1] == "numexpr" or (self.languages[-1] == "floats" and _is_callable(kind))
         return can_call or not is_lacking(kind, *self.languages)  # our own evaluators call what they lack
 
     def operation(self, kind: str, children: Sequence[int]) -> int:

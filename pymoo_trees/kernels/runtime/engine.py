@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pymoo_trees.errors import InputError
-from pymoo_trees.kernels.runtime.callbacks import Callback
+from pymoo_trees.kernels.runtime.callbacks import PythonCalls
 from pymoo_trees.kernels.runtime.table import Table, padded
 from pymoo_trees.kernels.runtime.workspace import BLOCK, JOBS, SAFE_JOBS, WORK, aligned_zeros
 from pymoo_trees.trees.genome import Genome, nodes_of, pack, unpack
@@ -41,7 +41,7 @@ class Engine:
         self._outer: Genome | None = None
         self._arguments: Sequence[Sequence[range]] = ()
         self._works: list[np.ndarray] = []
-        self._callbacks: list[Callback] = []  # of the workspaces, in order
+        self._callbacks: list[PythonCalls] = []  # of the workspaces, in order
         self._pool: ThreadPoolExecutor | None = None
 
     def configure(self, **settings: Any) -> None:
@@ -85,7 +85,8 @@ class Engine:
         def call(thread: int, first: int, last: int) -> list[Genome]:
             works, output = self._works[thread], outputs[thread]
             output["n_finished"] = output["misfit"] = output["overflowed"] = 0
-            kernel(works, nodes, starts, first, last, *arguments)
+            with np.errstate(all="ignore"):  # for users' callables
+                kernel(works, nodes, starts, first, last, *arguments)
             self._callbacks[thread].raise_failure()
             if output["misfit"]:
                 raise InputError(f"Every genome of this problem must have {self.n_trees} trees.")
@@ -130,7 +131,7 @@ class Engine:
         (_describe_modular if isinstance(self.space, ModularTrees) else _describe_neural)(space, self.space)
         space["allowed"][self._extra_ops] = 1
         self._describe_draws(works[0])
-        self._callbacks[len(self._works) :] = [Callback(works[0]["tape"], self.space.primitives)]
+        self._callbacks[len(self._works) :] = [PythonCalls(works[0]["tape"], self.space.primitives)]
         probe = np.random.default_rng(0).uniform(1, 2, WORK["table"]["probe"].shape)
         _assign(works, {"ones": 1.0, "probe": probe, **(self.table.settings() if self.table else {}), **self.settings})
         return works

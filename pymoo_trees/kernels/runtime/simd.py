@@ -22,6 +22,14 @@ INTEGERS = ir.VectorType(ir.IntType(64), WIDTH)
 Formula = Callable[..., Any]
 
 
+def _arithmetic(instruction: str) -> Any:
+    return lambda self, other: self._emit(instruction, self, other)
+
+
+def _relation(sign: str) -> Any:
+    return lambda self, other: Lanes(self.builder, self.builder.fcmp_ordered(sign, self.value, self.lift(other)))
+
+
 class Lanes:
     """Eight floats or truth values, or else a single one, in code that is being generated."""
 
@@ -41,28 +49,15 @@ class Lanes:
         emit = getattr(self.builder, instruction)
         return Lanes(self.builder, emit(self.lift(left), self.lift(right), flags=("contract",)))
 
-    def _compare(self, relation: str, other: Lanes | float) -> Lanes:
-        return Lanes(self.builder, self.builder.fcmp_ordered(relation, self.value, self.lift(other)))
-
-    def __add__(self, other: Lanes | float) -> Lanes:
-        return self._emit("fadd", self, other)
-
-    def __sub__(self, other: Lanes | float) -> Lanes:
-        return self._emit("fsub", self, other)
+    __add__, __sub__, __mul__, __truediv__ = map(_arithmetic, ("fadd", "fsub", "fmul", "fdiv"))
+    __radd__, __rmul__ = __add__, __mul__
+    __lt__, __le__, __gt__, __ge__, __eq__, __ne__ = map(_relation, ("<", "<=", ">", ">=", "==", "!="))
 
     def __rsub__(self, other: float) -> Lanes:
         return self._emit("fsub", other, self)
 
-    def __mul__(self, other: Lanes | float) -> Lanes:
-        return self._emit("fmul", self, other)
-
-    def __truediv__(self, other: Lanes | float) -> Lanes:
-        return self._emit("fdiv", self, other)
-
     def __rtruediv__(self, other: float) -> Lanes:
         return self._emit("fdiv", other, self)
-
-    __radd__, __rmul__ = __add__, __mul__
 
     def __pow__(self, exponent: int) -> Lanes:
         return self if exponent == 1 else self * self ** (exponent - 1)
@@ -72,24 +67,6 @@ class Lanes:
 
     def __abs__(self) -> Lanes:
         return self.call("fabs")
-
-    def __gt__(self, other: Lanes | float) -> Lanes:
-        return self._compare(">", other)
-
-    def __ge__(self, other: Lanes | float) -> Lanes:
-        return self._compare(">=", other)
-
-    def __lt__(self, other: Lanes | float) -> Lanes:
-        return self._compare("<", other)
-
-    def __le__(self, other: Lanes | float) -> Lanes:
-        return self._compare("<=", other)
-
-    def __eq__(self, other: Any) -> Any:
-        return self._compare("==", other)
-
-    def __ne__(self, other: Any) -> Any:
-        return self._compare("!=", other)
 
     def __or__(self, other: Lanes) -> Lanes:
         return Lanes(self.builder, self.builder.or_(self.value, other.value))

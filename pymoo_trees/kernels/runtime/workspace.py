@@ -128,7 +128,8 @@ WORK = _in_cache_lines(
         _each(_REAL, "call_columns", MAX_ARITY + 1, BLOCK),  # a callable's arguments, and its answer
         _each(_REAL, "crossings", BLOCK),  # for each row, the threshold at which it changes sides
         _each(_INT, "request", 3),  # which callable, which derivative, and on how many rows
-        _each(_INT, "callback"),  # the address of the C function that answers
+        _each(_INT, "callback"),  # the address of the C function that answers, if the space has callables
+        _each(_INT, "call_arities has_derivatives", MAX_FUNCTIONS),
         _each(STEP, "steps", MAX_STEPS),
         _each(INSTRUCTION, "instructions", 2 * MAX_STEPS + MAX_TREES**2),
         _each(_INT, "stack step_of features", MAX_STEPS),

@@ -32,7 +32,8 @@ def probed_interval(tape: Any, step: Any) -> tuple[float, float, float]:
     for place in range(step.arity):
         argument, column = tape.steps[argument_of(step, place)], argument_column(tape, place)
         for at in range(_N_PROBES):
-            share = at * _STRIDES[place] % 1.0 if at >> step.arity else float(at >> place & 1)
+            turns = at * _STRIDES[place]
+            share = turns - int(turns) if at >> step.arity else float(at >> place & 1)
             column[at] = argument.low + share * (argument.high - argument.low)
     values = call_back(tape, step.code, VALUE, _N_PROBES)
     low, high = math.inf, -math.inf

@@ -9,7 +9,7 @@ from typing import Any
 from pymoo_trees.kernels.runtime.jit import inner
 from pymoo_trees.kernels.runtime.simd import address, pointer, rowwise
 from pymoo_trees.kernels.runtime.table import source_of, table_column
-from pymoo_trees.kernels.runtime.workspace import COLUMN, LEVEL, OFF, ON, TILE, VALUE
+from pymoo_trees.kernels.runtime.workspace import BLOCK, COLUMN, LEVEL, OFF, ON, TILE, VALUE
 from pymoo_trees.kernels.tape.callables import argument_column, call_back
 from pymoo_trees.kernels.tape.functions import COPY, FIRST_CALLABLE, INDICATOR, SHORT_EXPONENTS, SHORT_POWER, apply
 from pymoo_trees.trees import nodes as op
@@ -92,7 +92,8 @@ def _tile_of(operand: Any, start: int) -> tuple[Any, float, float]:
 @inner
 def _call(tape: Any, instruction: Any, start: int, rows: int) -> None:
     for place, operand in enumerate((instruction.a, instruction.b, instruction.c, instruction.d)):
-        affine(rows, argument_column(tape, place), *_tile_of(operand, start))
+        if place < tape.call_arities[instruction.code - FIRST_CALLABLE]:
+            affine(rows, argument_column(tape, place), *_tile_of(operand, start))
     out, scale, shift = _tile_of(instruction.out, start)
     affine(rows, out, call_back(tape, instruction.code, VALUE, rows), scale, shift)
 
@@ -100,8 +101,9 @@ def _call(tape: Any, instruction: Any, start: int, rows: int) -> None:
 @inner
 def execute(tape: Any, rows: int) -> None:
     """Carry out the instructions, and forget them."""
-    for start in range(0, rows, TILE):
-        length = min(TILE, rows - start)
+    tile = BLOCK if tape.callback and tape.keeps_values else TILE  # a call to Python costs more than the cache saves
+    for start in range(0, rows, tile):
+        length = min(tile, rows - start)
         for at in range(tape.n_instructions):
             instruction = tape.instructions[at]
             if instruction.code >= FIRST_CALLABLE:

@@ -5,9 +5,9 @@ from typing import Any
 
 from pymoo_trees.kernels.runtime.buffer import mark_live
 from pymoo_trees.kernels.runtime.jit import inner
-from pymoo_trees.kernels.runtime.simd import pointer
+from pymoo_trees.kernels.runtime.simd import pointer, rowsum, rowwise
 from pymoo_trees.kernels.runtime.table import rows_in
-from pymoo_trees.kernels.runtime.workspace import BOX_WIDTH, GAP, HIGH, LOW, MAX_STEPS, SLOTS
+from pymoo_trees.kernels.runtime.workspace import BOX_WIDTH, GAP, HIGH, LOW, MAX_STEPS, SLOTS, VALUE
 from pymoo_trees.kernels.tape.callables import argument_column, call_back, probed_interval
 from pymoo_trees.kernels.tape.functions import (
     ACTIVATION_CODES,
@@ -25,6 +25,13 @@ from pymoo_trees.trees.nodes import MAX_ARITY, MAX_BODY_SIZE, MAX_FUNCTIONS
 _ROOT_TWO_PI = math.sqrt(2 * math.pi)
 _WIDEST_ANGLE = 1e4  # past it, a periodic function is a source of noise
 _CLEARANCE = 1e-6  # how near to zero a divisor may come, as a share of the offset that brings it there
+_STEP = 1e-7  # of a forward difference, as a share of the argument
+
+_total_size = rowsum(abs)
+_nudged = rowwise(lambda x, least: x + _STEP * (abs(x) + least))
+_difference = rowwise(
+    lambda new, old, weight, offset, x, least: (new - (old - offset) / weight) / (_STEP * (abs(x) + least))
+)
 
 
 @inner
@@ -180,14 +187,28 @@ def forward(table: Any, tape: Any, block: int) -> int:
 
 
 @inner
+def _called_derivative(tape: Any, at: int, place: int, rows: int) -> Any:
+    """A callable's own derivative, or else a forward difference."""
+    step = tape.steps[at]
+    for other in range(step.arity):
+        affine(rows, argument_column(tape, other), values_of(tape, argument_of(step, other)), 1.0, 0.0)
+    if tape.has_derivatives[step.code - FIRST_CALLABLE]:
+        return call_back(tape, step.code, place, rows)
+    argument = values_of(tape, argument_of(step, place))
+    least = 0.01 * _total_size(rows, argument) / rows or 1.0
+    _nudged(rows, argument_column(tape, place), argument, least)
+    moved = call_back(tape, step.code, VALUE, rows)
+    _difference(rows, moved, moved, values_of(tape, at), step.weight, step.offset, argument, least)
+    return moved
+
+
+@inner
 def _pull_back(tape: Any, at: int, place: int, rows: int, out: Any, sofar: Any) -> None:
     """Add what passes through one step to the adjoint of one of its arguments."""
     step, key = tape.steps[at], MAX_ARITY * tape.steps[at].code + place
     a = b = c = d = value = adjoint = adjoint_of(tape, at)
     if step.code >= FIRST_CALLABLE:
-        for other in range(step.arity):
-            affine(rows, argument_column(tape, other), values_of(tape, argument_of(step, other)), 1.0, 0.0)
-        key, b = MAX_ARITY * op.MUL, call_back(tape, step.code, place, rows)  # a product's derivative is its b
+        key, b = MAX_ARITY * op.MUL, _called_derivative(tape, at, place, rows)  # a product's derivative is its b
     elif step.code > op.SUB:  # a sum's derivatives need no values
         a, b, value = values_of(tape, step.a), values_of(tape, step.b), values_of(tape, at)
         if step.arity > 2:

@@ -9,6 +9,7 @@ import numpy as np
 from pymoo_trees.formula.program import Program, columns_of
 from pymoo_trees.formula.sample import Sample
 from pymoo_trees.results.base import ModelBase
+from pymoo_trees.results.inference.jumps import Jumps
 from pymoo_trees.statistics.covariance import decomposed
 from pymoo_trees.statistics.fitting import Function
 from pymoo_trees.statistics.likelihood import Squared
@@ -39,8 +40,9 @@ def assess(
     gaps = {at: sample.matrix[:, at] == schema[at].fill for at in numeric if schema[at].fill is not None}
     is_filled = np.any([*gaps.values(), np.zeros(len(sample), bool)], axis=0)
     has_both_kinds = is_filled.any() and np.sum(~is_filled) >= len(parameters.values) + _LEAST_COMPLETE
+    function = function or Jumps(formula, sample)
     fit, model.expected_error = estimate(
-        function or Program(formula, sample.matrix),
+        function,
         parameters.values,
         sample.observations,
         parameters.each("shrinkage"),
@@ -53,7 +55,7 @@ def assess(
     )
     shares = np.linspace(0, 1, N_QUANTILES)
     quantiles = {at: np.quantile(sample.matrix[~is_gap, at], shares) for at, is_gap in gaps.items() if not is_gap.all()}
-    model.uncertainty = replace(fit, gaps=quantiles)
+    model.uncertainty = replace(function.added_to(fit) if isinstance(function, Jumps) else fit, gaps=quantiles)
 
 
 def measure_errors(model: ModelBase, sample: Sample, is_large: bool = False) -> None:

@@ -23,7 +23,9 @@ from pymoo_trees.formula.program import columns_of
 from pymoo_trees.trees.parser import parse_open_formula
 
 
-def written_form(text: str, table: Table, targets: Collection[str], declared: Collection[str]) -> Formula:
+def written_form(
+    text: str, table: Table, targets: Collection[str], declared: Collection[str], primitives: Any = ()
+) -> Formula:
     """Only the columns that the text names need be readable. The `declared` names are known to be constants."""
     schema = [Column(name) for name in table.names]
     for position in range(table.n_columns):
@@ -33,12 +35,12 @@ def written_form(text: str, table: Table, targets: Collection[str], declared: Co
             else:
                 schema[position] = numeric_column(table, position)
     schema += [column for column in weekday_columns(table, schema) if column.name in text]
-    for _, name in parse_open_formula(text, Inputs(schema).names).constants:
+    for _, name in parse_open_formula(text, Inputs(schema).names, primitives).constants:
         if name in table.names:  # numbered runs are levels too
             schema[table.names.index(name)] = as_categories(table, table.names.index(name))
     inputs = Inputs(schema, None, table.has_names)
-    parsed = parse_open_formula(text, inputs.names)
-    formula = replace(Formula.written(parsed, inputs), texts=(text,))
+    parsed = parse_open_formula(text, inputs.names, primitives)
+    formula = replace(Formula.written(parsed, inputs, primitives), texts=(text,))
     used = [inputs.columns[at] for at in columns_of(formula)]
     for name, _ in parsed.constants:
         if name in inputs.columns:

@@ -33,13 +33,15 @@ _MOST_OTHERS = 20  # columns that the formula does not read
 _TINIEST = 1e-280  # a constant this near the end of the floats' range has been stopped by it
 
 
-def fit_text(text: str, X: Any, y: Any, guess: Any, bounds: Any, x_sigma: Any = None, **noise: Any) -> ModelBase:
+def fit_text(
+    text: str, X: Any, y: Any, guess: Any, bounds: Any, x_sigma: Any = None, primitives: Any = (), **noise: Any
+) -> ModelBase:
     """`noise` has the keywords of `checked_measurements`."""
     table = _table(X)
     measured = checked_measurements(y, table.n_rows, **noise)
     guess, bounds = formula_text.checked_mapping(guess, "guess"), formula_text.checked_mapping(bounds, "bounds")
     declared = {str(name).partition("[")[0] for name in (*guess, *bounds)} | {*guess, *bounds}
-    formula = formula_text.written_form(text, table, measured.targets, declared)
+    formula = formula_text.written_form(text, table, measured.targets, declared, primitives)
     formula, is_guessed = formula_text.with_settings(formula, guess, bounds)
     return _fitted(formula, is_guessed, table, measured, measured.targets, x_sigma)
 

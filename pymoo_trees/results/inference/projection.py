@@ -27,6 +27,8 @@ def linear_constants(formula: Formula, among: Iterable[int]) -> list[int]:
             below = [degrees[child] for child in children]
             if kind == "parameter":
                 degrees[at] = int(value in linear)
+            elif kind == "where":
+                degrees[at] = max(2 * below[0], *below[1:])
             else:
                 degrees[at] = max(below) if kind == "add" else sum(below) if kind == "mul" else 2 * any(below)
         if max(degrees[root] for root in formula.expression.roots) <= 1:

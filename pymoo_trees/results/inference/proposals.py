@@ -13,6 +13,8 @@ from typing import Any
 import numpy as np
 
 from pymoo_trees.formula.formula import Formula
+from pymoo_trees.functions.op import UnitRule
+from pymoo_trees.functions.table import OPS
 
 WAVES = ("sin", "cos")
 
@@ -57,7 +59,7 @@ class Proposals:
                 others = [other for other in children if other != child] or [child]
                 if kind == "mul":
                     wanted = wanted / reduce(np.multiply, map(size, others))
-                elif kind in ("add", "max", "min"):
+                elif UnitRule.SAME in OPS[kind].units and len(children) > 1:
                     beside = np.array([size(other) for other in others])
                     wanted = either(0.7, beside[random.integers(len(others), size=count), np.arange(count)], wanted)
                 elif kind == "pow" and self._nodes[children[1]][0] == "number":

@@ -10,6 +10,7 @@ import numpy as np
 from pymoo_trees.formula.formula import Formula
 from pymoo_trees.formula.program import Program
 from pymoo_trees.formula.sample import Fitted, Sample
+from pymoo_trees.formula.thresholds import crossings, scanned
 from pymoo_trees.results.inference.projection import Projection, linear_constants
 from pymoo_trees.results.inference.proposals import Proposals
 from pymoo_trees.results.inference.waves import plainest_waves
@@ -35,6 +36,7 @@ def solve(formula: Formula, sample: Sample, is_guessed: np.ndarray) -> Fitted:
             fit = _best_fit(formula, sample, guessed, is_guessed)
             if guessed and not _is_sound(fit, sample):
                 fit = _better(fit, _best_fit(formula, sample, set(), np.zeros_like(is_guessed)), sample)
+            fit = _with_best_thresholds(fit, sample)
             if fit.loss < math.inf:
                 fit = plainest_waves(fit, sample, is_guessed)
         if isinstance(sample.observations.likelihood, Custom) and fit.loss < math.inf:
@@ -45,6 +47,18 @@ def solve(formula: Formula, sample: Sample, is_guessed: np.ndarray) -> Fitted:
             )
             fit = Fitted(formula.at(found.values), found.loss, found.converged)
     return fit
+
+
+def _with_best_thresholds(fit: Fitted, sample: Sample) -> Fitted:
+    """A threshold that is far off may look best until the other constants follow it, so here they do."""
+
+    def trial(values: np.ndarray, place: int) -> tuple[float, np.ndarray]:
+        found = few.descend(fit.formula.at(values), 20, _SAME, held=place)
+        return found.loss, found.formula.parameters.values
+
+    few = _thinned(sample)
+    moved = scanned(fit.formula, few.matrix, trial)
+    return fit if moved is None else _better(fit, sample.fit(moved, _MAX_STEPS), sample)
 
 
 def _best_fit(formula: Formula, sample: Sample, guessed: set[int], is_guessed: np.ndarray) -> Fitted:
@@ -178,6 +192,9 @@ def _is_sound(fit: Fitted, sample: Sample) -> bool:
     jacobian = program.jacobian(parameters.values)
     errors = decomposed(jacobian, parameters.each("shrinkage")).covariance(np.ones(jacobian.shape[0])).stderr
     # On a plateau, a change of many times a constant's own size moves no prediction.
+    for place, edges in crossings(fit.formula, sample.matrix).items():  # a threshold among the rows is scanned
+        if edges.min(initial=np.inf) < parameters.values[place] < edges.max(initial=-np.inf):
+            errors[place] = 0.0
     reach = np.linalg.norm(sample.observations.y) * errors
     return bool(
         np.all((reach < 1e8 * abs(parameters.values)) | (np.isfinite(errors) & (abs(parameters.values) < 1e-6)))

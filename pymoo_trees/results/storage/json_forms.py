@@ -67,11 +67,11 @@ def form_to_json(formula: Formula) -> dict[str, Any]:
 
 
 def form_from_json(
-    data: Any, inputs: Inputs, max_depth: float = MAX_TREE_DEPTH, callables: Sequence[Primitive] = ()
+    data: Any, inputs: Inputs, max_depth: float = MAX_TREE_DEPTH, primitives: Sequence[Primitive] = ()
 ) -> Formula:
     entries = expect_list(expect(data, dict, "a form").get("constants"), dict, "the constants", MAX_NODES)
     parameters = Parameters.of(_constant(entry, inputs) for entry in entries)
-    expression = _graph_from_json(data, inputs, len(entries), max_depth, callables)
+    expression = _graph_from_json(data, inputs, len(entries), max_depth, primitives)
     is_given = expect(data.get("given", False), bool, "given")
     if "functions" not in data:
         texts = expect_list(data.get("texts", []), str, "a form's texts", len(expression.roots))
@@ -80,14 +80,16 @@ def form_from_json(
     if len(graphs) > MAX_TREES:
         raise InputError(f"a template is past the limit of {MAX_TREES} functions.")
     functions = {
-        name: _graph_from_json(expect(graph, dict, "a template's function"), inputs, len(entries), max_depth, callables)
+        name: _graph_from_json(
+            expect(graph, dict, "a template's function"), inputs, len(entries), max_depth, primitives
+        )
         for name, graph in graphs.items()
     }
     return TemplateFormula(expression, inputs, parameters, functions, is_given=is_given)
 
 
 def _graph_from_json(
-    data: dict[str, Any], inputs: Inputs, n_constants: int, max_depth: float, callables: Sequence[Primitive]
+    data: dict[str, Any], inputs: Inputs, n_constants: int, max_depth: float, primitives: Sequence[Primitive]
 ) -> Expression:
     store = NodeStore()
     made: list[int] = []
@@ -103,7 +105,7 @@ def _graph_from_json(
             made.append(input_node(store, inputs, index if kind == "input" else len(inputs) + index))
         else:
             children = _places(node[kind], len(made), f"the children of {kind}", MAX_NODES)
-            op = OPS.get(kind) or callable_named(kind.removesuffix("()"), len(children), callables)
+            op = OPS.get(kind) or callable_named(kind.removesuffix("()"), len(children), primitives)
             if len(children) != op.arity and (len(children) < 2 or not op.is_associative):
                 raise InputError(f"{kind} cannot have {len(children)} children.")
             made.append(store.node(op.kind, tuple(made[child] for child in children)))

@@ -38,7 +38,7 @@ def model_to_json(model: ModelBase, is_pickle: bool = False) -> dict[str, Any]:
         **{name: number_to_json(getattr(model, name)) for name in (*_MEASURES, *_LATER_MEASURES)},
         "validation_error": None if model.validation_error is None else number_to_json(model.validation_error),
         "objectives": [{"name": name, "value": number_to_json(value)} for name, value in model.objectives.items()],
-        **(_trees_to_json(model, is_pickle) if model.is_folded else {"form": form_to_json(model.formula)}),
+        **(_trees_to_json(model, is_pickle) if model.is_folded else _form_to_json(model)),
         **_assessment_to_json(model),
     }
 
@@ -53,11 +53,13 @@ def model_from_json(
     targets = tuple(expect_list(data.get("targets"), str, "the targets"))
     if data.get("classes") is not None:
         classes = _classes(data["classes"])
+    entries = expect_list(data.get("primitives", []), dict, "the primitives", MAX_FUNCTIONS)
+    primitives = tuple(json_trees.primitive_from_json(entry, callables) for entry in entries)
     if "form" in data:
         form = _with_origin(expect(data["form"], dict, "a form"), data)
-        model = ModelBase.from_formula(form_from_json(form, inputs, max_depth, callables), targets, classes)
+        model = ModelBase.from_formula(form_from_json(form, inputs, max_depth, primitives), targets, classes)
     else:
-        model = _from_trees(data, inputs, targets, classes, callables)
+        model = _from_trees(data, inputs, targets, classes, primitives)
     if classes is not None and len(classes) != model.n_results:
         raise InputError(f"the classes should be {model.n_results} different labels, one for each result.")
     if classes is not None and "threshold" in data:
@@ -74,7 +76,7 @@ def model_from_json(
         entry = expect(data["uncertainty"], dict, "the uncertainty")
         # Folding strings trees together, so their form may be deeper than any one of them.
         if model.is_folded:
-            model.formula = form_from_json(entry.get("form"), inputs, math.inf, callables)
+            model.formula = form_from_json(entry.get("form"), inputs, math.inf, primitives)
         formula = model.formula
         if len(formula.expression.roots) != model.n_results:
             raise InputError("the uncertainty's form should have as many results as the model.")
@@ -94,6 +96,11 @@ def _assessment_to_json(model: ModelBase) -> dict[str, Any]:
         return {}
     formula = {"form": form_to_json(model.formula)} if model.is_folded else {}
     return {"uncertainty": uncertainty_to_json(model.uncertainty) | formula}
+
+
+def _form_to_json(model: ModelBase) -> dict[str, Any]:
+    primitives = list(map(json_trees.primitive_to_json, model.formula.expression.primitives))
+    return ({"primitives": primitives} if primitives else {}) | {"form": form_to_json(model.formula)}
 
 
 def _trees_to_json(model: ModelBase, is_whole: bool) -> dict[str, Any]:
@@ -120,10 +127,8 @@ def _trees_to_json(model: ModelBase, is_whole: bool) -> dict[str, Any]:
 
 
 def _from_trees(
-    data: dict[str, Any], inputs: Inputs, targets: tuple[str, ...], classes: Any, callables: Sequence[Primitive]
+    data: dict[str, Any], inputs: Inputs, targets: tuple[str, ...], classes: Any, primitives: Sequence[Primitive]
 ) -> ModelBase:
-    entries = expect_list(data.get("primitives"), dict, "the primitives", MAX_FUNCTIONS)
-    primitives = tuple(json_trees.primitive_from_json(entry, callables) for entry in entries)
     genome = json_trees.genome_from_json(data.get("trees"), len(inputs), primitives)
     outputs = [
         expect_index(tree, len(data["trees"]), "an output")

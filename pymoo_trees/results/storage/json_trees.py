@@ -98,7 +98,7 @@ def primitive_to_json(primitive: Primitive) -> dict[str, Any]:
 
 def callable_named(name: str, arity: int, callables: Sequence[Primitive]) -> Primitive:
     for primitive in callables:
-        if (primitive.name, primitive.arity) == (name, arity) and not primitive.body:
+        if (primitive.name, primitive.arity) == (name, arity):
             return primitive
     raise InputError(
         f"it calls the Python function {reprlib.repr(name)} with {arity} argument{'s' * (arity > 1)}, and a file holds"
