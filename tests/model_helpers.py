@@ -32,6 +32,7 @@ FUNCTIONS = {
     "sqrt_abs": lambda a: np.sqrt(np.abs(a)),
     "sigmoid": lambda a: 1 / (1 + np.exp(-a)),
     "linear": lambda a: a,
+    "erf": special.erf,
     "lgamma": special.gammaln,
     "mod": np.mod,
     "where": lambda c, a, b: np.where(np.isnan(c), c, np.where(c > 0, a, b)),

@@ -6,8 +6,8 @@ value stays missing.
 
 import operator
 from collections.abc import Callable
-from functools import partial
-from math import e, log, nan, pi, tau
+from functools import partial, reduce
+from math import e, log, nan, pi, sqrt, tau
 from typing import Any
 
 from pymoo_trees.functions import intervals
@@ -74,6 +74,15 @@ def _onnx_atan_spelling(g: Any, a: Any) -> Any:
     rough, slope = g.Double(g.Atan(g.Single(a))), g.Clip(a, -1e300, 1e300)
     sine, cosine = g.Sin(rough), g.Sin(pi / 2 - rough)
     return rough - (sine - slope * cosine) / (cosine + slope * sine)
+
+
+def _erf_spelling(m: Any, a: Any) -> Any:
+    """For the languages that lack it in double precision. A weighted least-squares fit, good to 2 parts in 1e13."""
+    series = [-0.8734323388047582, -45.67726659714939, 163.32826315424816, -222.04701928038594, 144.78263550226808]
+    series += [-35.743822395139034, -2.717908670541494, -1.455601680360544, 3.681786609837421, 1.2086215965923064]
+    series += [-0.5782401402568595, 0.15328582174278235, 1.2031472664198157, 1.2332712393775194, 1.1283791670956895]
+    share = 1 - 12 / (m.min(a**2, 36) + 12)
+    return m.tanh(a * reduce(lambda total, coefficient: total * share + coefficient, series))
 
 
 def _choice(m: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
@@ -374,6 +383,18 @@ _BUILT_IN = (
         price=3.5,
         spellings=_arc_spellings("asinh", latex=None, mysql=None),
         definition=lambda m, a: m.where(1e-5 - abs(a), a, m.sign(a) * m.log(abs(a) + m.sqrt(1 + a**2))),
+        trend=(1,),
+        parity=-1,
+    ),
+    Op(
+        "erf",
+        lambda m, a: m.erf(a),
+        (lambda m, a, f: (2 / sqrt(pi)) * m.exp(-(a**2)),),
+        price=3.5,
+        spellings=_spellings(
+            "erf", numexpr=None, numpy='np.vectorize(math.erf, "d")({0})', latex=None, sql=None, onnx=None
+        ),
+        definition=_erf_spelling,
         trend=(1,),
         parity=-1,
     ),
