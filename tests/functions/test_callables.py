@@ -45,13 +45,13 @@ def test_constants_inside_a_callable_are_found(fitted):
 
 
 def test_a_primitive_with_a_body_is_pruned_by_name_and_keeps_its_numbers(tmp_path):
-    drag = pt.Primitive.parse("drag(v) = v^2/(1.37 + v^2)")
-    model = regressor(drag).fit(X, 2 * X.p * X.r**2 / (1.37 + X.r**2) + RNG.normal(0, 0.01, len(X))).model_
+    drag = pt.Primitive.parse("drag(v) = 1/(1.37 + v^2)")
+    model = regressor(drag).fit(X, 2 * X.p / (1.37 + X.r**2) + RNG.normal(0, 0.01, len(X))).model_
     model.save(tmp_path / "model.json")
     for each in model, pt.load(tmp_path / "model.json"):
         assert each.formula.expression.primitives == (drag,) and len(each.constants) <= 2
         assert "drag" not in each.to_text() and each.to_python()
-        np.testing.assert_allclose(each.predict(X), 2 * X.p * X.r**2 / (1.37 + X.r**2), atol=0.01)
+        np.testing.assert_allclose(each.predict(X), 2 * X.p / (1.37 + X.r**2), atol=0.01)
 
 
 def test_threads_and_checkpoints_change_nothing(tmp_path):

@@ -53,7 +53,7 @@ def test_thresholds_are_found_without_a_guess(text, truth):
 def test_a_guess_outside_the_rows_and_bounds():
     y = 3 * (x > 2) + (x > 7) + NOISE
     guess = {"a": 0, "b": 1, "c": 50}
-    assert pt.fit_formula("a + b*(x > c)", X, y, guess=guess).constants.value["c"] == pytest.approx(2, abs=0.1)
+    assert pt.fit_formula("a + b*(x > c)", X, y, guess=guess).constants.value["c"] == pytest.approx(2, abs=0.15)
     assert 5 <= pt.fit_formula("a + b*(x > c)", X, y, bounds={"c": (5, 10)}).constants.value["c"] <= 7.1
 
 

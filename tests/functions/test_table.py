@@ -55,7 +55,7 @@ def by_c(names, folder):
 def by_sympy(names, _):
     model = model_for(names)
     formulas = list(model.to_sympy().values())
-    assert sum(map(sympy_size, formulas)) == model.formula_size
+    assert sum(map(sympy_size, formulas)) == model.expression.size
     return np.column_stack(sympy.lambdify(sympy.symbols(NAMES), formulas, ["scipy", "numpy"])(*X.T))
 
 
