@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from pymoo_trees.exports.html import STYLE
 from pymoo_trees.exports.text import cancelled_digits
 from pymoo_trees.plots import fronts, quality
-from pymoo_trees.plots.style import GREEN, PURPLE, new_axes
+from pymoo_trees.plots.style import GREEN, PURPLE
 from pymoo_trees.reports import classes, scores
 from pymoo_trees.reports.legend import legend
 from pymoo_trees.reports.page import inline_svg, write_page
@@ -72,7 +72,7 @@ def write_fit_report(path: str | os.PathLike[str], fit: FitReport) -> None:
         range_digits=5 + cancelled_digits(model.inputs, model.expression.inputs),
         legend=list(legend(model, "[column=label]")),
         front_picture=None if fit.is_given else _front_picture(fit),
-        convergence=inline_svg(fit.history.plot(ax=new_axes(_SIZE))) if fit.history and has_history else None,
+        convergence=inline_svg(fit.history.plot(ax=_axes(_SIZE))) if fit.history and has_history else None,
         **(_against_rows(fit) if fit.trajectories is None else {"trajectories": inline_svg(fit.trajectories)}),
     )
 
@@ -118,7 +118,7 @@ def _fits(model: Model, rows: TrainingTable) -> Iterator[Markup]:
 
 
 def _front_picture(fit: FitReport) -> Markup:
-    ax = fit.front.plot(new_axes(_SIZE), chosen=fit.chosen)
+    ax = fit.front.plot(_axes(_SIZE), chosen=fit.chosen)
     names = fit.front.objective_names
     if names[0] == "error" and len(names) in (2, 3):
         if "expected_error" in fit.table and all(
@@ -130,6 +130,13 @@ def _front_picture(fit: FitReport) -> Markup:
         if fit.test_errors is not None:
             fronts.add_errors(ax, fit.front.F, fit.test_errors, "on the test rows", "x", GREEN)
     return inline_svg(ax)
+
+
+def _axes(size: tuple[float, float]) -> Axes:
+    """A tight layout takes half as long as a constrained one, and does as well for one picture."""
+    figure = Figure(size)
+    figure.set_layout_engine("tight", pad=0.4)
+    return figure.add_subplot()
 
 
 def _member(model: Model) -> dict[str, str]:
@@ -144,7 +151,7 @@ def _predictions(model: Model, rows: TrainingTable) -> Iterator[tuple[Axes, str]
     actual = pd.DataFrame(rows.y)
     predicted = model.predict(rows.X).reshape(actual.shape)
     for at, name in enumerate(actual.columns[:_MOST_TARGETS]):
-        ax = quality.draw_predictions(new_axes(_SIZE), actual[name].to_numpy(float), predicted[:, at], name)
+        ax = quality.draw_predictions(_axes(_SIZE), actual[name].to_numpy(float), predicted[:, at], name)
         yield ax, "Predicted against actual"
 
 
@@ -152,4 +159,4 @@ def _importances_picture(model: Model, rows: TrainingTable) -> Markup | None:
     falls = dict(list(scores.importances(model, rows).items())[:_MOST_BARS])
     measure = "fall in R² when shuffled" if model.classes is None else "rise in log loss when shuffled"
     size = _SIZE[0], min(_SIZE[1], 1.2 + 0.35 * len(falls))
-    return inline_svg(quality.draw_importances(new_axes(size), falls, measure))
+    return inline_svg(quality.draw_importances(_axes(size), falls, measure))

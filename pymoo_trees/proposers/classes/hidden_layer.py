@@ -8,7 +8,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from scipy.optimize import minimize
 
 from pymoo_trees.statistics.logistic import Labels, softmax_rows
 from pymoo_trees.trees.genome import Tree
@@ -66,6 +65,8 @@ class HiddenLayer:
         return np.random.default_rng(0).normal(0, 0.7 / len(self._design) ** 0.5, len(self._is_weight))
 
     def fit(self, values: np.ndarray, penalty: float, steps: int, kept: np.ndarray | bool = True) -> np.ndarray:
+        from scipy.optimize import minimize  # slow to import, and a regression imports this file too
+
         return minimize(self.cost, values, (penalty, kept), "L-BFGS-B", jac=True, options={"maxiter": steps}).x
 
     def kept(self, values: np.ndarray, max_arity: int) -> np.ndarray:
