@@ -8,6 +8,8 @@ import numpy as np
 
 from pymoo_trees.choice.class_proposals import best_by_size
 from pymoo_trees.choice.pipeline import Finalist, Finalists, Finishing
+from pymoo_trees.formula.sample import Sample
+from pymoo_trees.results.inference.assessment import assess_classifier
 from pymoo_trees.scoring.scorer import Scorer
 from pymoo_trees.statistics.likelihood import Custom
 from pymoo_trees.statistics.logistic import Labels, LogisticFit
@@ -16,6 +18,8 @@ from pymoo_trees.trees.genome import Genome
 from pymoo_trees.trees.modular import ModularTrees
 
 _SIZES = "size", "formula_size", "features", "depth"
+_LARGEST_ASSESSED = 60  # nodes, and constants
+_ERROR_CELLS = 8000  # rows times classes, from which errors are worked out
 _SIZE_SPAN = 1.2
 _ROWS = 20_000
 
@@ -66,6 +70,21 @@ def count_mistakes(run: Finishing, candidates: Finalists) -> Finalists:
     for candidate in candidates:
         if (model := candidate.model).coefficients is not None or math.isnan(model.train_error):
             model.train_error = float(np.average(model.train_predictions != labels, weights=rows.weights))
+        yield candidate
+
+
+def give_errors(run: Finishing, candidates: Finalists) -> Finalists:
+    """To the constants of each small model whose scores were fitted to the likelihood."""
+    rows = run.scorer.rows
+    chosen, weights = rows.subset(_ERROR_CELLS // run.scorer.targets.settings["n_classes"])
+    observations = rows.observations.take(chosen).under(weights=weights)
+    sample = Sample(rows.inputs, np.asfortranarray(rows.columns[chosen]), observations)
+    for candidate in candidates:
+        model = candidate.model
+        is_wanted = run.proposals is not None and model.size <= _LARGEST_ASSESSED and not run.is_late
+        if is_wanted and 0 < len(model.formula.parameters.values) <= _LARGEST_ASSESSED:
+            with one_thread():
+                assess_classifier(model, sample, len(rows))
         yield candidate
 
 

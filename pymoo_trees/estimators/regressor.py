@@ -143,7 +143,7 @@ class ModularTreeRegressor(RegressorMixin, RegressionSearch, TreeEstimator):
 
     def _description_lengths(self, models: list[Model], rows: Rows) -> list[float]:
         """All under the noise that the chosen model leaves in these rows."""
-        noise = {"groups": rows.groups, "noise": self.noise}
+        noise: dict[str, Any] = {"groups": rows.groups, "noise": self.noise}
         measured = checked_measurements(
             rows.y, len(rows.y), rows.weights, rows.sigma, self.loss, self.quantile, **noise
         )

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pymoo_trees.choice.class_proposals import ClassProposals, can_propose
-from pymoo_trees.choice.class_steps import choose_terms, count_mistakes
+from pymoo_trees.choice.class_steps import choose_terms, count_mistakes, give_errors
 from pymoo_trees.choice.pipeline import add_finalists
 from pymoo_trees.errors import InputError
 from pymoo_trees.formula.columns import Table, refuse_gaps
@@ -58,7 +58,7 @@ class ClassificationProblem(TabularProblem):
         n_outputs = 1 if isinstance(space, ModularTrees) else len(self.classes)
         super().__init__(rows, space, n_outputs, objectives, constraints, n_jobs)
         self.search_settings = kind_of(space).classifier_settings
-        self._finishing_steps = [add_finalists, choose_terms, count_mistakes]
+        self._finishing_steps = [add_finalists, choose_terms, count_mistakes, give_errors]
         self._lay_out(LabelTargets(rows, target, self.classes, likelihood))
         self.proposals = ClassProposals(self.scorer) if can_propose(self.scorer) else None
 

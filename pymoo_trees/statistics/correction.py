@@ -14,7 +14,7 @@ from pymoo_trees.statistics.covariance import Covariance
 
 MOST_INPUTS = 4
 MOST_CONSTANTS = 30
-PRIOR = 1.0  # a polynomial's coefficient is shrunk as if it were about so many times the noise
+PRIOR = 0.6  # a polynomial's coefficient is shrunk as if it were about so many times the noise
 _DEGREE, _INPUT_DEGREE = 3, 2
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 _ROUNDS = 8  # of the update of a variance component
+_WIDEST_RATIO = 1e8  # of several effects' variance to the noise's, so that their equations stay solvable
 
 
 class Correlation:
@@ -106,21 +107,27 @@ class GroupEffects:
     groups: np.ndarray
     loadings: np.ndarray
 
-    @classmethod
-    def fitted(cls, groups: np.ndarray, basis: np.ndarray, residuals: np.ndarray) -> GroupEffects:
-        """With the covariance of each group's coefficients on the `basis`, by the method of moments."""
-        width = basis.shape[1]
+    def mixed(self, residuals: np.ndarray, floor: float) -> GroupEffects:
+        """The effects in the proportions, and with the correlations, that are likeliest, by the EM algorithm."""
+        width = self.loadings.shape[1]
         if width == 1:
-            return cls(groups, basis)
-        grams = _group_sums(groups, basis[:, :, None] * basis[:, None, :])
-        scores = _group_sums(groups, basis * residuals[:, None])
-        own = cls(groups, basis)
-        within = own.split(residuals)[1]
-        noise = within @ within / max(len(residuals) - np.count_nonzero(own.axes[1]), 1)
-        equations = np.einsum("gij,gkl->ikjl", grams, grams).reshape(width**2, width**2)
-        excess = scores.T @ scores - noise * grams.sum(axis=0)
-        variances, axes = np.linalg.eigh(np.linalg.lstsq(equations, excess.ravel())[0].reshape(width, width))
-        return cls(groups, basis @ (axes * np.sqrt(variances.clip(0) / (abs(variances).max() + 1e-300))))
+            return self
+        grams, scores = self._grams, _group_sums(self.groups, self.loadings * residuals[:, None])[:, :, None]
+        within = self.split(residuals)[1]
+        noise = within @ within / max(len(residuals) - np.count_nonzero(self.axes[1]), 1) + floor
+        identity = np.eye(width)
+        ratios = identity * min(np.mean(residuals**2) / noise, _WIDEST_RATIO)
+        for _ in range(_ROUNDS):
+            spreads = np.linalg.inv(grams + np.linalg.inv(ratios + 1e-10 * np.trace(ratios) * identity))
+            means = (spreads @ scores)[:, :, 0]
+            ratios = means.T @ means / (len(means) * noise) + spreads.mean(axis=0)
+            ratios *= min(_WIDEST_RATIO / np.trace(ratios), 1.0)
+        variances, axes = np.linalg.eigh(ratios)
+        return GroupEffects(self.groups, self.loadings @ (axes * np.sqrt(variances.clip(0) / variances.max())))
+
+    @cached_property
+    def _grams(self) -> np.ndarray:
+        return _group_sums(self.groups, self.loadings[:, :, None] * self.loadings[:, None])
 
     @cached_property
     def axes(self) -> tuple[Any, np.ndarray]:
@@ -128,7 +135,7 @@ class GroupEffects:
         from scipy import sparse
 
         count, width = self.loadings.shape
-        variances, turns = np.linalg.eigh(_group_sums(self.groups, self.loadings[:, :, None] * self.loadings[:, None]))
+        variances, turns = np.linalg.eigh(self._grams)
         variances[variances <= 1e-9 * variances[:, -1:]] = 0.0
         lengths = np.sqrt(np.where(variances > 0, variances, np.inf))
         entries = np.einsum("ni,nij->nj", self.loadings, turns[self.groups]) / lengths[self.groups]
@@ -144,11 +151,20 @@ class GroupEffects:
 
 @dataclass(frozen=True, eq=False)
 class Shared(Correlation):
-    """A mixed model (Laird and Ware 1982): the `effects` have `ratio` times the variance of a row's own noise."""
+    """A mixed model (Laird and Ware 1982): the `effects` have `ratio` times the variance of a row's own noise.
+
+    They are mixtures of the `basis`.
+    """
 
     kind: str
+    basis: GroupEffects
     effects: GroupEffects
     ratio: float = 1.0
+
+    @classmethod
+    def on(cls, kind: str, groups: np.ndarray, basis: np.ndarray) -> Shared:
+        effects = GroupEffects(groups, basis)
+        return cls(kind, effects, effects)
 
     @property
     def _variances(self) -> np.ndarray:
@@ -181,8 +197,9 @@ class Shared(Correlation):
 
     def refitted(self, residuals: np.ndarray, floor: float) -> Shared:
         """By the fixed point of Fellner (1986) and Schall (1991)."""
-        between, within = self.effects.split(residuals)
-        squares, sizes = between**2, self.effects.axes[1]
+        effects = self.basis.mixed(residuals, floor)
+        between, within = effects.split(residuals)
+        squares, sizes = between**2, effects.axes[1]
         inner = float(within @ within) + floor * len(residuals)
         if not sizes.any() or np.count_nonzero(sizes) == len(residuals):
             return replace(self, ratio=0.0)
@@ -191,11 +208,12 @@ class Shared(Correlation):
             kept = 1 / (1 + ratio * sizes)
             noise = (inner + squares @ kept**2) / (len(residuals) - np.sum(1 - kept))
             ratio *= (squares @ (sizes * kept**2)) / (sizes @ kept) / noise
-        return replace(self, ratio=float(ratio))
+        return replace(self, effects=effects, ratio=float(ratio))
 
     def take(self, rows: np.ndarray) -> Shared:
         groups = np.unique(self.effects.groups[rows], return_inverse=True)[1]
-        return replace(self, effects=GroupEffects(groups, self.effects.loadings[rows]))
+        basis, effects = (GroupEffects(groups, each.loadings[rows]) for each in (self.basis, self.effects))
+        return Shared(self.kind, basis, effects, self.ratio)
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,12 +24,16 @@ class NoiseSettings:
     tail_dof: int = 5  # of Student's t, for heavy tails
     robust_dof: int = 2  # the same under a robust loss
     growth_price: float = 4.0  # for noise as a power of the value, in errors and intervals
-    weighting_price: float = 10.0  # the same before a search weights the rows by it, which suits only a true formula
+    weighting_price: float = 12.0  # the same before a search weights the rows by it, which suits only a true formula
+    weighting_price_a_row: float = 0.1  # more, since mild weights gain little and cost a rough formula its accuracy
+    close_price: float = 2.5  # in place of both, for a searched formula so close to the rows that it may be true
+    close_share: float = 0.01  # of a constant's loss, that such a formula leaves
     free_power_price: float = 2.0  # more, unless the noise is simply in proportion
     serial_price: float = 4.0
     replicates_price: float = 3.0
     effect_price: float = 1.5  # for each variance or covariance of the groups' further effects
     most_effects: int = 4
+    least_sloping_groups: int = 10  # with fewer, a search could pass the slope that all groups have off as theirs
     wandering: float = 2.5  # another formula's serial noise may remember this many times longer than the best one's
     overdispersion_chance: float = 0.01  # of a χ² so high, below which counts scatter more than their law says
     most_rows: int = 4096  # from which a scale or a power is estimated
@@ -225,10 +229,9 @@ class Observations:
         matrix = jacobian and jacobian(self.root_weights * self.likelihood.residual_slopes(self.y, predictions))
         if isinstance(matrix, np.ndarray) and matrix.size and np.isfinite(matrix).all():
             matrix = matrix / (abs(matrix).max(axis=0) + 1e-300)
-            for _ in range(2):
-                step = np.linalg.lstsq(correlation.whiten(matrix), correlation.whiten(residuals), rcond=1e-9)[0]
-                residuals = residuals - matrix @ step
-                correlation = correlation.refitted(residuals, floor)
+            step = np.linalg.lstsq(correlation.whiten(matrix), correlation.whiten(residuals), rcond=1e-9)[0]
+            residuals = residuals - matrix @ step
+            correlation = correlation.refitted(residuals, floor)
         return correlation.whiten(residuals), correlation
 
     def _tempered_code(self, predictions: np.ndarray, loss: float) -> Residuals:

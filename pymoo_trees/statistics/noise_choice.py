@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc
 
-from pymoo_trees.statistics.correlation import Correlation, Given, GroupEffects, Serial, Shared
+from pymoo_trees.statistics.correlation import Correlation, Given, Serial, Shared
 from pymoo_trees.statistics.likelihood import Custom, Likelihood, Poisson, Power, Relative, Squared
-from pymoo_trees.statistics.noise import NOISE, Observations, heavy_tailed
+from pymoo_trees.statistics.noise import EXACT, NOISE, Observations, heavy_tailed
 
 _POWERS = np.arange(0.5, 3.1, 0.25)  # of the variance
 _FLOOR_QUANTILES = (0.02, 0.1, 0.25, 0.5)  # of the predictions' sizes
@@ -25,6 +25,7 @@ _MOST_DISTINCT = 0.8  # the share of distinct rows, above which there are too fe
 _LEAST_DISTINCT = 0.9  # the share of distinct times in a series
 _MOST_COVARIATES = 6
 _MOST_SORTED = 2**18  # cells; in a larger table, only a column that is in order already is taken for time
+_NEARLY_NORMAL = 30  # degrees of freedom
 _NEARLY_EXACT = 1e3  # times the least loss
 _ROUNDING = 1e-12  # of a target
 
@@ -59,16 +60,20 @@ def choose_noise(
         is_exact = loss <= _NEARLY_EXACT * plain.least_loss
         if not loss < math.inf or (is_exact and design.is_given):
             return plain
-        growth, gain, weighted = _growth(plain, predictions, design.n_constants, refit)
+        is_close = loss * EXACT < NOISE.close_share * plain.least_loss and not design.is_given
+        growth, gain, weighted = _growth(plain, predictions, design.n_constants, refit, is_close)
+        growth_price = NOISE.close_price if is_close else NOISE.growth_price
+        weighting_price = NOISE.weighting_price + NOISE.weighting_price_a_row * min(len(plain.y), NOISE.most_rows)
+        weighting_price = NOISE.close_price if is_close else weighting_price
         if is_exact:  # rounding is relative, and only a fit that knows so gets the small values right
             return plain.under(likelihood=growth, growth=growth) if gain > NOISE.weighting_price else plain
-        if gain > NOISE.growth_price:
+        if gain > growth_price:
             correlation = _correlation(plain.under(likelihood=growth), weighted, design)
             chosen = plain.under(growth=growth, correlation=correlation)
             gain *= chosen.effective_share  # correlated rows give less evidence of this too
-            if gain > NOISE.weighting_price and isinstance(likelihood, Squared):
+            if gain > weighting_price and isinstance(likelihood, Squared):
                 return chosen.under(likelihood=growth)
-            if gain > NOISE.growth_price:
+            if gain > growth_price:
                 return chosen
         correlation = _correlation(plain, predictions, design)
     return plain if correlation is None else plain.under(correlation=correlation)
@@ -86,7 +91,11 @@ def is_overdispersed(chi_squared: float, dof: float) -> bool:
 
 
 def _growth(
-    observations: Observations, predictions: np.ndarray, n_constants: int, refit: Callable[[Likelihood], np.ndarray]
+    observations: Observations,
+    predictions: np.ndarray,
+    n_constants: int,
+    refit: Callable[[Likelihood], np.ndarray],
+    is_close: bool,
 ) -> tuple[Likelihood, float, np.ndarray]:
     """The likeliest variance function (Carroll and Ruppert 1988), the nats that it saves, and the predictions by it."""
     y, likelihood = observations.y, observations.likelihood
@@ -95,34 +104,35 @@ def _growth(
     if isinstance(likelihood, Poisson):
         pearson = observations.unit_weights @ ((y - predictions) ** 2 / predictions.clip(1e-300))
         is_open = is_overdispersed(pearson * observations.mean_weight / observations.noise.count_unit, dof)
-    if not (is_open and observations.noise.is_open and dof >= _LEAST_ROWS and predictions.any()):
+    if not (is_open and observations.noise.is_open and dof >= (3 if is_close else _LEAST_ROWS) and predictions.any()):
         return likelihood, 0.0, predictions
     rows = np.arange(len(y))
     if len(y) > NOISE.most_rows:
         rows = np.random.default_rng(0).choice(len(y), NOISE.most_rows, replace=False)
 
-    def lengths(means: np.ndarray, log_variances: np.ndarray) -> np.ndarray:
+    def lengths(means: np.ndarray, log_variances: np.ndarray, tail_dof: int = NOISE.tail_dof) -> np.ndarray:
         """With heavy tails, so that an outlier at a large value is no evidence."""
         logs = log_variances - log_variances.mean(axis=-1, keepdims=True)
         squares = observations.unit_weights[rows] * ((y[rows] - means) ** 2 + (_ROUNDING * y[rows]) ** 2)
-        return np.nan_to_num(heavy_tailed(squares * np.exp(-logs), NOISE.tail_dof, 0.0)[0], nan=np.inf)
+        return np.nan_to_num(heavy_tailed(squares * np.exp(-logs), tail_dof, 0.0)[0], nan=np.inf)
 
-    def likeliest(means: np.ndarray) -> tuple[float, Likelihood]:
+    def likeliest(means: np.ndarray, tail_dof: int = NOISE.tail_dof) -> tuple[float, Likelihood]:
         sizes = abs(means[means != 0])
         floors = np.quantile(sizes, _FLOOR_QUANTILES).tolist()
         if (y[rows] * means > 0).all():
             floors.insert(0, 0.01 * float(sizes.min()))
-        table = lengths(means, _POWERS[:, None, None] * np.log(np.add.outer(floors, abs(means))))
+        table = lengths(means, _POWERS[:, None, None] * np.log(np.add.outer(floors, abs(means))), tail_dof)
         power, floor = np.unravel_index(table.argmin(), table.shape)
-        options = [(table.min() + NOISE.free_power_price, Power(float(_POWERS[power]), floors[floor]))]
+        price = NOISE.free_power_price if dof >= _LEAST_ROWS else math.inf
+        options: list[tuple[float, Likelihood]] = [(table.min() + price, Power(float(_POWERS[power]), floors[floor]))]
         if np.mean(y * predictions > 0) > 0.98 and y.all():
-            options.append((float(lengths(means, 2 * np.log(abs(means)))), Relative()))
+            options.append((float(lengths(means, 2 * np.log(abs(means)), tail_dof)), Relative()))
         return min(options, key=lambda option: option[0])
 
     baseline = float(lengths(predictions[rows], np.log(likelihood.variances(predictions[rows]).clip(1e-300))))
     least, growth = likeliest(predictions[rows])
     # Least squares neglects the quiet rows, so their noise shows only as they get their weight.
-    for _ in range(4 if least < baseline else 0):
+    for _ in range(4 if least < baseline or (is_close and least < math.inf) else 0):
         weighted = refit(growth)
         if not (np.isfinite(weighted).all() and weighted[rows].any()):
             break
@@ -132,6 +142,8 @@ def _growth(
             least, growth, predictions = length, other, weighted
         if is_settled:
             break
+    if least < baseline:  # limits rest on the variance, and so on the tails too
+        growth = likeliest(predictions[rows], _NEARLY_NORMAL)[1]
     return growth, (baseline - least) * dof / len(y), predictions
 
 
@@ -156,14 +168,17 @@ def _correlation(observations: Observations, predictions: np.ndarray, design: De
         return 0.5 * (len(residuals) * math.log(size) + correlation.log_determinant)
 
     def grouped(groups: np.ndarray, basis: np.ndarray) -> Shared:
-        return Shared("groups", GroupEffects.fitted(groups, basis, residuals)).refitted(residuals, floor)
+        return Shared.on("groups", groups, basis).refitted(residuals, floor)
 
     if noise.groups is not None:
         # Groups may differ in more than their level: in their slopes, say.
         groups, basis = by_target(np.unique(noise.groups, return_inverse=True)[1]), level
         best = grouped(groups, basis)
+        most_effects = min(NOISE.most_effects, len(groups) / (groups.max() + 1) - 1)
+        if not design.is_given and groups.max() + 1 < NOISE.least_sloping_groups * n_targets:
+            return best
         for covariate in _covariates(predictions, design, n_targets):
-            if basis.shape[1] < min(NOISE.most_effects, len(groups) / (groups.max() + 1) - 1):
+            if basis.shape[1] < most_effects:
                 wider = np.column_stack([basis, level[:, 0] * covariate])
                 other = grouped(groups, wider)
                 if length(other) + NOISE.effect_price * wider.shape[1] < length(best):
@@ -172,7 +187,7 @@ def _correlation(observations: Observations, predictions: np.ndarray, design: De
     options: list[tuple[float, Correlation | None]] = [(0.5 * len(residuals) * math.log(1e18 * floor), None)]
     replicates = replicates_of(observations.y, design)
     if replicates is not None:
-        shared = Shared("replicates", GroupEffects(by_target(replicates), level)).refitted(residuals, floor)
+        shared = Shared.on("replicates", by_target(replicates), level).refitted(residuals, floor)
         options.append((length(shared) + NOISE.replicates_price, shared))
     orders = list(_orders(design))
     for column, series in orders:

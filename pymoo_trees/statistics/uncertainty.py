@@ -73,7 +73,7 @@ class Uncertainty:
 
     @property
     def has_known_scale(self) -> bool:
-        return not (math.isnan(self.chi_squared) or self.is_overdispersed)
+        return self.loss == "log_loss" or not (math.isnan(self.chi_squared) or self.is_overdispersed)
 
     @property
     def is_weighting_chosen(self) -> bool:
@@ -164,7 +164,7 @@ class _Sandwich:
         shape = growth.variances(means).clip(1e-300)
         self.standardised = noise.whiten(((y - means) * np.sqrt(weights / shape)).T).T
         if isinstance(likelihood, Counts):  # a fit may press a mean to 0, which its row fixes only to about one count
-            least = noise.count_unit / observations.mean_weight
+            least = np.array(noise.count_unit / observations.mean_weight)
             is_pressed = assumed < 1e-8 * least
             assumed, shape = np.where(is_pressed, least, assumed), np.where(is_pressed, growth.variances(least), shape)
         curvatures, scores = _robust_rows(likelihood, self.residuals[0]) or (1 / assumed, None)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import softmax
 
 from pymoo_trees.formula.program import Program, columns_of
 from pymoo_trees.formula.sample import Sample
@@ -13,7 +14,7 @@ from pymoo_trees.results.inference.jumps import Jumps
 from pymoo_trees.statistics.covariance import decomposed
 from pymoo_trees.statistics.fitting import Function
 from pymoo_trees.statistics.likelihood import Squared
-from pymoo_trees.statistics.uncertainty import N_QUANTILES, estimate
+from pymoo_trees.statistics.uncertainty import N_QUANTILES, Uncertainty, estimate
 
 _LEAST_COMPLETE = 10  # rows without a gap, besides one for each constant, from which the noise is measured
 
@@ -56,6 +57,54 @@ def assess(
     shares = np.linspace(0, 1, N_QUANTILES)
     quantiles = {at: np.quantile(sample.matrix[~is_gap, at], shares) for at, is_gap in gaps.items() if not is_gap.all()}
     model.uncertainty = replace(function.added_to(fit) if isinstance(function, Jumps) else fit, gaps=quantiles)
+
+
+def assess_classifier(model: ModelBase, sample: Sample, n_rows: int) -> None:
+    """Give the constants of the scores the errors of a logistic regression. The sample's targets are class codes.
+
+    Weights may stand for classes and not for rows, so with them the errors are a sandwich of each row's own miss.
+    """
+    formula, observations, count = model.formula, sample.observations, len(sample)
+    tops = [formula.expression.nodes[root] for root in formula.expression.roots]
+    zeros = {int(at): 0.0 for kind, _, at in tops if kind == "parameter" and not formula.parameters.values[int(at)]}
+    if zeros and model.is_folded:  # the score of the class that the others are measured against
+        formula = model.formula = formula.fixing(zeros)
+    if not len(formula.parameters.values):
+        return
+    program, values = Program(formula, sample.matrix), formula.parameters.values
+    with np.errstate(all="ignore"):
+        chances = softmax(program.values(values).reshape(-1, count), axis=0)
+        jacobian = program.jacobian(values).reshape(len(chances), count, len(values))
+        jacobian -= np.einsum("kn,knp->np", chances, jacobian)  # what moves every score moves no probability
+        jacobian *= np.sqrt(chances * observations.unit_weights * n_rows / count)[:, :, None]
+        variances = np.ones(count)
+        if observations.weights is not None and np.ptp(observations.weights):
+            own = chances[observations.y, np.arange(count)].clip(1e-12)
+            variances = observations.unit_weights * (1 / own - 1) / (len(chances) - 1)
+    if not np.isfinite(jacobian).all():
+        return
+    parts = decomposed(jacobian.reshape(-1, len(values)), np.zeros(len(values)))
+    covariance = parts.covariance(np.tile(variances, len(chances)))
+    if len(chances) > 2 and covariance.root is not None:  # a term of every score is taken about its mean
+        covariance = replace(
+            covariance, stderr=np.where(jacobian.any(axis=(0, 1)), np.hypot.reduce(covariance.root, 1), np.inf)
+        )
+    unknown = np.full(len(chances), np.nan)
+    model.uncertainty = Uncertainty(
+        "log_loss",
+        covariance,
+        noise=unknown,
+        dof=np.full(len(chances), max(n_rows - len(values), 0.0)),
+        rmse=unknown,
+        r_squared=unknown,
+        tails=np.empty(0),
+        n_rows=float(n_rows),
+        search_dof=0.0,
+        mean_weight=observations.mean_weight,
+        chi_squared=np.nan,
+        quantile=np.nan,
+        converged=True,
+    )
 
 
 def measure_errors(model: ModelBase, sample: Sample, is_large: bool = False) -> None:

@@ -136,7 +136,7 @@ def _nested_test(rival: _Rival, rivals: list[_Rival]) -> dict[str, Any]:
     if at is None:
         return {"nested_in_it": None, "p_nested": math.nan}
     other, observations = rivals[at], rival.observations
-    added, count = rival.n_constants - other.n_constants, len(observations.y)
+    added, count = rival.n_constants - other.n_constants, float(len(observations.y))
     if observations.noise.found_correlation is not None:  # a likelihood ratio, as an F on the effective rows
         count = max(count * observations.effective_share, rival.n_constants + 1)
         gain = math.expm1(2 * (other.nats - rival.nats) / count)

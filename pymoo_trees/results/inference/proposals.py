@@ -15,6 +15,7 @@ import numpy as np
 from pymoo_trees.formula.formula import Formula
 from pymoo_trees.functions.op import UnitRule
 from pymoo_trees.functions.table import OPS
+from pymoo_trees.statistics.periodogram import strongest_wave
 
 WAVES = ("sin", "cos")
 
@@ -40,6 +41,14 @@ class Proposals:
 
     def is_in_wave(self, constant: int) -> bool:
         return any(self._nodes[at][0] in WAVES for at in self._paths[constant])
+
+    def retuned(self, constant: int, values: dict[int, Any], residuals: np.ndarray) -> list[float]:
+        """What gives its wave the residuals' strongest frequency, whether the constant is a frequency or a period."""
+        path = self._paths[constant]
+        angles = next(values[child] for parent, child in pairwise(path) if self._nodes[parent][0] in WAVES)
+        is_usable = np.ndim(angles) and np.isfinite(angles).all() and not np.ndim(values[path[-1]])
+        wave = strongest_wave(angles, residuals) if is_usable else None
+        return [] if wave is None else [values[path[-1]] * wave.rate, values[path[-1]] / wave.rate]
 
     def draw(self, constant: int, values: dict[int, Any], y: np.ndarray, count: int) -> np.ndarray:
         """`values` holds each node's values in the rows of `y`, at the present constants."""

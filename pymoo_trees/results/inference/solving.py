@@ -22,7 +22,7 @@ _MOST_ROWS = 500  # on which starts are compared
 _MOST_SEARCHED = 40  # constants; a larger form is only fitted from where it stands
 _MOST_LEVELS = 100  # that get starts of their own
 _MAX_STEPS, _TRIAL_STEPS = 1000, 100
-_DRAWS, _WAVE_DRAWS = 16, 120  # for one constant in one sweep; a frequency has many narrow valleys
+_DRAWS, _WAVE_DRAWS = 16, 80  # for one constant in one sweep; a frequency has many narrow valleys
 _SAME = 1e-6  # losses that differ by a smaller share are one optimum
 
 
@@ -123,9 +123,11 @@ def _varied(
     projection: Projection, proposals: Proposals, point: np.ndarray, place: int, count: int, random: np.random.Generator
 ) -> Iterator[np.ndarray]:
     """The point with other values in one place, all within its bounds."""
-    projection.values(point)
+    residuals = (projection.y - projection.values(point))[: projection.program.n_rows]
     values = projection.program.node_values(projection.constants)
     drawn = proposals.draw(projection.free[place], values, projection.y[: projection.program.n_rows], count)
+    if count == _WAVE_DRAWS:
+        drawn = np.r_[proposals.retuned(projection.free[place], values, residuals), drawn][:count]
     low, high = (end[place] for end in projection.bounds)
     if math.isfinite(high - low):
         inside = random.uniform(low, high, count)

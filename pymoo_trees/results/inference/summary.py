@@ -82,7 +82,9 @@ def notes(model: ModelBase) -> Iterator[str]:
         yield f"At a bound: {_listed(labels[is_held])}. The errors are worked out as if there were no bounds."
     if shrunken := [constant.name for constant in parameters.constants if constant.shrinkage]:
         yield f"Shrunk towards 0: {_listed(shrunken)}. Each such value costs less than one degree of freedom."
-    if fit.dof.min() < LEAST_DOF and not fit.has_known_scale:
+    if model.classes is not None:
+        yield "The errors are those of a logistic regression. The constants are shrunk a little, and so err towards 0."
+    elif fit.dof.min() < LEAST_DOF and not fit.has_known_scale:
         yield "The constants use up all the rows, so none is left to measure the noise. Add rows, or give sigma."
     elif fit.has_known_scale and fit.dof.sum() >= LEAST_DOF:
         yield from _verdict(fit)
@@ -160,6 +162,8 @@ def fit_facts(model: ModelBase, fit: Uncertainty) -> Iterator[tuple[str, str]]:
         return ", ".join(f"{value:{style}}" for value in values)
 
     yield "rows", f"{fit.n_rows:,.0f}"
+    if model.classes is not None:
+        return
     yield "degrees of freedom", ", ".join(f"{dof:,.1f}".removesuffix(".0") for dof in fit.dof)
     yield "loss", fit.loss + ("" if math.isnan(fit.quantile) else f" at {fit.quantile:g}")
     if not math.isnan(fit.chi_squared):

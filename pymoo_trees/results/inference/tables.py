@@ -143,7 +143,9 @@ def uncertainty_of(model: ModelBase) -> Uncertainty:
 
 def why_no_uncertainty(model: ModelBase) -> str | None:
     if model.classes is not None and model.uncertainty is None:
-        return "This classifier has no standard errors. predict_proba(X) says how sure it is."
+        return (
+            "Only a small classifier from a default search has standard errors. predict_proba(X) says how sure it is."
+        )
     if model.uncertainty is None:
         return (
             "This model holds no standard errors or intervals: it was not fitted to a table, or an earlier release"

@@ -124,6 +124,6 @@ def test_the_curve_of_a_hundred_cycles_is_drawn_as_it_is():
 
     t = np.linspace(0, 100, 1000)
     y = np.sin(2 * np.pi * t)
-    model = pt.fit_formula("A*sin(w*t)", {"t": t}, y, guess={"w": 6.283})
+    model = pt.fit_formula("A*sin(w*t)", {"t": t}, y)
     line = model.plot_fit({"t": t}, y, figure=Figure()).axes[0].lines[0]
     np.testing.assert_allclose(np.interp(t, *line.get_data()), y, atol=0.02)
