@@ -243,7 +243,7 @@ class _Sandwich:
         assert assumed.root is not None
         reaches = fit.multiple() * fit.covariance.stderr
         directions = assumed.root / assumed.stderr[:, None]
-        moves = np.nan_to_num(assumed.root @ directions.T * reaches / assumed.stderr)
+        moves = np.nan_to_num(assumed.root @ directions.T * (reaches / assumed.stderr))
         rises = (reaches / assumed.stderr) ** 2 * self.y.shape[1] / self.n
         is_open = np.isinf(reaches)
         is_usable = ~is_open

@@ -24,6 +24,7 @@ from pymoo_trees.trees.parser import one_line
 
 MOST_ROWS = 60
 HEADINGS = {"stderr": "std. error", "low": "95% low", "high": "95% high"}
+_FAR = 100.0  # errors; a limit so far off is not written to the error's last place
 _SURPRISE = 0.05  # a χ² in either tail of this size gets a sentence
 
 
@@ -150,6 +151,8 @@ def _cells(value: float, stderr: float, low: float, high: float) -> list[str]:
         return [f"{value:.6g}", "undetermined" if math.isinf(stderr) else "", "", ""]
     if stderr <= 1e-12 * abs(value):
         return [f"{value:.12g}", f"{stderr:.2g}", f"{low:.12g}", f"{high:.12g}"]
+    if max(abs(low - value), abs(high - value)) > _FAR * stderr:  # by profile
+        return [f"{value:.4g}", *(f"{number:.3g}" for number in (stderr, low, high))]
     last = math.floor(math.log10(stderr)) - 2
     first = math.floor(math.log10(max(abs(value), stderr)))
     if -5 < first < 7 and last < 3:

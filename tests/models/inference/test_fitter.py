@@ -82,6 +82,10 @@ def test_calendar_years_are_an_ordinary_column(guess, loss):
     near = pt.fit_formula("A*exp(k*(t - 2010))", {"t": YEARS}, y, loss=loss)
     far = pt.fit_formula("A*exp(k*t)", {"t": YEARS}, y, guess=guess, loss=loss)
     np.testing.assert_allclose(far.constants.loc["k"], near.constants.loc["k"], rtol=1e-3)
+    low, high = far.constants.loc["A", ["low", "high"]]
+    np.testing.assert_allclose(
+        np.log([high, low]), np.log(5) - 2010 * far.constants.loc["k", ["low", "high"]], rtol=0.01
+    )
     np.testing.assert_allclose(far.predict_interval({"t": [2025]}), near.predict_interval({"t": [2025]}), rtol=1e-5)
 
 
