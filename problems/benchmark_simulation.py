@@ -11,7 +11,7 @@ from pymoo.optimize import minimize
 from pymoo.parallelization import StarmapParallelization
 
 import pymoo_trees as pt
-from pymoo_trees.problems.cart import Cart
+from pymoo_trees.problems.simulations.cart import Cart
 
 
 class CostlyCart(Cart):

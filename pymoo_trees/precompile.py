@@ -45,6 +45,7 @@ def rehearse() -> None:
         pt.ModularTreeRegressor(constraints=knowledge, objectives=["error", _bias], **budget).fit(X, y)
         singly = {"eliminate_duplicates": False}  # which keeps a mating from doing all in one call
         minimize(pt.RegressionProblem(X, y, pt.ModularTrees.paper()), pt.MMTGP("paper", 16, **singly), ("n_gen", 3))
+        minimize(pt.get_problem("cart"), pt.MMTGP(pop_size=16), ("n_gen", 2), seed=0)
         for mutation in pt.ConstantMutation(), pt.ScreenedMutation():
             search = pt.MMTGP(pop_size=16, sampling=pt.TreeSampling(), mutation=mutation, repair=pt.TreeRepair())
             minimize(pt.RegressionProblem(X, y), search, ("n_gen", 3), seed=0)

@@ -12,6 +12,7 @@ from pymoo_trees.operators.mutation import ScreenedMutation
 from pymoo_trees.operators.repair import ConstantTuning
 from pymoo_trees.operators.sampling import LawSampling, LogisticSampling
 from pymoo_trees.operators.selection import UniformSelection
+from pymoo_trees.operators.simulation import BehaviourSurvival, CaseSelection
 from pymoo_trees.operators.survival import FittestSurvival, FrontSurvival
 from pymoo_trees.operators.units import UnitRepair
 from pymoo_trees.problems.regression import RegressionProblem
@@ -38,6 +39,8 @@ def default_parts(problem: Any, depth: str = "quick") -> tuple[dict[str, Any], A
     """The operators, what makes a mating of them, and the size of the population."""
     survival = FrontSurvival() if problem.n_obj > 1 else FittestSurvival()
     parts = tree_operators(selection=UniformSelection(), crossover=TreeCrossover(prob=1.0), survival=survival)
+    if problem.tree_engine.table is None:
+        parts |= {"selection": CaseSelection(), "survival": BehaviourSurvival()}
     if is_tunable(problem):
         parts["repair"] = ConstantTuning(problem.search_settings.tuning_steps)
         parts["mutation"] = ScreenedMutation(problem.search_settings.n_trials)

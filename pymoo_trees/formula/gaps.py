@@ -52,11 +52,11 @@ def _hides_gaps(expression: Expression, at: int) -> bool:
     if kind == "pow":
         numbers = [expression.nodes[child][2] if expression.nodes[child][0] == "number" else None for child in children]
         return numbers[0] == 1 or numbers[1] == 0 or numbers == [None, None]
-    return bool(children) and kind != "fill" and _can_hide_gaps(kind)
+    return bool(children) and kind != "fill" and can_hide_gaps(kind)
 
 
 @cache
-def _can_hide_gaps(kind: str) -> bool:
+def can_hide_gaps(kind: str) -> bool:
     op = OPS[kind]
     arguments = np.array(list(product([np.nan, 0.0, 1.0], repeat=op.arity)))
     with np.errstate(all="ignore"):

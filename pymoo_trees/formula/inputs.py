@@ -136,6 +136,11 @@ class Inputs:
             raise InputError(f"The inputs must be a list of different names, not {names!r}.")
         return cls([Column(str(name)) for name in listed])
 
+    @property
+    def are_plain(self) -> bool:
+        """Whether they are all numbers with no gaps to fill, as `named` makes them."""
+        return not any(type(each) is not Column or each.categories or each.may_have_gaps for each in self.schema)
+
     @classmethod
     def fit(cls, X: Any) -> Inputs:
         """Learn the columns' names, categories, medians and ranges from the training rows."""

@@ -30,18 +30,19 @@ from pymoo_trees.operators.mutation import (
     SubtreeMutation,
 )
 from pymoo_trees.operators.population import column, genomes_of, population_of
+from pymoo_trees.operators.simulation import ConstantSearch, LocalMutation
 from pymoo_trees.trees.genome import Genome
 from pymoo_trees.trees.modular import ModularTrees
 
 
 def crossover_share(problem: Any) -> float:
-    return problem.search_settings.crossover_share if is_tunable(problem) else 0.5
+    return problem.search_settings.crossover_share if is_tunable(problem) or problem.tree_engine.table is None else 0.5
 
 
 class TreeCrossover(GenomeCrossover):
     """Where constants are tuned: `TermCrossover`, or `MacroCrossover` for neural trees. Else `SubtreeCrossover`.
 
-    With `prob` None, a fifth of the pairs are crossed where constants are tuned, and half of them elsewhere.
+    With `prob` None, the share of the pairs that are crossed suits the problem.
     """
 
     def __init__(self, prob: float | None = None) -> None:
@@ -62,17 +63,19 @@ class TreeMutation(GenomeMutation):
 
     def mutate(self, problem: Any, genomes: Sequence[Genome], random_state: Generator, algorithm: Any) -> list[Genome]:
         engine = engine_of(problem, self)
-        choices: list[GenomeMutation] = []
         if is_tunable(problem):
             return ScreenedMutation().mutate(problem, genomes, random_state, algorithm)
-        if isinstance(problem.space, ModularTrees):
-            choices.append(SubtreeMutation(max(0.1, 1 / engine.n_trees)))
-            choices += [GateMutation()] if problem.space.gates and engine.table is not None else []
+        choices: list[GenomeMutation] = [NeuronMutation()]
+        if isinstance(problem.space, ModularTrees) and engine.table is None:
+            choices = [LocalMutation()]
+        elif isinstance(problem.space, ModularTrees):
+            choices = [SubtreeMutation(max(0.1, 1 / engine.n_trees)), *[GateMutation()] * problem.space.gates]
+        if has_constants(problem):
+            choices.append(ConstantSearch())
+            picks = (random_state.random(len(genomes)) < problem.search_settings.constant_share).astype(int)
         else:
-            choices.append(NeuronMutation())
-        choices += [ConstantMutation()] if has_constants(problem) else []
+            picks = random_state.integers(len(choices), size=len(genomes))
         mutants = column(genomes)
-        picks = random_state.integers(len(choices), size=len(genomes))
         for pick in np.unique(picks):
             chosen = mutants[picks == pick, 0].tolist()
             mutants[picks == pick] = column(choices[pick].mutate(problem, chosen, random_state, algorithm))

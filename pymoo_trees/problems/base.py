@@ -17,12 +17,12 @@ from pymoo_trees.formula.inputs import Inputs
 from pymoo_trees.kernels.runtime.engine import Engine, Space
 from pymoo_trees.kernels.runtime.workspace import FAILED
 from pymoo_trees.problems.pymoo_internals import EVALUATION_METHODS, copy_layers, inherits, layers, own_scores
-from pymoo_trees.problems.simulation import Memory, simulated
+from pymoo_trees.problems.simulation import Memory, Starts, simulated, start_genomes
 from pymoo_trees.results.model import Model
 from pymoo_trees.scoring.kernel_calls import copy_engine
 from pymoo_trees.scoring.scores import FINALISTS, FINALISTS_SCORES, Scores
-from pymoo_trees.scoring.search_settings import DEFAULT
-from pymoo_trees.trees.genome import Genome
+from pymoo_trees.scoring.search_settings import SIMULATION
+from pymoo_trees.trees.genome import Genome, nodes_of
 from pymoo_trees.trees.modular import ModularTrees
 from pymoo_trees.trees.nodes import FUNCTION_ARITIES, MAX_TREES
 
@@ -30,19 +30,21 @@ _PYMOO_KEYWORDS = (
     *("n_eq_constr", "elementwise", "elementwise_runner", "callback"),
     *("requires_kwargs", "replace_nan_values_by", "exclude_from_serialization"),
 )
+SIMULATION_KEYWORDS = ("noisy", "start", *_PYMOO_KEYWORDS)
 
 
 class TreeProblem(Problem):
     """A problem over trees. A subclass writes `evaluate_model`.
 
     `inputs` names what the trees may read. The last `n_outputs` trees are the model's results. `objective_names` may
-    be set to label the objectives. A formula is simulated once in a run, unless the problem is `noisy`. `keywords` are
-    pymoo's own, such as `elementwise_runner` and `callback`.
+    be set to label the objectives. A formula is simulated once in a run, unless the problem is `noisy`. `start` is a
+    formula, or several, for the first population; with several outputs, each is a list with a text for every one.
+    `keywords` are pymoo's own, such as `elementwise_runner` and `callback`.
     """
 
     objective_names: Sequence[str] = ()
     noisy = False
-    search_settings = DEFAULT
+    search_settings = SIMULATION
     search_share = 0.75  # of an estimator's max_time; the rest is for `final_models`
     memory: Memory | None = None
 
@@ -55,6 +57,7 @@ class TreeProblem(Problem):
         n_ieq_constr: int = 0,
         *,
         noisy: bool | None = None,
+        start: Starts | None = None,
         **keywords: Any,
     ) -> None:
         if not isinstance(space, Space):
@@ -65,7 +68,7 @@ class TreeProblem(Problem):
         check_integer("n_ieq_constr", n_ieq_constr, 0)
         for name in keywords:  # pymoo would swallow a misspelt one
             if name not in _PYMOO_KEYWORDS:
-                raise unknown("parameter of TreeProblem", name, ["noisy", *_PYMOO_KEYWORDS])
+                raise unknown("parameter of TreeProblem", name, SIMULATION_KEYWORDS)
         keywords.pop("elementwise", None)  # `evaluate_model` always is
         super().__init__(n_var=1, n_obj=n_obj, n_ieq_constr=n_ieq_constr, vtype=object, **keywords)
         self.noisy = self.noisy if noisy is None else noisy
@@ -75,7 +78,12 @@ class TreeProblem(Problem):
         self.objective_names = tuple(self.objective_names or (f"f{at + 1}" for at in range(n_obj)))
         self.tree_engine = Engine(space, len(self.inputs), n_trees)
         self.tree_engine.configure(gates=False)
-        self.start_genomes: list[Genome] = []  # `TreeSampling` puts them in the first population
+        self._start_from([] if start is None else start_genomes(start, space, self.inputs, n_outputs))
+        for genome in self.start_genomes:
+            try:
+                self.validate(genome)
+            except InputError as error:
+                raise InputError(f"A start formula does not fit the space. {error}") from None
         self.n_batches = 1
         self.batch = 0
         self.error_unit = 1.0
@@ -132,6 +140,11 @@ class TreeProblem(Problem):
         """Give a shallow copy its own of all that a search changes."""
         self.tree_engine = copy_engine(self.tree_engine, n_threads)
         self.memory = None
+
+    def _start_from(self, genomes: list[Genome]) -> None:
+        """`TreeSampling` puts them in the first population. They keep any functions that the space lacks."""
+        self.start_genomes = genomes
+        self.tree_engine.allow({op for genome in genomes for op in nodes_of(genome)["op"].tolist()})
 
     def _start_run(self, algorithm: Any) -> None:
         for problem in layers(self):

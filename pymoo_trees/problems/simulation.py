@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import hashlib
+import marshal
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -14,10 +15,15 @@ from pymoo.core.problem import LoopedElementwiseEvaluation
 from pymoo_trees.errors import InputError
 from pymoo_trees.kernels.runtime.workspace import FAILED
 from pymoo_trees.results.model import Model
-from pymoo_trees.trees.genome import Genome
+from pymoo_trees.trees.genome import Genome, Tree
+from pymoo_trees.trees.modular import ModularTrees
+from pymoo_trees.trees.parser import parse_formula
+from pymoo_trees.formula.inputs import Inputs
 
 Outcome = dict[str, Any]
+Starts = str | Sequence[str] | Sequence[Sequence[str]]
 
+_WITHOUT_REFERENCES = 2  # a version of marshal that writes equal values alike
 _MOST_NUMBERS = 2**23  # that are remembered; then the memory starts afresh
 _OVERHEAD = 100  # numbers that take as much room as an outcome's dict
 
@@ -64,6 +70,20 @@ class Simulation:
         return {"problem": problem}
 
 
+def start_genomes(starts: Starts, space: Any, inputs: Inputs, n_outputs: int) -> list[Genome]:
+    if not isinstance(space, ModularTrees):
+        raise InputError("A start formula needs a ModularTrees space.")
+    texts = np.array(starts, object)
+    is_shaped = texts.shape[-1:] == (n_outputs,) or n_outputs == 1 or not texts.size
+    if not (is_shaped and all(isinstance(text, str) for text in texts.flat)):
+        raise InputError(f"Each start must have a formula, as text, for each of {n_outputs} output(s), not {starts!r}.")
+    unused = [Tree("constant")] * (space.n_trees - n_outputs)
+    return [
+        Genome([*unused, *(parse_formula(text, inputs.names, space.primitives) for text in start)])
+        for start in texts.reshape(-1, n_outputs)
+    ]
+
+
 def simulated(problem: Any, genomes: Sequence[Genome], memory: Memory | None) -> dict[str, np.ndarray]:
     """A row for each genome, under each key of `out`."""
     models = [problem.to_model(genome) for genome in genomes]
@@ -85,7 +105,7 @@ def simulated(problem: Any, genomes: Sequence[Genome], memory: Memory | None) ->
 
 def _key(model: Model) -> bytes:
     """Genomes that differ only in trees which no result reads are one formula."""
-    return hashlib.blake2b(repr((model.trees, model.outputs)).encode(), digest_size=16).digest()
+    return hashlib.blake2b(marshal.dumps(model.trees, _WITHOUT_REFERENCES), digest_size=16).digest()
 
 
 def _written(model: Model) -> str:

@@ -21,6 +21,7 @@ from pymoo_trees.scoring.compiled_knowledge import compiled_values
 from pymoo_trees.scoring.goals import Goals, Measure
 from pymoo_trees.scoring.scorer import Scorer
 from pymoo_trees.scoring.scores import MIGRANTS, PROPOSAL_DEPTH, Scores
+from pymoo_trees.scoring.search_settings import DEFAULT
 from pymoo_trees.scoring.targets import Targets
 from pymoo_trees.scoring.template import Template
 from pymoo_trees.scoring.training_rows import EncodedRows, TrainingRows
@@ -30,6 +31,7 @@ from pymoo_trees.trees.genome import Genome
 class TabularProblem(TreeProblem):
     """A subclass checks the targets, calls `_lay_out`, and lists its `_finishing_steps`."""
 
+    search_settings = DEFAULT
     _finishing_steps: list[Step]
     proposals: Any = None  # what the proposers found in the table, kept as values so that it pickles with the problem
 

@@ -21,6 +21,7 @@ from pymoo_trees.formula.columns import distinct
 from pymoo_trees.formula.expression.dag import Expression
 from pymoo_trees.formula.expression.folding import fold
 from pymoo_trees.formula.expression.predicting import ColumnProgram, float_function
+from pymoo_trees.formula.expression.unfolded import tree_function
 from pymoo_trees.formula.formula import Formula
 from pymoo_trees.formula.gaps import guarded
 from pymoo_trees.formula.head import Softmax, head_of
@@ -200,8 +201,14 @@ class Model(ModelBase):
         return distinct(text.formula_texts(self._output_trees, self.inputs), " #")
 
     def function(self) -> Callable[..., Any]:
-        """`predict` for one row, with an argument for each column. Overflow gives inf or nan, never an exception."""
-        results = self.inputs.taking_times(float_function(handicapped(self._computed, self.head.margin), self.inputs))
+        """`predict` with an argument for each column, of floats or of arrays. Overflow gives inf or nan."""
+
+        def folded() -> Callable[..., Any]:
+            return self.inputs.taking_times(float_function(handicapped(self._computed, self.head.margin), self.inputs))
+
+        if self.coefficients is None and self.classes is None and self._form is None and self.inputs.are_plain:
+            return tree_function(self._trees, self.outputs, len(self.inputs), folded)
+        results = folded()
         if self.classes is None:
             return results
         labels = self.classes.tolist()

@@ -53,6 +53,12 @@ class SearchSettings:
     bend_share: float = 0.1  # of the edits that grow: a neuron is put in or taken out
     neuron_share: float = 0.25  # a neuron is added; the rest add an input
 
+    # Simulations. The edits are to regrow, replace, insert and cut.
+    local_edit_shares: tuple[float, float, float, float] = (0.25, 0.25, 0.3, 0.2)
+    tournament_size: int = 7
+    constant_share: float = 0.4  # of the mutations, where there are constants
+    differential_share: float = 0.7  # of those; the rest nudge one constant, which may be a new one
+
     # Tuning. A step that promises less than the tolerance, as a share of the loss, is not taken.
     tuning_steps: int = 5
     tolerance: float = 1e-3
@@ -99,6 +105,7 @@ class SearchSettings:
 
 
 DEFAULT = SearchSettings()
+SIMULATION = SearchSettings(crossover_share=0.3)
 # Classifiers need more nodes than formulas do, and a narrow, long search grows them sooner.
 MODULAR_CLASSIFIER = SearchSettings(pop_size=32, n_gen=50, tuning_steps=3, node_penalty=0.6)
 NEURAL_CLASSIFIER = SearchSettings(pop_size=32, n_gen=50, tuning_steps=3, node_penalty=4.0, n_trials=20)

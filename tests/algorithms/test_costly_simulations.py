@@ -15,7 +15,7 @@ from pymoo.parallelization import DaskParallelization, JoblibParallelization, St
 from pymoo.problems.static import StaticProblem
 
 import pymoo_trees as pt
-from pymoo_trees.problems.cart import Cart
+from pymoo_trees.problems.simulations.cart import Cart
 
 ALGORITHMS = pytest.mark.parametrize("algorithm", [pt.MMTGP(pop_size=12), NSGA2(12, **pt.tree_operators())])
 

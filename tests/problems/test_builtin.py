@@ -74,3 +74,49 @@ def test_a_realistic_law_s_rows_agree_with_sympy(name):
     assert all(X[column].between(*ends).all() for column, ends in ranges.items())
     law = sympy.parse_expr(formula, {column: sympy.Symbol(column) for column in X})
     np.testing.assert_allclose(y, sympy.lambdify(list(X), law)(*X.to_numpy().T), rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("name", "formula", "keywords"),
+    [
+        ("multiplexer", "where(a1, where(a0, d3, d2), where(a0, d1, d0))", {}),
+        ("even_parity", "not xor(xor(b0, b1), b2)", {"n_bits": 3, "n_rows": 6}),
+    ],
+)
+def test_the_right_circuit_costs_nothing(name, formula, keywords):
+    problem = pt.get_problem(name, start=formula, **keywords)
+    assert problem.evaluate(np.array([problem.start_genomes]))[0, 0] == 0
+
+
+def test_a_search_solves_the_multiplexer():
+    result = minimize(pt.get_problem("multiplexer"), pt.MMTGP(), ("n_gen", 20), seed=0)
+    assert pt.Front.from_result(result)[-1].objectives["cost"] == 0
+
+
+def test_the_job_shop_agrees_with_a_plain_schedule():
+    problem = pt.get_problem("job_shop", n_instances=3)
+    all_durations = problem.facts[0].reshape(problem.machines.shape)
+    for at, cost in enumerate(problem.costs(lambda duration, *others: -duration)):
+        jobs = [list(zip(*job, strict=True))[:-1] for job in zip(problem.machines[at], all_durations[at], strict=True)]
+        job_free, machine_free = [0.0] * 6, dict.fromkeys(problem.machines[at].ravel(), 0.0)
+        while any(jobs):
+            offers = [(max(job_free[j], machine_free[job[0][0]]), job[0][1], j) for j, job in enumerate(jobs) if job]
+            start, duration, chosen = min(offers)
+            job_free[chosen] = machine_free[jobs[chosen].pop(0)[0]] = start + duration
+        assert cost == max(job_free) / problem.least_times[at] >= 1
+
+
+def test_bin_packing_agrees_with_a_plain_best_fit():
+    problem = pt.get_problem("bin_packing", n_instances=3)
+    for items, cost in zip(problem.items.T, problem.costs(lambda item, gap: -gap), strict=True):
+        rooms = []
+        for item in items:
+            room = min((room for room in rooms if room >= item), default=None)
+            rooms.append((30 if room is None else rooms.pop(rooms.index(room))) - item)
+        assert cost == pytest.approx(30 * len(rooms) / items.sum())
+
+
+def test_a_pendulum_at_rest_stays_there():
+    problem = pt.get_problem("pendulum")
+    problem.starts = np.array([[0, np.pi], [0, 0]])
+    assert problem.costs(lambda height, side, speed: 0.0) == pytest.approx([0, 1])

@@ -139,7 +139,7 @@ def float_function(expression: Expression, inputs: Inputs) -> Callable[..., Any]
         results = on_numpy()(*values)
         shapes = {value.shape if type(value) is np.ndarray else np.shape(value) for value in values}
         shape = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
-        return _shaped(results, shape) if is_single else tuple(_shaped(result, shape) for result in results)
+        return shaped(results, shape) if is_single else tuple(shaped(result, shape) for result in results)
 
     printer = _FloatPrinter(expression)
     number = "c{0} if type(c{0}) is float else number(c{0})"
@@ -191,7 +191,7 @@ def _numbers(cells: Any) -> np.ndarray:
         return np.vectorize(_number, "d")(cells)
 
 
-def _shaped(result: Any, shape: tuple[int, ...]) -> Any:
+def shaped(result: Any, shape: tuple[int, ...]) -> Any:
     if not shape:
         return float(result)
     return result if type(result) is np.ndarray and result.shape == shape else np.full(shape, result)

@@ -1,0 +1,138 @@
+"""Operators for fitness that comes from a simulation, where no edit can be screened and no constant has a gradient."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from pymoo.core.selection import Selection
+from pymoo.core.survival import Survival
+
+from pymoo_trees.errors import InputError
+from pymoo_trees.kernels.genomes.local_edits import NUDGE, edit_locally
+from pymoo_trees.operators.base import Generator, GenomeMutation, engine_of, has_constants
+from pymoo_trees.operators.mutation import ConstantMutation
+from pymoo_trees.operators.population import best_first, genomes_of, stacked, values_of
+from pymoo_trees.operators.selection import EpsilonLexicase
+from pymoo_trees.operators.survival import FrontSurvival
+from pymoo_trees.kernels.runtime.workspace import FAILED
+from pymoo_trees.operators.sampling import NO_GUIDE
+from pymoo_trees.trees.genome import Genome, from_bytes, nodes_of
+from pymoo_trees.trees.modular import ModularTrees
+
+_FEWEST_KIN = 3
+
+
+class LocalMutation(GenomeMutation):
+    """One small edit at a node that the results read: it is regrown, replaced, put under a function, or cut out."""
+
+    def mutate(self, problem: Any, genomes: Sequence[Genome], random_state: Generator, algorithm: Any) -> list[Genome]:
+        if engine_of(problem, self, ModularTrees).table is not None:
+            raise InputError("LocalMutation is for a problem with no table. Use ScreenedMutation or SubtreeMutation.")
+        shares = problem.search_settings.local_edit_shares
+        return _edited(problem, genomes, random_state.choice(len(shares), len(genomes), p=shares), random_state)
+
+
+class ConstantSearch(GenomeMutation):
+    """Differential evolution (Storn and Price, 1997) on the constants, among individuals with the same trees.
+
+    A child lies towards the best of its kin, and as far again as two of them lie apart. So the steps take the size and
+    the direction of the valley, at no cost in evaluations. An individual with few kin has a constant nudged instead.
+    """
+
+    def mutate(self, problem: Any, genomes: Sequence[Genome], random_state: Generator, algorithm: Any) -> list[Genome]:
+        engine = engine_of(problem, self)
+        if not has_constants(problem):
+            raise InputError("ConstantSearch needs a space whose constants or weights are fitted.")
+        if engine.table is None and isinstance(problem.space, ModularTrees):
+            children = _edited(problem, genomes, np.full(len(genomes), NUDGE), random_state)
+        else:
+            children = ConstantMutation().mutate(problem, genomes, random_state, algorithm)
+        families: dict[bytes, list[Genome]] = {}
+        for genome in dict.fromkeys(self._best_first(problem, algorithm)):
+            families.setdefault(_skeleton(genome), []).append(genome)
+        for at in np.flatnonzero(random_state.random(len(genomes)) < problem.search_settings.differential_share):
+            kin = families.get(_skeleton(genomes[at]), [])
+            if len(kin) >= _FEWEST_KIN:
+                children[at] = _differential_step(genomes[at], kin, random_state)
+        return children
+
+    def _best_first(self, problem: Any, algorithm: Any) -> list[Genome]:
+        """MOEA/D shows operators no population."""
+        return [] if algorithm is None else genomes_of(algorithm.pop[best_first(problem, algorithm.pop)])
+
+
+class BehaviourSurvival(Survival):
+    """Keeps a simulation's population varied in what its members do, and not in how they are written.
+
+    Of those with the same cases, or else the same error, only the smallest counts. The front of error and size comes
+    first, so no gain is lost. Then come the winners of lexicase selection, if there are cases, and then the fittest.
+    With more objectives than an error and the size, it is `FrontSurvival`.
+    """
+
+    def _do(self, problem: Any, pop: Any, *args: Any, n_survive: int, random_state: Generator, **kwargs: Any) -> Any:
+        if not _has_one_error(pop):
+            return FrontSurvival().do(problem, pop, n_survive=n_survive, random_state=random_state)
+        pop = pop[best_first(problem, pop)]
+        has_cases = "cases" in pop[0].data
+        firsts: dict[bytes, int] = {}
+        for at, one in enumerate(pop.tolist()):
+            firsts.setdefault((one.data["cases"] if has_cases else one.F[:1]).tobytes(), at)
+        distinct = np.array(list(firsts.values()))
+        sizes = values_of(pop[distinct], "size", self)
+        front = distinct[np.diff(np.minimum.accumulate(sizes), prepend=np.inf) < 0]
+        winners = []
+        if has_cases:
+            picks = EpsilonLexicase().do(problem, pop[distinct], n_survive, 1, to_pop=False, random_state=random_state)
+            winners = distinct[picks.ravel()].tolist()
+        order = dict.fromkeys([*front.tolist(), *winners, *distinct.tolist(), *range(len(pop))])
+        for at, one in enumerate(pop.tolist()):  # for NSGA-II's tournament
+            one.data["rank"] = 1
+            one.data["crowding"] = -float(at)
+        pop[front].set("rank", [0] * len(front))
+        return pop[list(order)[:n_survive]]
+
+
+class CaseSelection(Selection):
+    """Half of the parents win a tournament on the error. The others win `EpsilonLexicase`, if there are cases.
+
+    Lexicase keeps specialists alive, and a tournament is surer where each case is noisy. With more objectives than an
+    error and the size, parents are drawn uniformly.
+    """
+
+    def _do(self, problem: Any, pop: Any, n_select: int, n_parents: int, *, random_state: Generator, **kwargs: Any) -> Any:
+        shape = n_select, n_parents
+        parents = random_state.integers(len(pop), size=shape)
+        if not _has_one_error(pop):
+            return parents
+        if "cases" in pop[0].data:
+            parents = EpsilonLexicase().do(problem, pop, *shape, to_pop=False, random_state=random_state)
+        places = random_state.integers(len(pop), size=(problem.search_settings.tournament_size, *shape)).min(axis=0)
+        return np.where(random_state.random(shape) < 0.5, best_first(problem, pop)[places], parents)
+
+
+def _has_one_error(pop: Any) -> bool:
+    """Whether any objective after the first is just the size."""
+    F = stacked([one.F for one in pop.tolist()])
+    return bool(((F[:, 1:].T == values_of(pop, "size", None)) | (F[:, 0] >= FAILED)).all())
+
+
+def _edited(problem: Any, genomes: Sequence[Genome], edits: np.ndarray, random_state: Generator) -> list[Genome]:
+    return problem.tree_engine.vary(
+        edit_locally, genomes, len(genomes), random_state, edits, int(problem.n_outputs), NO_GUIDE
+    )
+
+
+def _skeleton(genome: Genome) -> bytes:
+    nodes = nodes_of(genome)
+    return nodes["op"].tobytes() + nodes["index"].tobytes() + nodes["arity"].tobytes()
+
+
+def _differential_step(genome: Genome, kin: list[Genome], random_state: Generator) -> Genome:
+    """DE/current-to-best/1, with a scale drawn for each child."""
+    best = nodes_of(kin[0])
+    one, other = (nodes_of(kin[at]) for at in random_state.permutation(len(kin))[:2])
+    scale = random_state.uniform(0.4, 1.0)
+    nodes = np.frombuffer(bytearray(nodes_of(genome).data), best.dtype)
+    for name in "weight", "offset":
+        nodes[name] += scale * (best[name] - nodes[name] + (one[name] - other[name]))
+    return from_bytes(nodes.tobytes())

@@ -1,0 +1,1 @@
+"""Problems with no table, each short enough to copy from."""
