@@ -19,6 +19,7 @@ nav:
   - The command: command.md
   - Models, fronts and exports: models.md
   - Composing with pymoo: pymoo.md
+  - Three recipes: recipes.md
   - Studies: studies.md
   - Methods: methods.md
   - Reproducing the papers: reproduction.md

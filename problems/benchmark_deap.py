@@ -24,7 +24,7 @@ PROBLEMS = {
     "even_parity": (5000, {"n_bits": 7, "n_rows": 96}, None),
     "job_shop": (1500, {}, lambda duration, *others: -duration),
     "bin_packing": (1500, {}, lambda item, gap: -gap),
-    "pendulum": (1500, {}, lambda *state: 0.0),
+    "swing_up": (1500, {}, lambda *state: 0.0),
 }
 FUNCTIONS = {
     "add": (np.add, 2),
@@ -109,11 +109,15 @@ def run(name, search, seed):
     rule, size, formula = search(problem, n_evals, seed)
     own = (time.process_time() - start - simulator.seconds) / n_evals
     figures = {"cost": unseen_cost(name, problem, rule), "size": size, "simulations": simulator.calls}
-    return figures | {"own_us": 1e6 * own, "simulator_us": 1e6 * simulator.seconds / simulator.calls, "formula": formula}
+    return figures | {
+        "own_us": 1e6 * own,
+        "simulator_us": 1e6 * simulator.seconds / simulator.calls,
+        "formula": formula,
+    }
 
 
 def main(problems, seeds, first_seed):
-    ours(pt.get_problem("pendulum"), 200, 0)  # load the kernels
+    ours(pt.get_problem("swing_up"), 200, 0)  # load the kernels
     for name in problems:
         runs = {
             search.__name__: pd.DataFrame(run(name, search, first_seed + seed) for seed in range(seeds))

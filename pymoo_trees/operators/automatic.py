@@ -23,7 +23,6 @@ from pymoo_trees.operators.base import (
 )
 from pymoo_trees.operators.crossover import MacroCrossover, SubtreeCrossover, TermCrossover
 from pymoo_trees.operators.mutation import (
-    ConstantMutation,
     GateMutation,
     NeuronMutation,
     ScreenedMutation,

@@ -9,13 +9,13 @@ from pymoo.core.survival import Survival
 
 from pymoo_trees.errors import InputError
 from pymoo_trees.kernels.genomes.local_edits import NUDGE, edit_locally
+from pymoo_trees.kernels.runtime.workspace import FAILED
 from pymoo_trees.operators.base import Generator, GenomeMutation, engine_of, has_constants
 from pymoo_trees.operators.mutation import ConstantMutation
 from pymoo_trees.operators.population import best_first, genomes_of, stacked, values_of
+from pymoo_trees.operators.sampling import NO_GUIDE
 from pymoo_trees.operators.selection import EpsilonLexicase
 from pymoo_trees.operators.survival import FrontSurvival
-from pymoo_trees.kernels.runtime.workspace import FAILED
-from pymoo_trees.operators.sampling import NO_GUIDE
 from pymoo_trees.trees.genome import Genome, from_bytes, nodes_of
 from pymoo_trees.trees.modular import ModularTrees
 
@@ -99,7 +99,9 @@ class CaseSelection(Selection):
     error and the size, parents are drawn uniformly.
     """
 
-    def _do(self, problem: Any, pop: Any, n_select: int, n_parents: int, *, random_state: Generator, **kwargs: Any) -> Any:
+    def _do(
+        self, problem: Any, pop: Any, n_select: int, n_parents: int, *, random_state: Generator, **kwargs: Any
+    ) -> Any:
         shape = n_select, n_parents
         parents = random_state.integers(len(pop), size=shape)
         if not _has_one_error(pop):
@@ -113,7 +115,7 @@ class CaseSelection(Selection):
 def _has_one_error(pop: Any) -> bool:
     """Whether any objective after the first is just the size."""
     F = stacked([one.F for one in pop.tolist()])
-    return bool(((F[:, 1:].T == values_of(pop, "size", None)) | (F[:, 0] >= FAILED)).all())
+    return bool(((values_of(pop, "size", None) == F[:, 1:].T) | (F[:, 0] >= FAILED)).all())
 
 
 def _edited(problem: Any, genomes: Sequence[Genome], edits: np.ndarray, random_state: Generator) -> list[Genome]:

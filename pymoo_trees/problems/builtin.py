@@ -6,17 +6,17 @@ from typing import Any
 from pymoo_trees.datasets.loading import DATASET_NAMES, load_dataset
 from pymoo_trees.errors import InputError, check_integer, unknown
 from pymoo_trees.problems.base import SIMULATION_KEYWORDS, TreeProblem
-from pymoo_trees.problems.simulations.cart import Cart
 from pymoo_trees.problems.classification import ClassificationProblem
 from pymoo_trees.problems.regression import RegressionProblem
 from pymoo_trees.problems.simulations.bin_packing import BinPacking
+from pymoo_trees.problems.simulations.cart import Cart
 from pymoo_trees.problems.simulations.circuits import EvenParity, Multiplexer
 from pymoo_trees.problems.simulations.job_shop import JobShop
-from pymoo_trees.problems.simulations.pendulum import Pendulum
+from pymoo_trees.problems.simulations.swing_up import SwingUp
 
 _SIMULATIONS: dict[str, type[TreeProblem]] = {
     "cart": Cart,
-    "pendulum": Pendulum,
+    "swing_up": SwingUp,
     "multiplexer": Multiplexer,
     "even_parity": EvenParity,
     "job_shop": JobShop,

@@ -13,12 +13,12 @@ import numpy as np
 from pymoo.core.problem import LoopedElementwiseEvaluation
 
 from pymoo_trees.errors import InputError
+from pymoo_trees.formula.inputs import Inputs
 from pymoo_trees.kernels.runtime.workspace import FAILED
 from pymoo_trees.results.model import Model
 from pymoo_trees.trees.genome import Genome, Tree
 from pymoo_trees.trees.modular import ModularTrees
 from pymoo_trees.trees.parser import parse_formula
-from pymoo_trees.formula.inputs import Inputs
 
 Outcome = dict[str, Any]
 Starts = str | Sequence[str] | Sequence[Sequence[str]]

@@ -83,7 +83,9 @@ class TabularProblem(TreeProblem):
         self.n_batches = self.scorer.n_batches
         self.error_unit = targets.error_unit
         classes = targets.fields.get("classes")
-        self._goals.targets = self._rows.y if classes is None else classes[self._rows.y]
+        if self._goals.need_models:
+            self._goals.rows = self._rows.given, self._rows.y if classes is None else classes[self._rows.y]
+        self._rows.given = None  # or else every copy of the problem would hold the table twice
 
     def prepare(self, algorithm: Any) -> None:
         """A stock algorithm knows nothing of batches, so its population is scored here when the next one is due."""

@@ -41,7 +41,7 @@ class Model(ModelBase):
     output tree k itself. With `classes`, the results are their scores.
     """
 
-    _train_targets: np.ndarray | None = None
+    lent_rows: tuple[Any, np.ndarray] | None = None  # the training X and y, only while an objective is called
 
     def __init__(
         self,
@@ -86,9 +86,17 @@ class Model(ModelBase):
     @property
     def train_targets(self) -> np.ndarray:
         """The targets that `train_predictions` match, for an objective or a constraint during a search."""
-        if self._train_targets is None:
-            raise InputError("train_targets exists only within an objective or a constraint of a search on a table.")
-        return self._train_targets.copy()
+        return self._lent("train_targets")[1].copy()
+
+    @property
+    def train_inputs(self) -> Any:
+        """The rows of X that `train_predictions` match, likewise: a DataFrame if X had names, or else an array."""
+        return self._lent("train_inputs")[0].copy()
+
+    def _lent(self, name: str) -> tuple[Any, np.ndarray]:
+        if self.lent_rows is None:
+            raise InputError(f"{name} exists only within an objective or a constraint of a search on a table.")
+        return self.lent_rows
 
     def predict(self, X: Any) -> np.ndarray:
         """A value or a class for each row; with several targets, a column for each.
@@ -206,8 +214,8 @@ class Model(ModelBase):
         def folded() -> Callable[..., Any]:
             return self.inputs.taking_times(float_function(handicapped(self._computed, self.head.margin), self.inputs))
 
-        if self.coefficients is None and self.classes is None and self._form is None and self.inputs.are_plain:
-            return tree_function(self._trees, self.outputs, len(self.inputs), folded)
+        if self.coefficients is None and self.classes is None and self.is_folded and self.inputs.are_plain:
+            return tree_function(self.trees, self.outputs, len(self.inputs), folded)
         results = folded()
         if self.classes is None:
             return results

@@ -27,7 +27,7 @@ COLUMNS = {
 class Goals:
     """`measures` are the objectives and then the constrained quantities, which may not exceed their `limits`."""
 
-    targets: np.ndarray | None = None  # of the training rows, for the user's functions
+    rows: tuple[Any, np.ndarray] | None = None  # the training X and y, for the user's functions
 
     def __init__(self, objectives: Measure | Sequence[Measure], constraints: Any) -> None:
         objectives = list(objectives) if isinstance(objectives, list | tuple) else [objectives]  # type: ignore[list-item]
@@ -59,7 +59,7 @@ class Goals:
                 values[:, at] = column
             else:
                 models = models or make_models()
-                values[:, at] = [np.inf if model is None else _call(measure, model, self.targets) for model in models]
+                values[:, at] = [np.inf if model is None else _call(measure, model, self.rows) for model in models]
         return values
 
     def are_met(self, values: Any) -> bool:
@@ -68,7 +68,7 @@ class Goals:
 
     def exact(self, model: Model) -> list[float]:
         return [
-            _read(measure, model) if isinstance(measure, str) else _call(measure, model, self.targets)
+            _read(measure, model) if isinstance(measure, str) else _call(measure, model, self.rows)
             for measure in self.measures
         ]
 
@@ -97,12 +97,12 @@ def _read(name: str, model: Model) -> float:
     return len(model.features) if name == "features" else getattr(model, name)
 
 
-def _call(function: Callable[[Model], float], model: Model, targets: np.ndarray | None) -> float:
-    model._train_targets = targets
+def _call(function: Callable[[Model], float], model: Model, rows: Any) -> float:
+    model.lent_rows = rows
     try:
         value = function(model)
     finally:
-        del model._train_targets  # a model holds no training rows
+        del model.lent_rows  # a model holds no training rows
     try:
         return float(value)
     except (TypeError, ValueError):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from pymoo_trees.errors import InputError
+from pymoo_trees.formula.columns import Table
 from pymoo_trees.formula.inputs import Inputs
 from pymoo_trees.scoring.rare_rows import UnequalSampling, sampling_for
 from pymoo_trees.statistics.likelihood import spreads_of
@@ -35,6 +36,8 @@ class TrainingRows:
             _blank_group_labels(self.columns, inputs, observations.noise.groups)
         self.observations, self.y, self.weights = observations, observations.y, observations.weights
         self._has_labels = has_labels
+        table = Table(X).data
+        self.given: Any = table if is_kept.all() else table[is_kept]  # as the user gave them
         self._samplings: dict[int, UnequalSampling | None] = {}
         if len(self) < 2:
             raise InputError("A fit needs at least 2 rows, but there is only 1 sample.")

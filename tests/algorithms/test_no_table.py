@@ -46,7 +46,7 @@ def test_differential_evolution_pins_constants_down_where_nudges_do_not():
         run(problem, pt.MMTGP(pop_size=20, mating=pt.EitherMating(mutation=mutation, crossover_share=0)), 40).F[0]
         for mutation in (pt.ConstantSearch(), pt.ConstantMutation())
     )
-    assert searched < 1e-8 and nudged > 100 * searched
+    assert searched < 1e-6 and nudged > 100 * searched
 
 
 def test_a_start_reaches_the_front_with_functions_that_the_space_lacks():

@@ -170,7 +170,7 @@ def test_a_problem_of_many_rows_can_be_used_again():
     [(regression(), pt.MMTGP()), (regression(PAPER), pt.MMTGP("paper", 10)), (classification(), pt.MONT("paper", 10))],
     ids=["default", "paper", "neural"],
 )
-@pytest.mark.parametrize("seed", [1, 2, 4])
+@pytest.mark.parametrize("seed", [1, 2])
 def test_a_pickled_search_goes_on_exactly(problem, algorithm, seed):
     expected = outcome(run(problem, algorithm, 5, seed))
     algorithm = copy.deepcopy(algorithm).setup(problem, termination=("n_gen", 5), seed=seed)

@@ -4,6 +4,7 @@ import pickle
 
 import cloudpickle
 import numpy as np
+import pandas as pd
 import pytest
 from pymoo.algorithms.moo.nsga2 import NSGA2
 from pymoo.algorithms.soo.nonconvex.ga import GA
@@ -213,3 +214,16 @@ def test_train_targets_match_the_predictions_when_rows_are_set_aside(kind):
     assert np.median(np.abs(gaps)) < 1e-6
     with pytest.raises(pt.InputError, match="only"):
         _ = fitted.model_.train_targets
+
+
+def test_train_inputs_match_the_predictions():
+    table = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "site": np.resize(["north", "south"], 40)})
+
+    def gap_between_sites(model):
+        rows = model.train_inputs
+        assert list(rows) == ["a", "b", "site"] and len(rows) == 30
+        np.testing.assert_allclose(model.predict(rows), model.train_predictions, rtol=1e-6, atol=1e-9)
+        return np.ptp(pd.Series(model.train_predictions).groupby(rows["site"].to_numpy()).mean())
+
+    estimator = pt.ModularTreeRegressor(objectives=["error", gap_between_sites], pop_size=6, n_gen=1, random_state=0)
+    assert "gap_between_sites" in estimator.fit(table, Y, np.arange(40) >= 10).front_.objective_names

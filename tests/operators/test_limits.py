@@ -59,7 +59,7 @@ ALL_KINDS = ["change_input", "change_all_inputs", "neuron_to_leaf", "leaf_to_sub
 
 # The paper lets trees grow too deep, and restores the depth once for each child.
 MAY_DEEPEN = (pt.SubtreeCrossover, pt.SubtreeMutation)
-NEED_REPAIR = (pt.TermCrossover, pt.ScreenedMutation, pt.TreeCrossover, pt.TreeMutation)
+NEED_REPAIR = (pt.TermCrossover, pt.ScreenedMutation, pt.TreeCrossover, pt.TreeMutation, pt.LocalMutation)
 VARIATIONS = [
     (pt.SubtreeCrossover(), ANY),
     (pt.MacroCrossover(), ANY),
@@ -72,6 +72,8 @@ VARIATIONS = [
     (pt.NeuronMutation(ALL_KINDS), NEURAL),
     (pt.ScreenedMutation(), TUNED),
     (pt.TreeMutation(), ANY),
+    (pt.LocalMutation(), modular_spaces().map(Steering)),
+    (pt.ConstantSearch(), TUNED),
     (pt.LawMutation(0.1), ANY),
     (pt.ConstantTuning(), ANY),
     (pt.UnitRepair(), ANY),

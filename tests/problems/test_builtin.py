@@ -117,6 +117,6 @@ def test_bin_packing_agrees_with_a_plain_best_fit():
 
 
 def test_a_pendulum_at_rest_stays_there():
-    problem = pt.get_problem("pendulum")
+    problem = pt.get_problem("swing_up")
     problem.starts = np.array([[0, np.pi], [0, 0]])
     assert problem.costs(lambda height, side, speed: 0.0) == pytest.approx([0, 1])

@@ -73,7 +73,9 @@ def tree_function(
     return function
 
 
-def _source(trees: dict[int, list[Record]], outputs: Sequence[int], n_inputs: int, guards: bool) -> tuple[str, dict[str, Any]]:
+def _source(
+    trees: dict[int, list[Record]], outputs: Sequence[int], n_inputs: int, guards: bool
+) -> tuple[str, dict[str, Any]]:
     """The numbers come apart, so that trees which differ only in them are compiled once.
 
     With `guards`, a gap in any input that is read makes the results NaN.

@@ -5,7 +5,7 @@ from typing import Any
 from pymoo_trees.kernels.genomes.growth import append_terminal, draw_terminal, grow
 from pymoo_trees.kernels.genomes.variation import draw_position
 from pymoo_trees.kernels.runtime.buffer import append, extend, finish, graft, is_condition, load, subtree_end, tree_at
-from pymoo_trees.kernels.runtime.chance import below, log_uniform, normal, sign, uniform
+from pymoo_trees.kernels.runtime.chance import below, log_uniform, sign, uniform
 from pymoo_trees.kernels.runtime.jit import inner, kernel
 from pymoo_trees.trees import nodes as op
 
@@ -45,7 +45,7 @@ def _replace_node(work: Any, position: int, tree: int) -> bool:
 
 @inner
 def _insert_function(work: Any, position: int, tree: int, no_guide: Any) -> bool:
-    """The subtree becomes one of its arguments."""
+    """The subtree becomes one of its arguments. Another may take a weight like its own, or it would hardly count."""
     space = work.space
     function = below(work.rng, space.n_functions)
     code = space.function_ops[function]
@@ -53,10 +53,14 @@ def _insert_function(work: Any, position: int, tree: int, no_guide: Any) -> bool
     append(work.subtree, code, arity, space.function_indices[function])
     own_place = below(work.rng, arity)
     for place in range(arity):
+        start = work.subtree.length
         if place == own_place:
             extend(work.subtree, work.child, position)
-        else:
-            grow(work, work.subtree, tree, below(work.rng, 3) // 2, True, no_guide, op.CONDITIONS[code] >> place & 1 > 0)
+            continue
+        grow(work, work.subtree, tree, below(work.rng, 3) // 2, True, no_guide, op.CONDITIONS[code] >> place & 1 > 0)
+        root = work.subtree.nodes[start]
+        if space.fitted and code != op.MUL and code != op.DIV and root.op != op.CONSTANT and uniform(work.rng) < 0.5:
+            root.weight = sign(work.rng) * log_uniform(work.rng, 0.3, 3.0) * abs(work.child.nodes[position].weight)
     return graft(work.child, position, work.subtree, 0)
 
 

@@ -19,7 +19,9 @@ class BinPacking(InstanceProblem):
     Best fit is ``-gap``.
     """
 
-    def __init__(self, space: ModularTrees | None = None, seed: int = 0, n_instances: int = 32, **keywords: Any) -> None:
+    def __init__(
+        self, space: ModularTrees | None = None, seed: int = 0, n_instances: int = 32, **keywords: Any
+    ) -> None:
         check_integer("n_instances", n_instances, 1)
         space = space or ModularTrees(n_trees=1, functions=["add", "sub", "mul", "div", "max", "min"])
         super().__init__(space, ["item", "gap"], n_obj=2, **keywords)

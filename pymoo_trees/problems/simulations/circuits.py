@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from pymoo_trees.errors import check_integer
-from pymoo_trees.problems.simulations.instances import LOWEST, InstanceProblem, Rule
+from pymoo_trees.problems.simulations.instances import InstanceProblem, Rule
 from pymoo_trees.trees.modular import ModularTrees
 
 
@@ -29,7 +29,12 @@ class Multiplexer(Circuit):
     """The address bits, lowest first, choose which data bit to pass on. Three of them make the 11-multiplexer."""
 
     def __init__(
-        self, space: ModularTrees | None = None, seed: int = 0, n_address_bits: int = 2, n_rows: int | None = None, **keywords: Any
+        self,
+        space: ModularTrees | None = None,
+        seed: int = 0,
+        n_address_bits: int = 2,
+        n_rows: int | None = None,
+        **keywords: Any,
     ) -> None:
         check_integer("n_address_bits", n_address_bits, 1, 4)
         inputs = [f"a{at}" for at in range(n_address_bits)] + [f"d{at}" for at in range(2**n_address_bits)]
@@ -43,7 +48,12 @@ class EvenParity(Circuit):
     """True where an even number of the bits are."""
 
     def __init__(
-        self, space: ModularTrees | None = None, seed: int = 0, n_bits: int = 6, n_rows: int | None = None, **keywords: Any
+        self,
+        space: ModularTrees | None = None,
+        seed: int = 0,
+        n_bits: int = 6,
+        n_rows: int | None = None,
+        **keywords: Any,
     ) -> None:
         check_integer("n_bits", n_bits, 2, 20)
         space = space or ModularTrees(n_trees=1, functions="logic")

@@ -18,7 +18,9 @@ class JobShop(InstanceProblem):
     Shortest-job-first is ``-duration``.
     """
 
-    def __init__(self, space: ModularTrees | None = None, seed: int = 0, n_instances: int = 64, **keywords: Any) -> None:
+    def __init__(
+        self, space: ModularTrees | None = None, seed: int = 0, n_instances: int = 64, **keywords: Any
+    ) -> None:
         check_integer("n_instances", n_instances, 1)
         space = space or ModularTrees(n_trees=1, functions=["add", "sub", "mul", "div", "max", "min"])
         super().__init__(space, ["duration", "next_duration", "work_left", "steps_left", "wait"], n_obj=2, **keywords)

@@ -5,21 +5,23 @@ from typing import Any
 import numpy as np
 
 from pymoo_trees.errors import check_integer
-from pymoo_trees.problems.simulations.instances import LOWEST, InstanceProblem, Rule
+from pymoo_trees.problems.simulations.instances import InstanceProblem, Rule
 from pymoo_trees.trees.modular import ModularTrees
 
 N_STEPS, STEP = 60, 0.1
 GRAVITY, MOTOR = 10.0, 4.0  # as angular accelerations, so the motor alone cannot lift the pendulum
 
 
-class Pendulum(InstanceProblem):
+class SwingUp(InstanceProblem):
     """The torque, cut to between -1 and 1, depends on the pendulum's `height` and `side`, and on its `speed`.
 
     The first two are the cosine and sine of its angle from upright. The cost is its mean distance below the top over
     six seconds: 0 if it stands, and 1 if it hangs.
     """
 
-    def __init__(self, space: ModularTrees | None = None, seed: int = 0, n_instances: int = 24, **keywords: Any) -> None:
+    def __init__(
+        self, space: ModularTrees | None = None, seed: int = 0, n_instances: int = 24, **keywords: Any
+    ) -> None:
         check_integer("n_instances", n_instances, 1)
         space = space or ModularTrees(n_trees=1, functions=["add", "sub", "mul", "max", "min"])
         super().__init__(space, ["height", "side", "speed"], n_obj=2, **keywords)
