@@ -17,7 +17,7 @@ from pymoo_trees.choice.pipeline import (
     add_start_formulas,
     round_exact_constants,
 )
-from pymoo_trees.choice.plain_front import plain_front, uses_primitives
+from pymoo_trees.choice.plain_front import plain_front
 from pymoo_trees.choice.settings import CHOICE
 from pymoo_trees.formula.candidate import Candidate
 from pymoo_trees.formula.formula import Formula
@@ -73,7 +73,7 @@ def _fitted_starts(run: Finishing, judge: Judge) -> list[Formula]:
 def _further_formulas(run: Finishing, judge: Judge, searched: list[Model]) -> list[Formula]:
     """The proposals, and shorter versions of the best formulas of all."""
     found = [_proposed(formula, judge) for formula in (*judge.proposals, *judge.reweighted)]
-    evolved = [judge.candidate(model.formula, "evolution") for model in searched if not uses_primitives(model)]
+    evolved = [judge.candidate(model.formula, "evolution") for model in searched]
     functions = run.proposals.functions if judge.proposals else ()
     for candidate in improvements(found + evolved, judge.sample, functions):
         if run.proposals.allows(candidate.formula):

@@ -13,7 +13,6 @@ from pymoo_trees.proposers.substitutes import Claim, made_plain
 from pymoo_trees.results.front import members_of
 from pymoo_trees.results.model import Model
 from pymoo_trees.scoring.goals import COLUMNS
-from pymoo_trees.trees.nodes import PRIMITIVE
 
 
 def plain_front(judge: Judge, models: list[Model]) -> list[Model]:
@@ -38,11 +37,6 @@ def plain_front(judge: Judge, models: list[Model]) -> list[Model]:
     return [models[at] for at in members_of(models)]
 
 
-def uses_primitives(model: Model) -> bool:
-    """Written out as a formula, a user's function would no longer be known by its name."""
-    return bool(model.primitives) and any(record[0] == PRIMITIVE for tree in model.trees.values() for record in tree)
-
-
 class _Editor:
     """It keeps what the rows have borne out, and counts its prunings."""
 
@@ -53,7 +47,7 @@ class _Editor:
 
     def plainer(self, model: Model) -> Model:
         """Without negligible or cancelling terms, and without waves and high powers that the rows do not bear out."""
-        if model.formula.is_given or not model.error or uses_primitives(model):
+        if model.formula.is_given or not model.error:
             return model
         judge = self.judge
         candidate = made_plain(judge.candidate(model.formula), judge.sample, judge.run.proposals.allows, self.shown)

@@ -18,6 +18,7 @@ class PruningSettings:
     negligible_term: float = 1e-2  # a term's range over its sum's size
     cancelled_sum: float = 2e-2  # a sum's range over its widest term's
     highest_plain_power: float = 4.0
+    saturated: float = 0.98  # of its limit, past which a smooth step is flat
     narrow_base: float = 10.0  # a base's distance from zero, over its range
     farthest_vertex: float = 10.0  # of a parabola from the rows' mean, in standard deviations; past it, a line does
 

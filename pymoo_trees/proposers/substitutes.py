@@ -22,8 +22,13 @@ from pymoo_trees.formula.formula import Formula
 from pymoo_trees.formula.parameters import Parameter
 from pymoo_trees.formula.program import Program, input_values
 from pymoo_trees.formula.sample import Sample
+from pymoo_trees.functions.table import OPS
 from pymoo_trees.proposers.pruning import is_affordable, refitted
 from pymoo_trees.proposers.settings import PRUNING
+
+_LIMITS = {name: op.at(math.inf) for name, op in OPS.items() if op.parity < 0 and op.trend and not op.jumps}
+_LIMITS = {name: limit for name, limit in _LIMITS.items() if 0 < limit < math.inf}
+"""Of the smooth steps. One that is flat at all but two rows shows no more than a jump."""
 
 Claim = tuple[str, tuple[int, ...], int]
 """A kind of part, the inputs that it reads, and how many such parts a formula has."""
@@ -68,13 +73,18 @@ def _doubtful_parts(formula: Formula, sample: Sample) -> Iterator[tuple[Claim, I
     expression = formula.expression
     for index in _complements(formula, sample):
         yield ("both levels", (index,), 0), [formula.rewritten(partial(_other_level, formula, index))]
-    suspects = [at for at in expression.order if expression.nodes[at][0] in ("sin", "cos", "pow")]
+    suspects = [at for at in expression.order if expression.nodes[at][0] in ("sin", "cos", "pow", *_LIMITS)]
     values = Program(formula, sample.matrix).node_values(formula.parameters.values) if suspects else {}
     counts: Counter[tuple[str, tuple[int, ...]]] = Counter()
     for at in suspects:
         kind, children, _ = expression.nodes[at]
         arguments = [values[child] for child in children]
-        if np.ndim(arguments[0]) and (kind != "pow" or _is_high_power(*arguments)):
+        if kind in _LIMITS:
+            is_between = abs(values[at]) < PRUNING.saturated * _LIMITS[kind]
+            if np.ndim(arguments[0]) and np.sum(is_between) <= 2:
+                steps = (_substituted(formula, at, shape, [_LIMITS[kind]]) for shape in (_comparison, _sign))
+                yield ("step", (at,), hash(formula.outline)), steps
+        elif np.ndim(arguments[0]) and (kind != "pow" or _is_high_power(*arguments)):
             subject = "power" if kind == "pow" else "wave", tuple(Expression(expression, [at]).inputs)
             counts[subject] += 1
             shapes = _shapes(arguments[0], values[at])
@@ -121,6 +131,14 @@ def _parabola(writer: LiteralWriter, argument: int, constants: list[int]) -> int
 
 def _exponential(writer: LiteralWriter, argument: int, constants: list[int]) -> int:
     return writer.operation("exp", [_line(writer, argument, constants)])
+
+
+def _sign(writer: LiteralWriter, argument: int, constants: list[int]) -> int:
+    return writer.operation("mul", [constants[0], writer.operation("sign", [argument])])
+
+
+def _comparison(writer: LiteralWriter, argument: int, constants: list[int]) -> int:
+    return writer.defined(lambda m, x, height: height * (2 * (x > 0) - 1), [argument, *constants])
 
 
 def _substituted(formula: Formula, part: int, shape: Shape, constants: list[float]) -> Formula:

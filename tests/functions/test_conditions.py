@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sympy
-from kernel_helpers import any_seed, tuned
+from kernel_helpers import tuned
 from model_helpers import NAMES, leaf, model_of, node, random_model, sympy_size, tree_values
 from search_helpers import genome, genomes, regression, sample, seeded
 
@@ -54,6 +54,7 @@ def test_a_column_may_be_called_as_an_operator_is():
         ("(x < 1) and (y < y)", "0"),
         ("(x < 1) or (x < 1)", "x < 1"),
         ("not (x < 1)", "x >= 1"),
+        ("2^(3*(x < 1))", "7*(x < 1) + 1"),
         ("xor(x, 1)", "not(x)"),
         ("sign(4*x - 2)", "sign(x - 0.5)"),
     ],
@@ -62,7 +63,7 @@ def test_dead_branches_and_idle_constants_go(text, folded):
     assert model_of(text).to_text() == folded
 
 
-@any_seed
+@pytest.mark.parametrize("seed", range(40))
 def test_folding_text_and_sympy_keep_the_values(seed):
     model = random_model(seed, ("add", "mul", "sign", "lt", "ge", "where", *FUNCTION_SETS["logic"]), n_trees=2, depth=3)
     expected, is_tame = tree_values(model, X)
@@ -111,10 +112,11 @@ def test_a_line_that_steps_at_a_threshold_is_found(functions):
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.uniform(0, 10, (200, 2)), columns=["x", "z"])
     truth = 0.5 * table.x + 1 + 3 * (table.x > 6.2)
+    noise = np.random.default_rng(1).normal(0, 0.05, 200)
     regressor = pt.ModularTreeRegressor(space=pt.ModularTrees(functions=functions), n_gen=15, random_state=1)
-    model = regressor.fit(table, truth + rng.normal(0, 0.05, 200)).model_
+    model = regressor.fit(table, truth + noise).model_
     assert abs(model.predict(table) - truth).max() < 0.03
-    assert model.features == ["x"] and len(model.constants) == 4
+    assert model.features == ["x"] and len(model.constants) == 4 and (model.constants.stderr < 0.1).all()
 
 
 def test_logic_fits_no_constants_and_reads_truths_as_they_are():

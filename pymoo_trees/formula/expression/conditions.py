@@ -2,9 +2,20 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
-from pymoo_trees.formula.expression.sums import Sum, TermWriter, accumulate, best_divisor, constant, is_constant, tidied
+from pymoo_trees.formula.expression.fitted import computed
+from pymoo_trees.formula.expression.sums import (
+    Monomial,
+    Sum,
+    TermWriter,
+    accumulate,
+    best_divisor,
+    constant,
+    is_constant,
+    tidied,
+)
 from pymoo_trees.functions.op import Op
 from pymoo_trees.functions.table import COMPARISONS, OPS
 
@@ -16,14 +27,29 @@ class ConditionWriter(TermWriter):
     def __init__(self) -> None:
         super().__init__()
         self.indicators: set[int] = set()
+        self._truths: set[Monomial] = set()
         self._arguments: dict[int, list[Sum]] = {}  # of each node that reads conditions
         self._answers: dict[tuple[int, bool, int], Sum] = {}  # what a node is, where a condition holds or fails
 
     def called(self, kind: str, arguments: Sequence[Sum]) -> Sum:
         node = self.node(kind, tuple(map(self.write, arguments)))
+        if OPS[kind].gives_truth:
+            self._truths.add(((node, 1.0),))
         if OPS[kind].conditions:
             self._arguments[node] = list(arguments)
         return _lone(node)
+
+    def of_one_truth(self, kind: str, arguments: Sequence[Sum]) -> Sum | None:
+        """Any function of a truth alone has two values, and so is a line in it. None if this is no such function."""
+        terms = {monomial for argument in arguments for monomial in argument if monomial} if self._truths else set()
+        if len(terms) != 1 or not terms <= self._truths or OPS[kind].is_shorthand:
+            return None
+        truth = terms.pop()
+        off = computed(kind, *(argument.get((), 0.0) for argument in arguments))
+        on = computed(kind, *(argument.get((), 0.0) + argument.get(truth, 0.0) for argument in arguments))
+        result = constant(off)
+        accumulate(result, {truth: 1.0}, on - off)
+        return result if math.isfinite(on - off) and abs(off) < 1e6 * abs(on or off or 1) else None
 
     def unscaled(self, value: Sum) -> Sum:
         """A sum of the same sign, whose first term has no coefficient."""
@@ -124,7 +150,7 @@ class ConditionWriter(TermWriter):
             return condition if self._is_truth(condition) else self.compare(OPS["gt"], condition, {})
         kind, children, _ = self.nodes[self.write(condition)]
         if kind in _NEGATED:
-            return _lone(self.node(_NEGATED[kind], children))
+            return self.called(_NEGATED[kind], list(map(_lone, children)))
         return self._by_outcomes(_lone(children[0]), 0.0, 1.0) if kind == "not" else self.called("not", [condition])
 
     def _is_truth(self, value: Sum) -> bool:

@@ -47,6 +47,9 @@ class Algebra(ConditionWriter):
 
     def call(self, kind: str, arguments: Sequence[Sum]) -> Sum:
         """Any function of the table."""
+        line = None if kind in ("add", "mul") or OPS[kind].conditions else self.of_one_truth(kind, arguments)
+        if line is not None:
+            return line
         match kind:
             case "add":
                 return self.combine((1.0, argument) for argument in arguments)
