@@ -15,10 +15,11 @@ from pymoo_trees.kernels.runtime.workspace import EXTRAPOLATION
 from pymoo_trees.proposers.bank import Bank, BasisFunction, values_of
 from pymoo_trees.proposers.classes import layout
 from pymoo_trees.proposers.classes.hidden_layer import shared_neurons
-from pymoo_trees.proposers.classes.scores import ClassScores, SoftmaxFit, SoftmaxModel, size_length
+from pymoo_trees.proposers.classes.scores import ClassScores, SoftmaxFit, SoftmaxModel
 from pymoo_trees.results.model import Model
 from pymoo_trees.scoring.complexity import NODE_COSTS
 from pymoo_trees.scoring.scorer import Scorer
+from pymoo_trees.scoring.training_rows import input_groups
 from pymoo_trees.statistics import coding
 from pymoo_trees.statistics.logistic import Labels
 from pymoo_trees.statistics.scaling import standard_scale
@@ -39,7 +40,6 @@ _MOST_INPUTS = 200
 _MOST_LAYER_INPUTS = 64
 _MOST_DENSE = 400  # coefficients of a model that has every input
 _MOST_RULES = 16  # that one start has
-_ROWS_A_DIGIT = 10  # labels that fix a tuned constant to about its own size
 
 
 def can_propose(scorer: Scorer) -> bool:
@@ -191,8 +191,7 @@ class ClassProposals:
             nats += math.log(self._scorer.rows.n_inputs) * (node.name in ("input", "module"))
             nats -= math.lgamma(len(node.children) + 1) * (node.name in NEURONS)  # their order says nothing
             n_constants += (abs(node.weight) != 1) + (node.offset != 0)
-        digits = coding.digits(np.array(len(self._sample.labels.codes) / _ROWS_A_DIGIT))
-        return nats + n_constants * (coding.COSTS.inner_constant + digits)
+        return nats + n_constants * coding.COSTS.tuned_constant
 
     def _networks(self, model: SoftmaxModel, bank: Bank) -> Iterator[SoftmaxFit]:
         """Hidden layers on the most promising inputs, and stepwise edits of the best."""
@@ -262,19 +261,16 @@ class ClassProposals:
     @cached_property
     def _promising(self) -> list[int]:
         sample = self._sample
-        promise = np.array([_promise(sample.read(at), sample.labels) for at in range(self._scorer.rows.n_inputs)])
-        rows = self._scorer.rows
-        for at, (column, level, _) in enumerate(rows.sources.tolist()):
-            if level == 0 and len(rows.inputs.schema[column].categories) == 2 and rows.columns[:, column].min() >= 0:
-                promise[at] = -1.0  # the other level's indicator says it all
-        return [at for at in np.argsort(-promise, kind="stable")[:_MOST_INPUTS].tolist() if promise[at] >= 0]
+        indices = [at for group in input_groups(self._scorer.rows.inputs) for at in group]
+        promise = {at: _promise(sample.read(at), sample.labels) for at in indices}
+        return [at for at in sorted(indices, key=lambda at: -promise[at])[:_MOST_INPUTS] if promise[at] >= 0]
 
 
 def best_by_size(proposals: Iterable[ClassScores]) -> list[ClassScores]:
     """The shortest description, and then smaller and larger models at wide steps, each better than all below it."""
     kept: list[ClassScores] = []
     for scores in sorted(proposals, key=lambda one: (one.size, one.length)):
-        if not kept or scores.length - size_length(scores.size) < kept[-1].length - size_length(kept[-1].size):
+        if not kept or scores.length - coding.reading(scores.size) < kept[-1].length - coding.reading(kept[-1].size):
             kept.append(scores)
     best = sorted(kept, key=lambda one: one.length)[:1]
     for scores in reversed(kept):

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import copy
-import math
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
@@ -155,9 +153,11 @@ class Proposals:
         tops = [expression.nodes[term] for root in expression.roots for term in expression.terms(root)]
         has_offset = any(kind in ("number", "parameter") for kind, _, _ in tops)
         is_deep = self.space.max_depth >= ModularTrees.max_depth  # only a long sum, two at a time, would be deeper
+        # One tree can hold a ridge regression, unless the user has asked for few terms.
+        is_one_sum = formula.parameters.are_ridge and is_deep and self.space.n_trees >= ModularTrees.n_trees
         return (
             (self.has_intercept or not has_offset)
-            and len(genome.gates) <= self.space.n_trees
+            and (is_one_sum or len(genome.gates) <= self.space.n_trees)
             and (is_deep or all(tree.depth <= self.space.max_depth for tree in genome.trees))
             and all(self._has(node) for tree in genome.trees for node in tree.walk())
         )
@@ -176,27 +176,10 @@ class Proposals:
         return self._sums(self.sample)
 
     def _sums(self, sample: Sample) -> list[Formula]:
-        return [formula for formula in self._fitted(list(self._additive_forms(sample))) if self.allows(formula)]
-
-    def _additive_forms(self, sample: Sample) -> Iterator[Formula]:
-        observations = sample.observations
-        is_log = observations.likelihood.link == "log"
-        yield from additive_forms(sample, self.functions, self.space.n_trees, is_log, self.has_intercept)
-        is_skewed = observations.y.min() > 0 and observations.y.mean() > np.median(observations.y)
-        if is_skewed and observations.likelihood.link == "identity" and {"exp", "mul"} <= self.functions:
-            for formula in additive_forms(sample, self.functions, self.space.n_trees, in_logs=True):
-                yield _rescaled(formula, sample)
+        formulas = additive_forms(sample, self.functions, self.space.n_trees, self.has_intercept)
+        return list(filter(self.allows, self._fitted(formulas)))
 
     def _fitted(self, formulas: list[Formula]) -> list[Formula]:
         """Least squares has fitted them already, so only another loss has more to do."""
         is_done = isinstance(self.sample.observations.likelihood, Squared)
         return formulas if is_done else [self.sample.fit(formula, 15, 1e-8).formula for formula in formulas]
-
-
-def _rescaled(formula: Formula, sample: Sample) -> Formula:
-    """A fit in logarithms gives the median. This gives the mean."""
-    predictions, weights = sample.predictions(formula), sample.observations.weights
-    ratio = float(np.average(sample.observations.y, weights=weights) / np.average(predictions, weights=weights))
-    if not 0 < ratio < math.inf:
-        return formula
-    return formula.scaled(ratio)

@@ -13,14 +13,14 @@ from typing import NamedTuple
 import numpy as np
 
 from pymoo_trees.formula.formula import Formula
-from pymoo_trees.formula.parameters import Parameter
 from pymoo_trees.formula.program import Program
 from pymoo_trees.formula.sample import Sample
+from pymoo_trees.formula.shrinkage import evidence, row_precisions
 from pymoo_trees.formula.structure import form_length
 from pymoo_trees.formula.thresholds import crossings
 from pymoo_trees.statistics import coding
 from pymoo_trees.statistics.coding import COSTS
-from pymoo_trees.statistics.noise import Observations, Residuals
+from pymoo_trees.statistics.noise import Observations
 
 _FREE_EXCURSION = 1.25  # ranges of the target
 _WILDEST_EXCURSION = 30.0  # times that; no probe counts as further out, though it be undefined
@@ -57,18 +57,19 @@ def describe(formula: Formula, sample: Sample, whole: tuple[Observations, np.nda
         rest = observations.code(
             all_predictions, None if whole else partial(program.jacobian, formula.parameters.values)
         )
-        structure = 0.0
-        if not formula.is_given:
-            n_constants = len(formula.parameters.values) / len(formula.expression.roots)
-            structure = form_length(formula) * coding.scarcity(max(round(rest.effective_rows), 2), n_constants)
         if not rest.nats < math.inf:
-            return Description(structure, 0.0, math.inf, rest.loss)
-        variances = rest.variance * np.maximum(observations.likelihood.variances(predictions), 1e-300)
-        precisions = sample.observations.stacked.unit_weights * (n_rows / len(sample)) / variances
+            return Description(0.0, 0.0, math.inf, rest.loss)
+        precisions = row_precisions(sample, predictions, rest.variance) * (n_rows / len(sample))
         if formula.is_given:
-            constants, excursion = _given_constants(len(formula.parameters.values), predictions, precisions), 0.0
+            structure = excursion = 0.0
+            constants = _given_constants(len(formula.parameters.values), predictions, precisions)
         else:
-            constants, excursion = _found_constants(program, sample, precisions, rest), _excursion(formula, sample)
+            shrunken = evidence(program, precisions, observations.y.size)
+            n_constants = np.count_nonzero(formula.parameters.each("shrinkage") == 0) + shrunken.dof
+            scarcity = coding.scarcity(max(round(rest.effective_rows), 2), n_constants / len(formula.expression.roots))
+            structure = form_length(formula) * scarcity
+            constants = shrunken.nats + _found_constants(program, sample, precisions)
+            excursion = _excursion(formula, sample)
     constants = constants if math.isfinite(constants) else math.inf
     return Description(structure, constants, rest.nats, rest.loss, excursion)
 
@@ -93,8 +94,8 @@ def _given_constants(count: int, predictions: np.ndarray, precisions: np.ndarray
     return coding.digits(np.array(shares[:count]))
 
 
-def _found_constants(program: Program, sample: Sample, precisions: np.ndarray, rest: Residuals) -> float:
-    """Each is sent as if the others were known, but for the one that sets the overall level or size.
+def _found_constants(program: Program, sample: Sample, precisions: np.ndarray) -> float:
+    """Each that is not shrunken is sent as if the others were known, but for the one that sets the level or size.
 
     So terms that cancel are dear, and a weak term is cheap.
     """
@@ -113,20 +114,19 @@ def _found_constants(program: Program, sample: Sample, precisions: np.ndarray, r
     nats = sum(math.log(max(len(each) - 1, 1)) for each in crossings(program.formula, sample.matrix).values())
     squared_ratios = []
     for at, (parameter, values) in enumerate(parameters.items()):
+        if parameter.shrinkage:
+            continue
         if parameter.column is None:
             squared_ratios.append(information[at] * values[0] ** 2)
         else:
             codes = np.resize(sample.matrix[:, parameter.column], len(partials)).astype(int) + 1
             by_level = np.bincount(codes, precisions * partials[:, at] ** 2, len(values) + 1)[1:]
-            nats += _by_level(parameter, values, by_level, rest.variance)
+            nats += _by_level(values, by_level)
     return nats + coding.digits(np.array(squared_ratios))
 
 
-def _by_level(parameter: Parameter, values: np.ndarray, information: np.ndarray, variance: float) -> float:
-    """Shrunken values cost their marginal likelihood. Separate ones are sent as a mean and their distances from it."""
-    if parameter.shrinkage:
-        prior = parameter.shrinkage / variance
-        return coding.digits(information / prior) + 0.5 * prior * float(values @ values)
+def _by_level(values: np.ndarray, information: np.ndarray) -> float:
+    """They are sent as a mean and their distances from it."""
     distances = coding.digits(information * ((values - values.mean()) ** 2 + values.var())) + 0.5 * len(values)
     return distances + coding.digits(information.sum() * values.mean() ** 2)
 

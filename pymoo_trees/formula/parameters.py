@@ -59,6 +59,12 @@ class Parameters:
     def labels(self) -> list[str]:
         return [label for constant in self.constants for label in constant.labels]
 
+    @property
+    def are_ridge(self) -> bool:
+        """Whether they are a ridge regression's: all are shrunken but for its level, and some are slopes."""
+        shrunken = [each for each in self.constants if each.shrinkage]
+        return len(shrunken) >= len(self.constants) - 1 and any(each.column is None for each in shrunken)
+
     def items(self) -> list[tuple[Parameter, np.ndarray]]:
         return [(constant, self.values[span]) for constant, span in zip(self.constants, self.spans, strict=True)]
 

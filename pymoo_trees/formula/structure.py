@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from pymoo_trees.formula.formula import Formula
 from pymoo_trees.formula.origins import origin_of
+from pymoo_trees.formula.program import columns_of
 from pymoo_trees.formula.units.balance import unit_length
 from pymoo_trees.functions.table import OPS
 from pymoo_trees.statistics import coding
@@ -28,6 +29,8 @@ class _Place(NamedTuple):
 
 
 def form_length(formula: Formula) -> float:
+    if formula.parameters.are_ridge:  # nothing was searched for, and all the columns are no choice
+        return float(coding.members(len(columns_of(formula)), len(formula.inputs.columns))) + unit_length(formula)
     return _Pricing(formula).total() + unit_length(formula)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -10,10 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pymoo_trees.formula.formula import Formula
+from pymoo_trees.formula.inputs import Column
 from pymoo_trees.formula.parameters import Parameter, Parameters
 from pymoo_trees.formula.sample import Sample
-from pymoo_trees.proposers.bank import Bank, BasisFunction
+from pymoo_trees.formula.shrinkage import reshrunk
+from pymoo_trees.functions.table import OPS
+from pymoo_trees.proposers.bank import Bank, BasisFunction, has_middle
+from pymoo_trees.proposers.pruning import refitted
 from pymoo_trees.statistics.coding import COSTS
+from pymoo_trees.statistics.scaling import standard_scale
 from pymoo_trees.statistics.stepwise import Family, LeastSquares, SquaresFit, best_shrinkage, stepwise
 from pymoo_trees.trees import algebra
 from pymoo_trees.trees.genome import Tree
@@ -26,6 +32,11 @@ class AdditiveSettings:
     least_novelty: float = 3e-3  # of a bent term, so that none only cancels the others
     most_singled: int = 4  # levels of a category, that are tried as terms of their own
     most_coupled: int = 64  # levels; with more, the effects are found apart from the other terms, and then only scaled
+    fewest_shrunken: int = 3  # columns of a shrunken sum
+    most_shrunken: int = 128  # its values
+    shrunken_within: float = 10.0  # nats of the best sparse sum, for it to be proposed
+    least_evidence: float = 3.0  # nats that it must also gain over a constant
+    least_skewness: float = 1.0  # of a column that it may take the logarithm or the root of
     most_levels: int = 400  # of all the categories that are coupled
 
 
@@ -40,13 +51,28 @@ class _Effects(NamedTuple):
     shrinkage: float = 0.0
 
 
+class _Shrunken(NamedTuple):
+    """A term whose coefficient is shrunken as that of its values over `spread`."""
+
+    tree: Tree
+    spread: float
+
+
 def additive_forms(
-    sample: Sample, functions: Collection[str], most_terms: int, in_logs: bool = False, has_intercept: bool = True
+    sample: Sample, functions: Collection[str], most_terms: int, has_intercept: bool = True
 ) -> list[Formula]:
-    """Sums of ever more terms, by least squares. `in_logs`, they are fitted to the target's logarithm, and raised."""
+    """Sums of ever more terms, and a shrunken sum of all columns. For a skewed target, also their exponentials."""
+    y, link = sample.observations.y, sample.observations.likelihood.link
+    formulas = []
     with np.errstate(all="ignore"):
-        model = _AdditiveModel(sample, functions, most_terms, in_logs, has_intercept)
-        return [model.formula(fit) for fit in _some_sizes(model.sparse_fits())]
+        models = [_AdditiveModel(sample, functions, most_terms, link == "log", has_intercept)]
+        if link == "identity" and y.min() > 0 and y.mean() > np.median(y) and {"exp", "mul"} <= set(functions):
+            models.append(_AdditiveModel(sample, functions, most_terms, in_logs=True, has_intercept=True))
+        for model in models:
+            fits = _some_sizes(model.sparse_fits())
+            formulas += map(model.formula, fits)
+            formulas += model.shrunken_sums(min((fit.length for fit in fits), default=math.inf))
+    return formulas
 
 
 def reference_forms(sample: Sample, has_intercept: bool = True) -> list[Formula]:
@@ -65,11 +91,12 @@ class _AdditiveModel:
         self, sample: Sample, functions: Collection[str], most_terms: int, in_logs: bool, has_intercept: bool
     ) -> None:
         self.sample = sample
+        self.functions = functions
         self.in_logs = in_logs
         self.has_intercept = has_intercept
         self.y, self.weights = _working_target(sample, in_logs)
         self.squares = LeastSquares(self.y, min(most_terms, len(sample) - 2), self.weights, has_intercept)
-        self.terms: list[BasisFunction | _Effects] = []
+        self.terms: list[BasisFunction | _Effects | _Shrunken] = []
         inputs = _promising_inputs(sample, self.y, self.weights, has_intercept)
         categories = {at: sample.inputs.column_of[at] for at in inputs if sample.inputs.category_of[at] is not None}
         self.bank = Bank(inputs, categories, functions, is_centred=False)
@@ -91,10 +118,11 @@ class _AdditiveModel:
     def sparse_fits(self) -> list[SquaresFit]:
         self.offer(self.bank.lines)
         self.offer(self.bank.curves(), least_novelty=SETTINGS.least_novelty)
-        coupled, apart = _categories(self.sample)
+        coupled, apart = _categories(self.sample, SETTINGS.most_levels)
         first = len(self.terms)
         for column in coupled:
-            self._offer_effects(column)
+            n_levels = len(self.sample.inputs.schema[column].categories)
+            self._offer_effects(column, COSTS.term + COSTS.level * n_levels, self._family)
         best = self.squares.fit(())
         fits = []
         for turn in range(SETTINGS.n_rounds + 1):
@@ -115,6 +143,39 @@ class _AdditiveModel:
             best = found[0]
         return fits
 
+    def shrunken_sums(self, rival: float) -> list[Formula]:
+        """Ridge regression (Hoerl and Kennard 1970) on the columns, or on the skewed ones' logarithms if that fits
+        better; none if it is far behind the `rival` length.
+        """
+        lines = [line for line in self.bank.lines if len(self._column_of(line).categories) <= 2]
+        lines = lines[: SETTINGS.most_shrunken]
+        categories = _categories(self.sample, SETTINGS.most_shrunken - len(lines))[0]
+        if len(lines) + len(categories) < SETTINGS.fewest_shrunken or not {"add", "sub"} & set(self.functions):
+            return []
+        variants = [lines, [self._unskewed(line) for line in lines]]
+        trials = [copy.copy(self) for _ in variants]
+        fits = [trial.ridge(own, categories) for trial, own in zip(trials, variants, strict=True)]
+        best = int(fits[1].length < fits[0].length)
+        bar = min(rival + SETTINGS.shrunken_within, self.squares.fit(()).length - SETTINGS.least_evidence)
+        if not fits[best].length < bar:
+            return []
+        formula = trials[best].formula(fits[best])
+        return [refitted(formula, self.sample).formula if self.in_logs else formula]
+
+    def ridge(self, lines: Sequence[BasisFunction], categories: Sequence[int]) -> SquaresFit:
+        """Start again, with only these terms and one shrinkage for them all."""
+        self.squares = LeastSquares(self.y, 0, self.weights, self.has_intercept)
+        self.terms = []
+        for line in lines:
+            spread = standard_scale(line.values)[1] if has_middle(line.values) else np.ptp(line.values) / 2
+            self.squares.offer(line.values[None] / spread, [0.0])
+            self.terms.append(_Shrunken(line.tree, spread))
+        for column in categories:
+            self._offer_effects(column, 0.0, None)
+        everything = tuple(range(len(self.terms)))
+        self.squares.shrink(everything, self.squares.fit(()))
+        return self.squares.fit(everything)
+
     def formula(self, fit: SquaresFit) -> Formula:
         inputs = self.sample.inputs
         fit = self.squares.fit(fit.terms)  # the shrinkages may have changed since
@@ -125,27 +186,42 @@ class _AdditiveModel:
             ratio = observations.unit_weights @ observations.y / (observations.unit_weights @ medians)
             intercept += (math.log(ratio) - self.y.max()) * self.has_intercept if 0 < ratio < math.inf else 0.0
         trees = [algebra.constant(intercept)]
-        effects: list[tuple[Parameter, np.ndarray]] = []
+        named: list[tuple[Parameter, np.ndarray]] = []
         for at in fit.terms:
-            term = self.terms[at]
+            term, shrinkage = self.terms[at], self.squares.shrinkages[at]
+            leaf = Tree("input", index=len(inputs) + len(named))
+            levels = inputs.schema[term.column].categories if isinstance(term, _Effects) else ()
+            own, slopes = np.split(slopes, [len(levels) if levels and shrinkage else 1])
             if isinstance(term, BasisFunction):
-                trees.append(algebra.affine(term.tree, float(slopes[0])))
-                slopes = slopes[1:]
-                continue
-            levels = inputs.schema[term.column].categories
-            own, slopes = np.split(slopes, [len(levels) if term.pattern is None else 1])
-            parameter = Parameter("", term.column, levels, shrinkage=term.shrinkage or self.squares.shrinkages[at])
-            trees.append(Tree("input", index=len(inputs) + len(effects)))
-            effects.append((parameter, own if term.pattern is None else own * term.pattern))
+                trees.append(algebra.affine(term.tree, float(own[0])))
+            elif isinstance(term, _Shrunken):
+                trees.append(Tree("mul", (leaf, term.tree)))
+                named.append((Parameter("", shrinkage=shrinkage * term.spread**2), own / term.spread))
+            else:
+                trees.append(leaf)
+                parameter = Parameter("", term.column, levels, shrinkage=shrinkage or term.shrinkage)
+                named.append((parameter, own if term.pattern is None else own * term.pattern))
         total = algebra.total(trees)
         if self.sample.observations.likelihood.link == "logit":
             total = algebra.call("sigmoid", [total])
-        return Formula.folded([algebra.call("exp", [total]) if self.in_logs else total], inputs, Parameters.of(effects))
+        total = algebra.call("exp", [total]) if self.in_logs else total
+        return reshrunk(Formula.folded([total], inputs, Parameters.of(named)).simplified(), self.sample)
 
-    def _offer_effects(self, column: int) -> None:
+    def _column_of(self, line: BasisFunction) -> Column:
+        return self.sample.inputs.schema[self.sample.inputs.column_of[line.tree.index]]
+
+    def _unskewed(self, line: BasisFunction) -> BasisFunction:
+        scores = (line.values - line.values.mean()) / line.values.std()
+        name = "log" if line.values.min() > 0 else "sqrt"
+        is_skewed = np.mean(scores**3) > SETTINGS.least_skewness and has_middle(line.values)
+        if not (is_skewed and line.values.min() >= 0 and name in self.functions):
+            return line
+        return line._replace(tree=Tree(name, (line.tree,)), values=OPS[name].evaluate(line.values))
+
+    def _offer_effects(self, column: int, price: float, family: Family | None) -> None:
         n_levels = len(self.sample.inputs.schema[column].categories)
         indicators = np.arange(n_levels)[:, None] == self.sample.matrix[:, column]
-        self.squares.offer(indicators, [COSTS.term + COSTS.level * n_levels], [self._family], n_levels)
+        self.squares.offer(indicators, [price], [family], n_levels)
         self.terms.append(_Effects(column))
 
     def _shrink(self, terms: range, fit: SquaresFit) -> None:
@@ -217,7 +293,7 @@ def _by_level(sample: Sample, column: int, weights: np.ndarray, values: np.ndarr
     return np.bincount(codes, weights, width)[1:], np.bincount(codes, weights * values, width)[1:]
 
 
-def _categories(sample: Sample) -> tuple[list[int], list[int]]:
+def _categories(sample: Sample, most_levels: int) -> tuple[list[int], list[int]]:
     """The columns of over two levels whose effects are fitted together with the other terms, and the others."""
     widths = sorted((len(column.categories), at) for at, column in enumerate(sample.inputs.schema))
     coupled: list[int] = []
@@ -226,7 +302,7 @@ def _categories(sample: Sample) -> tuple[list[int], list[int]]:
     for width, at in widths:
         if width > 2:
             total += width
-            (coupled if width <= SETTINGS.most_coupled and total <= SETTINGS.most_levels else apart).append(at)
+            (coupled if width <= SETTINGS.most_coupled and total <= most_levels else apart).append(at)
     return coupled, apart
 
 

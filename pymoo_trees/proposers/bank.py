@@ -164,7 +164,7 @@ class Bank:
 
     def is_rule(self, term: BasisFunction) -> bool:
         """Whether it joins several inputs that have only two values."""
-        return len(term.inputs) > 1 and not any(_has_middle(self._inputs[at]) for at in term.inputs)
+        return len(term.inputs) > 1 and not any(has_middle(self._inputs[at]) for at in term.inputs)
 
     def _thresholds(self, residuals: np.ndarray, weights: np.ndarray) -> list[BasisFunction]:
         """Steps and hinges."""
@@ -209,7 +209,7 @@ class Bank:
         factors = self._factors(chosen)
         found = self._beam_search(factors, SETTINGS.most_factors if self._is_centred else 2, residuals, weights)
         if self._is_centred:
-            signs = [factor for factor in factors if not (factor.is_literal or _has_middle(factor.values))]
+            signs = [factor for factor in factors if not (factor.is_literal or has_middle(factor.values))]
             found += self._beam_search(signs, SETTINGS.most_signs, residuals, weights)
         terms = (term for _, whole in sorted(found, key=lambda each: each[0]) for term in self._product(whole))
         return [self._term(*term) for term in islice(terms, SETTINGS.most_offered) if term[0] not in self._offered]
@@ -255,7 +255,7 @@ class Bank:
             values = values_of(term.tree, self._inputs.__getitem__)
             column = 1 << (self._categories[at] * 2 + 1 if at in self._categories else at * 2)
             low, high = values.min(), values.max()
-            has_literals = self._is_centred and not term.tree.children and not _has_middle(values)
+            has_literals = self._is_centred and not term.tree.children and not has_middle(values)
             for start, end in [(low, high), (high, low)] * bool(has_literals):
                 literal = affine(term.tree, 1 / (end - start), start / (start - end))
                 factors.append(_Factor(literal, (values == end).astype(float), column, 0.0, True))
@@ -292,7 +292,7 @@ class Bank:
     @cached_property
     def _scales(self) -> dict[int, tuple[float, float]]:
         """The centre and the spread of each input that can be bent."""
-        bendable = [at for at, values in self._inputs.items() if _has_middle(values)]
+        bendable = [at for at, values in self._inputs.items() if has_middle(values)]
         return {at: standard_scale(self._inputs[at]) for at in bendable[: SETTINGS.most_bent]}
 
     @cached_property
@@ -362,7 +362,8 @@ def values_of(tree: Tree, read: Callable[[int], np.ndarray]) -> np.ndarray:
     return tree.weight * _apply(tree.name, total)
 
 
-def _has_middle(values: np.ndarray) -> bool:
+def has_middle(values: np.ndarray) -> bool:
+    """Whether they are more than two."""
     return bool(((values > values.min()) & (values < values.max())).any())
 
 

@@ -20,6 +20,7 @@ from pymoo_trees.formula.formula import Formula
 from pymoo_trees.formula.parameters import Parameter, Parameters
 from pymoo_trees.formula.program import Program, input_values
 from pymoo_trees.formula.sample import Sample
+from pymoo_trees.formula.shrinkage import reshrunk
 from pymoo_trees.proposers.settings import PRUNING
 
 
@@ -53,7 +54,7 @@ def tangent(formula: Formula, sample: Sample) -> Tangent:
 
 
 def refitted(formula: Formula, sample: Sample) -> Candidate:
-    found = sample.fit(formula, PRUNING.fit_steps, PRUNING.fit_tolerance).formula
+    found = sample.fit(reshrunk(formula, sample), PRUNING.fit_steps, PRUNING.fit_tolerance).formula
     return Candidate(found, describe(found, sample).length)
 
 
@@ -63,8 +64,8 @@ def is_affordable(formula: Formula, sample: Sample) -> bool:
 
 
 def pruned(best: Candidate, sample: Sample) -> Candidate:
-    """The shortest description that dropping and rounding lead to."""
-    if not is_affordable(best.formula, sample):
+    """The shortest description that dropping and rounding lead to. A ridge regression shrinks instead."""
+    if best.formula.parameters.are_ridge or not is_affordable(best.formula, sample):
         return best
     with np.errstate(all="ignore"):
         for _ in range(PRUNING.most_rounds):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from functools import cached_property
-from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -106,9 +105,16 @@ def _blank_group_labels(columns: np.ndarray, inputs: Inputs, groups: np.ndarray)
 
 
 def input_groups(inputs: Inputs) -> list[range]:
-    """The inputs that each of the user's columns gives: itself, or an indicator for each level."""
-    ends = accumulate(len(column.categories) or 1 for column in inputs.schema)
-    return [range(start, end) for start, end in pairwise([0, *ends])]
+    """The inputs that each of the user's columns gives: itself, or an indicator for each level.
+
+    Of two levels with no gaps, the second's indicator says it all.
+    """
+    groups = []
+    end = 0
+    for column in inputs.schema:
+        start, end = end, end + (len(column.categories) or 1)
+        groups.append(range(start + (column.is_complete and len(column.categories) == 2), end))
+    return groups
 
 
 class EncodedRows:

@@ -42,6 +42,11 @@ class FormCosts:
     tanh: float = 3.0
     wave: float = 3.5
     nesting: float = 2.0  # for each function that lies within another
+    selection: float = 1.5  # for each nat that names a class score's terms, since choosing flatters left-out rows
+    tuned_constant: float = 2.0  # inside such a term: what tuning it flatters left-out rows by
+    readers: float = 0.5  # for each nat that says which classes read a neuron
+    node: float = 0.1  # of class scores, whose shrunken coefficients cost too little to keep them short
+    long_size: float = 95.0  # at which such a node costs twice as much on average, and ever more beyond
     excursion: float = 3.0  # for each factor of e by which predictions between the rows overshoot the targets
     far_excursion: float = 3.0  # the same, some way beyond the rows
 
@@ -64,6 +69,11 @@ def choosing(n_chosen: int, n_columns: int) -> float:
 def members(n_chosen: Any, n_offered: Any) -> Any:
     """Which of a family are in, given how many: the enumerative code (Cover 1973). All of them is no choice at all."""
     return gammaln(n_offered + 1) - gammaln(n_chosen + 1) - gammaln(n_offered - n_chosen + 1)
+
+
+def reading(size: Any) -> Any:
+    """What keeps class scores of so many nodes readable."""
+    return COSTS.node * size * (1 + (size / COSTS.long_size) ** 2)
 
 
 def digits(squared_ratios: np.ndarray) -> float:

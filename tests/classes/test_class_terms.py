@@ -152,6 +152,7 @@ def test_a_band_of_years_is_found_and_a_column_of_two_levels_is_one_input(kind):
     log_odds = 5.0 * X["year"].between(1998, 2005) + 2.0 * (X["sex"] == "m") - 3
     classifier = kind(**QUICK).fit(X, drawn(log_odds))
     assert abs(classifier.predict_proba(X)[:, 1] - expit(log_odds)).mean() < 0.06
+    assert not any("sex=f" in str(model) for model in classifier.front_)
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,6 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -26,10 +25,6 @@ class ScoreSettings:
     stride: int = 7  # a step edits one more term for each so many in use
     most_work: float = 4e10  # multiplications in the fits of one model
     tolerance: float = 0.2  # nats
-    node: float = 0.08
-    long_size: float = 100.0
-    selection: float = 1.5
-    readers: float = 0.5
     bent_spread: float = 0.5  # of the prior of a bent term's coefficient, over a line's
     negligible: float = 0.01  # log odds, that a term must move the scores by
     size_step: float = 1.12  # of the spans of sizes, in each of which the two best fits have rows left out
@@ -38,10 +33,6 @@ class ScoreSettings:
 
 SETTINGS = ScoreSettings()
 _TOO_MANY = 1e6  # nats for each term that there is no room for
-
-
-def size_length(size: Any) -> Any:
-    return SETTINGS.node * size * (1 + (size / SETTINGS.long_size) ** 2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +91,7 @@ class SoftmaxModel:
         self._has_neurons = not is_dense
         self._places: dict[Tree, int] = {}
         self._sizes = np.empty(0, int)
-        self._prices = Prices(SETTINGS.selection)
+        self._prices = Prices(coding.COSTS.selection)
         self._fits: dict[Terms, SoftmaxFit] = {}
         self._work = 0.0
 
@@ -242,7 +233,7 @@ class SoftmaxModel:
         fit = LogisticFit(self.features[read], self.labels, used, start[[*read, -1]], ridges[read], SETTINGS.tolerance)
         self._work += fit.work
         size = int(self._nodes(self._sizes[read], used.sum(axis=1)).sum())
-        form = self._prices.total(read) + size_length(size) + self._which_classes(used.sum(axis=1)).sum()
+        form = self._prices.total(read) + coding.reading(size) + self._which_classes(used.sum(axis=1)).sum()
         form += _TOO_MANY * max(len(read) - self.most_terms, 0)
         fitted = fit.coefficients, fit.variances, fit.chances, fit.ridges
         self._fits[terms] = SoftmaxFit(terms, form + fit.nats, form, size, *fitted)
@@ -272,14 +263,14 @@ class SoftmaxModel:
         return np.where((readers > 1) & (sizes > 1), sizes + readers, sizes * readers)
 
     def _which_classes(self, readers: np.ndarray) -> np.ndarray:
-        return SETTINGS.readers * coding.members(readers, self.labels.n_classes) * (not self.is_dense)
+        return coding.COSTS.readers * coding.members(readers, self.labels.n_classes) * (not self.is_dense)
 
     def _margins(self, used: np.ndarray, change: int) -> np.ndarray:
         """What one more reader of each term would cost, or what one fewer would save."""
         readers = used.sum(axis=1)
         after = (readers + change * (self.scored.sum() if self.is_dense else 1)).clip(0, used.shape[1])
         nodes = self._nodes(self._sizes, readers)
-        growth = size_length(nodes.sum() + self._nodes(self._sizes, after) - nodes) - size_length(nodes.sum())
+        growth = coding.reading(nodes.sum() + self._nodes(self._sizes, after) - nodes) - coding.reading(nodes.sum())
         naming = self._prices.margins(np.flatnonzero(readers).tolist()) * ((readers == 0) | (after == 0))
         return naming + change * (growth + self._which_classes(after) - self._which_classes(readers))
 
