@@ -217,11 +217,10 @@ class Inputs:
 
     def check_gaps(self, X: Any, columns: Iterable[str]) -> None:
         """Refuse a gap in any of these columns that has no value to fill it with."""
-        table = Table(X)
         wanted = set(columns)
-        for at, position in self.locate(table, [at for at, name in enumerate(self.columns) if name in wanted]).items():
-            if not self.schema[at].categories:
-                _numbers(table, position, self.schema[at])
+        self.compact(
+            X, [at for at, column in enumerate(self.schema) if column.name in wanted and not column.categories]
+        )
 
     def fill_of(self, index: int) -> float | None:
         """The value that stands in for this input's gaps, if it may have any."""
@@ -229,17 +228,14 @@ class Inputs:
 
     def encode(self, X: Any) -> np.ndarray:
         """Every input as a column of float64, gaps filled. A clean float64 array is returned as it is."""
-        table = Table(X)
-        positions = self.locate(table, range(len(self.columns)))
-        in_order = list(positions.values()) == list(range(table.n_columns))
-        if in_order and self._is_plain and (matrix := table.matrix()) is not None:
+        matrix = self.compact(X)
+        if not any(self.category_of):
             return matrix
-        encoded = np.empty((table.n_rows, len(self.names)))
-        for index, values in enumerate(self.read(table, range(len(self.names)), strict=True)):
-            encoded[:, index] = values
-            if (fill := self.fill_of(index)) is not None:
-                encoded[np.isnan(values), index] = fill
-        return encoded
+        parts = [
+            cells[:, None] == np.arange(len(column.categories)) if column.categories else cells
+            for column, cells in zip(self.schema, matrix.T, strict=True)
+        ]
+        return np.column_stack(parts).astype(np.float64)
 
     def compact(self, X: Any, needed: Iterable[int] | None = None) -> np.ndarray:
         """Each column as one column of float64: numbers with their gaps filled, or categories' codes, -1 for none.
@@ -259,10 +255,10 @@ class Inputs:
                 matrix[np.isnan(matrix[:, at]), at] = column.fill
         return matrix
 
-    def read(self, table: Table, indices: Sequence[int], strict: bool = False) -> Iterator[np.ndarray]:
+    def read(self, table: Table, indices: Sequence[int]) -> Iterator[np.ndarray]:
         """The values of these inputs, gaps left as NaN. No other column is looked at.
 
-        A gap in a column that had none in training gets a warning or, if `strict`, is refused.
+        A gap in a column that had none in training gets a warning.
         """
         positions = self.locate(table, [self.column_of[index] for index in indices])
         codes: dict[int, np.ndarray] = {}
@@ -272,13 +268,13 @@ class Inputs:
             category = self.category_of[index]
             column = self.schema[at]
             if category is None:
-                yield _numbers(table, positions[at], column, strict)
+                yield _numbers(table, positions[at], column, strict=False)
                 continue
             if at not in codes:
                 codes = {at: _category_codes(table, positions[at], column)}
-                gaps = _blanks(table, positions[at], column) if column.is_complete and not strict else np.zeros(0, bool)
+                gaps = _blanks(table, positions[at], column) if column.is_complete else np.zeros(0, bool)
                 if gaps.any():
-                    _report_gap(table, gaps, column, strict)
+                    _report_gap(table, gaps, column, strict=False)
             is_level = codes[at] == column.categories.index(category)
             yield np.where(gaps, np.float16(np.nan), is_level) if gaps.any() else is_level
 

@@ -255,5 +255,5 @@ def _add_legend(figure: Figure, rows: ShownRows, panel: Panel) -> None:
         label = "95% band of the mean" if alpha == _MEAN_ALPHA else "95% band of new rows"
         handles.append(Patch(color=INK if is_grouped else BLUE, alpha=alpha, linewidth=0, label=label))
     if len(names) <= _MOST_NAMED:
-        n_columns = min(len(handles), 3 if len(names) < len(COLOURS) else 4)
+        n_columns = min(len(handles), 3 if len(names) < len(COLOURS) or max(map(len, names)) > 12 else 4)
         figure.legend(handles=handles, loc="outside lower center", ncols=n_columns, frameon=False, fontsize=9)

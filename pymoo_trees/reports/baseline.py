@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pymoo_trees.errors import InputError
+from pymoo_trees.formula.head import Head
 from pymoo_trees.formula.inputs import Inputs
 from pymoo_trees.tables import TrainingTable
 
@@ -17,9 +18,13 @@ _BLOCK_ROWS = 10_000
 
 
 class LinearModel:
-    """Least squares or, for classes, logistic regression. `expected_error` is as a `Model`'s, or NaN."""
+    """Least squares or, for classes, logistic regression, with a model's classes and threshold.
 
-    def __init__(self, rows: TrainingTable, columns: Sequence[str], is_classifier: bool) -> None:
+    `expected_error` is as a `Model`'s, or NaN.
+    """
+
+    def __init__(self, rows: TrainingTable, columns: Sequence[str], head: Head) -> None:
+        self.head = head
         self.inputs = Inputs.fit(rows.X[list(columns)])
         if len(self.inputs) > _MOST_INPUTS:
             raise InputError(f"It would have more than {_MOST_INPUTS} coefficients.")
@@ -28,14 +33,14 @@ class LinearModel:
         self.centre = matrix.mean(axis=0)
         self.scale = np.where(np.ptp(matrix, axis=0) > 0, matrix.std(axis=0), 1.0)
         self.expected_error = np.nan
-        self.classes: Any = None
+        self.classes: Any = getattr(head, "classes", None)
         weights = np.ones(len(matrix)) if rows.precisions is None else rows.precisions.to_numpy(float)
-        fit = self._fit_logistic if is_classifier else self._fit_least_squares
+        fit = self._fit_least_squares if self.classes is None else self._fit_logistic
         self._results = fit((matrix - self.centre) / self.scale, rows.y, weights / weights.mean())
 
     def predict(self, X: pd.DataFrame) -> np.ndarray:
         results = self.predict_proba(X)
-        return results if self.classes is None else self.classes[results.argmax(axis=1)]
+        return results if self.classes is None else self.head.predictions(np.log(results))
 
     def predict_proba(self, X: pd.DataFrame) -> np.ndarray:
         blocks = (self.inputs.encode(X.iloc[at : at + _BLOCK_ROWS]) for at in range(0, len(X), _BLOCK_ROWS))
@@ -44,8 +49,9 @@ class LinearModel:
     def _fit_logistic(self, matrix: np.ndarray, y: pd.Series, weights: np.ndarray) -> Callable[..., np.ndarray]:
         from sklearn.linear_model import LogisticRegression
 
-        codes, labels = y.factorize()
-        self.classes = np.asarray(labels)
+        codes = pd.Index(self.classes).get_indexer(y)
+        if set(codes) != set(range(len(self.classes))):
+            raise InputError("The rows and the model have different classes.")
         with warnings.catch_warnings(action="ignore"):
             return LogisticRegression().fit(matrix, codes, weights).predict_proba
 

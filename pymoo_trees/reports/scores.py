@@ -117,7 +117,7 @@ def beside_a_line(
     named = ", ".join(columns) if len(columns) < 4 else f"{len(columns)} columns"
     rivals: dict[str, Model | LinearModel] = {"this formula": model}
     with suppress(InputError):
-        rivals[f"{kind} on {named}"] = LinearModel(train, columns, model.classes is not None)
+        rivals[f"{kind} on {named}"] = LinearModel(train, columns, model.head)
     table = scores(list(rivals.values()), train, test)
     if not np.isnan(model.expected_error):
         table.insert(0, "expected_error", [each.expected_error for each in rivals.values()])

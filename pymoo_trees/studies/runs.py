@@ -22,7 +22,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.metrics import r2_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 from pymoo_trees import __version__
 from pymoo_trees.results.front import Front
@@ -163,10 +163,19 @@ def _fit(method: EstimatorMethod, X: Any, y: Any, seed: int) -> _Fitted:
     return _Fitted(estimator, trees.front_, trees.model_, trees.history_, trees.n_evals_, tuned, prepare)
 
 
+def _times_as_numbers(X: Any) -> pd.DataFrame:
+    def seconds(column: pd.Series) -> pd.Series:
+        if column.dtype.kind == "M":
+            column = column - pd.Timestamp(0, tz=column.dt.tz)
+        return column.dt.total_seconds() if column.dtype.kind == "m" else column
+
+    return pd.DataFrame({name: seconds(column) for name, column in pd.DataFrame(X).items()})
+
+
 def _preparation(X: Any) -> ColumnTransformer:
     """Fill gaps, standardise numbers and one-hot encode the rest, all learnt from the training rows."""
-    numeric = np.array([dtype.kind in "iufb" for dtype in pd.DataFrame(X).dtypes])
-    numbers = make_pipeline(SimpleImputer(strategy="median"), StandardScaler())
+    numeric = np.array([dtype.kind in "iufbmM" for dtype in pd.DataFrame(X).dtypes])
+    numbers = make_pipeline(FunctionTransformer(_times_as_numbers), SimpleImputer(strategy="median"), StandardScaler())
     labels = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
     return ColumnTransformer([("numbers", numbers, numeric), ("labels", labels, ~numeric)])
 

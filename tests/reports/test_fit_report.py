@@ -11,6 +11,7 @@ from statsmodels.stats.proportion import proportion_confint
 
 import pymoo_trees as pt
 from pymoo_trees import Front
+from pymoo_trees.formula.head import Head
 from pymoo_trees.formula.inputs import Inputs
 from pymoo_trees.reports import classes, scores
 from pymoo_trees.reports.baseline import LinearModel
@@ -88,7 +89,10 @@ def test_the_linear_model_is_least_squares_with_an_effect_for_each_level():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"x": 1e6 + rng.normal(size=40), "kind": rng.choice(list("abc"), 40)})
     rows = TrainingTable(X, pd.Series(rng.normal(size=40)) + (X.kind == "b"), sigma=pd.Series(rng.uniform(1, 3, 40)))
-    line, peer = LinearModel(rows, list(X), False), pt.fit_formula("a*(x - 1e6) + b[kind]", X, rows.y, sigma=rows.sigma)
+    line, peer = (
+        LinearModel(rows, list(X), Head()),
+        pt.fit_formula("a*(x - 1e6) + b[kind]", X, rows.y, sigma=rows.sigma),
+    )
     np.testing.assert_allclose(line.predict(X).ravel(), peer.predict(X), atol=1e-6)
     assert line.expected_error == pytest.approx(peer.expected_error, rel=0.02)
 

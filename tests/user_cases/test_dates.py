@@ -11,6 +11,7 @@ import pytest
 from browser import Page
 from cli_helpers import run
 from matplotlib.figure import Figure
+from sklearn.linear_model import LinearRegression
 
 import pymoo_trees as pt
 
@@ -66,6 +67,14 @@ def test_a_date_has_a_unit_and_dates_on_its_axis(searched):
     assert pt.RegressionProblem(DAYS.to_frame(), sales(DAYS), target_units="kg").inputs.units.columns[0].text == "day"
     with pytest.raises(pt.InputError, match="cannot be in h"):
         pt.RegressionProblem(DAYS.to_frame(), sales(DAYS), units=["h"])
+
+
+def test_in_a_study_scikit_learn_s_methods_get_dates_as_numbers():
+    rows = DAYS.to_frame(), pd.Series(np.arange(100.0))
+    results = pt.Study(
+        data={"d": rows}, methods={"line": {"estimator": LinearRegression(), "preprocess": True}}, seeds=1
+    ).run("study", jobs=0, report=False)
+    assert results.runs["test_score"].tolist() == pytest.approx([1])
 
 
 def test_elapsed_time_is_a_duration_in_the_command():

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pymoo_trees.errors import InputError, unknown
-from pymoo_trees.formula.inputs import TimeColumn
+from pymoo_trees.formula.inputs import TimeColumn, WeekdayColumn
 from pymoo_trees.formula.program import Program, columns_of
 from pymoo_trees.plots.fits import COLOURS, Curve, Panel, ShownRows, draw_fit, label_times, logarithms_from
 from pymoo_trees.results.base import ModelBase
@@ -157,6 +157,8 @@ class _View:
         return codes[np.argsort(-counts, kind="stable")]
 
     def _in_order(self, column: int, codes: np.ndarray) -> np.ndarray:
+        if isinstance(self.model.inputs.schema[column], WeekdayColumn):
+            return np.sort(codes)
         return np.array(sorted(codes, key=lambda code: counting_order(self._label(column, code))))
 
     def _label(self, column: int, code: float) -> str:
