@@ -123,9 +123,9 @@ class StudyResults:
         summary = by_dataset.groupby("method", sort=False).median().assign(**shares)[self._reported]
         return summary.dropna(axis=1, how="all").dropna(how="all")
 
-    def front(self, dataset: str, method: str, seed: int) -> "Front":
-        """One run's models."""
-        return cast("Front", from_document(self._part((dataset, method, seed), "models")))
+    def front(self, dataset: str, method: str, seed: int, primitives: Any = ()) -> "Front":
+        """One run's models. `primitives` has the Python functions that they name."""
+        return cast("Front", from_document(self._part((dataset, method, seed), "models"), primitives))
 
     def diagnostics(self, dataset: str, method: str, seed: int) -> dict[str, np.ndarray]:
         """What an algorithm with `diagnostics=True` reported, with a row for each generation."""

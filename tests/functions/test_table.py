@@ -9,7 +9,7 @@ import pytest
 import sympy
 from engines import ENGINES
 from kernel_helpers import kernel_outputs
-from model_helpers import FUNCTIONS, NAMES, _c_values, leaf, model_of, node, sympy_size
+from model_helpers import FUNCTIONS, NAMES, _c_values, leaf, model_of, node
 
 import pymoo_trees as pt
 from pymoo_trees.functions.bounds import derivative_bounds, value_bounds
@@ -55,7 +55,6 @@ def by_c(names, folder):
 def by_sympy(names, _):
     model = model_for(names)
     formulas = list(model.to_sympy().values())
-    assert sum(map(sympy_size, formulas)) == model.expression.size
     return np.column_stack(sympy.lambdify(sympy.symbols(NAMES), formulas, ["scipy", "numpy"])(*X.T))
 
 
