@@ -43,9 +43,8 @@ def choose_formulas(run: Finishing, finalists: Finalists) -> Finalists:
             searched = [feasible[at] for at in members_of(feasible)] if feasible else searched
         if run.proposals.can_refine:
             judge.settle_noise([*judge.proposals, *(model.formula for model in searched)], may_weight=True)
-        formulas = [*_fitted_starts(run, judge), *run.proposals.references]
-        if run.proposals.can_refine and not run.is_late:
-            formulas += _further_formulas(run, judge, searched)
+        further = _further_formulas(run, judge, searched) if run.proposals.can_refine and not run.is_late else []
+        formulas = [*_fitted_starts(run, judge), *run.proposals.references, *further]
         models = judge.feasible([*map(judge.model, formulas), *searched])
         if models and run.proposals.can_refine:
             models = plain_front(judge, models)
@@ -74,15 +73,28 @@ def _further_formulas(run: Finishing, judge: Judge, searched: list[Model]) -> li
     """The proposals, and shorter versions of the best formulas of all."""
     found = [_proposed(formula, judge) for formula in (*judge.proposals, *judge.reweighted)]
     evolved = [judge.candidate(model.formula, "evolution") for model in searched]
-    functions = run.proposals.functions if judge.proposals else ()
-    for candidate in improvements(found + evolved, judge.sample, functions):
-        if run.proposals.allows(candidate.formula):
-            found.append(candidate)
-        if run.is_late:
-            break
+    shortest = min((candidate.length for candidate in found + evolved), default=math.inf)
+    found += _improved(run, judge, found + evolved)
+    if any(candidate.length < shortest - CHOICE.resettled_after for candidate in found):
+        before = judge.sample.observations.likelihood  # what looked like noise may have been the part that was missing
+        judge.settle_noise([candidate.formula for candidate in found], may_weight=True)
+        if judge.sample.observations.likelihood != before:
+            reweighted = [judge.candidate(formula) for formula in judge.reweighted]
+            found = [judge.candidate(candidate.formula) for candidate in found]
+            found += reweighted + _improved(run, judge, reweighted)
     if judge.sample is not judge.whole:
         found = _worth_all_rows(found, judge)
     return [candidate.formula for candidate in found]
+
+
+def _improved(run: Finishing, judge: Judge, candidates: list[Candidate]) -> list[Candidate]:
+    better = []
+    for candidate in improvements(candidates, judge.sample, run.proposals.functions if judge.proposals else ()):
+        if run.proposals.allows(candidate.formula):
+            better.append(candidate)
+        if run.is_late:
+            break
+    return better
 
 
 def _proposed(formula: Formula, judge: Judge) -> Candidate:

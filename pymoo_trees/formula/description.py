@@ -22,9 +22,6 @@ from pymoo_trees.statistics import coding
 from pymoo_trees.statistics.coding import COSTS
 from pymoo_trees.statistics.noise import Observations
 
-_FREE_EXCURSION = 1.25  # ranges of the target
-_WILDEST_EXCURSION = 30.0  # times that; no probe counts as further out, though it be undefined
-
 
 class Description(NamedTuple):
     """`excursion` is the charge for leaving the targets' range near the rows, as few true formulas do."""
@@ -62,12 +59,14 @@ def describe(formula: Formula, sample: Sample, whole: tuple[Observations, np.nda
         precisions = row_precisions(sample, predictions, rest.variance) * (n_rows / len(sample))
         if formula.is_given:
             structure = excursion = 0.0
-            constants = _given_constants(len(formula.parameters.values), predictions, precisions)
+            constants = given_constants(len(formula.parameters.values), predictions, precisions)
         else:
             shrunken = evidence(program, precisions, observations.y.size)
             n_constants = np.count_nonzero(formula.parameters.each("shrinkage") == 0) + shrunken.dof
-            scarcity = coding.scarcity(max(round(rest.effective_rows), 2), n_constants / len(formula.expression.roots))
-            structure = form_length(formula) * scarcity
+            factor = coding.small_sample_factor(
+                max(round(rest.effective_rows), 2), n_constants / len(formula.expression.roots)
+            )
+            structure = form_length(formula) * factor
             constants = shrunken.nats + _found_constants(program, sample, precisions)
             excursion = _excursion(formula, sample)
     constants = constants if math.isfinite(constants) else math.inf
@@ -79,12 +78,12 @@ def _excursion(formula: Formula, sample: Sample) -> float:
     low, high = y.min(axis=0)[:, None], y.max(axis=0)[:, None]
     values = Program(formula, sample.probes).values(formula.parameters.values).reshape(len(low), -1)
     beyond = np.maximum(values - high, low - values) / np.maximum(high - low, 1e-6 * abs(high) + 1e-300)
-    overshoot = float(beyond.max()) / _FREE_EXCURSION
-    is_wild = not overshoot < _WILDEST_EXCURSION
-    return COSTS.excursion * math.log(_WILDEST_EXCURSION if is_wild else max(overshoot, 1.0))
+    overshoot = float(beyond.max()) / COSTS.free_excursion
+    is_wild = not overshoot < COSTS.wildest_excursion
+    return COSTS.excursion * math.log(COSTS.wildest_excursion if is_wild else max(overshoot, 1.0))
 
 
-def _given_constants(count: int, predictions: np.ndarray, precisions: np.ndarray) -> float:
+def given_constants(count: int, predictions: np.ndarray, precisions: np.ndarray) -> float:
     """From the predictions alone, so that every spelling of one curve pays the same.
 
     One constant sets their level, and the others share their spread equally: a g-prior (Zellner 1986).
@@ -126,9 +125,9 @@ def _found_constants(program: Program, sample: Sample, precisions: np.ndarray) -
 
 
 def _by_level(values: np.ndarray, information: np.ndarray) -> float:
-    """They are sent as a mean and their distances from it."""
-    distances = coding.digits(information * ((values - values.mean()) ** 2 + values.var())) + 0.5 * len(values)
-    return distances + coding.digits(information.sum() * values.mean() ** 2)
+    """They are sent as a mean, which their spread leaves uncertain, and their distances from it."""
+    distances = coding.digits(information * values.var()) + 0.5 * len(values)
+    return distances + coding.digits(values.mean() ** 2 * np.sum(1 / (values.var() + 1 / information)))
 
 
 def _anchor(program: Program, partials: np.ndarray) -> int | None:

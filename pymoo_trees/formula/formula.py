@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from itertools import count
+from itertools import count, permutations
 from typing import Any
 
 import numpy as np
@@ -136,7 +136,7 @@ class Formula:
             value = folded.nodes[child][2]
             return abs(value) if is_fitted(value) else None
 
-        return _Naming(folded, self.inputs, self.parameters, identity).formula()
+        return _absorbed_by_levels(_Naming(folded, self.inputs, self.parameters, identity).formula())
 
     def simplified(self) -> Formula:
         """The formula folded afresh: parameters that do one job become one, and all are named anew.
@@ -252,6 +252,28 @@ def named_constant(name: str, column: str | None, inputs: Inputs) -> Parameter:
     if not (levels := inputs.schema[position].categories):
         raise InputError(f"{name}[{column}] needs a column of categories, but {column!r} holds numbers. Make it text.")
     return Parameter(name, position, levels)
+
+
+def _absorbed_by_levels(formula: Formula) -> Formula:
+    """A parameter that varies by level takes in a plain factor and, unless it is shrunk, a plain addend."""
+    if all(parameter.column is None for parameter in formula.parameters.constants):
+        return formula
+    nodes, order, pairs = formula.expression.nodes, formula.expression.order, formula.parameters.items()
+    uses = Counter(child for at in order for child in nodes[at][1])
+    for kind, children, _ in (nodes[at] for at in order):
+        own = [int(nodes[child][2]) for child in children if nodes[child][0] == "parameter" and uses[child] == 1]
+        for plain, varying in permutations(own if kind in ("add", "mul") else [], 2):
+            (parameter, values), number = pairs[varying], float(pairs[plain][1][0])
+            if not pairs[plain][0].is_plain or parameter.column is None:
+                continue
+            if kind == "mul" and 1e-50 < abs(number) < 1e50:
+                pairs[varying] = replace(parameter, shrinkage=parameter.shrinkage / number**2), values * number
+            elif kind == "add" and not parameter.shrinkage:
+                pairs[varying] = parameter, values + number
+            else:
+                continue
+            return replace(formula, parameters=Parameters.of(pairs)).fixing({plain: float(kind == "mul")})
+    return formula
 
 
 class _Naming:

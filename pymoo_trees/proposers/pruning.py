@@ -60,7 +60,8 @@ def refitted(formula: Formula, sample: Sample) -> Candidate:
 
 def is_affordable(formula: Formula, sample: Sample) -> bool:
     """Whether it can be refitted many times. Each step of a fit takes the rows times the square of the constants."""
-    return sample.observations.y.size * len(formula.parameters.values) ** 2 <= PRUNING.most_work
+    work = sample.observations.y.size * len(formula.parameters.values) ** 2
+    return work <= PRUNING.most_work and formula.expression.size <= PRUNING.most_nodes
 
 
 def pruned(best: Candidate, sample: Sample) -> Candidate:

@@ -8,6 +8,7 @@ class PruningSettings:
     """For backward elimination, and for the substitutes of doubtful parts."""
 
     most_rounds: int = 12
+    most_nodes: int = 120
     most_work: float = 3e7  # in one step of a fit
     n_checked: int = 8  # changes that are evaluated in each round, of those that promise most
     n_refitted: int = 3
@@ -29,6 +30,11 @@ class LevelSettings:
 
     most_constants: int = 5  # of a formula that is small enough to be worth trying by level
     most_rounds: int = 4
+    most_nodes: int = 100  # a formula past it gets no more
+    n_tried: int = 2  # of the constants that promise most, in each round
+    least_gain: float = 1.0  # nats that one must promise
+    n_reestimates: int = 3
+    much_less: float = 1 / 3  # of a shrinkage, below which a new estimate is worth another fit
     slight_shrinkage: float = 0.02  # less than this share, in every level, is as good as none
     least_rows: int = 8  # in each level, for a constant with no common part, which a new level could not fall back on
 

@@ -4,7 +4,6 @@ Each function gives it for every genome, times the number of rows.
 """
 
 import numpy as np
-from scipy.special import gammaln
 
 from pymoo_trees.functions.table import OPS
 from pymoo_trees.kernels.runtime.engine import Engine
@@ -20,7 +19,7 @@ from pymoo_trees.kernels.runtime.workspace import (
 )
 from pymoo_trees.scoring.scores import Scores
 from pymoo_trees.scoring.search_settings import SearchSettings
-from pymoo_trees.statistics.coding import COSTS, scarcity
+from pymoo_trees.statistics.coding import COSTS, members, small_sample_factor
 from pymoo_trees.trees.nodes import NAMES
 
 _PRICES = {name: op.price for name, op in OPS.items()} | dict.fromkeys(("module", "primitive"), COSTS.factor)
@@ -43,8 +42,7 @@ def description_penalty(
     n_rows, n_targets, n_columns = len(engine.rows), engine.settings["n_targets"], engine.table.first_target
     functions, n_inner, n_uses = measured[:, NODE_COST], measured[:, N_FREE], measured[:, N_LEAVES]
     n_used = measured[:, FEATURES].clip(1, n_columns)
-    few = np.minimum(n_used, n_columns // 2)
-    picks = gammaln(n_columns + 1) - gammaln(few + 1) - gammaln(n_columns - few + 1)
+    picks = members(np.minimum(n_used, n_columns // 2), n_columns)
     picks += (n_uses - n_used).clip(0) * np.log(n_used)
 
     shares = np.square(scores["importances"])
@@ -55,7 +53,7 @@ def description_penalty(
     n_constants = n_terms + n_inner / n_targets
     formula = (functions + picks + COSTS.inner_constant * n_inner) / n_targets + COSTS.term * n_terms
     # Leaving one row out has charged a nat for each constant already.
-    nats = formula * scarcity(n_rows, 0) + n_constants * (digits - 1).clip(0)
+    nats = formula * small_sample_factor(n_rows, 0) + n_constants * (digits - 1).clip(0)
     return 2 * (
         settings.description_share * nats + settings.extrapolation_nats * measured[:, EXTRAPOLATION] / n_targets
     )

@@ -268,3 +268,12 @@ def test_growth_over_calendar_years_is_written_from_an_origin():
     y = 3 * np.exp(0.4 * (t.t - 2010)) * (1 + np.random.default_rng(0).normal(0, 0.05, 15))
     model = quick(loss="relative").fit(t, y).model_
     assert model.constants.value.tolist() == pytest.approx([3, 0.4], rel=0.06) and "t - 2010" in str(model)
+
+
+def test_every_one_of_many_levels_gets_its_own_decay():
+    random, n_levels = np.random.default_rng(0), 40
+    t, level = np.tile(np.linspace(0, 5, 10), n_levels), np.repeat(np.arange(n_levels), 10)
+    clean = random.uniform(2, 10, n_levels)[level] * np.exp(-random.uniform(0.2, 1.5, n_levels)[level] * t)
+    X = pd.DataFrame({"t": t, "g": pd.Categorical(level)})
+    model = quick(3).fit(X, clean + random.normal(0, 0.05, len(t))).model_
+    assert np.std(model.predict(X) - clean) < 0.03 and len(model.constants) <= 2 * n_levels + 2
