@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -11,11 +12,20 @@ import numpy as np
 
 from pymoo_trees.choice.pipeline import Finalist
 from pymoo_trees.errors import InputError
+from pymoo_trees.formula.expression.dag import Expression
+from pymoo_trees.formula.expression.fitted import is_fitted, parameter_value
+from pymoo_trees.formula.expression.folding import Record, fold
+from pymoo_trees.formula.expression.literal import LiteralWriter
+from pymoo_trees.formula.formula import Formula, is_simple
+from pymoo_trees.formula.origins import origin_of
+from pymoo_trees.formula.parameters import Parameter, Parameters
+from pymoo_trees.functions.table import OPS
 from pymoo_trees.kernels.runtime.workspace import EXTRAPOLATION
 from pymoo_trees.proposers.bank import Bank, BasisFunction, values_of
 from pymoo_trees.proposers.classes import layout
 from pymoo_trees.proposers.classes.hidden_layer import shared_neurons
 from pymoo_trees.proposers.classes.scores import ClassScores, SoftmaxFit, SoftmaxModel
+from pymoo_trees.proposers.settings import PRUNING
 from pymoo_trees.results.model import Model
 from pymoo_trees.scoring.complexity import NODE_COSTS
 from pymoo_trees.scoring.scorer import Scorer
@@ -35,10 +45,12 @@ _FITTING_SCORES = 100_000
 _LEAST_ROWS = 2048
 _MOST_CLASSES = 32  # leaving rows out takes their number cubed
 _LARGEST_SEED = 60  # nodes
-_SIZE_STEP = 1.3
+_SIZE_STEP = 1.25
 _MOST_INPUTS = 200
 _MOST_LAYER_INPUTS = 64
 _MOST_DENSE = 400  # coefficients of a model that has every input
+_MOST_IMPROVED = 6  # of the stepwise edits of a search's best model, that have rows left out
+_TINY = 1e-9  # of a coefficient
 _MOST_RULES = 16  # that one start has
 
 
@@ -125,13 +137,34 @@ class ClassProposals:
         model = self._model(self._sample)
         return replace(model.scores(self._reading(model, read, base)), base=base)
 
+    def is_doubtful(self, scores: ClassScores) -> bool:
+        """Whether a search's model has a wave, a high power or a vast term, as searches use merely to bend a line."""
+        scorer = self._scorer
+        placed = layout.modular_genome(scores.trees, self._space, scores.base) if scores.base else None
+        if placed is None:
+            return False
+        if (abs(scores.coefficients[:-1]).max(axis=1) < _TINY).any():
+            return True
+        expression = scorer.model(placed[0], None, np.nan, np.nan).expression
+        nodes = expression.nodes
+        for kind, children, _ in map(nodes.__getitem__, expression.order):
+            if kind == "pow" and nodes[children[1]][0] == "number":
+                base_kind, _, index = nodes[children[0]]
+                is_far = base_kind == "input" and origin_of(scorer.rows.inputs, int(index))
+                if abs(nodes[children[1]][2]) > (1 if is_far else PRUNING.highest_plain_power):
+                    return True
+            elif children and kind != "fill" and OPS[kind].period:
+                return True
+        return False
+
     def improved(self, scores: ClassScores) -> list[ClassScores]:
         """What stepwise edits make of it."""
         model, bank = self._stocked()
         if scores.base:
             model.most_terms = len(scores.base)
         start = model.adopt(scores, self._sample.values(scores.trees, scores.base))
-        return [replace(each, base=scores.base) for each in model.shortlisted(model.grown(bank, [start.terms]))]
+        fits = model.grown(bank, [start.terms])
+        return [replace(each, base=scores.base) for each in model.shortlisted(fits[:_MOST_IMPROVED])]
 
     def finished(self, scores: ClassScores) -> Finalist | None:
         """Its model, with its left-out error and its description length. None if the space cannot hold it."""
@@ -233,6 +266,7 @@ class ClassProposals:
             intercepts += own * tree.offset - slopes[at] * home.offset
         model = scorer.model(genome, np.vstack([slopes, intercepts]), np.nan, np.nan)
         closed = [tree for at, tree in enumerate(genome.trees) if at not in places and tree.name != "constant"]
+        model.formula = _explicit(model, {at for at, term in zip(places, scores.terms, strict=False) if term.family})
         model.description_length = scores.length + sum(map(self._price, closed))
         if any(term.family is None for term in scores.terms):
             penalty = scorer.measure([genome], with_models=False)[0][0, EXTRAPOLATION]
@@ -248,6 +282,9 @@ class ClassProposals:
         model: Model = self._scorer.model(shared, None, np.nan, np.nan)
         model.predictions = self._scorer.model(genome, None, 0, 0).predictions
         model.description_length = scores.length
+        if scores.terms:
+            weighted = self._scorer.model(Genome(scores.trees), scores.coefficients, np.nan, np.nan)
+            model.formula = _explicit(weighted, {at for at, term in enumerate(scores.terms) if term.family})
         return Finalist(genome, model, True)
 
     @cached_property
@@ -277,6 +314,36 @@ def best_by_size(proposals: Iterable[ClassScores]) -> list[ClassScores]:
         if all(_SIZE_STEP * min(scores.size, one.size) < max(scores.size, one.size) for one in best):
             best.append(scores)
     return best
+
+
+def _explicit(model: Model, plain: Collection[int]) -> Formula:
+    """Its parameters are the scores' coefficients and what a search has tuned. The `plain` trees are the bank's."""
+    indices = itertools.count()
+
+    def fitted(value: float) -> float:
+        return parameter_value(value, next(indices)) if value else value
+
+    def tuned(record: Record) -> Record:
+        weight, offset = (value if is_simple(value) else fitted(value) for value in record[4:6])
+        return (*record[:4], weight, offset, record[6])
+
+    trees = {at: tree if at in plain else list(map(tuned, tree)) for at, tree in model.trees.items()}
+    results = [
+        ([(fitted(weight), at) for weight, at in terms], fitted(intercept))
+        for terms, intercept in model.weights.results
+    ]
+    folded = fold(trees, results, model.inputs, model.primitives, True)
+    writer = LiteralWriter()
+    values: dict[float, int] = {}
+
+    def named(at: int) -> int | None:
+        value = folded.nodes[at][2]
+        return writer.node("parameter", (), values.setdefault(value, len(values))) if is_fitted(value) else None
+
+    expression = Expression(writer, writer.copy(folded, named))
+    return Formula(
+        expression, model.inputs, Parameters.of((Parameter(""), float(each)) for each in values)
+    ).simplified()
 
 
 def _promise(values: np.ndarray, labels: Labels) -> float:

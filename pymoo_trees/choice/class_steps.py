@@ -38,15 +38,19 @@ def choose_terms(run: Finishing, candidates: Finalists) -> Finalists:
     restated = []
     with one_thread(), np.errstate(all="ignore"):
         solved = list(proposals.found or ()) if run.is_late else list(proposals.solve())
+        # As for a periodogram's peak, the margin is the logarithm of the number of rows (Scargle 1982).
+        bar = min((scores.length for scores in solved), default=math.inf) - math.log(len(run.scorer.rows))
         for candidate in _thinned(run, candidates):
-            if candidate.is_polished and not run.is_late:
-                restated.append(proposals.restated(candidate.genome))
-                candidate = proposals.finished(restated[-1]) or candidate
-            finished.append(candidate)
+            if not candidate.is_polished or run.is_late:
+                finished.append(candidate)
+                continue
+            scores = proposals.restated(candidate.genome)
+            if scores.length < bar or not proposals.is_doubtful(scores):
+                restated.append(scores)
         if restated and not run.is_late:
-            best = min(restated, key=lambda scores: scores.length)
-            solved += [scores for scores in proposals.improved(best) if scores.length < best.length]
-        for at, scores in enumerate(best_by_size(solved)):
+            solved += proposals.improved(min(restated, key=lambda scores: scores.length))
+        worthy = best_by_size(solved + restated) if _is_plain(run) else best_by_size(solved) + restated
+        for at, scores in enumerate(worthy):
             if not (at and run.is_late) and (finalist := proposals.finished(scores)):
                 finished.append(finalist)
     return finished
@@ -88,13 +92,16 @@ def give_errors(run: Finishing, candidates: Finalists) -> Finalists:
         yield candidate
 
 
+def _is_plain(run: Finishing) -> bool:
+    return run.goals.measures in (["error", "size"], ["error", "formula_size"]) and run.goals.n_obj == 2
+
+
 def _thinned(run: Finishing, candidates: Finalists) -> Finalists:
     """On a front of error and size, a model that one of about its size has beaten is not worth a fit."""
-    is_plain = run.goals.n_obj == 2 and run.goals.measures[:2] in (["error", "size"], ["error", "formula_size"])
     least: dict[int, float] = {}
     for candidate in candidates:
         span = int(math.log(candidate.model.size + 1, _SIZE_SPAN))
-        if not is_plain or len(run.goals.limits) or candidate.model.error < least.get(span, math.inf):
+        if not _is_plain(run) or candidate.model.error < least.get(span, math.inf):
             least[span] = candidate.model.error
             yield candidate
 

@@ -38,6 +38,8 @@ class BankSettings:
     most_leverage: float = 0.5  # the share of a curve's variance that one row may hold
     n_bins: int = 64  # between which thresholds are tried
     least_rows: int = 5  # on either side of a threshold
+    least_share: float = 0.03  # of the rows, likewise
+    bent_factors: bool = True
     n_knots: int = 4  # that the rows can tell apart in one input, for the price of choosing one
     constant_digits: float = 1.5  # nats; about what a knot, a steepness or a phase will cost
     steepness: tuple[float, ...] = (2.0, 6.0, 24.0)  # of a smooth step, by the standardised input
@@ -46,7 +48,7 @@ class BankSettings:
     rule_slope: float = 6.0  # of a step of literals
     bell_slope: float = 0.9
     crossing_slope: float = 0.6  # of each input of a bell that has two
-    most_waves: int = 3  # for one model's residuals
+    most_waves: int = 4  # for one model's residuals
     least_cycles: float = 1.5  # of a wave; fewer only bend a line
     least_evidence: float = 4.0  # of a wave in nats, and of the serial correlation that it is sought in, in errors
 
@@ -197,10 +199,12 @@ class Bank:
             if wave is None or wave.evidence < SETTINGS.least_evidence:
                 return
             tree = Tree("sin", (Tree("input", index=at, weight=wave.rate, offset=wave.phase),))
-            term = self._term(tree, Family("wave", len(times)), _shape_price(tree))
-            left = left - wave.amplitude * term.values
-            if wave.rate * np.ptp(times) > 2 * math.pi * SETTINGS.least_cycles:
-                yield term
+            left = left - wave.amplitude * values_of(tree, self._inputs.__getitem__)
+            turn = wave.rate * np.ptp(times)
+            chance = wave.gain - wave.evidence
+            gain = wave.gain / _redness((left * np.sqrt(own))[self._orders[at]], turn / len(times))
+            if turn > 2 * math.pi * SETTINGS.least_cycles and gain > chance + SETTINGS.least_evidence:
+                yield self._term(tree, Family("wave", len(times)), _shape_price(tree))
 
     def _products(
         self, chosen: Sequence[BasisFunction], residuals: np.ndarray, weights: np.ndarray
@@ -250,7 +254,7 @@ class Bank:
             return []
         bent = [term for term in chosen if term.family and term.tree.name in ("log", "sqrt", "div", *_HINGES, *_STEPS)]
         factors = []
-        for term in self.lines[: SETTINGS.most_bent] + bent * ("mul" in self._functions):
+        for term in self.lines[: SETTINGS.most_bent] + bent * ("mul" in self._functions and SETTINGS.bent_factors):
             (at,) = term.inputs
             values = values_of(term.tree, self._inputs.__getitem__)
             column = 1 << (self._categories[at] * 2 + 1 if at in self._categories else at * 2)
@@ -308,7 +312,9 @@ class Bank:
             # Knots lie between the values of a score or a count.
             above = np.searchsorted(ordered, ordered[len(ordered) * np.arange(1, SETTINGS.n_bins) // SETTINGS.n_bins])
             above = np.unique([above, np.searchsorted(ordered, ordered[above[:1]].repeat(len(above)), "right")])
-            above = above[np.minimum(above, len(values) - above) >= SETTINGS.least_rows]
+            above = above[
+                np.minimum(above, len(values) - above) >= max(SETTINGS.least_rows, SETTINGS.least_share * len(values))
+            ]
             if len(above):
                 knots = ordered[above - 1] / 2 + ordered[above] / 2
                 codes = np.searchsorted(knots, values)
@@ -392,6 +398,12 @@ def _threshold_gains(grid: _Grid, residuals: np.ndarray, weights: np.ndarray) ->
     overlaps = grid.curves @ (masses * line)
     beside = (scores - overlaps * (line * pulls).sum(axis=0)) ** 2 / np.maximum(sizes - overlaps**2, 1e-9 * totals)
     return 0.5 * (scores**2 / sizes).sum(axis=2), 0.5 * beside.sum(axis=2)
+
+
+def _redness(noise: np.ndarray, angle: float) -> float:
+    """How much higher its spectrum is than white noise's at this angle a row, as an AR(1) process (Gilman 1963)."""
+    memory = noise[1:] @ noise[:-1] / (noise @ noise + 1e-300)
+    return max((1 - memory**2) / (1 + memory**2 - 2 * memory * math.cos(angle)), 1.0)
 
 
 def _product_gains(left: np.ndarray, right: np.ndarray, residuals: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -139,6 +139,24 @@ def test_the_multiplexers_truth_table_gets_an_exact_model(kind):
     assert kind(**QUICK).fit(BITS, y).score(BITS, y) == 1
 
 
+@both
+def test_coefficients_that_agree_are_parameters_of_their_own_and_a_centre_is_none(kind):
+    model = kind(**QUICK).fit(BITS, BITS[:, :5].sum(axis=1) > 2).model_
+    assert len(model.constants) == 6
+    X = normal(400, 1) + 0.37
+    model = kind(**QUICK).fit(X, drawn(2 * X[:, 0] ** 2 + X[:, 0] - 2)).model_
+    assert np.isfinite(model.constants["stderr"]).all()
+
+
+def test_only_a_real_cycle_is_a_wave():
+    X = np.random.default_rng(0).uniform(0, 50, (400, 2))
+    classifier = pt.ModularTreeClassifier(random_state=0, n_gen=10)
+    front = classifier.fit(X, drawn((X[:, 0] - 25) ** 2 / 100 - X[:, 1] / 10)).front_
+    assert not any("sin" in str(model) or "cos" in str(model) for model in front)
+    chances = classifier.fit(X, drawn(3 * np.sin(2 * X[:, 0]))).predict_proba(X)[:, 1]
+    assert abs(chances - expit(3 * np.sin(2 * X[:, 0]))).mean() < 0.06
+
+
 def test_a_parity_is_one_product_and_coin_tosses_are_nothing():
     parity = pt.ModularTreeClassifier(**QUICK).fit(BITS, BITS[:, 1:].sum(axis=1) % 2).model_
     assert (parity.train_error, len(parity.outputs)) == (0, 1)

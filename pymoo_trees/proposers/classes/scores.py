@@ -27,8 +27,8 @@ class ScoreSettings:
     tolerance: float = 0.2  # nats
     bent_spread: float = 0.5  # of the prior of a bent term's coefficient, over a line's
     negligible: float = 0.01  # log odds, that a term must move the scores by
-    size_step: float = 1.12  # of the spans of sizes, in each of which the two best fits have rows left out
-    widest_margin: float = 60.0  # nats behind the best, past which only the best of a span has
+    size_step: float = 1.2  # of the spans of sizes, in each of which the two best fits have rows left out
+    widest_margin: float = 25.0  # nats behind the best, past which only the best of a span has
 
 
 SETTINGS = ScoreSettings()
@@ -141,6 +141,7 @@ class SoftmaxModel:
             best = fits[0]
             self.offer(self.asked_for(bank, best))
             fits = list(dict.fromkeys(stepwise(self, [best.terms], SETTINGS.patience) + fits))
+            fits.sort(key=lambda fit: fit.length)
             if fits[0] is best:
                 break
         return fits
