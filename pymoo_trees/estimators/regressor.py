@@ -83,8 +83,7 @@ class ModularTreeRegressor(RegressorMixin, RegressionSearch, TreeEstimator):
 
     def predict(self, X: Any, *, exposure: Any = None) -> np.ndarray:
         """The chosen model's value for each row. With an `exposure`, that is a count and not a rate."""
-        model = self._model_for(X)
-        return model.predict(X) if exposure is None else model.predict(X, exposure=exposure)
+        return self._model_for(X).predict(X, exposure=exposure)
 
     def stability(self, X: Any, y: Any, n: int = 20, *, sample_weight: Any = None, **noise: Any) -> pd.DataFrame:
         """For each input and each term, the `share` of `n` searches on resampled rows that chose it.

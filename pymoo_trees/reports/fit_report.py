@@ -114,7 +114,7 @@ def _constants(model: Model) -> dict[str, Any]:
 
 def _fits(model: Model, rows: TrainingTable) -> Iterator[Markup]:
     for target in model.result_names[:_MOST_FITS] if model.features else []:
-        yield inline_svg(model.plot_fit(rows.X, rows.y, rows.sigma, target=target, figure=Figure()))
+        yield inline_svg(model.plot_fit(rows.X, rows.y, rows.sigma, groups=rows.groups, target=target, figure=Figure()))
 
 
 def _front_picture(fit: FitReport) -> Markup:

@@ -98,11 +98,17 @@ class Model(ModelBase):
             raise InputError(f"{name} exists only within an objective or a constraint of a search on a table.")
         return self.lent_rows
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Any, *, exposure: Any = None) -> np.ndarray:
         """A value or a class for each row; with several targets, a column for each.
 
-        Where the formula has no value, a row gets NaN or, in place of a class, None.
+        Where the formula has no value, a row gets NaN or, in place of a class, None. A model of counts gives
+        their rate or, with an `exposure`, their number.
         """
+        if exposure is not None:
+            from pymoo_trees.results.inference import tables
+
+            rates = self.predict(X)
+            return tables.exposures(self, exposure, len(rates)) * rates
         return self.head.predictions(self._checked(self.results(X)))
 
     def results(self, X: Any) -> np.ndarray:
@@ -110,16 +116,24 @@ class Model(ModelBase):
         return self._program(self.inputs, X)
 
     def predict_interval(
-        self, X: Any, level: float = 0.95, kind: str = "prediction", *, sigma: Any = None, sample_weight: Any = None
+        self,
+        X: Any,
+        level: float = 0.95,
+        kind: str = "prediction",
+        *,
+        sigma: Any = None,
+        sample_weight: Any = None,
+        exposure: Any = None,
     ) -> Any:
         """A DataFrame of the limits `low` and `high` of new rows or, with ``kind="confidence"``, of their mean.
 
         Unless their own `sigma` or `sample_weight` is given, new rows are taken to have the training rows' root mean
-        square sigma, or their mean weight. With several targets, `low` and `high` each have a column for every target.
+        square sigma, or their mean weight. With an `exposure`, the limits are of counts and not of rates. With several
+        targets, `low` and `high` each have a column for every target.
         """
         from pymoo_trees.results.inference import tables
 
-        return tables.predict_interval(self, X, level, kind, sigma, sample_weight)
+        return tables.predict_interval(self, X, level, kind, sigma, sample_weight, exposure)
 
     @property
     def constants(self) -> Any:
@@ -138,6 +152,12 @@ class Model(ModelBase):
 
         return tables.covariance(self)
 
+    def derived(self, text: str) -> Any:
+        """A Series of the `value`, `stderr`, `low` and `high` of a formula in the constants, such as "log(2)/k"."""
+        from pymoo_trees.results.inference.derived import derived
+
+        return derived(self, text)
+
     def summary(self) -> str:
         """The formula, its constants with their errors, and the fit's statistics, as text."""
         from pymoo_trees.results.inference.summary import summary
@@ -153,11 +173,19 @@ class Model(ModelBase):
         sample_weight: Any = None,
         loss: LossChoice | None = None,
         quantile: float | None = None,
+        groups: Any = None,
+        exposure: Any = None,
+        x_sigma: Mapping[str, Any] | None = None,
+        noise: str = "auto",
     ) -> Model:
-        """A new model of the same form, fitted to these rows. It keeps its bounds and, by default, its loss."""
+        """A new model of the same form, fitted to these rows. It keeps its bounds and, by default, its loss.
+
+        The keywords are those of `fit_formula`.
+        """
         from pymoo_trees.results.inference.known import refit
 
-        return Model.from_base(refit(self, X, y, loss, quantile, sigma=sigma, sample_weight=sample_weight))
+        rows = {"sigma": sigma, "sample_weight": sample_weight, "groups": groups, "exposure": exposure}
+        return Model.from_base(refit(self, X, y, loss, quantile, x_sigma, noise=noise, **rows))
 
     def outside(self, X: Any) -> np.ndarray:
         """Whether each row lies beyond the training range of a column in use, or in an unseen category."""
@@ -171,14 +199,17 @@ class Model(ModelBase):
 
         return Model.from_base(ranges.clamped(self))
 
-    def plot_fit(self, X: Any, y: Any, sigma: Any = None, *, target: str | None = None, figure: Any = None) -> Any:
+    def plot_fit(
+        self, X: Any, y: Any, sigma: Any = None, *, groups: Any = None, target: str | None = None, figure: Any = None
+    ) -> Any:
         """A Matplotlib figure of the rows, the curve with its band, and the residuals, with a panel for each input.
 
-        Of several targets it shows the first, or `target`. It draws on the empty `figure`, if one is given.
+        The rows of each of the `groups` are joined by a line. Of several targets it shows the first, or `target`. It
+        draws on the empty `figure`, if one is given.
         """
         from pymoo_trees.results.inference.picture import plot_fit
 
-        return plot_fit(self, X, y, sigma, target, figure)
+        return plot_fit(self, X, y, sigma, target, figure, groups)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The softmax of the scores, with a column for each of `classes`."""

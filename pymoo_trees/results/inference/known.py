@@ -47,7 +47,7 @@ def fit_text(
 
 
 def refit(
-    model: ModelBase, X: Any, y: Any, loss: LossChoice | None, quantile: float | None, x_sigma: Any = None, **noise: Any
+    model: ModelBase, X: Any, y: Any, loss: LossChoice | None, quantile: float | None, x_sigma: Any, **noise: Any
 ) -> ModelBase:
     if model.classes is not None:
         raise InputError("Only a regression model can be refitted. Fit the classifier again.")
