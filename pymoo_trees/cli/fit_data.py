@@ -66,7 +66,8 @@ def prepare(table: pd.DataFrame, given: Given) -> Job:
         raise InputError("Give --sigma or --weights, not both: sigma already weights each row, by 1/sigma².")
     named = [name for name in table if formula and name in formula]
     rows = split_table(table, given.target, keep=[*given.text, *named], **given.chosen("weights sigma groups exposure"))
-    is_classification = _choose_task(pd.DataFrame(rows.y), "regression" if formula or given.exposure else given.task)
+    task = given.task or ("classification" if given.class_weight or given.threshold else None)
+    is_classification = _choose_task(pd.DataFrame(rows.y), "regression" if formula or given.exposure else task)
     if given.exposure:
         note(f"The formula gives a rate: the count for each unit of {given.exposure!r}.")
     job = Job(is_classification, rows, None)

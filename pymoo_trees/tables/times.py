@@ -11,7 +11,7 @@ from pymoo_trees.tables.cells import MISSING_NUMBERS, LayoutError
 
 DAY = pd.Timedelta(days=1)
 # pandas would swap the day and the month cell by cell, so it is given formats, for cells cut down to their words.
-_CLEAR = "%Y %m %d|%Y%m%d|%Y %b %d|%d %b %Y|%b %d %Y|%d %b %y|%b %d %y|%Y %m|%m %Y|%b %Y|%Y %b"
+_CLEAR = "%Y %m %d|%Y%m%d|%Y %b %d|%d %b %Y|%b %d %Y|%d %b %y|%b %d %y|%Y %m|%m %Y|%b %Y|%Y %b|%b %y"
 ORDERS = {"dmy": "%d %m %Y|%d %m %y", "mdy": "%m %d %Y|%m %d %y", "ymd": "%y %m %d"}
 
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:r?uary|ch|il|e|y|ust|t|t?ember|ober)?"
@@ -20,7 +20,7 @@ _DATE = re.compile(
     rf"{_YEAR}([-/.]) ?\d\d?\1 ?\d\d?\.?|\d\d?([-/.]) ?\d\d?\2 ?{_YEAR}|\d\d?([-/])\d\d?\3\d\d|\d\d\.\d\d\.\d\d"
     rf"|(\d\d?[-/. ]*{_MONTH}|{_MONTH}[-/. ]+\d\d?\b)[-/., ]*({_YEAR}|\d\d)|{_YEAR}[-/. ]{_MONTH}([-/. ]\d\d?)?"
     rf"|{_YEAR}[-/](0[1-9]|1[0-2])|({_MONTH}[-/., ]+|(0?[1-9]|1[0-2])/){_YEAR}"
-    rf"|{_YEAR}[年년] ?\d\d?[月월] ?\d\d?[日일]|(19|20)\d\d[01]\d[0-3]\d"
+    rf"|{_MONTH}-\d\d|{_YEAR}[年년] ?\d\d?[月월] ?\d\d?[日일]|(19|20)\d\d[01]\d[0-3]\d"
 )
 _FILLERS = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? |(?<=\d)(st|nd|rd|th)( of)?\b")
 _QUARTER = re.compile(rf"({_YEAR})[- ]?q([1-4])|q([1-4])[- ]({_YEAR})")
@@ -28,7 +28,7 @@ _CLOCK = r"\d+:[0-5]\d(?::[0-5]\d)?(?:[.,]\d+)?(?: ?[ap]\.?m\.?)?"
 _ZONE = r" ?(?P<zone>[a-z]{1,4})? ?(?P<offset>[+-]\d\d(?::?\d\d)?)?"
 _STAMP = rf"^(?P<date>.*?)(?:(?:,? | at |t|_)(?P<clock>{_CLOCK}){_ZONE})?$"
 _DURATION = re.compile(rf"-?(\d+ days?,? \+?)?{_CLOCK}|-?\d+ days?|p(?=.*\d)(\d+d)?(t(\d+h)?(\d+m)?([\d.]+s)?)?")
-_ISO = r"\d{4}-\d\d-\d\d(?:[ t]\d\d:\d\d(?::\d\d(?:\.\d+)?)?)?"
+_ISO = r"\d{4}-\d\d-\d\d(?:[ t](?:[01]\d|2[0-3]):\d\d(?::\d\d(?:\.\d+)?)?)?"
 _SAMPLE = 50  # cells that say whether a column of text is worth parsing
 
 
@@ -51,7 +51,7 @@ def as_times(
         )
     rows = column.reset_index(drop=True).dropna()
     sample = _words(rows.iloc[:: 1 + len(rows) // _SAMPLE])
-    if sample.str.isdecimal().all() and not is_certain:
+    if sample.str.fullmatch(r"\d+|1:\d+").all() and not is_certain:  # codes, or dilutions
         return None
     if sample.map(lambda cell: bool(_DURATION.fullmatch(cell))).sum() > len(sample) / 2:
         cells = _words(rows)
@@ -70,7 +70,8 @@ def as_times(
         word = str(rows[at])[:60]
         raise LayoutError(
             f"Column {column.name!r} holds {kind}, but row {column.index[at]} has {word!r}.",
-            f"If it is a slip, mend it. The command takes --missing {word!r} if it means no value.",
+            f"If it is a slip, mend it. Pass --missing {word!r} if it means no value, or --text {column.name!r} if "
+            "the column holds categories. In Python, empty the cell, or declare the column categorical.",
         )
     whole = {name: reading for name, reading in readings.items() if not reading.hasnans}
     is_unclear = pd.DataFrame(whole).ne(best, axis=0).any(axis=1)

@@ -5,6 +5,8 @@ import datetime
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from pymoo_trees import InputError
 from pymoo_trees.tables import read_table
@@ -31,7 +33,7 @@ def read(tmp_path):
         (DAYS, "%d-%b-%y|%d%b%Y|%d %B %Y|%b %d, %Y|%b. %d %Y|%A, %B %dth, %Y|%a %d %b %Y|%Y-%b-%d|%Y年%m月%d日"),
         (MOMENTS, "%Y-%m-%d %H:%M|%Y-%m-%dT%H:%M:%S.%f|%m/%d/%Y %I:%M %p|%d.%m.%Y, %H:%M:%S|%Y-%m-%dT%H:%M:%S+0100"),
         (MOMENTS, "%a, %d %b %Y %H:%M:%S CET|%B %d, %Y at %I:%M%p"),
-        (MONTHS, "%Y-%m|%m/%Y|%b %Y|%B %Y"),
+        (MONTHS, "%Y-%m|%m/%Y|%b %Y|%B %Y|%b-%y"),
     ],
 )
 def test_every_spelling_gives_the_same_dates(read, times, spellings):
@@ -90,7 +92,7 @@ def test_an_odd_cell_among_dates_is_refused_by_row(read, odd):
     [
         ["1.2.10", "1.3.11"],
         ["12-34-56", "20-45-77"],
-        ["1:100", "1:200"],
+        ["1:10", "1:20"],
         ["May", "June"],
         ["3-5", "6-10"],
         ["P1", "P2"],
@@ -105,3 +107,37 @@ def test_elapsed_days_count_real_time_across_a_change_of_the_clocks():
     assert elapsed_days(written).tolist() == pytest.approx([0, 23 / 24])
     assert as_times(pd.Series(written)).dt.hour.tolist() == [12, 12]
     assert elapsed_days([0, 1.5]) == [0, 1.5]
+
+
+PIECES = [
+    "2024",
+    "0999",
+    "13",
+    "02",
+    "7",
+    "-",
+    "/",
+    ".",
+    ":",
+    " ",
+    "T",
+    "Z",
+    "+01:00",
+    "pm",
+    "May",
+    " days",
+    "9" * 25,
+    "P",
+]
+
+
+@settings(max_examples=40, derandomize=True, deadline=None)
+@given(st.sampled_from(["2024-02-13", "13/02/2024 1:30", "1:30:00"]), st.lists(st.sampled_from(PIECES), max_size=6))
+def test_any_cell_among_times_is_a_time_a_gap_or_refused(usual, pieces):
+    for odd in "".join(pieces), usual + "".join(pieces):
+        try:
+            times = as_times(pd.Series([usual, usual, odd]), zone="UTC")
+        except InputError as error:
+            assert "row 2" in str(error)
+        else:
+            assert times[0] == as_times(pd.Series([usual]))[0] and pd.isna(times[2]) == (not odd.strip())

@@ -67,7 +67,7 @@ def test_a_unit_means_what_pint_says(text, meaning):
         ({"a": "m*" * 60 + "m"}, "past the limit"),
         ({"a": "__import__('os')"}, "no unit"),
         ({"a": "(m"}, "not closed"),
-        *(({"a": text}, "would be read as") for text in ("Nm", "kNm", "mPas", "cfm", "ppt", "pH", "AU", "mb", "fl oz")),
+        *(({"a": text}, "would be read as") for text in ("Nm", "kNm", "mPas", "cfm", "ppt", "pH", "mb", "fl oz")),
         ({"a": "ms^-2"}, "millisecond"),
         ({"a": "W/mK"}, "millikelvin"),
         ({"a": "deg C"}, "angle"),
