@@ -89,7 +89,7 @@ class Judge:
         """Those that meet the constraints, each with its objectives. A lone objective is traded against size."""
         goals, kept = self.run.goals, []
         for model in models:
-            values = goals.exact(model)
+            values = goals.exact(model, asks_sympy=False)
             if goals.are_met(values):
                 model.objectives = dict(zip(goals.names, values, strict=False))
                 if goals.n_obj == 1:

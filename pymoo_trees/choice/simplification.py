@@ -12,9 +12,10 @@ import numpy as np
 
 from pymoo_trees.choice.settings import CHOICE
 from pymoo_trees.errors import InputError
-from pymoo_trees.formula.expression.dag import Expression
+from pymoo_trees.formula.expression.dag import Expression, Node
 from pymoo_trees.formula.formula import Formula, literal
 from pymoo_trees.formula.sample import Sample
+from pymoo_trees.functions.table import OPS
 from pymoo_trees.trees.primitive import NotBuiltIn, tree_from_sympy
 
 
@@ -42,7 +43,7 @@ def _may_shorten(formula: Formula, is_exact: bool) -> bool:
     expression = formula.expression
     nodes = expression.nodes
     is_small = expression.size <= CHOICE.largest_simplified and _n_expanded(expression) <= CHOICE.most_expanded_terms
-    if len(expression.roots) > 1 or not is_small:
+    if len(expression.roots) > 1 or not is_small or not all(_is_algebraic(nodes[at]) for at in expression.order):
         return False
     uses = Counter(child for at in expression.order for child in nodes[at][1])
     reads: dict[int, set[int]] = {}
@@ -57,6 +58,14 @@ def _may_shorten(formula: Formula, is_exact: bool) -> bool:
         if kind in ("add", "mul") and any(one & other for one, other in combinations(fixed, 2)):
             return True
     return False
+
+
+def _is_algebraic(node: Node) -> bool:
+    """SymPy has no bound on the time that it spends on conditions and extremes."""
+    kind, children, value = node
+    if kind == "fill" or not children:
+        return math.isfinite(value)
+    return kind in OPS and not OPS[kind].jumps and not OPS[kind].selects
 
 
 def _n_expanded(expression: Expression) -> float:

@@ -6,7 +6,6 @@ Importing SymPy and parsing take longer than many a fit. So it is asked only abo
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable
 
 from pymoo_trees.exports.rewriting import rewritten
 from pymoo_trees.exports.text import cancelled_digits
@@ -20,9 +19,11 @@ _FAR = 1000  # an origin this large stays inside its brackets
 
 
 def formula_size(expression: Expression, inputs: Inputs) -> int:
+    if expression.size > LARGEST_PARSED:
+        return expression.size
     expression = multiplied_out(expression, inputs)
     results = [Expression(expression, [root]) for root in expression.roots]
-    unsure = [result for result in results if result.size <= LARGEST_PARSED and not _is_left_alone(result)]
+    unsure = [result for result in results if not _is_left_alone(result)]
     if not unsure:
         return expression.size
     from pymoo_trees.exports import symbolic
@@ -32,7 +33,7 @@ def formula_size(expression: Expression, inputs: Inputs) -> int:
 
 def multiplied_out(expression: Expression, inputs: Inputs) -> Expression:
     """As SymPy reads text: 2*(x + 3)/v is (2*x + 6)/v, and (x*y)**2 is x**2*y**2."""
-    if min(expression.sizes[root] for root in expression.roots) > LARGEST_PARSED:
+    if expression.size > LARGEST_PARSED:
         return expression
 
     def product(writer: LiteralWriter, factors: list[int]) -> int:
@@ -43,11 +44,7 @@ def multiplied_out(expression: Expression, inputs: Inputs) -> Expression:
         number, *rest = nodes[whole][1]
         total = next(factor for factor in rest if nodes[factor][0] == "add")
         is_far = any(nodes[term][0] == "number" and abs(nodes[term][2]) >= _FAR for term in nodes[total][1])
-        if (
-            is_far
-            or cancelled_digits(inputs, Expression(writer, [total]).inputs) > 1
-            or not 1e-50 < abs(nodes[number][2]) < 1e50
-        ):
+        if is_far or cancelled_digits(inputs, Expression(writer, [total]).inputs) > 1:
             return whole
         rest[rest.index(total)] = writer.operation("add", [product(writer, [number, term]) for term in nodes[total][1]])
         return writer.operation("mul", rest)
@@ -85,41 +82,60 @@ def _leads_with_a_sum(nodes: list[Node], at: int) -> bool:
 def _is_left_alone(expression: Expression) -> bool:
     """True only if SymPy's parser is known to keep every node."""
     nodes = expression.nodes
-    keys: dict[int, Hashable] = {}  # the same for nodes that differ only in their numbers, or in their order
+    keys: dict[int, int] = {}  # the same for nodes that differ only in their order
+    unscaled = set(expression.roots)  # those that would need a node more, or less, for another sign
     for at in expression.order:
         kind, children, value = nodes[at]
-        parts = [keys[child] for child in children if nodes[child][0] != "number"]
+        keys[at] = hash((kind, frozenset(keys[child] for child in children), value))
+        if kind != "mul" or abs(_coefficient(nodes, at)) == 1:
+            unscaled.update(children)
+    for at in expression.order:
+        kind, children, value = nodes[at]
         kinds = [nodes[child][0] for child in children]
         if kind == "add":
-            is_kept = len(set(parts)) == len(parts) and ("number", (), 0) not in map(nodes.__getitem__, children)
+            terms = {frozenset(keys[each] for each in _factors(nodes, term)) for term in children}
+            is_kept = len(terms) == len(children) and all(_coefficient(nodes, term) for term in children)
         elif kind == "mul":
-            bases = [keys[nodes[child][1][0]] if nodes[child][0] == "pow" else keys[child] for child in children]
-            is_kept = (
-                len(set(bases)) == len(bases) and kinds.count("exp") < 2 and nodes[children[0]] != ("number", (), 0)
-            )
+            bases = {keys[nodes[child][1][0]] if nodes[child][0] == "pow" else keys[child] for child in children}
+            is_kept = len(bases) == len(children) and kinds.count("exp") < 2 and _coefficient(nodes, at) != 0
             is_kept = is_kept and not _leads_with_a_sum(nodes, at)
         elif kind == "pow":
-            is_kept = kinds[1] == "number" and nodes[children[1]][2] not in (0, 1)
-            is_kept = is_kept and kinds[0] not in ("number", "mul", "pow", "exp", "abs")
+            inner = {nodes[each][0] for each in _factors(nodes, children[0])}
+            is_kept = kinds[1] == "number" and nodes[children[1]][2] not in (0, 1) and kinds[0] != "number"
+            is_kept = is_kept and _coefficient(nodes, children[0]) == 1 and inner.isdisjoint(("pow", "exp", "abs"))
+        elif children and kind != "fill":
+            is_kept = _keeps_argument(nodes, at, at not in unscaled)
         else:
-            is_kept = math.isfinite(value) if not children else kind == "fill" or _keeps_argument(nodes, at)
+            is_kept = math.isfinite(value)
         if not is_kept:
             return False
-        keys[at] = parts[0] if kind == "mul" and len(parts) == 1 else hash((kind, frozenset(parts), value))
     return True
 
 
-def _keeps_argument(nodes: list[Node], at: int) -> bool:
+def _keeps_argument(nodes: list[Node], at: int, is_scaled: bool) -> bool:
     """A function may give up a sign or a constant, or undo the function inside it."""
-    kind, children, _ = nodes[at]
-    if len(children) > 1 or OPS[kind].jumps or OPS[kind].spelling("sympy") != kind:
+    kind, (argument, *others), _ = nodes[at]
+    op = OPS[kind]
+    terms = nodes[argument][1] if nodes[argument][0] == "add" else (argument,)
+    kinds = {nodes[factor][0] for term in terms for factor in _factors(nodes, term)}
+    if not kinds or not kinds <= {"input", "fill", "pow", "add", *(("exp", "log") if op.parity or op.selects else ())}:
         return False
-    terms = nodes[children[0]][1] if nodes[children[0]][0] == "add" else children
-    products = [nodes[term][1] if nodes[term][0] == "mul" else (term,) for term in terms]
-    kinds = {nodes[factor][0] for factors in products for factor in factors}
-    if not kinds <= {"number", "input", "fill", "pow", "add"} or kinds == {"number"}:
+    if op.selects:
+        return len(others) == 1 and not nodes[others[0]][1] and others[0] not in terms
+    if others or op.jumps or op.spelling("sympy") != kind:
         return False
-    if kind == "exp":
-        return all(nodes[term][0] != "number" for term in terms)
-    n_negative = sum(nodes[factors[0]][0] == "number" and nodes[factors[0]][2] < 0 for factors in products)
-    return kind == "log" or (OPS[kind].parity != 0 and 2 * n_negative < len(terms))
+    if not op.parity:
+        return kind == "log" or (kind == "exp" and all(_factors(nodes, term) for term in terms))
+    keeps_sign = 2 * sum(_coefficient(nodes, term) < 0 for term in terms) < len(terms)
+    is_sign_free = all(abs(_coefficient(nodes, term)) != 1 for term in terms if _factors(nodes, term))
+    return keeps_sign or (is_sign_free and (is_scaled or op.parity > 0))
+
+
+def _factors(nodes: list[Node], at: int) -> list[int]:
+    """All but the coefficient."""
+    return [each for each in (nodes[at][1] if nodes[at][0] == "mul" else [at]) if nodes[each][0] != "number"]
+
+
+def _coefficient(nodes: list[Node], at: int) -> float:
+    kind, _, value = nodes[nodes[at][1][0] if nodes[at][0] == "mul" else at]
+    return value if kind == "number" else 1.0

@@ -22,12 +22,13 @@ from sympy.printing.str import StrPrinter
 
 from pymoo_trees.exports.text import MAX_WRITTEN_SIZE, cancelled_digits, rounded
 from pymoo_trees.formula.columns import distinct
-from pymoo_trees.formula.expression.dag import Expression
+from pymoo_trees.formula.expression.dag import Expression, Node
 from pymoo_trees.formula.inputs import Inputs
 from pymoo_trees.functions.op import Op
 from pymoo_trees.functions.table import OPS
 
 LARGEST_STEP = 120
+_SMALL = 12
 
 
 class re(sympy.Function):
@@ -92,10 +93,8 @@ def formulas(expression: Expression, inputs: Inputs, real: bool = False, digits:
     digits = None if digits is None else digits + cancelled_digits(inputs, expression.inputs)
     leaves = _leaves(expression, inputs, real, digits)
     if real:
-        for at in _in_exponents(expression):
-            value = float(leaves[at])
-            simple = Fraction(value).limit_denominator(12)
-            leaves[at] = sympy.Rational(simple) if float(simple) == value else int(np.sign(value)) * Rate(abs(value))
+        exponents = [children[-1] for kind, children, _ in _nodes(expression) if kind in ("exp", "pow")]
+        leaves |= _kept_whole(Expression(expression, exponents), leaves)
     return _convert(expression, leaves, {})[1]
 
 
@@ -112,23 +111,24 @@ def parsed_size(result: Expression, inputs: Inputs) -> int:
 
 
 def rewritings(result: Expression, n_inputs: int) -> tuple[list[sympy.Expr], list[sympy.Symbol]]:
-    """Other forms of a result, and their symbols: the inputs, then the parameters. Numbers count as fractions."""
+    """Other forms of a result, and their symbols: the inputs, then the parameters. Coefficients count as fractions."""
     symbols = sympy.symbols(f"v:{n_inputs + max(result.parameters, default=0) + 1}", real=True)
     leaves: dict[int, Any] = {}
-    for at in result.order:
-        kind, children, value = result.nodes[at]
+    arguments: list[int] = []
+    for at, (kind, children, value) in zip(result.order, _nodes(result), strict=True):
         if kind == "number":
-            leaves[at] = _fraction(value)
+            leaves[at] = sympy.Rational(repr(float(value)))
         elif kind == "fill":
             leaves[at] = leaves[children[0]]
         elif not children:
             leaves[at] = symbols[int(value) + n_inputs * (kind == "parameter")]
-    formula = _convert(result, leaves, {})[1][0].doit()
-    steps = sympy.factor, sympy.cancel, sympy.fu, partial(sympy.logcombine, force=True)
-    forms = [formula]
-    for step in steps:
-        with suppress(BasePolynomialError):
-            forms.append(step(formula))
+        elif kind not in ("add", "mul"):
+            arguments += children[kind == "pow" :]
+    leaves |= _kept_whole(Expression(result, arguments), leaves)
+    formula, forms = _convert(result, leaves, {})[1][0], []
+    for step in sympy.factor, sympy.cancel, sympy.fu, partial(sympy.logcombine, force=True):
+        with suppress(BasePolynomialError, TypeError, ValueError):
+            forms.append(step(formula.doit()))
     return list(dict.fromkeys(forms)), list(symbols)
 
 
@@ -197,17 +197,20 @@ def _leaves(expression: Expression, inputs: Inputs, real: bool = False, digits: 
     return leaves
 
 
-def _in_exponents(expression: Expression) -> list[int]:
-    nodes = expression.nodes
-    exponents = [nodes[at][1][-1] for at in expression.order if nodes[at][0] in ("exp", "pow")]
-    return [
-        at for at in Expression(expression, exponents).order if nodes[at][0] == "number" and np.isfinite(nodes[at][2])
-    ]
+def _nodes(expression: Expression) -> list[Node]:
+    return [expression.nodes[at] for at in expression.order]
 
 
-def _fraction(value: float) -> sympy.Rational:
-    simple = Fraction(value).limit_denominator(1000)
-    return sympy.Rational(simple if float(simple) == value else Fraction(repr(float(value))))
+def _kept_whole(part: Expression, leaves: dict[int, Any]) -> dict[int, Any]:
+    """Its numbers as small fractions, or else as ones that SymPy does not look into."""
+    numbers = {}
+    for at in part.order:
+        if part.nodes[at][0] == "number" and leaves[at].is_finite:
+            value = float(leaves[at])
+            simple = Fraction(value).limit_denominator(_SMALL)
+            is_small = float(simple) == value and abs(simple.numerator) <= _SMALL
+            numbers[at] = sympy.Rational(simple) if is_small else int(np.sign(value)) * Rate(abs(value))
+    return numbers
 
 
 def _convert(expression: Expression, leaves: dict[int, Any], symbols: dict[int, Any]) -> tuple[list[Any], list[Any]]:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from pymoo_trees.errors import InputError, unknown
+from pymoo_trees.exports.counting import multiplied_out
 from pymoo_trees.formula.columns import distinct
 from pymoo_trees.kernels.runtime import workspace
 from pymoo_trees.results.model import Model
@@ -66,9 +67,10 @@ class Goals:
         """Whether one model's `exact` values are finite and within the limits."""
         return bool(np.isfinite(values).all() and (values[self.n_obj :] <= self.limits).all())
 
-    def exact(self, model: Model) -> list[float]:
+    def exact(self, model: Model, asks_sympy: bool = True) -> list[float]:
+        """Unless it `asks_sympy`, which is slow, a formula's size may be a node or two off."""
         return [
-            _read(measure, model) if isinstance(measure, str) else _call(measure, model, self.rows)
+            _read(measure, model, asks_sympy) if isinstance(measure, str) else _call(measure, model, self.rows)
             for measure in self.measures
         ]
 
@@ -93,7 +95,9 @@ def _name(measure: Measure, at: int) -> str:
     return f"f{at + 1}" if callable(measure) and (name in COLUMNS or not name.isidentifier()) else name
 
 
-def _read(name: str, model: Model) -> float:
+def _read(name: str, model: Model, asks_sympy: bool) -> float:
+    if name == "formula_size" and not asks_sympy:
+        return multiplied_out(model.expression, model.inputs).size
     return len(model.features) if name == "features" else getattr(model, name)
 
 
