@@ -1,5 +1,6 @@
 """Operators for fitness that comes from a simulation, where no edit can be screened and no constant has a gradient."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,7 +13,7 @@ from pymoo_trees.kernels.genomes.local_edits import NUDGE, edit_locally
 from pymoo_trees.kernels.runtime.workspace import FAILED
 from pymoo_trees.operators.base import Generator, GenomeMutation, engine_of, has_constants
 from pymoo_trees.operators.mutation import ConstantMutation
-from pymoo_trees.operators.population import best_first, genomes_of, stacked, values_of
+from pymoo_trees.operators.population import best_first, column, genomes_of, stacked, values_of
 from pymoo_trees.operators.sampling import NO_GUIDE
 from pymoo_trees.operators.selection import EpsilonLexicase
 from pymoo_trees.operators.survival import FrontSurvival
@@ -23,13 +24,17 @@ _FEWEST_KIN = 3
 
 
 class LocalMutation(GenomeMutation):
-    """One small edit at a node that the results read: it is regrown, replaced, put under a function, or cut out."""
+    """A small edit or two at nodes that the results read: each is regrown, replaced, put under a function or cut."""
 
     def mutate(self, problem: Any, genomes: Sequence[Genome], random_state: Generator, algorithm: Any) -> list[Genome]:
         if engine_of(problem, self, ModularTrees).table is not None:
             raise InputError("LocalMutation is for a problem with no table. Use ScreenedMutation or SubtreeMutation.")
-        shares = problem.search_settings.local_edit_shares
-        return _edited(problem, genomes, random_state.choice(len(shares), len(genomes), p=shares), random_state)
+        settings = problem.search_settings
+        children = column(genomes)[:, 0]
+        for chosen in np.arange(len(genomes)), np.flatnonzero(random_state.random(len(genomes)) < settings.second_edit):
+            edits = random_state.choice(NUDGE, len(chosen), p=settings.local_edit_shares)
+            children[chosen] = column(_edited(problem, children[chosen].tolist(), edits, random_state))[:, 0]
+        return children.tolist()
 
 
 class ConstantSearch(GenomeMutation):
@@ -64,52 +69,55 @@ class ConstantSearch(GenomeMutation):
 class BehaviourSurvival(Survival):
     """Keeps a simulation's population varied in what its members do, and not in how they are written.
 
-    Of those with the same cases, or else the same error, only the smallest counts. The front of error and size comes
-    first, so no gain is lost. Then come the winners of lexicase selection, if there are cases, and then the fittest.
-    With more objectives than an error and the size, it is `FrontSurvival`.
+    Of those with the same cases, or else the same error, the smallest counts, and one other, which can drift along the
+    plateau. The front of error and size comes first, so no gain is lost. Then come winners of lexicase selection, and
+    then the fittest. With more objectives than an error and the size, it is `FrontSurvival`.
     """
 
     def _do(self, problem: Any, pop: Any, *args: Any, n_survive: int, random_state: Generator, **kwargs: Any) -> Any:
         if not _has_one_error(pop):
             return FrontSurvival().do(problem, pop, n_survive=n_survive, random_state=random_state)
         pop = pop[best_first(problem, pop)]
-        has_cases = "cases" in pop[0].data
-        firsts: dict[bytes, int] = {}
+        alike: dict[bytes, list[int]] = {}
         for at, one in enumerate(pop.tolist()):
-            firsts.setdefault((one.data["cases"] if has_cases else one.F[:1]).tobytes(), at)
-        distinct = np.array(list(firsts.values()))
-        sizes = values_of(pop[distinct], "size", self)
-        front = distinct[np.diff(np.minimum.accumulate(sizes), prepend=np.inf) < 0]
-        winners = []
-        if has_cases:
-            picks = EpsilonLexicase().do(problem, pop[distinct], n_survive, 1, to_pop=False, random_state=random_state)
-            winners = distinct[picks.ravel()].tolist()
-        order = dict.fromkeys([*front.tolist(), *winners, *distinct.tolist(), *range(len(pop))])
-        for at, one in enumerate(pop.tolist()):  # for NSGA-II's tournament
-            one.data["rank"] = 1
-            one.data["crowding"] = -float(at)
+            alike.setdefault(one.data.get("cases", one.F[:1]).tobytes(), []).append(at)
+            one.data |= {"rank": 1, "crowding": -float(at)}  # for NSGA-II's tournament
+        smallest = np.array([places[0] for places in alike.values()])
+        drifting = [places[random_state.integers(1, len(places))] for places in alike.values() if places[1:]]
+        sizes = values_of(pop[smallest], "size", self)
+        front = smallest[np.diff(np.minimum.accumulate(sizes), prepend=np.inf) < 0]
         pop[front].set("rank", [0] * len(front))
+        winners = smallest[_lexicase_winners(problem, pop[smallest], n_survive, random_state)]
+        order = dict.fromkeys([*front, *winners, *sorted([*smallest, *drifting]), *range(len(pop))])
         return pop[list(order)[:n_survive]]
 
 
 class CaseSelection(Selection):
-    """Half of the parents win a tournament on the error. The others win `EpsilonLexicase`, if there are cases.
+    """Parents win `EpsilonLexicase` on the cases, or a tournament on the error.
 
-    Lexicase keeps specialists alive, and a tournament is surer where each case is noisy. With more objectives than an
-    error and the size, parents are drawn uniformly.
+    With more objectives than an error and the size, they are drawn uniformly.
     """
 
     def _do(
         self, problem: Any, pop: Any, n_select: int, n_parents: int, *, random_state: Generator, **kwargs: Any
     ) -> Any:
-        shape = n_select, n_parents
-        parents = random_state.integers(len(pop), size=shape)
         if not _has_one_error(pop):
-            return parents
-        if "cases" in pop[0].data:
-            parents = EpsilonLexicase().do(problem, pop, *shape, to_pop=False, random_state=random_state)
-        places = random_state.integers(len(pop), size=(problem.search_settings.tournament_size, *shape)).min(axis=0)
-        return np.where(random_state.random(shape) < 0.5, best_first(problem, pop)[places], parents)
+            return random_state.integers(len(pop), size=(n_select, n_parents))
+        count = n_select * n_parents
+        places = random_state.integers(len(pop), size=(problem.search_settings.tournament_size, count)).min(axis=0)
+        parents = best_first(problem, pop)[places]
+        winners = _lexicase_winners(problem, pop, count, random_state)
+        parents[: len(winners)] = winners
+        return random_state.permutation(parents).reshape(n_select, n_parents)
+
+
+def _lexicase_winners(problem: Any, pop: Any, most: int, random_state: Generator) -> np.ndarray:
+    """Lexicase fills all the places if a case can only pass or fail. Graded cases are noisier than their mean."""
+    if "cases" not in pop[0].data:
+        return np.empty(0, int)
+    is_graded = not np.isin(values_of(pop, "cases", None), (0, 1, FAILED)).all()
+    count = math.ceil(most * problem.search_settings.lexicase_share) if is_graded else most
+    return EpsilonLexicase().do(problem, pop, count, 1, to_pop=False, random_state=random_state).ravel()
 
 
 def _has_one_error(pop: Any) -> bool:

@@ -55,6 +55,8 @@ class SearchSettings:
 
     # Simulations. The edits are to regrow, replace, insert and cut.
     local_edit_shares: tuple[float, float, float, float] = (0.25, 0.25, 0.3, 0.2)
+    second_edit: float = 0.3  # the chance of one
+    lexicase_share: float = 0.3  # of the parents and the survivors, where the cases are graded
     tournament_size: int = 7
     constant_share: float = 0.4  # of the mutations, where there are constants
     differential_share: float = 0.7  # of those; the rest nudge one constant, which may be a new one
