@@ -55,10 +55,12 @@ def as_times(
         return None
     if sample.map(lambda cell: bool(_DURATION.fullmatch(cell))).sum() > len(sample) / 2:
         cells = _words(rows)
-        kind, readings = "durations", {"": _durations(cells)}
+        kind = "durations"
+        readings = {"": _durations(cells)}
     elif sample.str.extract(_STAMP)["date"].map(_date_words).notna().sum() > len(sample) / 2:
         cells = _words(rows)
-        kind, readings = "dates", _dates(cells, order, zone)
+        kind = "dates"
+        readings = _dates(cells, order, zone)
     else:
         return None
 

@@ -150,14 +150,13 @@ def _check_spellings(column: pd.Series) -> None:
 
 
 def _checked(column: pd.Series, role: str) -> pd.Series:
-    if role == "groups":
-        is_bad, fault = column.isna(), "missing"
-    elif column.dtype.kind not in "if":
-        raise InputError(f"The {role} in column {column.name!r} must be numbers.")
-    elif role == "sigma":
-        is_bad, fault = ~(column > 0), "missing or not above 0"
-    else:
-        is_bad, fault = ~(column >= 0), "missing or negative"
+    is_bad = column.isna()
+    fault = "missing"
+    if role != "groups":
+        if column.dtype.kind not in "if":
+            raise InputError(f"The {role} in column {column.name!r} must be numbers.")
+        is_bad |= column <= 0 if role == "sigma" else column < 0
+        fault += " or not above 0" if role == "sigma" else " or negative"
     if is_bad.any():
         raise InputError(f"For the {role}, the value in column {column.name!r}, row {is_bad.idxmax()}, is {fault}.")
     return column

@@ -79,7 +79,8 @@ def unit_text(powers: Mapping[str, float]) -> str:
         sizes = {name: f"{sign * power:.6f}".rstrip("0").rstrip(".") for name, power in powers.items()}
         return [name if size == "1" else f"{name}**{size}" for name, size in sizes.items() if float(size) > 0]
 
-    above, below = "*".join(factors(1)), factors(-1)
+    above = "*".join(factors(1))
+    below = factors(-1)
     if not below:
         return above or PURE
     return f"{above or 1}/{below[0]}" if len(below) == 1 else f"{above or 1}/({'*'.join(below)})"
