@@ -84,7 +84,3 @@ class MONT(TreeAlgorithm):
                 pop = self.survival.do(self.problem, pop, random_state=self.random_state, algorithm=self)
             self.pop = pop
         return super()._breed()
-
-    def advance(self, infills: Any = None, **kwargs: Any) -> Any:
-        """pymoo's own. The first release lists it among this class's methods."""
-        return super().advance(infills, **kwargs)

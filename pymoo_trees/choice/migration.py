@@ -37,7 +37,8 @@ def merged(earlier: Iterable[Migrant], later: Iterable[Migrant]) -> list[Migrant
 
 
 def formulas_of(migrants: Iterable[Migrant], proposals: Proposals) -> list[Formula]:
-    return [form_from_json(migrant["form"], proposals.sample.inputs, inf) for migrant in migrants]
+    inputs = proposals.sample.inputs
+    return [form_from_json(migrant["form"], inputs, inf, proposals.space.primitives) for migrant in migrants]
 
 
 def proposals_on_island(

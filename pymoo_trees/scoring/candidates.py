@@ -41,7 +41,7 @@ class Candidates:
 
     def lazy_model(self, at: int) -> Model:
         model = _LazyModel.__new__(_LazyModel)
-        model._build = partial(self.model, at)
+        model.build = partial(self.model, at)
         model.predictions = partial(self._predictions, at)
         return model
 
@@ -74,10 +74,10 @@ class Candidates:
 class _LazyModel(Model):
     """It becomes a `Model` when anything but its training predictions is read."""
 
-    _build: Callable[[], Model]
+    build: Callable[[], Model]
 
     def _become_model(self) -> None:
-        vars(self).update(vars(vars(self).pop("_build")()) | vars(self))
+        vars(self).update(vars(vars(self).pop("build")()) | vars(self))
         self.__class__ = Model  # type: ignore[assignment]
 
     def __getattr__(self, name: str) -> Any:

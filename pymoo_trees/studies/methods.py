@@ -96,7 +96,8 @@ class Search:
         kind = {"classification": ClassificationProblem, "dynamics": DynamicsProblem}.get(
             dataset.task, RegressionProblem
         )
-        return kind(*dataset.rows(rows), space=space, objectives=self.objectives, constraints=self.constraints)
+        groups = {"groups": dataset.groups_of(rows)} if kind is RegressionProblem else {}
+        return kind(*dataset.rows(rows), space, self.objectives, self.constraints, **groups)
 
 
 @dataclass(frozen=True)

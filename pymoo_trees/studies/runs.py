@@ -20,9 +20,10 @@ from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
 from sklearn.metrics import r2_score
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+from sklearn.utils.validation import has_fit_parameter
 
 from pymoo_trees import __version__
 from pymoo_trees.results.front import Front
@@ -88,7 +89,7 @@ def _measure(dataset: Dataset, method: Method, seed: int) -> dict[str, Any]:
         fitted = _fit(*verdicts.training(dataset, method), seed)
     elif isinstance(method, EstimatorMethod):
         assert train is not None
-        fitted = _fit(method, *dataset.rows(train), seed)
+        fitted = _fit(method, *dataset.rows(train), seed, dataset.groups_of(train))
     else:
         fitted = _search(method, method.search.problem(dataset, train), seed)
     measures: dict[str, Any] = {
@@ -136,22 +137,26 @@ def _measure(dataset: Dataset, method: Method, seed: int) -> dict[str, Any]:
     return record
 
 
-def _fit(method: EstimatorMethod, X: Any, y: Any, seed: int) -> _Fitted:
+def _fit(method: EstimatorMethod, X: Any, y: Any, seed: int, groups: Any = None) -> _Fitted:
     estimator = clone(method.estimator)
     unset = [name for name, value in estimator.get_params().items() if name.endswith("random_state") and value is None]
     estimator.set_params(**dict.fromkeys(unset, seed))
+    takes_groups = groups is not None and has_fit_parameter(estimator, "groups")
+    extras = {"method__groups": groups} if takes_groups else {}
     prefix = ""
-    if method.preprocess:
-        estimator = Pipeline([("prepare", _preparation(X)), ("method", estimator)])
+    if method.preprocess or takes_groups:
+        preparation = [("prepare", _preparation(X))] if method.preprocess else []
+        estimator = Pipeline([*preparation, ("method", estimator)])
         prefix = "method__"
     tuned = None
     if method.tune:
         grid = {prefix + name: list(values) for name, values in method.tune.items()}
-        search = GridSearchCV(estimator, grid).fit(X, y)
+        search = GridSearchCV(estimator, grid, cv=None if groups is None else GroupKFold())
+        search.fit(X, y, groups=groups, **extras)
         estimator = search.best_estimator_
         tuned = {name: search.best_params_[prefix + name] for name in method.tune}
     else:
-        estimator.fit(X, y)
+        estimator.fit(X, y, **extras)
 
     trees = estimator
     prepare = None

@@ -15,11 +15,12 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.model_selection import train_test_split
+from sklearn.model_selection import GroupShuffleSplit, train_test_split
 
 from pymoo_trees.datasets.loading import DATASET_NAMES, load_dataset
 from pymoo_trees.errors import InputError, unknown
 from pymoo_trees.formula.columns import unmasked
+from pymoo_trees.results.inference.measurements import checked_groups
 from pymoo_trees.studies.fingerprint import digest
 from pymoo_trees.studies.keys import as_list, as_table, at_key, import_name
 from pymoo_trees.studies.pmlb import check_pmlb_name, fetch_pmlb
@@ -53,23 +54,28 @@ class Dataset:
     test_size: float = 0.2
     stratify: bool = False
     max_train_rows: int | None = None
+    groups: np.ndarray | None = None
 
     @cached_property
     def digest(self) -> str:
         splitting = self.test_size, self.stratify, self.max_train_rows
-        return self.problem_digest or digest([self.task, self.X, self.y, *splitting])
+        groups = [] if self.groups is None else [self.groups]
+        return self.problem_digest or digest([self.task, self.X, self.y, *splitting, *groups])
 
     def drawn(self, seed: int) -> Self:
         """The rows that a run with this seed gets."""
         return self
 
     def split(self, seed: int) -> tuple[np.ndarray, np.ndarray]:
-        """The training and test rows, as scikit-learn's `train_test_split(random_state=seed)` gives them."""
+        """The training and test rows, as `train_test_split(random_state=seed)` gives them, or whole groups."""
         labels = self.y if self.stratify and self.task == "classification" else None
+        places = np.arange(len(self.y))
         try:
-            rows = train_test_split(
-                np.arange(len(self.y)), test_size=self.test_size, random_state=seed, stratify=labels
-            )
+            if self.groups is None:
+                rows = train_test_split(places, test_size=self.test_size, random_state=seed, stratify=labels)
+            else:
+                splitter = GroupShuffleSplit(1, test_size=self.test_size, random_state=seed)
+                rows = next(splitter.split(places, groups=self.groups))
         except ValueError as error:
             raise InputError(f"Cannot split the rows: {error}") from error
         if min(map(len, rows)) < 2:
@@ -80,6 +86,9 @@ class Dataset:
 
     def rows(self, indices: np.ndarray) -> tuple[Any, Any]:
         return self.X.take(indices, axis=0), self.y.take(indices, axis=0)
+
+    def groups_of(self, indices: np.ndarray) -> np.ndarray | None:
+        return None if self.groups is None else self.groups[indices]
 
     def facts(self) -> dict[str, Any]:
         """What the tables need to know, so that they can be made without the data."""
@@ -102,6 +111,7 @@ class Loading:
     target: Any
     read: Mapping[str, Any]
     cache: str | os.PathLike[str] | None
+    groups: str | None = None
 
 
 Source = Callable[[Loading], Dataset]
@@ -212,13 +222,13 @@ def _load_file(path: Path, loading: Loading) -> Dataset:
             warnings.simplefilter("always", UserWarning)
             table = read_table(path, **loading.read)
             with at_key("target"):
-                split = split_table(table, loading.target)
+                split = split_table(table, loading.target, **({"groups": loading.groups} if loading.groups else {}))
     except InputError as error:
         hint = " In a study, such flags are keys of the table 'read'." if " --" in str(error) else ""
         raise InputError(f"{error}{hint}") from error
     for note in notes:
         warnings.warn(f"{path.name}: {note.message}", UserWarning, stacklevel=2)
-    return _load_arrays(split.X, split.y, loading)
+    return _load_arrays(split.X, split.y, loading, split.groups)
 
 
 def _load_pmlb(name: str, loading: Loading) -> Dataset:
@@ -228,8 +238,13 @@ def _load_pmlb(name: str, loading: Loading) -> Dataset:
     return _load_arrays(table.drop(columns="target"), table["target"], loading)
 
 
-def _load_arrays(X: Any, y: Any, loading: Loading) -> Dataset:
+def _load_arrays(X: Any, y: Any, loading: Loading, groups: Any = None) -> Dataset:
     X = _as_rows(unmasked(X))
+    if loading.groups and groups is None:
+        if loading.groups not in getattr(X, "columns", ()):
+            raise InputError(f"groups: there is no column {loading.groups!r}.")
+        groups = X[loading.groups]
+        X = X.drop(columns=loading.groups)
     y = _as_rows(unmasked(y))
     if X.ndim != 2 or y.ndim not in (1, 2) or len(X) != len(y):
         raise InputError(
@@ -243,7 +258,7 @@ def _load_arrays(X: Any, y: Any, loading: Loading) -> Dataset:
         raise InputError("task is 'regression', but the target holds labels.")
     if task == "classification" and (y.ndim != 1 or (numeric and (y % 1 != 0).any())):
         raise InputError("task is 'classification', but the target is not one column of labels or whole numbers.")
-    return Dataset(task, X, y)
+    return Dataset(task, X, y, groups=None if groups is None else checked_groups(groups, len(y)))
 
 
 def _load_built_in(name: str, params: dict[str, Any], loading: Loading) -> Dataset:

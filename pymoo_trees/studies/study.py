@@ -54,6 +54,7 @@ class Study:
         seeds: How many, counted from 0, or a list. A seed sets both the split and the search.
         test_size: The share of rows kept for testing.
         stratify: Whether splits keep the classes' shares.
+        groups: The tables' column of subjects, batches or sites. It is no input, and the test rows are whole groups.
         max_train_rows: A larger training side is cut to a random sample of this many rows.
         n_evals, objectives, constraints, space: What the algorithms share. Estimators have their own.
         ref_point: The hypervolumes' reference point, or a dict of them by data set.
@@ -76,6 +77,7 @@ class Study:
         seeds: int | Sequence[int] = 10,
         test_size: float = 0.2,
         stratify: bool = False,
+        groups: str | None = None,
         max_train_rows: int | None = None,
         n_evals: int | None = None,
         objectives: Sequence[Any] = ("error", "size"),
@@ -92,6 +94,8 @@ class Study:
         if not (as_list(target) and all(isinstance(name, str) for name in as_list(target))):
             raise InputError(f"target must be a column's name or a list of names, not {target!r}.")
         check_switch("stratify", stratify)
+        if groups is not None and (stratify or not isinstance(groups, str)):
+            raise InputError(f"groups must be a column's name, and cannot go with stratify, but it is {groups!r}.")
         if max_train_rows is not None:
             check_integer("max_train_rows", max_train_rows, 2)
         with at_key("read"):
@@ -107,7 +111,7 @@ class Study:
         check_ref_names(ref_point, list(self._sources))
         estimators = [method.estimator for method in self._methods.values() if isinstance(method, EstimatorMethod)]
         usual_task = "classification" if estimators and all(map(is_classifier, estimators)) else "regression"
-        self._loading = Loading(task, usual_task, target, read, cache=None)
+        self._loading = Loading(task, usual_task, target, read, cache=None, groups=groups)
         self._is_task_guessed = task is None and not estimators
         self._splitting: dict[str, Any] = {
             "test_size": float(test_size),

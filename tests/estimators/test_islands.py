@@ -11,6 +11,7 @@ import pytest
 from estimator_helpers import Interrupter, outcome, table, tiny
 from pymoo.optimize import minimize
 from pymoo.parallelization import DaskParallelization, JoblibParallelization
+from scipy.special import j0
 from search_helpers import Steering, genomes
 from sklearn.base import clone
 
@@ -18,6 +19,7 @@ import pymoo_trees as pt
 from pymoo_trees.algorithms import islands
 
 X, y = table(noise=0.1)
+BESSEL = pt.Primitive.from_callable("j0", j0, arity=1)
 PAPER = {"preset": "paper"}  # it proposes nothing, so its islands are quick
 
 
@@ -29,12 +31,12 @@ def backwards(function, numbers):
 @pytest.mark.parametrize(
     ("kind", "params"),
     [
-        ("ModularTreeRegressor", {"effort": 3}),
+        ("ModularTreeRegressor", {"effort": 3, "space": {"functions": ["add", "mul", BESSEL]}}),
         ("ModularTreeRegressor", {"effort": 7, **PAPER}),
         ("ModularTreeRegressor", {"effort": 3, "algorithm": "nsga3", **PAPER, "objectives": ["error", "size"]}),
         ("NeuralTreeClassifier", {"effort": 3}),
     ],
-    ids=str,
+    ids=["default", "paper", "stock", "neural"],
 )
 def test_threads_and_runners_change_nothing(kind, params):
     rows = table(kind, noise=0.1)

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.dummy import DummyRegressor
 from sklearn.model_selection import train_test_split
 
 import pymoo_trees as pt
@@ -120,3 +121,21 @@ def test_likely_mistakes_are_warned_of(bench):
     with pytest.warns(UserWarning, match="no front on t gets below error 50, size 0,") as caught:
         pt.Study(**settings, task="regression", ref_point=[50, 0]).run(bench.out, **QUICK)
     assert len(caught) == 1
+
+
+class Grouped(DummyRegressor):
+    def fit(self, X, y, groups=None):
+        assert "subject" not in X and pd.Series(y).groupby(np.asarray(groups)).count().eq(6).all()
+        return super().fit(X, y)
+
+
+@pytest.mark.parametrize("from_file", [False, True])
+def test_test_rows_are_whole_groups(bench, from_file):
+    table = bench.table.assign(subject=[f"s{at % 10}" for at in range(60)])
+    table.to_csv(bench.folder / "grouped.csv", index=False)
+    data = bench.folder / "grouped.csv" if from_file else {"t": (table.drop(columns="target"), table["target"])}
+    methods = {"tuned": {"estimator": Grouped(), "tune": {"strategy": ["mean"]}}, "search": small("nsga2")}
+    results = pt.Study(data=data, groups="subject", methods=methods, n_evals=12, seeds=1).run(bench.out, **QUICK)
+    assert list(results.runs["cause"]) == ["", ""]
+    with pytest.raises(pt.InputError, match="site"):
+        pt.Study(data=data, groups="site", methods=methods, n_evals=12).run(bench.out, **QUICK)
