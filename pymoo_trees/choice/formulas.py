@@ -120,10 +120,15 @@ def _assess(judge: Judge, models: list[Model]) -> None:
     noisy = judge.sample if judge.whole.observations.noise.correlation is None else judge.whole
     for model in models:
         sample = noisy if model.error else judge.run.proposals.sample
-        is_rival = judge.describe(model).length < judge.describe(best).length + CHOICE.profiled_within
-        is_cheap = len(judge.whole) * len(model.formula.parameters.values) ** 2 <= CHOICE.most_profiled
+        is_profiled = model is best and len(model.formula.parameters.values) <= CHOICE.most_profiled
         search_dof = _search_dof(judge, model, best)
-        assess(model, sample, search_dof=search_dof, n_rows=len(judge.whole), with_profiles=is_rival and is_cheap)
+        assess(
+            model,
+            sample,
+            search_dof=search_dof,
+            n_rows=len(judge.whole),
+            with_profiles=is_profiled and sample is judge.whole,
+        )
 
 
 def _search_dof(judge: Judge, model: Model, best: Model) -> float:

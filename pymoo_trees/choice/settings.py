@@ -8,8 +8,7 @@ class ChoiceSettings:
     most_rows: int = 8192  # on which formulas are proposed, compared and improved
     n_reweighted: int = 6  # of the shortest formulas, that are fitted again once the noise weights the rows
     least_serial_share: float = 1 / 3  # of a row, that serial noise leaves it in the search's survival
-    profiled_within: float = 3.0  # nats of the shortest, for a member's limits to be by profile likelihood
-    most_profiled: int = 20_000  # rows times squared constants
+    most_profiled: int = 5  # constants of the chosen formula, for their limits to be by profile likelihood
     largest_seed: int = 80  # nodes of a proposal that joins the first population
     n_improved: int = 3  # of the formulas with the shortest descriptions
     improved_within: float = 15.0  # nats of the shortest
