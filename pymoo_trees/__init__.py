@@ -27,6 +27,7 @@ _HOMES = {
     "TreeProblem": "problems.base",
     "RegressionProblem": "problems.regression",
     "ClassificationProblem": "problems.classification",
+    "fit_equations": "dynamics.known",
     "DynamicsProblem": "dynamics.problem",
     "DynamicsModel": "results.dynamics.equations",
     "DynamicsRegressor": "estimators.dynamics",

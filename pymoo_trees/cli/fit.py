@@ -15,10 +15,11 @@ FORMULA, DYNAMICS, CLASSES = "A formula whose form is known", "Differential equa
 _SEARCH_ONLY = (
     "space preset algorithm objectives n_gen pop_size max_time patience jobs effort scheduler checkpoint functions"
     " primitive start compare max_size max_inputs no_nesting increasing decreasing select template no_intercept"
-    " units target_units class_weight threshold time"
+    " units target_units class_weight threshold order"
 )
 _NOT_FOR_DYNAMICS = f"{options.TABLES_ONLY} example task weights test_size space preset loss increasing decreasing"
 _NOT_FOR_DYNAMICS += " class_weight threshold"
+_NOT_FOR_RATES = "formula target example task weights test_size loss quantile groups exposure x_sigma"
 
 Text = str | None
 
@@ -46,6 +47,10 @@ def fit(
     bounds: list[str] = repeated(FORMULA, "NAME=LOW:HIGH", "Leave out an end for no bound. Repeatable."),
     time: Text = option(DYNAMICS, "COLUMN", "Find the rates of the targets, or of all other columns."),
     run: Text = option(DYNAMICS, "COLUMN", "The column that tells separate trajectories apart."),
+    order: int | None = option(DYNAMICS, "N", "2 finds accelerations, from positions alone."),
+    rate: list[str] = repeated(DYNAMICS, "STATE=TEXT", "Fit a rate that you know, with no search. Repeatable."),
+    initial: list[str] = repeated(DYNAMICS, "STATE=VALUE", "A known start, for --rate. Repeatable."),
+    t0: float | None = option(DYNAMICS, "TIME", "The time of the starts, if it is before the first row."),
     class_weight: list[str] = repeated(CLASSES, "LABEL=WEIGHT", "A class's weight, or balanced. Repeatable."),
     threshold: Text = option(CLASSES, "P", "Predict the rare class above this probability. LABEL=P names the class."),
     space: Literal["modular", "neural"] | None = option(
@@ -97,15 +102,20 @@ def fit(
         raise InputError(
             "Give either a file, as in `fit data.csv --target y`, or an example: `fit --example diabetes`."
         )
-    if formula is None:
+    if rate:
+        given.refuse(f"{_SEARCH_ONLY} {_NOT_FOR_RATES}", "--rate fits known equations, so it cannot go with {}.")
+    elif formula is None:
+        given.refuse("initial t0", "{} would apply to the states of a --rate, and there is none.")
         given.refuse("guess bounds x_sigma", "{} would apply to the constants of a --formula, and there is none.")
     else:
-        given.refuse(_SEARCH_ONLY, "--formula fits constants and runs no search, so it cannot go with {}.")
+        given.refuse(
+            f"{_SEARCH_ONLY} time initial t0", "--formula fits constants and runs no search, so it cannot go with {}."
+        )
         if task == "classification" or len(target) > 1 or not formula.strip():
             raise InputError("--formula takes a formula for one numeric target.")
     if time is None:
-        given.refuse("run", "{} tells trajectories apart, so it needs --time.")
-    else:
+        given.refuse("run order rate", "{} is for trajectories, so it needs --time.")
+    elif not rate:
         given.refuse(_NOT_FOR_DYNAMICS, "--time finds differential equations, which cannot go with {}.")
     if not test_size:
         given.refuse("test_by", "{} chooses the test rows, so it needs --test-size.")

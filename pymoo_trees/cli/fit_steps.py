@@ -19,6 +19,11 @@ def run(given: Given) -> None:
     if given.formula is not None:
         _known_formula(given, table, facts)
         return
+    if given.rate:
+        from pymoo_trees.cli import fit_dynamics
+
+        fit_dynamics.fit_known(table, given, facts)
+        return
     facts |= given.chosen("algorithm objectives effort seed")
     estimator = _dynamics(given, table, facts) if given.time else _formulas(given, table, facts)
     if estimator.stop_reason_ == "interrupt":
@@ -58,8 +63,8 @@ def _dynamics(given: Given, table: pd.DataFrame, facts: dict[str, Any]) -> Any:
     from pymoo_trees.cli import fit_dynamics, fit_estimator
 
     trajectories = fit_dynamics.prepare(table, given.time, given.run, given.target)
-    guesses = fit_dynamics.guesses(given.start, list(trajectories.states[0]))
-    estimator = fit_estimator.for_dynamics(given, start=guesses)
+    guesses = fit_dynamics.guesses(given.start, trajectories)
+    estimator = fit_estimator.for_dynamics(given, start=guesses, **given.chosen("order"))
     _search(given, estimator, *trajectories)
     fit_dynamics.present(estimator, trajectories, facts, given.out, report=not given.no_report)
     return estimator

@@ -1,99 +1,119 @@
-"""Plain terms to try in any rate: low powers of the columns, times at most two functions of them."""
+"""Terms to try in any rate, as in SINDy (Brunton et al. 2016): low powers of the columns, times functions of them."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
-from itertools import combinations, combinations_with_replacement
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import chain, combinations, combinations_with_replacement
 
 import numpy as np
 
-from pymoo_trees.dynamics.systems import ONE, Part, System, Term, constant, product, shape_of
+from pymoo_trees.dynamics.settings import SETTINGS
+from pymoo_trees.dynamics.systems import (
+    Product,
+    RateTerm,
+    degree_of,
+    product_of,
+    shape_of,
+    structure_length,
+    system_of,
+    terms_of,
+)
+from pymoo_trees.formula.formula import Formula
 from pymoo_trees.formula.inputs import Inputs
-from pymoo_trees.formula.program import Program
-
-_MOST_PARTS = 500
-_DIGITS = 3.0  # nats; about what an inner constant's value will cost
+from pymoo_trees.functions.table import OPS
+from pymoo_trees.trees.parser import parse_open_formula
 
 
 class Library:
-    """Knows what each part costs to describe. `plain` are the cheapest that the `functions` can write."""
+    """Knows what each product costs to describe. `plain` are the cheapest that the `functions` can write."""
 
     def __init__(self, inputs: Inputs, columns: np.ndarray, functions: Collection[str]) -> None:
         self.inputs = inputs
-        self._costs: dict[Part, float] = {}
-        parts = dict.fromkeys(product(factors) for factors in _products(columns, functions))
-        self.plain = sorted(parts, key=self.cost)[:_MOST_PARTS]
+        self.functions = functions
+        self._costs: dict[tuple[str, ...], float] = {}
+        varying = np.flatnonzero(np.ptp(columns, axis=0) > 0).tolist()
+        self._columns = [self._product(f"x{at}") for at in varying]
+        self._curves = [
+            (self._product(text.replace("X", f"x{at}"), value), degree)
+            for at in varying
+            for function, text, value, degree in _curves(columns[:, at], functions)
+            if function in functions
+        ]
+        products = [product_of(chain(*parts)) for parts in self._products()]
+        if "sin" in functions and ("sub" in functions or "add" in functions):
+            products += [self._product(f"sin(x{a} - x{b})") for a, b in combinations(varying, 2)]
+        self.plain = sorted(filter(_is_reduced, products), key=self.cost)[: SETTINGS.library_size]
 
-    def cost(self, part: Part) -> float:
-        if (shape := shape_of(part)) not in self._costs:
-            system = System([Term(0, part, constant(1.0))], self.inputs, 1)
-            self._costs[shape] = system.form_length + _DIGITS * (len(system.sizes) - 1)
+    def cost(self, product: Product) -> float:
+        shape = shape_of(product)
+        if shape not in self._costs:
+            formula = system_of([RateTerm(0, product, 1.0)], self.inputs, 1)
+            n_inner = len(formula.parameters.values) - 1
+            self._costs[shape] = structure_length(formula, [0]) + SETTINGS.inner_digits * n_inner
         return self._costs[shape]
 
-    def values(self, parts: list[Part], columns: np.ndarray) -> np.ndarray:
-        """A column for each part."""
-        formula = System([Term(at, part, ONE) for at, part in enumerate(parts)], self.inputs, len(parts)).formula
-        return Program(formula, columns).values(formula.parameters.values).reshape(len(parts), -1).T
+    def variations(self, products: Iterable[Product]) -> list[Product]:
+        """Of the products that hold a curve: each with one factor more, one fewer, or one in the place of another."""
+        curved = {product for product in products if degree_of(product) > 3}
+        stems = {product[:at] + product[at + 1 :] for product in curved for at in range(len(product) + 1)}
+        factors = [(), *self._columns, *(curve for curve, _ in self._curves)] * ("mul" in self.functions)
+        found = (
+            product_of(stem + factor)
+            for stem in sorted(stems, key=shape_of)
+            if degree_of(stem) > 3
+            for factor in factors
+        )
+        return list(filter(_is_reduced, found))[: SETTINGS.library_size]
 
+    def _products(self) -> Iterator[Sequence[Product]]:
+        count = len(self._columns)
+        has_products = "mul" in self.functions
+        yield from self._monomials((3 if count <= 8 else 2) if has_products else 1)
+        for curve, degree in self._curves:
+            for monomial in self._monomials(min(degree, 2 if count <= 4 else 1) * has_products):
+                yield *monomial, curve
+        if has_products:
+            yield from combinations([curve for curve, degree in self._curves if degree and not curve[0].owner], 2)
 
-def _products(columns: np.ndarray, functions: Collection[str]) -> Iterator[list[Part]]:
-    varying = np.flatnonzero(np.ptp(columns, axis=0) > 0).tolist()
-    has_products = "mul" in functions
-
-    def monomials(most: int) -> Iterator[list[Part]]:
+    def _monomials(self, most: int) -> Iterator[Sequence[Product]]:
         for degree in range(most + 1):
-            for chosen in combinations_with_replacement(varying, degree):
-                if has_products or degree < 2:
-                    yield [_power(_column(at), chosen.count(at)) for at in set(chosen)]
+            yield from combinations_with_replacement(self._columns, degree)
 
-    yield from monomials(3 if len(varying) <= 8 else 2)
-    curves = {at: list(_curves(_column(at), columns[:, at], functions)) for at in varying}
-    for at in varying:
-        for curve, degree in curves[at]:
-            for factors in monomials(min(degree, 2 if len(varying) <= 4 else 1) if has_products else 0):
-                is_power = curve.kind == "pow" and curve.children[0] == _column(at)
-                if not (is_power and any(_column(at) in factor.walk() for factor in factors)):
-                    yield [*factors, curve]
-    bare = [curve for at in varying for curve, _ in curves[at] if curve.kind in ("sin", "cos") or _is_reciprocal(curve)]
-    yield from map(list, combinations(bare if has_products else [], 2))
-    if "sin" in functions and ("sub" in functions or "add" in functions):
-        for a, b in combinations(varying, 2):
-            yield [Part("sin", (Part("add", (_column(a), Part("mul", (Part("number", (), -1.0), _column(b))))),))]
+    def _product(self, text: str, value: float = 0.0) -> Product:
+        names = [f"x{at}" for at in range(len(self.inputs))]
+        formula = Formula.written(parse_open_formula(text, names), self.inputs)
+        formula = formula.at(np.full(len(formula.parameters.values), value))
+        return terms_of(formula)[0].product
 
 
-def _curves(x: Part, values: np.ndarray, functions: Collection[str]) -> Iterator[tuple[Part, int]]:
-    """Functions of one column, with their constants on its scale, and the highest degree that may multiply each."""
-    size, lowest = float(np.sqrt(np.mean(values**2))), values.min()
-    if "div" in functions:
-        if lowest > 0 or values.max() < 0:
-            yield _power(x, -1), 2
-        for share in 0.3, 1.1:
-            if lowest > -0.1 * size:
-                yield _power(Part("add", (constant(share * size), x)), -1), 2
-            yield _power(Part("add", (constant((share * size) ** 2), _power(x, 2))), -1), 2
-    if lowest > 0:
-        if "log" in functions:
-            yield Part("log", (x,)), 1
-        if "sqrt" in functions:
-            yield _power(x, 0.5), 1
-        if "pow" in functions:
-            yield from ((Part("pow", (x, constant(power))), 0) for power in (0.7, 1.4))
-    if "exp" in functions:
-        yield from ((Part("exp", (Part("mul", (constant(rate / size), x)),)), 1) for rate in (-2.1, -0.7, 0.9))
-    if "tanh" in functions:
-        yield Part("tanh", (Part("mul", (constant(1.3 / size), x)),)), 0
-    for name in "sin", "cos":
-        if name in functions:
-            yield Part(name, (x,)), 1
+def _is_reduced(product: Product) -> bool:
+    """Whether no factor stands beside a power of itself, as in x/x."""
+    bases = [re.sub(r"^pow\((.*),[^,]*\)$", r"\1", shape) for shape in set(shape_of(product))]
+    return len(set(bases)) == len(bases)
 
 
-def _is_reciprocal(part: Part) -> bool:
-    return part.kind == "pow" and part.children[0].kind == "input" and part.children[1].value == -1
-
-
-def _column(at: int) -> Part:
-    return Part("input", (), at)
-
-
-def _power(base: Part, exponent: float) -> Part:
-    return base if exponent == 1 else Part("pow", (base, Part("number", (), float(exponent))))
+def _curves(values: np.ndarray, functions: Collection[str]) -> Iterator[tuple[str, str, float, int]]:
+    """Functions of a column X: what each needs, its text, its c, and the highest degree that may multiply it."""
+    size = float(np.sqrt(np.mean(values**2)))
+    if values.min() > 0 or values.max() < 0:
+        yield "div", "1/X", 0, 2
+    for share in 0.3, 1.1:
+        if values.min() > -0.1 * size:
+            yield "div", "1/(c + X)", share * size, 2
+        yield "div", "1/(c + X^2)", (share * size) ** 2, 2
+    if values.min() > 0:
+        yield "log", "log(X)", 0, 1
+        yield "sqrt", "sqrt(X)", 0, 1
+        for power in 0.7, 1.4:
+            yield "pow", "X^c", power, 0
+    for rate in -2.1, -0.7, 0.9:
+        yield "exp", "exp(c*X)", rate / size, 1
+    for above, below in ("sin", "cos"), ("cos", "sin"):
+        if {"sin", "cos"} <= set(functions) and np.ptp(np.sign(OPS[below].evaluate(values))) == 0:
+            yield "div", f"{above}(X)/{below}(X)", 0, 1
+    for name in "sin", "cos", "abs", "sign":
+        yield name, f"{name}(X)", 0, 1
+    for name in sorted(set(functions) - {"log", "sqrt", "exp", "sin", "cos", "abs", "sign", "square", "neg"}):
+        if OPS[name].arity == 1:
+            yield name, f"{name}(c*X)", 1.3 / size, 0

@@ -2,74 +2,87 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
-import pandas as pd
 
-from pymoo_trees.dynamics.shooting import SHORTEST, Fit, Shooting
-from pymoo_trees.dynamics.smoothing import noise_of, smoothed
-from pymoo_trees.dynamics.systems import System
+from pymoo_trees.dynamics.assessment import Assessment
+from pymoo_trees.dynamics.shooting import Shooting, SystemFit, shortest_horizon
+from pymoo_trees.dynamics.smoothing import noise_of, smoothed, spreads_of
+from pymoo_trees.dynamics.systems import as_published
+from pymoo_trees.errors import InputError
 from pymoo_trees.formula.formula import Formula
-from pymoo_trees.results.dynamics.equations import DynamicsModel, rate_name
+from pymoo_trees.formula.parameters import Parameters
+from pymoo_trees.results.dynamics.equations import DynamicsModel
 from pymoo_trees.results.dynamics.series import Series
-from pymoo_trees.results.model import Model
-from pymoo_trees.statistics.covariance import Covariance, decomposed
-from pymoo_trees.statistics.uncertainty import Uncertainty
+
+LEAST_VALUES = 4  # of each state in each trajectory
+_UNFOLLOWED = 4.0, 0.01  # a mean squared residual above these multiples of the noise's variance and of the state's
 
 
-def model_of(fit: Fit, shooting: Shooting) -> DynamicsModel:
+def model_of(fit: SystemFit, shooting: Shooting) -> DynamicsModel:
     """Its `error` is the geometric mean of the states' mean squared residuals, each row weighted by its noise."""
     series = shooting.series
-    targets = tuple(map(rate_name, series.names[: series.n_states]))
-    model = DynamicsModel.of(Model.of_formula(fit.system.formula, targets))
-    model.error = float(np.exp(np.log(fit.misfits).mean() + 2 * np.log(shooting.noise).mean()))
-    model.train_error = float(np.mean((series.states - fit.paths) ** 2))
-    model.n_rows, model.description_length = len(series), float(fit.length)
+    model = DynamicsModel.of_rates(as_published(fit.formula, series.order))
+    model.error = float(np.exp(np.log(fit.misfits).mean() + 2 * np.log(shooting.noise[series.is_measured]).mean()))
+    model.train_error = float(np.nanmean((series.states - fit.paths) ** 2))
+    model.description_length = float(fit.length)
     return model
 
 
-def assess(model: DynamicsModel, fit: Fit, shooting: Shooting) -> None:
-    """Give a model its starts, and errors for its constants that allow for those being fitted too."""
-    series, firsts, values = shooting.series, shooting.firsts, fit.system.formula.parameters.values
-    places = [np.cumsum(series.is_first)[firsts], series.times[firsts]]
-    index = pd.MultiIndex.from_arrays(places, names=["trajectory", "t"])
-    model.starts = pd.DataFrame(fit.paths[firsts], index, model.states)
-    model.horizon = shooting.horizon if shooting.horizon < series.longest else None
+def assess_found(model: DynamicsModel, fit: SystemFit, shooting: Shooting) -> None:
+    model.horizon = shooting.horizon if shooting.horizon < shooting.series.longest else None
+    constants = np.append(model.formula.parameters.values, fit.paths[shooting.firsts])
+    Assessment(model, shooting.solved(model.formula), constants, shooting.observations).run()
 
-    count, spent = len(series), len(values) / series.n_states + len(firsts)
-    dof, squares = max(count - spent, 0.0), np.mean((series.states - fit.paths) ** 2, axis=0)
-    inflation = count / dof if dof else np.nan
-    covariance = Covariance(np.empty(0), np.empty((0, 0)), np.empty((0, 0)))
-    if len(values):
-        sizes, axes = np.linalg.eigh(fit.information * np.outer(values, values))
-        root = np.sqrt(sizes.clip(0))[:, None] * axes.T / values
-        covariance = decomposed(root, np.zeros(len(values))).covariance(np.full(len(values), inflation if dof else 1))
-    variances = series.states.var(axis=0)
-    model.uncertainty = Uncertainty(
-        "squared",
-        covariance if dof else covariance.without_errors(),
-        noise=squares * inflation,
-        dof=np.full(series.n_states, dof),
-        rmse=np.sqrt(squares),
-        r_squared=1 - squares / np.where(variances > 0, variances, np.nan),
-        tails=np.empty(0),
-        n_rows=float(count),
-        search_dof=0.0,
-        mean_weight=1.0,
-        chi_squared=np.nan,
-        quantile=np.nan,
-        converged=True,
-    )
-    model.expected_error = model.train_error * (count + spent) / dof if dof else np.inf
+
+def unfollowed(fit: SystemFit, shooting: Shooting) -> list[str]:
+    """The states whose residuals are motion, and not noise.
+
+    The noise is measured by how far each value lies from the line through its neighbours (Gasser et al. 1986).
+    """
+    series = shooting.series
+    names = []
+    for at, name in enumerate(series.names[: series.n_rates]):
+        rows = series.is_measured[:, at]
+        times, values, runs = series.times[rows], series.states[rows, at], series.runs[rows]
+        shares = (times[1:-1] - times[:-2]) / (times[2:] - times[:-2])
+        bends = (1 - shares) * values[:-2] + shares * values[2:] - values[1:-1]
+        noise = np.mean((bends**2 / (1 + shares**2 + (1 - shares) ** 2))[runs[:-2] == runs[2:]])
+        if np.mean((values - fit.paths[rows, at]) ** 2) > max(_UNFOLLOWED[0] * noise, _UNFOLLOWED[1] * values.var()):
+            names.append(name)
+    return names
+
+
+def smoothable(series: Series) -> Series:
+    """With replicates averaged, and without the rows that hold nothing."""
+    series = series.averaged()
+    for label, rows in zip(series.labels, series.trajectories, strict=True):
+        for name, count in zip(series.names[: series.n_rates], series.is_measured[rows].sum(axis=0), strict=False):
+            if count < LEAST_VALUES:
+                raise InputError(
+                    f"Trajectory {label}: A trajectory needs at least {LEAST_VALUES} rows at different times, but"
+                    f" {name!r} has {count}. For a state that is not measured, see order=2 and fit_equations."
+                )
+    rows = ~np.isnan(series.columns).all(axis=1)
+    return replace(series, times=series.times[rows], columns=series.columns[rows], runs=series.runs[rows])
 
 
 def followed(formula: Formula, series: Series, horizon: int | None) -> tuple[np.ndarray, np.ndarray] | None:
     """The paths with only their starts fitted, and the rows of those starts. None if the system explodes."""
-    system, paths = System.of(formula), smoothed(series)[0]
-    noise, longest, length = noise_of(series.states, paths), min(horizon or series.longest, series.longest), SHORTEST
+    fixed = Formula(formula.bound, formula.inputs, Parameters.of([]))
+    paths = smoothed(series)[0]
+    spreads = spreads_of(paths)
+    noise = noise_of(series, paths, spreads)
+    longest = min(horizon or series.longest, series.longest)
+    length = shortest_horizon(series)
     while True:
-        shooting = Shooting(series, noise, min(length, longest))
-        if (fit := shooting.fit(system, paths, 30, is_fixed=True)) is None:
+        shooting = Shooting(series, noise, spreads, min(length, longest))
+        with np.errstate(all="ignore"):
+            fit = shooting.fit(fixed, paths, 30)
+        if fit is None:
             return None
         if length >= longest:
             return fit.paths, shooting.firsts
-        paths, length = fit.paths, 4 * length
+        paths = fit.paths
+        length *= 4

@@ -2,294 +2,264 @@
 
 from __future__ import annotations
 
-import math
-import time
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+import copy
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from pymoo_trees.dynamics.library import Library
-from pymoo_trees.dynamics.linearising import Proposal, Screen
-from pymoo_trees.dynamics.shooting import SHORTEST, Fit, Shooting
-from pymoo_trees.dynamics.smoothing import excerpts, interpolated, noise_of, spreads_of
-from pymoo_trees.dynamics.systems import ONE, Part, System, Term, degree_of, shape_of
+from pymoo_trees.dynamics.ranking import Ranking
+from pymoo_trees.dynamics.settings import SETTINGS
+from pymoo_trees.dynamics.shooting import Shooting, SystemFit, shortest_horizon
+from pymoo_trees.dynamics.smoothing import excerpts, noise_of, smoothed, spreads_of
+from pymoo_trees.dynamics.systems import Assembly, Product, RateTerm, degree_of, shape_of, system_of, terms_of
 from pymoo_trees.dynamics.tidying import Simpler, thinner, tidier
-from pymoo_trees.formula.inputs import Inputs
+from pymoo_trees.dynamics.weak_form import RateProposal, WeakForm
+from pymoo_trees.formula.formula import Formula
 from pymoo_trees.results.dynamics.series import Series
 
-_MOST_VALUES, _LEAST_ROWS = 1200, 200  # that systems are sought on; the best are then fitted to all rows
-_LEAST_WORTH = 12  # independent rows that any series counts for
-_FIRST_NOISE = 0.01  # the least, as a share of a state's spread
-_ROUGH = 0.05  # of a state's spread; a spline that misses by more may have taken motion for noise
-_MOST_FLEXIBLE = 45  # terms
-_MOST_ROUNDS, _PATIENCE = 16, 4
-_TRIALS = 24  # systems that are integrated in a round
-_KEPT = 12  # fits that are made again when the noise or the stretches change
-_WORK = 1.2e9  # as an `Integrator` counts it
-_MOST_GROWTH = 50.0  # along a stretch, while terms are sought: beyond it, other systems lose their way
-_HOPELESS = 15.0  # nats behind the best
+GivenRates = Mapping[int, Formula]
 
 
 class Refinement:
-    """`fits` has the best fit of each shape, all under one `shooting`. Only a system that `is_allowed` is built on."""
+    """`run` leaves its result in `ranking`. Only a system that `is_allowed` is built on."""
 
     def __init__(
         self,
         series: Series,
         smooth: tuple[np.ndarray, np.ndarray],
-        inputs: Inputs,
-        functions: Collection[str],
-        is_allowed: Callable[[Fit, Shooting], bool],
+        library: Library,
+        is_allowed: Callable[[SystemFit, Shooting], bool],
         deadline: float | None,
     ) -> None:
-        self.is_allowed, self.deadline, self._whole, self._whole_states = is_allowed, deadline, series, smooth[0]
-        self.library = Library(inputs, series.columns, functions)
-        runs = excerpts(series, smooth[0], max(_MOST_VALUES // series.n_states, _LEAST_ROWS))
-        self.smooth = smooth[0][np.concatenate(runs)], smooth[1][np.concatenate(runs)]
-        self.shooting = _first_shooting(series.take(runs), self.smooth[0])
-        self.empty = System([], inputs, series.n_states)
-        self.fits: dict[tuple, Fit] = {}
-        self.given_shapes: set[tuple] = set()
-        self._tried: set[tuple] = set()
+        self.library = library
+        self._whole = series, smooth[0]
+        runs = excerpts(series, smooth[0], max(SETTINGS.most_values // series.n_states, SETTINGS.least_rows))
+        rows = np.concatenate(runs)
+        self._states, self._rates = smooth[0][rows], smooth[1][rows]
+        part = series if len(rows) == len(series) else series.take(runs)
+        self.ranking = Ranking(_first_shooting(part, self._states), is_allowed, deadline)
+        self._products = list(library.plain)
+        self._quadratic = [product for product in library.plain if degree_of(product) <= 2]
+
+    @property
+    def shooting(self) -> Shooting:
+        return self.ranking.shooting
 
     @property
     def series(self) -> Series:
         return self.shooting.series
 
     @property
-    def ranked(self) -> list[Fit]:
-        return sorted(self.fits.values(), key=lambda fit: fit.length)
-
-    @property
     def is_spent(self) -> bool:
-        return self.shooting.work > _WORK or self.is_late
+        return self.shooting.work > SETTINGS.work or self.ranking.is_late
 
-    @property
-    def is_late(self) -> bool:
-        return self.deadline is not None and time.monotonic() > self.deadline
-
-    def run(self, found: Sequence[System], given: Sequence[System]) -> None:
-        """`found` are the search's systems, and `given` the user's. Their terms join the library."""
-        shapes = {shape_of(term.part): term.part for system in [*found, *given] for term in system.terms}
-        known = set(map(shape_of, self.library.plain))
-        parts = self.library.plain + [part for shape, part in shapes.items() if shape not in known]
-        for system in [self.empty, *given]:
-            self.consider(system, self.smooth[0], 30)
-        self._begin(parts, *self.smooth)
-        if ((self.series.states - self.smooth[0]).std(axis=0) > _ROUGH * self.shooting.spreads).any():
-            self._begin(parts, *interpolated(self.series))
-        given = self._fit_given(given, self.smooth[0])
-        for system in found:
-            if system.shape not in self._tried and not self.is_spent:
-                self.consider(system, self.smooth[0], 6, _HOPELESS)
-        parents: set[tuple] = set()
-        idle = 0
-        for _ in range(_MOST_ROUNDS):
-            if idle >= _PATIENCE or self.is_spent:
-                break
-            if not idle and self._adapt(_MOST_GROWTH):
-                parents.clear()
-            self._simplify(self.ranked[:1], thinner)
-            ranked = self.ranked
-            # Terms that make up for each other are hard to get rid of, so a sparing system takes every other turn.
-            charge = 0.03 * self.shooting.noise.size * (idle % 2)
-            fresh = (fit for fit in ranked if _family(fit) not in parents)
-            parent = min(fresh, key=lambda fit: fit.length + charge * fit.model_cost / 10, default=None)
-            if parent is None:
-                break
-            parents.add(_family(parent))
-            self._vary(parent, parts)
-            idle = 0 if self.ranked[0].length < ranked[0].length - 1 else idle + 1
-        self._simplify(self.ranked[:2], thinner)
-        self._adapt()
-        self._simplify(self.ranked[:1], thinner)
-        self._simplify(self.ranked[:6], tidier)
-        self._shrink()
-        self._simplify(self.ranked[:1], tidier)  # a smaller one may have come first
-        if len(self.series) < len(self._whole):
-            self._take_all_rows()
-        for best in self.ranked[:1]:
-            self._fit_given(given, best.paths)
-        self._discount()
-
-    def consider(self, system: System, near: np.ndarray, most_steps: int = 12, margin: float = math.inf) -> Fit | None:
-        self._tried.add(system.shape)
-        bar = min((fit.length for fit in self.fits.values()), default=math.inf) + margin
-        fit = self.shooting.fit(system, near, most_steps, bar - self._least_model_cost(system))
-        if fit is None or not self.is_allowed(fit, self.shooting) or _has_new_pole(system, fit.system):
-            return None
-        if (old := self.fits.get(fit.system.shape)) is None or fit.length < old.length:
-            self.fits[fit.system.shape] = fit
-        return fit
-
-    def _least_model_cost(self, system: System) -> float:
-        return 2.0 * len(system.sizes) + 2.0 * self.series.n_states * len(self.shooting.firsts)
-
-    def _begin(self, parts: list[Part], states: np.ndarray, rates: np.ndarray) -> None:
-        screen, self._tried = Screen.near_rows(self.shooting, self.library, states, rates), {self.empty.shape}
-        low = [part for part in parts if degree_of(part) <= 2]
-        for some in low, parts:
-            for system in self._combinations(screen.proposals(self.empty, some, are_apart=True)):
-                if system.shape not in self._tried and not (self.is_late and len(self.fits) > 1):
-                    self.consider(system, states, 8, _HOPELESS)
-        self._begin_flexibly(screen, low, states)
-
-    def _fit_given(self, given: Sequence[System], near: np.ndarray) -> list[System]:
-        """The user's systems, tuned beside the best rates so far where they leave some open."""
-        tuned, self.given_shapes = [], set()
-        best = [term for fit in self.ranked[:1] for term in fit.system.terms]
-        for system in given:
-            rates = {term.rate for term in system.terms}
-            others = [term for term in best if term.rate not in rates]
-            if fit := self.consider(system.of_terms([*system.terms, *others]), near, 30):
-                self.given_shapes.add(fit.system.shape)
-                system = system.of_terms(term for term in fit.system.terms if term.rate in rates)
-            tuned.append(system)
-        return tuned
-
-    def _begin_flexibly(self, screen: Screen, low: list[Part], states: np.ndarray) -> None:
-        """Where the rows are too far apart to be smoothed, a full quadratic system finds a better path between them."""
-        terms = [Term(rate, part, ONE) for rate in range(self.series.n_states) for part in low]
-        if self.is_spent or len(terms) > _MOST_FLEXIBLE or 4 * len(low) > len(self.series):
+    def run(self, found: Sequence[Formula], given: Sequence[GivenRates]) -> None:
+        """`found` are evolution's systems, and `given` the user's. Their terms join the library."""
+        self._stock([*found, *(formula for rates in given for formula in rates.values())])
+        self.ranking.consider(self._system([]), self._states, 30)
+        self._fit_given(given, self._states)
+        self._begin(self._states, self._rates)
+        self._choose_holding()
+        misses = np.nanstd((self.series.states - self._states)[:, : self.series.n_rates], axis=0)
+        if (misses > SETTINGS.rough_spline * self.shooting.spreads[: len(misses)]).any():
+            self._begin(*smoothed(self.series, is_rough=True))
+        given = self._fit_given(given, self._states)
+        for terms in map(terms_of, found):
+            if len(terms) <= SETTINGS.most_terms * self.series.n_rates:
+                self._try(terms, self._states, 6)
+        if not self.ranking.fits:
             return
-        fit = self.shooting.fit(screen.solved(self.empty.of_terms(terms)), states)
-        plain = next((one for one in self.ranked if all(term.part in low for term in one.system.terms)), None)
-        if fit is None and plain:  # terms that the rows hardly fix made it explode, so they start small
-            fit = self.shooting.fit(screen.padded(plain.system, terms), plain.paths)
-        if fit and (closer := Screen.near_fit(self.shooting, self.library, fit)):
-            for system in self._combinations(closer.proposals(fit.system, low)):
-                if system.shape not in self._tried and not self.is_spent:
-                    self.consider(closer.solved(system), fit.paths, 8, _HOPELESS)
+        self._explore()
+        if self._choose_holding():
+            self._explore()
+        self._simplify(2, thinner)
+        self.ranking.adapt()
+        self._simplify(1, thinner)
+        self._shrink()
+        self._simplify(6, tidier)
+        if len(self.series) < len(self._whole[0]):
+            self._take_all_rows()
+        if self.ranking.fits:
+            self._fit_given(given, self.ranking.ranked[0].paths)
+            self.ranking.discount()
 
-    def _combinations(self, proposals: list[Proposal]) -> Iterator[System]:
+    def _system(self, terms: Iterable[RateTerm]) -> Formula:
+        return system_of(terms, self.library.inputs, self.series.n_rates)
+
+    def _try(self, terms: Iterable[RateTerm], near: np.ndarray, most_steps: int = 8) -> SystemFit | None:
+        formula = self._system(terms)
+        if formula.outline in self.ranking.tried or (self.is_spent and len(self.ranking.fits) > 1):
+            return None
+        return self.ranking.consider(formula, near, most_steps, SETTINGS.hopeless)
+
+    def _stock(self, formulas: Iterable[Formula]) -> None:
+        known = set(map(shape_of, self._products))
+        products = {shape_of(term.product): term.product for formula in formulas for term in terms_of(formula)}
+        self._products += [product for shape, product in products.items() if shape not in known]
+
+    def _begin(self, states: np.ndarray, rates: np.ndarray) -> None:
+        weak_form = WeakForm.near_rows(self.shooting, states, rates)
+        self.ranking.tried.clear()
+        for products in self._quadratic, self._products:
+            self._select(weak_form, products, states)
+        self._begin_flexibly(weak_form, states)
+
+    def _select(self, weak_form: WeakForm, products: list[Product], states: np.ndarray) -> None:
+        for terms in self._combinations(weak_form.proposals([], products, self.library, are_apart=True)):
+            self._try(terms, states)
+
+    def _begin_flexibly(self, weak_form: WeakForm, states: np.ndarray) -> None:
+        """Where the rows are too far apart to be smoothed, a full quadratic system finds a better path between them."""
+        terms = [RateTerm(rate, product, 1.0) for rate in range(self.series.n_rates) for product in self._quadratic]
+        if self.is_spent or len(terms) > SETTINGS.most_flexible_terms or 4 * len(self._quadratic) > len(self.series):
+            return
+        fit = self.shooting.fit(self._system(weak_form.solved(terms)), states)
+        for plain in self.ranking.ranked:  # terms that the rows hardly fix made it explode, so they start small
+            own = {term[:2]: term for term in terms_of(plain.formula)}
+            if fit is None and all(product in self._quadratic for _, product in own):
+                padded = [own.get(term[:2], term) for term in weak_form.slight(terms)]
+                fit = self.shooting.fit(self._system(padded), plain.paths)
+                break
+        if fit and (closer := WeakForm.near_fit(self.shooting, fit)):
+            for terms in self._combinations(closer.proposals(terms_of(fit.formula), self._quadratic, self.library)):
+                self._try(closer.solved(terms), fit.paths)
+
+    def _combinations(self, proposals: list[RateProposal]) -> Iterator[list[RateTerm]]:
         """The best terms for every rate, with ever more charged for a term; then the runners-up."""
-        by_rate = [[one for one in proposals if one.rate == rate] for rate in range(self.series.n_states)]
+        by_rate = [[one for one in proposals if one.rate == rate] for rate in range(self.series.n_rates)]
         by_rate = [options for options in by_rate if options]
         for charge in 0, 0.03, 0.1, 0.3, 1:
             nats = charge * len(self.series)
             chosen = (min(options, key=lambda one: one.change + nats * len(one.terms)) for options in by_rate)
-            yield self.empty.of_terms(term for one in chosen for term in one.terms)
+            yield [term for one in chosen for term in one.terms]
         for place in range(1, 4):
-            yield self.empty.of_terms(term for options in by_rate for term in options[: place + 1][-1].terms)
+            yield [term for options in by_rate for term in options[: place + 1][-1].terms]
 
-    def _vary(self, parent: Fit, parts: list[Part]) -> None:
-        if (screen := Screen.near_fit(self.shooting, self.library, parent)) is None:
-            return
-        system, n_trials = parent.system, 0
-        best: dict[int, tuple[float, Proposal]] = {}
-        proposals = screen.proposals(system, parts)
-        # The linear view flatters terms that cancel each other, so the best of each size get their turn too.
-        firsts = {(one.rate, len(one.terms)): one for one in reversed(proposals)}
-        sparse = [one for one in firsts.values() if len(one.terms) <= sum(t.rate == one.rate for t in system.terms)]
-        for at, proposal in enumerate([*sparse, *proposals]):
-            if n_trials >= _TRIALS or self.is_spent or (at >= len(sparse) and proposal.change > _HOPELESS):
-                break
-            child = _changed(system, [proposal])
-            if child.shape in self._tried:
+    def _fit_given(self, given: Sequence[GivenRates], near: np.ndarray) -> list[GivenRates]:
+        """The user's systems as they were written, tuned beside the best rates so far where they leave some open."""
+        best = self.ranking.ranked[0].formula if self.ranking.fits else self._system([])
+        tuned = []
+        for rates in given:
+            assembly = Assembly()
+            sources = [rates.get(rate, best) for rate in range(self.series.n_rates)]
+            roots = [assembly.part(source, source.expression.roots[rate]) for rate, source in enumerate(sources)]
+            formula = assembly.formula(roots, best.inputs)
+            self.ranking.given[formula.outline] = rates.keys()
+            fit = self.ranking.consider(formula, near, 30)
+            tuned.append(dict.fromkeys(rates, fit.formula) if fit else rates)
+        return tuned
+
+    def _choose_holding(self) -> bool:
+        """Try each input the other way, holding for ramping. Whether that was better for any."""
+        before = self.series.held
+        for name, values in zip(self.series.names[self.series.n_states :], self.series.forcing.T, strict=True):
+            if not np.ptp(values) or self.ranking.is_late:
                 continue
-            n_trials += at >= len(sparse)
-            fit = self.consider(screen.solved(child), parent.paths, 12, _HOPELESS)
-            if fit and fit.length < best.get(proposal.rate, (parent.length,))[0]:
-                best[proposal.rate] = fit.length, proposal
-        if len(best) > 1 and not self.is_spent:
-            self.consider(screen.solved(_changed(system, [one for _, one in best.values()])), parent.paths)
+            present, old = self.ranking, self.shooting
+            self.ranking = copy.copy(present)
+            series = replace(old.series, held=old.series.held ^ {name})
+            self.ranking.restart(Shooting(series, old.noise, old.spreads, old.horizon))
+            for fit in present.ranked[: SETTINGS.refitted // 3]:
+                self.ranking.consider(fit.formula, fit.paths)
+            self._select(WeakForm.near_rows(self.shooting, self._states, self._rates), self._quadratic, self._states)
+            if self.ranking.least_length + SETTINGS.other_holding > present.least_length:
+                self.ranking = present
+        return self.series.held != before
 
-    def _adapt(self, most_growth: float = math.inf) -> bool:
-        """Take the noise from the best fit, and make the stretches as long as pays. Whether anything changed."""
-        if not self.fits or self.is_late:
-            return False
-        old, ranked = self.shooting, self.ranked
-        best, noise = ranked[0], noise_of(self.series.states, ranked[0].paths)
-        shooting = Shooting(self.series, noise, old.horizon)
-        if (fit := shooting.fit(best.system, best.paths)) is None:
-            return False
-        chosen, horizon, work = (fit, shooting), old.horizon, old.work + shooting.work
-        while fit and horizon < self.series.longest and fit.length < chosen[0].length + _HOPELESS:
-            horizon = self.series.longest if 3 * horizon > self.series.longest else 2 * horizon
-            shooting = Shooting(self.series, noise, horizon)
-            fit, work = shooting.fit(fit.system, fit.paths), work + shooting.work
-            fit = fit if fit and fit.growth < most_growth else None
-            if fit and fit.length < chosen[0].length:
-                chosen = fit, shooting
-        fit, shooting = chosen
-        if shooting.horizon == old.horizon and abs(np.log(noise / old.noise)).mean() < 0.1:
-            old.work = work
-            return False
-        self.shooting, shooting.work, self.fits, self._tried = shooting, work, {fit.system.shape: fit}, set()
-        for other in ranked[1:_KEPT]:
-            if not self.is_late:
-                self.consider(other.system, fit.paths, 12, _HOPELESS)
-        return True
+    def _explore(self) -> None:
+        parents: set[frozenset] = set()
+        idle = 0
+        for _ in range(SETTINGS.most_rounds):
+            if idle >= SETTINGS.patience or self.is_spent:
+                break
+            if not idle and self.ranking.adapt(SETTINGS.most_growth):
+                parents.clear()
+            self._simplify(1, thinner)
+            before = self.ranking.least_length
+            # Terms that make up for each other are hard to get rid of, so a sparing system takes every other turn.
+            charge = 0.003 * self.shooting.counts.sum() * (idle % 2)
+            fits = sorted(self.ranking.ranked, key=lambda fit: fit.length + charge * fit.model_cost)
+            parent = next((fit for fit in fits if _family(fit) not in parents), None)
+            if parent is None:
+                break
+            parents.add(_family(parent))
+            self._vary(parent)
+            idle = 0 if self.ranking.least_length < before - 1 else idle + 1
 
-    def _simplify(self, fits: list[Fit], simpler: Callable[[Fit], Simpler]) -> None:
-        """Drop terms, or make constants round or equal, for as long as that shortens a description."""
-        while fits and not self.is_late:
+    def _vary(self, parent: SystemFit) -> None:
+        weak_form = WeakForm.near_fit(self.shooting, parent)
+        if weak_form is None:
+            return
+        terms = terms_of(parent.formula)
+        proposals = weak_form.proposals(
+            terms, self._products + self.library.variations(term.product for term in terms), self.library
+        )
+        # The linear view favours terms that cancel each other, so the best of each size get their turn too.
+        firsts = {(one.rate, len(one.terms)): one for one in reversed(proposals)}
+        sparse = [one for one in firsts.values() if len(one.terms) <= sum(term.rate == one.rate for term in terms)]
+        likely = [one for one in proposals if one.change < SETTINGS.hopeless]
+        best: dict[int, tuple[float, RateProposal]] = {}
+        most_tried = len(self.ranking.tried) + len(sparse) + SETTINGS.trials
+        for proposal in [*sparse, *likely]:
+            child = _changed(terms, [proposal])
+            if len(self.ranking.tried) >= most_tried or self.is_spent:
+                break
+            if self._system(child).outline not in self.ranking.tried:
+                fit = self._try(weak_form.solved(child), parent.paths, 12)
+                if fit and fit.length < best.get(proposal.rate, (parent.length,))[0]:
+                    best[proposal.rate] = fit.length, proposal
+        if len(best) > 1:
+            self._try(weak_form.solved(_changed(terms, [proposal for _, proposal in best.values()])), parent.paths, 12)
+
+    def _simplify(self, count: int, simpler: Callable[[SystemFit], Simpler]) -> None:
+        """Make the best few systems simpler for as long as that shortens their descriptions."""
+        fits = self.ranking.ranked[:count]
+        while fits and not self.ranking.is_late:
             fit = fits.pop(0)
-            trials = (self.consider(system, self.shooting.shifted(fit, moves)) for system, moves in simpler(fit))
-            if better := next((new for new in trials if new and new.length < fit.length), None):
-                fits.insert(0, better)
+            for formula, moves in simpler(fit):
+                new = self.ranking.consider(formula, self.shooting.shifted(fit, moves))
+                if new and new.length < fit.length:
+                    fits.insert(0, new)
+                    break
 
     def _shrink(self) -> None:
         """Smaller systems for the front: the best one, without one term after another."""
-        fit = next(iter(self.ranked), None)
-        while fit and fit.system.terms and not self.is_late:
-            system, paths = fit.system, fit.paths
-            smaller = [system.of_terms(other for other in system.terms if other is not term) for term in system.terms]
-            trials = [new for one in smaller if (new := self.shooting.fit(one, paths, 1))]
+        fit: SystemFit | None = self.ranking.ranked[0]
+        while fit and not self.ranking.is_late:
+            terms = terms_of(fit.formula)
+            smaller = [self._system(other for other in terms if other is not term) for term in terms]
+            trials = filter(None, [self.shooting.fit(formula, fit.paths, 1) for formula in smaller])
             start = min(trials, key=lambda new: new.length, default=None)
-            fit = start and self.consider(start.system, start.paths)
+            fit = start and self.ranking.consider(start.formula, start.paths)
 
     def _take_all_rows(self) -> None:
         """Fit the few best systems, and the best of each smaller size, to the whole series."""
-        ranked = self.ranked
-        fewest = np.minimum.accumulate([len(fit.system.terms) for fit in ranked])
-        kept = [fit for at, fit in enumerate(ranked) if at < _KEPT // 2 or fewest[at] < fewest[at - 1]]
-        self.shooting, self.fits = _first_shooting(self._whole, self._whole_states), {}
+        ranking, ranked = self.ranking, self.ranking.ranked
+        fewest = np.minimum.accumulate([len(fit.formula.parameters.values) for fit in ranked])
+        kept = [fit for at, fit in enumerate(ranked) if at < SETTINGS.refitted // 2 or fewest[at] < fewest[at - 1]]
+        series, states = self._whole
+        ranking.restart(_first_shooting(replace(series, held=self.series.held), states))
         for fit in kept:
-            if not self.fits:
-                self.consider(fit.system, self._whole_states)
-                self._adapt(_MOST_GROWTH)
-            elif not self.is_late:
-                self.consider(fit.system, self.ranked[0].paths, 6, _HOPELESS)
-
-    def _discount(self) -> None:
-        """Where the best fit's residuals run in streaks, the rows say less than their number, for every system."""
-        for best in self.ranked[:1]:
-            residuals = (self.series.states - best.paths) / self.shooting.noise / np.sqrt(best.misfits)
-            streak = np.mean((residuals[1:] * residuals[:-1])[~self.series.is_first[1:]]) - residuals.size**-0.5
-            streak = float(np.clip(streak, 0, 1))
-            worth = max((1 - streak) / (1 + streak), min(_LEAST_WORTH / len(self.series), 1))
-            left = max(1 - len(best.system.sizes) / residuals.size - len(self.shooting.firsts) / len(self.series), 0.5)
-            for shape, fit in self.fits.items():
-                # Streaks can account for a gap as large as the residuals themselves, and no more.
-                gap = min(fit.residual_cost - best.residual_cost, 0.5 * residuals.size * math.log(2))
-                cost = fit.residual_cost - (1 - worth * left) * gap
-                self.fits[shape] = replace(fit, residual_cost=cost, information=worth * fit.information)
+            if not ranking.fits:
+                ranking.consider(fit.formula, states)
+                ranking.adapt(SETTINGS.most_growth)
+            elif not ranking.is_late:
+                ranking.consider(fit.formula, ranking.ranked[0].paths, 6, SETTINGS.hopeless)
 
 
 def _first_shooting(series: Series, states: np.ndarray) -> Shooting:
     """A spline may pass through the noise, which then seems far smaller than a first system's errors will be."""
-    noise = np.maximum(noise_of(series.states, states), _FIRST_NOISE * spreads_of(series.states))
-    return Shooting(series, noise, max(SHORTEST, series.longest // 24))
+    spreads = spreads_of(np.where(series.is_measured, series.states, states))
+    noise = np.maximum(noise_of(series, states, spreads), SETTINGS.first_noise * spreads)
+    return Shooting(series, noise, spreads, max(shortest_horizon(series), series.longest // SETTINGS.first_segments))
 
 
-def _family(fit: Fit) -> tuple:
-    return tuple(term[:2] for term in fit.system.shape[1:])
+def _family(fit: SystemFit) -> frozenset:
+    return frozenset((term.rate, shape_of(term.product)) for term in terms_of(fit.formula))
 
 
-def _changed(system: System, proposals: Iterable[Proposal]) -> System:
-    new = {proposal.rate: proposal.terms for proposal in proposals}
-    kept = [term for term in system.terms if term.rate not in new]
-    return system.of_terms([*kept, *(term for terms in new.values() for term in terms)])
-
-
-def _has_new_pole(before: System, after: System) -> bool:
-    """Whether fitting has changed the sign of a constant in a divisor, such as the K of x/(K + x)."""
-
-    def signs(system: System) -> list[bool]:
-        parts = (part for term in system.terms for part in term.part.walk())
-        divisors = (part.children[0] for part in parts if part.kind == "pow" and part.children[1].value < 0)
-        return sorted(part.value < 0 for one in divisors for part in one.walk() if part.kind == "constant")
-
-    return signs(before) != signs(after)
+def _changed(terms: list[RateTerm], proposals: list[RateProposal]) -> list[RateTerm]:
+    kept = [term for term in terms if all(term.rate != proposal.rate for proposal in proposals)]
+    return kept + [term for proposal in proposals for term in proposal.terms]

@@ -1,36 +1,36 @@
-"""Fitting a system by integrating it, with the starting states fitted too.
+"""Fitting a system by multiple shooting (Bock and Plitt 1984), and measuring its description.
 
-A trajectory may be cut into stretches with starts of their own, which keep a rough or chaotic system near the rows.
+A trajectory may be cut into segments with fitted starts of their own, which keep a rough or chaotic system near the
+rows. Unlike Bock's, they need not join: each restart is paid for instead.
 """
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
-from pymoo_trees.dynamics.integrator import Integrator
-from pymoo_trees.dynamics.smoothing import EXACT, spreads_of
-from pymoo_trees.dynamics.systems import System
+from pymoo_trees.dynamics.integrator import Integrator, SolvedSystem
+from pymoo_trees.dynamics.settings import SETTINGS
+from pymoo_trees.dynamics.smoothing import EXACT
+from pymoo_trees.formula.formula import Formula
+from pymoo_trees.formula.program import Program
 from pymoo_trees.results.dynamics.series import Series
-from pymoo_trees.statistics import coding
-
-SHORTEST = 6  # rows in a stretch
-_LEAST_GAIN = 0.02  # nats; a step that promises less is not taken
-_RESTART = 6.0  # nats for a stretch after the first, besides its start: the equations should need none
+from pymoo_trees.statistics import coding, fitting
+from pymoo_trees.statistics.likelihood import Squared
+from pymoo_trees.statistics.noise import Noise, Observations
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
-    """`misfits` has each state's mean squared residual, in units of the noise. The costs are in nats.
+class SystemFit:
+    """`misfits` has each measured state's mean squared residual, in units of the noise. The costs are in nats.
 
-    `information` is the inverse of the constants' covariance, with the starts free. `drifts` has, by stretch and state,
+    `information` is the inverse of the constants' covariance, with the starts free. `drifts` has, by segment and state,
     how the best start changes with each constant. `growth` is how far a small change of a start is magnified.
     """
 
-    system: System
+    formula: Formula
     paths: np.ndarray
     misfits: np.ndarray
     information: np.ndarray
@@ -45,135 +45,120 @@ class Fit:
 
 
 class Shooting:
-    """`noise` is each value's standard deviation. A stretch has at most `horizon` rows."""
+    """`noise` is each value's standard deviation, and `spreads` each state's. A segment has at most `horizon` rows."""
 
-    def __init__(self, series: Series, noise: np.ndarray, horizon: int) -> None:
-        self.series, self.noise, self.horizon, self.work = series, noise, horizon, 0.0
-        self.spreads, self.is_start = spreads_of(series.states), np.zeros(len(series), bool)
+    def __init__(self, series: Series, noise: np.ndarray, spreads: np.ndarray, horizon: int) -> None:
+        self.series = series
+        self.noise = noise
+        self.spreads = spreads
+        self.horizon = horizon
+        self.work = 0.0
+        self.is_start = np.zeros(len(series), bool)
         for rows in series.trajectories:
-            count = math.ceil((rows.stop - rows.start) / horizon)
-            self.is_start[np.linspace(rows.start, rows.stop, count, endpoint=False).astype(int)] = True
+            self.is_start[[part[0] for part in np.array_split(rows, math.ceil(len(rows) / horizon))]] = True
         self.firsts = np.flatnonzero(self.is_start)
-        self.floors = np.mean((EXACT * self.spreads / noise) ** 2, axis=0)
-        self._tolerance = float(np.clip(1e-3 * np.median(noise / self.spreads, axis=0).min(), 1e-10, 1e-5))
+        self._segments = np.cumsum(self.is_start) - 1
+        self._places = np.arange(len(series)) - self.firsts[self._segments]
 
-    def integrator(self, system: System) -> Integrator:
-        return Integrator(system.formula, self.spreads, self._tolerance)
+        self.root_weights = np.where(series.is_measured, 1 / noise, 0.0)
+        self.counts = series.is_measured.sum(axis=0)[: series.n_rates]
+        self.floors = self._mean_squares(EXACT * spreads * self.root_weights)
+        deviations = noise.T[series.is_measured.T]
+        self.observations = Observations(series.states.T[series.is_measured.T], Noise(Squared(), deviations**-2))
+        self._noise_cost = float(np.log(deviations * math.sqrt(2 * math.pi * math.e)).sum())
+        shares = np.median(noise / spreads, axis=0)[: series.n_rates]
+        self._tolerance = float(np.clip(1e-3 * shares.min(), 1e-10, 1e-5))
+
+    def solved(self, formula: Formula) -> SolvedSystem:
+        return SolvedSystem(Integrator(formula, self.series, self.is_start, self.spreads, self._tolerance))
 
     def fit(
-        self, system: System, near: np.ndarray, most_steps: int = 12, bar: float = math.inf, is_fixed: bool = False
-    ) -> Fit | None:
-        """Levenberg and Marquardt's method, from the starts in the paths `near`. None if it cannot be integrated.
+        self, formula: Formula, near: np.ndarray, most_steps: int = 12, structure: float = 0.0, bar: float = math.inf
+    ) -> SystemFit | None:
+        """From the starts in the paths `near`. None if the system cannot be integrated.
 
-        It gives up on a system whose residuals promise to cost more than `bar`. With `is_fixed`, only the starts move.
+        `structure` is the cost of its form. The fit gives up once its length promises to stay above `bar`.
         """
-        integrator, values, starts = self.integrator(system), system.formula.parameters.values, near[self.firsts]
-        best, damping = self._linearised(integrator, values, starts), 1e-6
-        for step in range(most_steps if best else 0):
-            assert best is not None
-            try:
-                moves, shifts, promise = best.step(damping, is_fixed)
-            except np.linalg.LinAlgError:
-                break
-            hope = self._residual_cost(best.misfits) - promise * best.scale
-            if not promise * best.scale > _LEAST_GAIN or (step and promise < 0.3 * best.loss and hope - promise > bar):
-                break
-            trial = self._linearised(integrator, values + moves, starts + shifts)
-            if trial and trial.loss < best.loss:
-                best, values, starts, damping = trial, values + moves, starts + shifts, damping / 10
-            else:
-                damping = max(30 * damping, 1e-4)
-        self.work += integrator.work
-        return self._described(system, values, best) if best else None
+        system = self.solved(formula)
+        start = np.append(formula.parameters.values, near[self.firsts])
+        count = self.counts.sum()
+        least_cost = structure + 2.0 * len(start) + self._noise_cost
+        worst_loss = np.exp(2 * (bar - least_cost) / count) / np.mean(self.root_weights[self.series.is_measured] ** 2)
+        tolerance = 2 * SETTINGS.least_gain / count
+        found = fitting.fit(system, start, self.observations, max_steps=most_steps, tolerance=tolerance, bar=worst_loss)
+        formula = formula.at(found.values[: len(formula.parameters.values)])
+        fit = self._described(formula, system.lanes(found.values), structure) if found.loss < math.inf else None
+        self.work += system.integrator.work
+        return fit
 
-    def shifted(self, fit: Fit, moves: np.ndarray) -> np.ndarray:
+    def residuals(self, paths: np.ndarray) -> np.ndarray:
+        """In units of the noise, and 0 in the gaps."""
+        return np.where(self.series.is_measured, self.series.states - paths, 0.0) * self.root_weights
+
+    def transitions(self, fit: SystemFit) -> np.ndarray:
+        """For each row but the first, the derivative of its states by those of the row before."""
+        later = np.flatnonzero(~self.is_start)
+        pairs = self.series.take(list(np.column_stack([later - 1, later])))
+        integrator = Integrator(fit.formula, pairs, pairs.is_first, self.spreads, self._tolerance)
+        n_states = self.series.n_states
+        transitions = np.zeros((len(self.series) - 1, n_states, n_states))
+        transitions[later - 1] = integrator.run(fit.formula.parameters.values, fit.paths[later - 1])[
+            1::2, :, -n_states:
+        ]
+        return transitions
+
+    def shifted(self, fit: SystemFit, moves: np.ndarray) -> np.ndarray:
         """The fit's paths, with the starts that suit its constants once they have moved."""
         paths = fit.paths.copy()
         paths[self.firsts] += fit.drifts @ moves
         return paths
 
-    def _linearised(self, integrator: Integrator, values: np.ndarray, starts: np.ndarray) -> _Linear | None:
-        series = self.series
-        lanes = integrator.run(values, starts, series.times, series.forcing, self.is_start)
-        if lanes is None:
-            return None
+    def by_segment(self, values: np.ndarray) -> np.ndarray:
+        """From an array by row, state and column, a matrix for each segment. Short ones are padded with zeros."""
+        padded = np.zeros((len(self.firsts), self._places.max() + 1, *values.shape[1:]))
+        padded[self._segments, self._places] = values
+        return padded.reshape(len(padded), padded.shape[1] * self.series.n_states, values.shape[2])
+
+    def _mean_squares(self, values: np.ndarray) -> np.ndarray:
+        return (values[:, : len(self.counts)] ** 2).sum(axis=0) / self.counts
+
+    def _digits(self, formula: Formula, paths: np.ndarray, information: np.ndarray) -> float:
+        """A true term is seldom far smaller than its rate, so a tiny constant is sent as if it were not.
+
+        Nor is one free that the rows hardly fix: each has at least a unit of information (Kass and Wasserman 1995).
+        """
+        values = formula.parameters.values
+        program = Program(formula, np.hstack([paths, self.series.forcing]))
+        rates = np.mean(program.values(values).reshape(-1, len(paths)) ** 2, axis=1)
+        effects = np.mean(program.partials(values).reshape(len(rates), len(paths), len(values)) ** 2, axis=1)
+        squares = np.fmax(values**2, SETTINGS.weakest_term**2 / (effects.T @ (1 / (rates + 1e-300)) + 1e-300))
+        return coding.digits(np.fmax(squares * information.diagonal(), self.counts.sum()))
+
+    def _described(self, formula: Formula, lanes: np.ndarray, structure: float) -> SystemFit | None:
+        """The starts are integrated out, each under a prior as wide as its state's spread."""
+        values = formula.parameters.values
         paths = lanes[:, :, 0].copy()
-        lanes[:, :, 0] = series.states - paths
-        lanes /= self.noise[:, :, None]
-        flat = self.by_stretch(lanes)
-        grams = flat.transpose(0, 2, 1) @ flat
-        misfits = np.maximum(np.mean(lanes[:, :, 0] ** 2, axis=0), self.floors)
-        return _Linear(paths, misfits, grams, len(values)) if np.isfinite(grams).all() else None
-
-    def by_stretch(self, values: np.ndarray) -> np.ndarray:
-        """From an array by row, state and column, a matrix for each stretch. Short ones are padded with zeros."""
-        if len(self.firsts) == 1:
-            return values.reshape(1, -1, values.shape[2])
-        stretches, places = self._places
-        padded = np.zeros((len(self.firsts), places.max() + 1, *values.shape[1:]))
-        padded[stretches, places] = values
-        return padded.reshape(len(self.firsts), -1, values.shape[2])
-
-    @cached_property
-    def _places(self) -> tuple[np.ndarray, np.ndarray]:
-        stretches = np.cumsum(self.is_start) - 1
-        return stretches, np.arange(len(stretches)) - self.firsts[stretches]
-
-    @cached_property
-    def _noise_cost(self) -> float:
-        return float(np.log(self.noise).sum() + 0.5 * self.noise.size * math.log(2 * math.pi * math.e))
-
-    def _residual_cost(self, misfits: np.ndarray) -> float:
-        return 0.5 * len(self.series) * float(np.log(misfits).sum()) + self._noise_cost
-
-    def _described(self, system: System, values: np.ndarray, linear: _Linear) -> Fit | None:
-        fitted, scale = system.at(values), 1 / math.exp(np.log(linear.misfits).mean())
-        try:
-            gram, follows = linear.reduced(0.0)
-        except np.linalg.LinAlgError:
+        misfits = np.maximum(self._mean_squares(self.residuals(paths)), self.floors)
+        scale = np.exp(-np.log(misfits).mean())
+        units = np.append(np.ones(len(values)), self.spreads)
+        blocks = self.by_segment(lanes[:, :, 1:] * units * self.root_weights[:, :, None])
+        grams = scale * blocks.transpose(0, 2, 1) @ blocks
+        if not abs(grams).max() < 1e150:
             return None
-        information = scale * gram[1:, 1:]
-        of_starts = linear.of_starts * np.outer(self.spreads, self.spreads)
-        prior = np.eye(len(self.spreads)) + scale * of_starts
-        cost = _RESTART * (len(self.firsts) - self.series.is_first.sum())
-        cost += system.form_length + 0.5 * np.linalg.slogdet(prior)[1].sum()
-        cost += coding.digits(values**2 * information.diagonal().clip(0))
-        if not math.isfinite(cost) or len(fitted.sizes) != len(values):
-            return None
-        order = [abs(values).tolist().index(size) for size in fitted.sizes]
-        signs = np.sign(values[order])
-        information = information[np.ix_(order, order)] * np.outer(signs, signs)
-        drifts = -follows[:, :, 1:][:, :, order] * signs
-        steady = np.add.reduceat(((self.spreads / self.noise) ** 2).sum(axis=1), self.firsts)
-        growth = float(np.sqrt(np.einsum("sii->s", of_starts) / steady).max())
-        return Fit(
-            fitted, linear.paths, linear.misfits, information, drifts, growth, cost, self._residual_cost(linear.misfits)
-        )
+        constants, starts = slice(len(values)), slice(len(values), None)
+        identity = np.eye(len(self.spreads))
+        precisions = grams[:, starts, starts] * (1 + 1e-13 * identity) + identity
+        follows = np.linalg.solve(precisions, grams[:, starts, constants])
+        information = (grams[:, constants, constants] - grams[:, constants, starts] @ follows).sum(axis=0)
+
+        cost = structure + SETTINGS.restart * (len(self.firsts) - len(self.series.trajectories))
+        cost += 0.5 * np.linalg.slogdet(precisions)[1].sum() + self._digits(formula, paths, information)
+        steady = scale * np.add.reduceat(((self.spreads * self.root_weights) ** 2).sum(axis=1), self.firsts)
+        growth = float(np.sqrt(np.einsum("sii->s", precisions) / (1 + steady)).max())
+        residual_cost = 0.5 * float(self.counts @ np.log(misfits)) + self._noise_cost
+        drifts = -follows * self.spreads[:, None]
+        return SystemFit(formula, paths, misfits, information, drifts, growth, float(cost), residual_cost)
 
 
-class _Linear:
-    """The normal equations of each stretch. Their columns are the residuals, the constants and the start."""
-
-    def __init__(self, paths: np.ndarray, misfits: np.ndarray, grams: np.ndarray, n_values: int) -> None:
-        self.paths, self.misfits, self.loss, end = paths, misfits, float(grams[:, 0, 0].sum()), 1 + n_values
-        self.scale = 0.5 / float(misfits.mean())  # nats for each unit of loss
-        self.shared, self.mixed, self.of_starts = (
-            grams[:, :end, :end].sum(0),
-            grams[:, end:, :end],
-            grams[:, end:, end:],
-        )
-
-    def reduced(self, damping: float) -> tuple[np.ndarray, np.ndarray]:
-        """The equations with the starts solved for, and how each start follows the other columns."""
-        damped = self.of_starts * (1 + (damping + 1e-13) * np.eye(self.of_starts.shape[1]))
-        follows = np.linalg.solve(damped, self.mixed)
-        return self.shared - np.einsum("sij,sik->jk", self.mixed, follows), follows
-
-    def step(self, damping: float, is_fixed: bool) -> tuple[np.ndarray, np.ndarray, float]:
-        """The changes of the constants and of the starts, and the fall in loss that they promise."""
-        gram, follows = self.reduced(damping)
-        moves = np.zeros(len(gram) - 1)
-        if len(moves) and not is_fixed:
-            ridge = np.diag((damping + 1e-13) * self.shared.diagonal()[1:] + 1e-300)
-            moves = np.linalg.solve(gram[1:, 1:] + ridge, gram[1:, 0])
-        return moves, follows[:, :, 0] - follows[:, :, 1:] @ moves, self.loss - gram[0, 0] + moves @ gram[1:, 0]
+def shortest_horizon(series: Series) -> int:
+    return math.ceil(SETTINGS.shortest_segment / series.is_measured.mean())

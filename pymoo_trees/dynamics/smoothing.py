@@ -15,23 +15,26 @@ _SPLINE_ROWS, _MOST_KNOTS = 1000, 150
 _STIFFNESSES = 10.0 ** np.arange(-4, 13, 0.25)[:, None, None]
 _CAUTION = 1.4  # the price of a degree of freedom; at 1, cross-validation now and then follows the noise
 _LARGEST_MOVE = 0.25  # of a column from one thinned row to the next, as a share of its spread
-_KNEES = (math.inf, 1.0, 0.3, 0.1, 0.03, 0.01, 0.003)  # as shares of a state's root mean square
-_KNEE_COST = 3.0  # nats, for noise that is not simply absolute
+_SCALES = (math.inf, 1.0, 0.3, 0.1, 0.03, 0.01, 0.003)  # of the noise, as shares of a state's root mean square
+_SCALE_COST = 3.0  # nats, for noise that is not simply absolute
 
 
-def smoothed(series: Series) -> tuple[np.ndarray, np.ndarray]:
-    """The states and their rates, from a spline for each state in each trajectory."""
-    states, rates = np.empty(series.states.shape), np.empty(series.states.shape)
-    for whole in series.trajectories:
-        for rows in np.array_split(np.r_[whole], math.ceil((whole.stop - whole.start) / _SPLINE_ROWS)):
-            states[rows], rates[rows] = _splines(series.times[rows], series.states[rows])
-    return states, rates
+def smoothed(series: Series, is_rough: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """The states and the highest derivatives, from a spline for each measured state in each trajectory.
 
-
-def interpolated(series: Series) -> tuple[np.ndarray, np.ndarray]:
-    """The states as they are, and the rates of a spline through every one."""
-    parts = ((series.times[rows], series.states[rows]) for rows in series.trajectories)
-    return series.states, np.vstack([CubicSpline(times, states)(times, 1) for times, states in parts])
+    One that `is_rough` passes through every value.
+    """
+    curves = np.empty((series.order + 1, len(series), series.n_rates))
+    for rows in series.trajectories:
+        masks, kinds = np.unique(series.is_measured[rows, : series.n_rates], axis=1, return_inverse=True)
+        for kind, mask in enumerate(masks.T):  # states with the same gaps are smoothed together
+            states = np.flatnonzero(kinds == kind)
+            times = series.times[rows[mask]]
+            values = series.states[np.ix_(rows[mask], states)]
+            at = series.times[rows].clip(times[0], times[-1])
+            splines = _interpolated if is_rough else _smoothed
+            curves[:, rows[:, None], states] = splines(times, values, at, series.order)
+    return np.hstack(curves[:-1]), curves[-1]
 
 
 def excerpts(series: Series, states: np.ndarray, most_rows: int) -> list[np.ndarray]:
@@ -40,7 +43,7 @@ def excerpts(series: Series, states: np.ndarray, most_rows: int) -> list[np.ndar
     moves = np.diff(columns, axis=0)[~series.is_first[1:]] / spreads_of(columns)
     pace = max(np.sqrt(np.mean(moves**2, axis=0)).max(), 1e-12)
     stride = max(1, min(math.ceil(len(series) / most_rows), int(_LARGEST_MOVE / pace)))
-    runs = [np.r_[rows][:: max(1, min(stride, (rows.stop - rows.start) // 8))] for rows in series.trajectories]
+    runs = [rows[:: max(1, min(stride, len(rows) // 8))] for rows in series.trajectories]
     if (total := sum(map(len, runs))) <= 1.25 * most_rows:
         return runs
     runs = [part for run in runs for part in np.array_split(run, math.ceil(4 * len(run) / most_rows))]
@@ -52,37 +55,66 @@ def spreads_of(states: np.ndarray) -> np.ndarray:
     return np.where(spreads > 0, spreads, 1.0)
 
 
-def noise_of(states: np.ndarray, paths: np.ndarray) -> np.ndarray:
-    """The standard deviation of each value about its path: constant or, above some knee, in proportion to the path."""
-    noise, floors = np.empty(states.shape), EXACT * spreads_of(states)
-    for at, (values, path) in enumerate(zip(states.T, paths.T, strict=True)):
-        shapes = np.hypot(1, path / (np.sqrt(np.mean(values**2)) or 1.0) / np.array(_KNEES)[:, None])
-        sizes = np.sqrt(np.mean(((values - path) / shapes) ** 2, axis=1, keepdims=True))
-        options = np.maximum(sizes * shapes, floors[at])
-        noise[:, at] = options[np.argmin(np.log(options).sum(axis=1) + _KNEE_COST * np.isfinite(_KNEES))]
+def noise_of(series: Series, paths: np.ndarray, spreads: np.ndarray) -> np.ndarray:
+    """The standard deviation of each value about its path: constant or, above some scale, in proportion to the path."""
+    noise = np.ones(paths.shape)
+    for at in range(series.n_rates):
+        rows = series.is_measured[:, at]
+        values = series.states[rows, at]
+        shapes = np.hypot(1, paths[:, at] / (np.sqrt(np.mean(values**2)) or 1.0) / np.array(_SCALES)[:, None])
+        sizes = np.sqrt(np.mean(((values - paths[rows, at]) / shapes[:, rows]) ** 2, axis=1, keepdims=True))
+        options = np.maximum(sizes * shapes, EXACT * spreads[at])
+        noise[:, at] = options[np.argmin(np.log(options[:, rows]).sum(axis=1) + _SCALE_COST * np.isfinite(_SCALES))]
     return noise
 
 
-def _splines(times: np.ndarray, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Splines with a penalty on bending, whose stiffness generalised cross-validation picks for each state."""
-    count, span, degree = len(times), np.ptp(times), 5 if len(times) > 30 else 3
-    x, centres, spreads = (times - times[0]) / span, np.median(states, axis=0), spreads_of(states)
-    y, knots = (states - centres) / spreads, np.quantile(x, np.linspace(0, 1, np.clip(count - degree, 2, _MOST_KNOTS)))
+def _interpolated(times: np.ndarray, states: np.ndarray, at: np.ndarray, order: int) -> np.ndarray:
+    spline = CubicSpline(times, states)
+    return np.array([spline(at, derivative) for derivative in range(order + 1)])
+
+
+def _smoothed(times: np.ndarray, states: np.ndarray, at: np.ndarray, order: int) -> np.ndarray:
+    """By derivative, time in `at` and state: penalised splines (Eilers and Marx 1996).
+
+    Generalised cross-validation picks each state's stiffness (Craven and Wahba 1979).
+    """
+
+    def in_parts(n_parts: int) -> np.ndarray:
+        parts = np.array_split(np.arange(len(times)), n_parts)
+        wanted = np.split(at, np.searchsorted(at, [times[rows[0]] for rows in parts[1:]]))
+        return np.hstack(
+            [_smoothed(times[rows], states[rows], own, order) for rows, own in zip(parts, wanted, strict=True)]
+        )
+
+    count = len(times)
+    if count > _SPLINE_ROWS:
+        return in_parts(math.ceil(count / _SPLINE_ROWS))
+    span = np.ptp(times)
+    degree = 5 if count > 30 else 3
+    x = (times - times[0]) / span
+    centres, spreads = np.median(states, axis=0), spreads_of(states)
+    y = (states - centres) / spreads
+    knots = np.quantile(x, np.linspace(0, 1, np.clip(count - degree, 2, _MOST_KNOTS)))
     basis = BSpline(np.pad(knots, degree, "edge"), np.eye(len(knots) + degree - 1), degree)
-    grid, order = np.quantile(knots, np.linspace(0, 1, 4 * len(knots))), min(3, degree - 1)
-    values, bends = basis(x), basis(grid, order) * np.gradient(grid)[:, None] ** order
+    grid = np.quantile(knots, np.linspace(0, 1, 4 * len(knots)))
+    penalised = min(3, degree - 1)
+    values = basis(x)
+    bends = basis(grid, penalised) * np.gradient(grid)[:, None] ** penalised
     gram, penalty = values.T @ values, bends.T @ bends
     # Along these axes both matrices are diagonal, so every stiffness is tried at once.
     shares, axes = eigh(gram, gram + penalty * np.trace(gram) / np.trace(penalty) + 1e-12 * np.eye(len(gram)))
-    values, shares = values @ axes, shares.clip(0, 1)[:, None]
+    values = values @ axes
+    shares = shares.clip(0, 1)[:, None]
     divisors = shares + _STIFFNESSES * (1 - shares)
-    weights, freedom = values.T @ y / divisors, (shares / divisors).sum(axis=1)
+    weights = values.T @ y / divisors
+    freedom = (shares / divisors).sum(axis=1)
     scores = ((y - values @ weights) ** 2).sum(axis=1) / np.maximum(count - _CAUTION * freedom, 0.5) ** 2
     best = scores.argmin(axis=0)
     chosen = weights[best, :, np.arange(len(best))].T
     misses = y - values @ chosen
-    is_streaky = ((misses[1:] * misses[:-1]).sum(axis=0) > 0.3 * (misses**2).sum(axis=0) + count * EXACT**2).any()
-    if count > 1.2 * _MOST_KNOTS and (is_streaky or freedom[best].max() > 0.6 * _MOST_KNOTS):  # too few knots
-        first, second = (_splines(times[rows], states[rows]) for rows in np.array_split(np.arange(count), 2))
-        return np.vstack([first[0], second[0]]), np.vstack([first[1], second[1]])
-    return centres + spreads * (values @ chosen), basis(x, 1) @ (axes @ chosen) * spreads / span
+    is_correlated = ((misses[1:] * misses[:-1]).sum(axis=0) > 0.3 * (misses**2).sum(axis=0) + count * EXACT**2).any()
+    if count > 1.2 * _MOST_KNOTS and (is_correlated or freedom[best].max() > 0.6 * _MOST_KNOTS):  # too few knots
+        return in_parts(2)
+    wanted = ((at - times[0]) / span).clip(0, 1)
+    rates = [basis(wanted, nth) @ (axes @ chosen) * spreads / span**nth for nth in range(1, order + 1)]
+    return np.array([centres + spreads * (basis(wanted) @ axes @ chosen), *rates])

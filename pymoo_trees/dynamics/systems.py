@@ -1,13 +1,12 @@
-"""A system of equations as a set of terms, which are easy to add, drop and swap."""
+"""A formula for several rates, seen as terms that are easy to add, drop and swap."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from functools import cached_property, lru_cache
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import count
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,168 +15,167 @@ from pymoo_trees.formula.expression.literal import LiteralWriter
 from pymoo_trees.formula.formula import Formula
 from pymoo_trees.formula.inputs import Inputs
 from pymoo_trees.formula.parameters import Parameter, Parameters
+from pymoo_trees.formula.program import Program
 from pymoo_trees.formula.structure import form_length
+from pymoo_trees.statistics.coding import COSTS
 
 
-class Part(NamedTuple):
-    """A node of an `Expression` with all below it. The kind "constant" is a number to fit."""
+@dataclass(frozen=True)
+class Factor:
+    """A node of a formula. Its `shape` leaves out the parameters: one that has none is the same in any formula."""
 
-    kind: str
-    children: tuple[Part, ...] = ()
-    value: float = 0.0
-
-    def walk(self) -> Iterator[Part]:
-        yield self
-        for child in self.children:
-            yield from child.walk()
-
-
-_SURCHARGE = 1.5  # nats for each degree of a term
-_NESTING = 6.0  # nats for a function of a function
-ONE = Part("number", (), 1.0)
-
-
-class Term(NamedTuple):
-    rate: int
-    part: Part
-    coefficient: Part
-
-
-def constant(value: float) -> Part:
-    return Part("constant", (), float(value))
-
-
-def product(factors: Sequence[Part]) -> Part:
-    """In one order, so that equal products are equal."""
-    return Part("mul", tuple(sorted(factors, key=_rank))) if len(factors) > 1 else factors[0] if factors else ONE
-
-
-@lru_cache(maxsize=4096)
-def shape_of(part: Part) -> Part:
-    """The part, but for the values of its constants."""
-    return Part(part.kind, tuple(map(shape_of, part.children)), 0.0 if part.kind == "constant" else part.value)
-
-
-@lru_cache(maxsize=4096)
-def degree_of(part: Part) -> float:
-    """As a monomial; infinite for any other part."""
-    if part.kind == "pow" and part.children[1] in (Part("number", (), 2), Part("number", (), 3)):
-        return degree_of(part.children[0]) * part.children[1].value
-    if part.kind == "mul":
-        return sum(map(degree_of, part.children))
-    return {"input": 1, "number": 0}.get(part.kind, math.inf)
-
-
-def _surcharge(part: Part) -> float:
-    """Nats besides those of any formula. Along one trajectory many terms look alike, and elsewhere they part ways.
-
-    So the first terms of a Taylor series go before the later ones, those before other functions, and those before
-    functions of functions.
-    """
-    curves = [node for node in part.walk() if _is_curve(node)]
-    n_nested = sum(any(map(_is_curve, list(curve.walk())[1:])) for curve in curves)
-    return _SURCHARGE * float(np.clip(degree_of(part), 1, 4)) + _NESTING * n_nested
-
-
-def _is_curve(part: Part) -> bool:
-    """Whether a node does more than arithmetic."""
-    if part.kind == "pow":
-        return part.children[1].kind != "number" or part.children[1].value % 1 != 0
-    return bool(part.children) and part.kind not in ("add", "mul")
-
-
-class System:
-    """Constants of one size are one constant, wherever they stand and whatever their signs."""
-
-    def __init__(self, terms: Iterable[Term], inputs: Inputs, n_states: int) -> None:
-        self.terms = tuple(sorted(terms, key=lambda term: (term.rate, _rank(term.part), shape_of(term.part))))
-        self.inputs, self.n_states = inputs, n_states
+    size: int
+    shape: str
+    owner: tuple[int, ...]
+    formula: Formula = field(compare=False)
+    node: int = field(compare=False)
 
     @classmethod
-    def of(cls, formula: Formula) -> System:
-        """The terms of a form with a result for each state. Each of its constants stays one of its own."""
-        nodes = formula.expression.nodes
-        values = formula.parameters.values * (1 + 1e-12 * np.arange(len(formula.parameters.values)))
-
-        def read(at: int) -> Part:
-            kind, children, value = nodes[at]
-            if kind == "parameter":
-                return constant(values[int(value)])
-            return Part(kind, tuple(map(read, children)), value)
-
-        terms = []
-        for rate, root in enumerate(formula.expression.roots):
-            for part in map(read, formula.expression.terms(root)):
-                factors = part.children if part.kind == "mul" else (part,)
-                numbers = [factor for factor in factors if factor.kind in ("constant", "number")]
-                kind = "constant" if any(number.kind == "constant" for number in numbers) else "number"
-                if value := float(np.prod([number.value for number in numbers])):
-                    terms.append(Term(rate, product([f for f in factors if f not in numbers]), Part(kind, (), value)))
-        return cls(terms, formula.inputs, len(formula.expression.roots))
-
-    def of_terms(self, terms: Iterable[Term]) -> System:
-        return System(terms, self.inputs, self.n_states)
-
-    @cached_property
-    def sizes(self) -> list[float]:
-        """Of the constants, in the order of the form's."""
-        terms = self._as_written()
-        parts = (part for term in terms for whole in (term.coefficient, term.part) for part in whole.walk())
-        return list(dict.fromkeys(abs(part.value) for part in parts if part.kind == "constant"))
-
-    @cached_property
-    def shape(self) -> tuple:
-        return len(self.sizes), *((term.rate, shape_of(term.part), shape_of(term.coefficient)) for term in self.terms)
-
-    @property
-    def form_length(self) -> float:
-        """In nats. A rate with no terms costs nothing."""
-        roots = [self.formula.expression.roots[rate] for rate in {term.rate for term in self.terms}]
-        written = replace(self.formula, expression=Expression(self.formula.expression, roots))
-        return form_length(written) + sum(map(_surcharge, {term.part for term in self.terms}))
-
-    @cached_property
-    def formula(self) -> Formula:
-        writer, places = LiteralWriter(), {size: at for at, size in enumerate(self.sizes)}
-
-        def write(part: Part) -> int:
-            if part.kind == "constant":
-                leaf = writer.node("parameter", (), places[abs(part.value)])
-                return writer.operation("mul", [writer.number(-1), leaf]) if part.value < 0 else leaf
-            if part.children:
-                return writer.operation(part.kind, [write(child) for child in part.children])
-            return writer.node(part.kind, (), part.value)
-
-        sums: list[list[int]] = [[] for _ in range(self.n_states)]
-        for term in self._as_written():
-            sums[term.rate].append(write(Part("mul", (term.coefficient, term.part))))
-        roots = [writer.operation("add", terms or [writer.number(0)]) for terms in sums]
-        names = (name for number in count(1) if (name := f"c{number}") not in self.inputs.columns)
-        constants = tuple(Parameter(next(names)) for _ in self.sizes)
-        return Formula(Expression(writer, roots), self.inputs, Parameters(constants, np.array(self.sizes, float)))
-
-    def at(self, values: np.ndarray) -> System:
-        return self.replaced(dict(zip(self.sizes, map(constant, values), strict=True)))
-
-    def replaced(self, changes: Mapping[float, Part]) -> System:
-        """With other constants or numbers for the constants of some sizes."""
-
-        def change(part: Part) -> Part:
-            if part.kind == "constant" and (new := changes.get(abs(part.value))):
-                return Part(new.kind, (), -new.value if part.value < 0 else new.value)
-            return Part(part.kind, tuple(map(change, part.children))) if part.children else part
-
-        return self.of_terms(Term(term.rate, change(term.part), change(term.coefficient)) for term in self.terms)
-
-    def _as_written(self) -> list[Term]:
-        """Gains come before losses."""
-        return sorted(self.terms, key=lambda term: (term.rate, term.coefficient.value < 0))
+    def of(cls, formula: Formula, node: int) -> Factor:
+        shape = _shape(formula.expression, node)
+        return cls(formula.expression.sizes[node], shape, (id(formula), node) if "#" in shape else (), formula, node)
 
 
-@lru_cache(maxsize=4096)
-def _rank(part: Part) -> tuple[bool, int, float]:
-    """Plain parts come first, and divisors last."""
-    nodes = list(part.walk())
-    is_divisor = part.kind == "pow" and part.children[1].value < 0
-    first = min((node.value for node in nodes if node.kind == "input"), default=-1)
-    return is_divisor, sum(node.kind not in ("number", "pow") for node in nodes), first
+Product = tuple[Factor, ...]
+"""In order, with a factor repeated for its powers."""
+
+
+class RateTerm(NamedTuple):
+    rate: int
+    product: Product
+    coefficient: float
+
+
+def product_of(factors: Iterable[Factor]) -> Product:
+    return tuple(sorted(factors, key=lambda factor: (factor.size, factor.shape)))
+
+
+def shape_of(product: Product) -> tuple[str, ...]:
+    return tuple(factor.shape for factor in product)
+
+
+def degree_of(product: Product) -> float:
+    """As a monomial; infinite for any other product."""
+    return len(product) if all(factor.size == 1 for factor in product) else float("inf")
+
+
+def terms_of(formula: Formula) -> list[RateTerm]:
+    """With products of sums multiplied out."""
+    coefficients: dict[tuple[int, Product], float] = defaultdict(float)
+    for rate, root in enumerate(formula.expression.roots):
+        for coefficient, factors in _expanded(formula, root):
+            coefficients[rate, product_of(factors)] += coefficient
+    return [RateTerm(*key, coefficient) for key, coefficient in coefficients.items() if coefficient]
+
+
+def system_of(terms: Iterable[RateTerm], inputs: Inputs, n_rates: int) -> Formula:
+    """Each term has a parameter of its own. Factors from one formula keep the parameters that they share."""
+    assembly = Assembly()
+    sums: list[list[int]] = [[] for _ in range(n_rates)]
+    for rate, product, coefficient in sorted(terms, key=lambda term: (len(term.product), shape_of(term.product))):
+        nodes = [assembly.parameter(object(), coefficient)]
+        for factor, power in Counter(product).items():
+            node = assembly.part(factor.formula, factor.node)
+            nodes.append(node if power == 1 else assembly.operation("pow", [node, assembly.number(power)]))
+        sums[rate].append(assembly.operation("mul", nodes))
+    return assembly.formula([assembly.operation("add", nodes or [assembly.number(0)]) for nodes in sums], inputs)
+
+
+def values_of(products: Sequence[Product], columns: np.ndarray) -> np.ndarray:
+    """A column for each product."""
+    formulas = {factor.formula for product in products for factor in product}
+    nodes = {formula: Program(formula, columns).node_values(formula.parameters.values) for formula in formulas}
+    values = np.ones((len(products), len(columns)))
+    for row, product in zip(values, products, strict=True):
+        for factor in product:
+            row *= nodes[factor.formula][factor.node]
+    return values.T
+
+
+def structure_length(formula: Formula, rates: Iterable[int]) -> float:
+    """The nats for the form of these rates. One with no terms costs nothing.
+
+    From another start a state may come near 0, so a factor with a pole there is charged as an excursion.
+    """
+    expression = formula.expression
+    roots = [expression.roots[rate] for rate in rates if expression.nodes[expression.roots[rate]][0] != "number"]
+    if not roots:
+        return 0.0
+    formula = replace(formula, expression=Expression(expression, roots))
+    curves = {(factor,) for term in terms_of(formula) for factor in term.product}
+    n_poles = np.count_nonzero(~np.isfinite(values_of(list(curves), np.zeros((1, len(formula.inputs))))))
+    return form_length(formula) + COSTS.excursion * n_poles
+
+
+def as_published(formula: Formula, order: int) -> Formula:
+    """A rate for every state, with positive constants that are numbered as they are read, and gains before losses."""
+    signed = Assembly()
+    for index, value in enumerate(formula.parameters.values):
+        sign = signed.number(-1 if value < 0 else 1)
+        signed.leaves[formula, index] = signed.operation("mul", [sign, signed.parameter(index, abs(value))])
+    formula = signed.whole(formula)
+    nodes = formula.expression.nodes
+    assembly = Assembly()
+    n_rates = len(formula.expression.roots)
+    roots = [assembly.node("input", (), at) for at in range(n_rates, n_rates * order)]
+    for root in formula.expression.roots:
+        terms = sorted(formula.expression.terms(root), key=lambda at: any(nodes[c][2] < 0 for c in nodes[at][1]))
+        roots.append(assembly.operation("add", [assembly.part(formula, term) for term in terms]))
+    return assembly.formula(roots, formula.inputs)
+
+
+class Assembly(LiteralWriter):
+    """Writes one formula from parts of others. `leaves` has what stands for a parameter, by its formula and index."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.leaves: dict[Hashable, int] = {}
+        self.pairs: list[tuple[Parameter | None, Any]] = []
+
+    def parameter(self, key: Hashable, value: Any, named: Parameter | None = None) -> int:
+        if key not in self.leaves:
+            self.leaves[key] = self.node("parameter", (), len(self.pairs))
+            self.pairs.append((named, value))
+        return self.leaves[key]
+
+    def part(self, formula: Formula, at: int) -> int:
+        kind, children, value = formula.expression.nodes[at]
+        if kind == "parameter":
+            return self.parameter((formula, int(value)), formula.parameters.values[int(value)])
+        parts = [self.part(formula, child) for child in children]
+        return self.operation(kind, parts) if parts else self.node(kind, (), value)
+
+    def whole(self, formula: Formula) -> Formula:
+        return self.formula([self.part(formula, root) for root in formula.expression.roots], formula.inputs)
+
+    def formula(self, roots: list[int], inputs: Inputs) -> Formula:
+        names = (f"c{number}" for number in count(1) if f"c{number}" not in inputs.columns)
+        parameters = Parameters.of((named or Parameter(next(names)), value) for named, value in self.pairs)
+        return Formula(Expression(self, roots), inputs, parameters)
+
+
+def _shape(expression: Expression, at: int) -> str:
+    kind, children, value = expression.nodes[at]
+    if not children:
+        return "#" if kind == "parameter" else f"{kind}{value:02g}"
+    parts = [_shape(expression, child) for child in children]
+    return f"{kind}({','.join(sorted(parts) if kind in ('add', 'mul') else parts)})"
+
+
+def _expanded(formula: Formula, at: int) -> Iterator[tuple[float, list[Factor]]]:
+    nodes = formula.expression.nodes
+    kind, children, value = nodes[at]
+    if kind in ("number", "parameter"):
+        yield value if kind == "number" else formula.parameters.values[int(value)], []
+    elif kind == "add":
+        for child in children:
+            yield from _expanded(formula, child)
+    elif kind == "mul":
+        terms: list[tuple[float, list[Factor]]] = [(1.0, [])]
+        for child in children:
+            terms = [(a * b, left + right) for b, right in _expanded(formula, child) for a, left in terms]
+        yield from terms
+    elif kind == "pow" and nodes[children[1]] in (("number", (), 2), ("number", (), 3)):
+        yield 1.0, [Factor.of(formula, children[0])] * int(nodes[children[1]][2])
+    else:
+        yield 1.0, [Factor.of(formula, at)]

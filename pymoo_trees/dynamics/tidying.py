@@ -1,62 +1,100 @@
-"""Constants that the rows cannot tell from 0, from 1, from a round exponent, or from each other."""
+"""Constants that the rows cannot tell from 0, from a round exponent, or from each other.
+
+No coefficient is rounded, since its value depends on the unit of time. In each case, Wald's test picks what is worth
+fitting, and the other constants move to make up for the change.
+"""
 
 from __future__ import annotations
 
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
 
-from pymoo_trees.dynamics.shooting import Fit
-from pymoo_trees.dynamics.systems import Part, System, constant
+from pymoo_trees.dynamics.shooting import SystemFit
+from pymoo_trees.dynamics.systems import Assembly, RateTerm, degree_of, shape_of, system_of, terms_of
+from pymoo_trees.formula.expression.dag import Expression
+from pymoo_trees.formula.formula import Formula
 
-Simpler = list[tuple[System, np.ndarray]]
-"""Systems, each with how far the fit's constants have moved."""
+Simpler = list[tuple[Formula, np.ndarray]]
+"""Systems, the likeliest first, each with how far the fit's constants have moved."""
 
 _LEAST_EVIDENCE = 40.0  # the squared z-score of a coefficient that surely pays for its term
+_MOST_EVIDENCE = 9.0  # that of a difference which may be chance
+_WIDEST_ERROR = 0.033  # of a value; with a wider error, any value would be in reach
 
 
-def thinner(fit: Fit) -> Simpler:
-    """Systems without the terms of one doubtful coefficient, the likeliest first. The others move to make up for it."""
-    system, sizes = fit.system, np.array(fit.system.sizes)
-    coefficients = {abs(term.coefficient.value) for term in system.terms if term.coefficient.kind == "constant"}
-    if not len(free := np.flatnonzero([size in coefficients for size in sizes])):
-        return []
-    sizes, information = sizes[free], fit.information[np.ix_(free, free)]
-    norms = np.sqrt(information.diagonal().clip(1e-300))
-    scales = np.outer(norms, norms)
-    covariance = np.linalg.inv(information / scales + 1e-12 * np.eye(len(free))) / scales
-    evidence, found = sizes**2 / abs(covariance.diagonal()), []
+def thinner(fit: SystemFit) -> Simpler:
+    """Systems without the term of a doubtful coefficient."""
+    formula = fit.formula
+    values = formula.parameters.values
+    free = list(_coefficients(formula))
+    covariance = _inverse(fit.information[np.ix_(free, free)])
+    evidence = values[free] ** 2 / abs(covariance.diagonal())
+    found = []
     for at in np.argsort(evidence)[:2]:
         if evidence[at] < _LEAST_EVIDENCE:
-            moves = np.zeros(len(system.sizes))
-            moves[free] = -covariance[at] * sizes[at] / covariance[at, at]
-            kept = system.of_terms(term for term in system.terms if abs(term.coefficient.value) != sizes[at])
-            found.append(
-                (kept.replaced(dict(zip(system.sizes, map(constant, system.sizes + moves), strict=True))), moves)
-            )
+            moves = np.zeros(len(values))
+            moves[free] = -covariance[at] / covariance[at, at] * values[free[at]]
+            terms = terms_of(formula.at(values + moves))
+            found.append((system_of(terms, formula.inputs, len(formula.expression.roots)), moves))
     return found
 
 
-def tidier(fit: Fit) -> Simpler:
-    """Systems with one constant fewer that the errors allow, the likeliest first. The others move to make up for it."""
-    system, sizes = fit.system, np.array(fit.system.sizes)
-    if not len(sizes):
-        return []
-    scales = np.outer(sizes, sizes)
-    covariance, unit = np.linalg.pinv(fit.information * scales, hermitian=True) * scales, np.eye(len(sizes))
-    options: list[tuple[np.ndarray, float, int, int | None]] = [(unit[at], 1.0, at, None) for at in range(len(sizes))]
-    exponents = {abs(p.children[1].value) for term in system.terms for p in term.part.walk() if p.kind == "pow"}
-    options += [(unit[at], round(2 * size) / 2, at, None) for at, size in enumerate(sizes) if size in exponents]
-    rates = [{t.rate for t in system.terms if abs(t.coefficient.value) == size} for size in sizes]
-    parts = [{t.part for t in system.terms if abs(t.coefficient.value) == size} for size in sizes]
-    pairs = [(a, b) for a, b in combinations(range(len(sizes)), 2) if rates[a] & rates[b] or parts[a] & parts[b]]
-    options += [(unit[a] - unit[b], 0.0, a, b) for a, b in pairs]
+def tidier(fit: SystemFit) -> Simpler:
+    """Systems with a round exponent, or with one coefficient for two terms that may have the same dimension."""
+    formula = fit.formula
+    values = formula.parameters.values
+    nodes = formula.expression.nodes
+    exponents = [nodes[nodes[at][1][1]] for at in formula.expression.order if nodes[at][0] == "pow"]
+    halves = {int(index): round(2 * values[int(index)]) / 2 for kind, _, index in exponents if kind == "parameter"}
+    # Each option sets a constant to a number or, if it has a twin, to that number times the twin.
+    options: list[tuple[int, float, int | None]] = [
+        (at, half, None) for at, half in halves.items() if half not in (0, 1)
+    ]
+    for (a, first), (b, second) in combinations(_coefficients(formula).items(), 2):
+        is_alike = first.rate == second.rate and degree_of(first.product) == degree_of(second.product) < np.inf
+        if is_alike or shape_of(first.product) == shape_of(second.product):
+            options.append((a, np.sign(values[a] * values[b]), b))
+    covariance = _inverse(fit.information)
+    axes = np.eye(len(values))
     found = []
-    for direction, goal, at, twin in options:
-        gap, variance = direction @ sizes - goal, direction @ covariance @ direction
-        if gap**2 < 9 * variance < (0.1 * sizes[at]) ** 2:  # with a wide error, any value would be in reach
-            moved = sizes - covariance @ direction * gap / variance
-            changes = dict(zip(system.sizes, map(constant, moved), strict=True))
-            changes[sizes[at]] = Part("number", (), goal) if twin is None else constant(moved[twin])
-            found.append((gap**2 / variance, (system.replaced(changes), moved - sizes)))
-    return [one for _, one in sorted(found, key=lambda pair: pair[0])[:4]]
+    for at, number, twin in options:
+        direction = axes[at] if twin is None else axes[at] - number * axes[twin]
+        gap = direction @ values - number * (twin is None)
+        variance = direction @ covariance @ direction
+        if gap**2 / _MOST_EVIDENCE < variance < (_WIDEST_ERROR * values[at]) ** 2:
+            moves = -covariance @ direction * gap / variance
+            found.append((gap**2 / variance, (_fixed(formula.at(values + moves), at, number, twin), moves)))
+    return [simpler for _, simpler in sorted(found, key=lambda pair: pair[0])[:4]]
+
+
+def _coefficients(formula: Formula) -> dict[int, RateTerm]:
+    """By index, the parameters that multiply whole terms, each with one of its terms."""
+    expression = formula.expression
+    found = {}
+    for rate, root in enumerate(expression.roots):
+        for at in expression.terms(root):
+            factors = expression.nodes[at][1] if expression.nodes[at][0] == "mul" else [at]
+            indices = [
+                int(index) for kind, _, index in map(expression.nodes.__getitem__, factors) if kind == "parameter"
+            ]
+            terms = terms_of(replace(formula, expression=Expression(expression, [at])))
+            if len(indices) == len(terms) == 1:
+                found[indices[0]] = terms[0]._replace(rate=rate)
+    return found
+
+
+def _fixed(formula: Formula, index: int, number: float, twin: int | None) -> Formula:
+    assembly = Assembly()
+    factors = [assembly.number(number)]
+    if twin is not None:
+        factors.append(assembly.parameter((formula, twin), formula.parameters.values[twin]))
+    assembly.leaves[formula, index] = assembly.operation("mul", factors)
+    return assembly.whole(formula)
+
+
+def _inverse(information: np.ndarray) -> np.ndarray:
+    norms = np.sqrt(information.diagonal().clip(1e-150))
+    scales = np.outer(norms, norms)
+    return np.linalg.pinv(information / scales + 1e-12 * np.eye(len(norms)), hermitian=True) / scales

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import os
+import warnings
 from collections.abc import Callable, Mapping, Sequence
-from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,8 +15,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from pymoo_trees.algorithms.islands import Runner
 from pymoo_trees.algorithms.presets import MODULAR_PRESETS, Preset
-from pymoo_trees.dynamics.measuring import followed
-from pymoo_trees.dynamics.problem import LEAST_ROWS_EACH, DynamicsProblem, Start, checked_series
+from pymoo_trees.dynamics.measuring import followed, smoothable
+from pymoo_trees.dynamics.problem import DynamicsProblem, Start, searchable
 from pymoo_trees.errors import InputError
 from pymoo_trees.estimators.base import TreeEstimator
 from pymoo_trees.estimators.rows import Rows
@@ -25,14 +26,14 @@ from pymoo_trees.results.model import Model
 from pymoo_trees.results.rules import Rule
 from pymoo_trees.trees.modular import ModularTrees
 
-_CURVE_POINTS = 600
-
 
 class DynamicsRegressor(TreeEstimator):
     """Finds a front of differential equations for measured trajectories, and simulates one of them.
 
     Parameters
     ----------
+    order
+        2 finds the states' accelerations, from their positions alone. The velocity of `x` is named `x_dot`.
     start
         A dict from states to formulas for their rates, or a list of such dicts. One state needs only the formula.
     select
@@ -58,6 +59,7 @@ class DynamicsRegressor(TreeEstimator):
     def __init__(
         self,
         *,
+        order: int = 1,
         space: ModularTrees | Mapping[str, Any] | None = None,
         objectives: Sequence[str | Callable[[Model], float]] | None = None,
         constraints: Any = None,
@@ -77,6 +79,7 @@ class DynamicsRegressor(TreeEstimator):
         random_state: int | np.random.RandomState | np.random.Generator | None = None,
         verbose: int = 0,
     ) -> None:
+        self.order = order
         self.space = space
         self.objectives = objectives
         self.constraints = constraints
@@ -103,12 +106,15 @@ class DynamicsRegressor(TreeEstimator):
                 "Rows of a trajectory cannot be set aside. Fit, then call choose('validation', t, states) with"
                 " another trajectory."
             )
-        return self._fit(None, checked_series(t, states, forcing), None)
+        self._fit(None, searchable(Series.of(t, states, forcing), self.order), None)
+        if self.model_.unfollowed:
+            warnings.warn(next(self.model_.cautions()), RuntimeWarning, stacklevel=2)
+        return self
 
     def fit_transform(self, t: Any, states: Any = None, forcing: Any = None) -> np.ndarray:
         """Fit, and give the chosen model's constructed features at each row, one trajectory after another."""
-        series = self.fit(t, states, forcing)._series(t, states, forcing)
-        return self.transform(pd.DataFrame(series.columns, columns=list(series.names)))
+        series = self.fit(t, states, forcing).model_.series(t, states, forcing)
+        return self.transform(pd.DataFrame(np.hstack([series.states, series.forcing]), columns=list(series.names)))
 
     def simulate(self, t: Any, start: Any, forcing: Any = None) -> pd.DataFrame:
         """The chosen model's states at the times `t`, from `start` at the first."""
@@ -119,7 +125,10 @@ class DynamicsRegressor(TreeEstimator):
         """The states' mean R² along these trajectories, each integrated whole from a fitted start."""
         series = self._series(t, states, forcing)
         found = followed(self.model_.formula, series, None)
-        return -np.inf if found is None else float(r2_score(series.states, found[0]))
+        if found is None:
+            return -np.inf
+        columns = zip(series.states.T, found[0].T, series.is_measured.T, strict=True)
+        return float(np.mean([r2_score(values[rows], path[rows]) for values, path, rows in columns if rows.any()]))
 
     def choose(self, rule: Rule, t: Any = None, states: Any = None, forcing: Any = None) -> Self:
         """Make another member of the front `model_`. Given trajectories, the rule "validation" can judge by them."""
@@ -127,40 +136,29 @@ class DynamicsRegressor(TreeEstimator):
             series = self._series(t, states, forcing)
             for model in self.front_:
                 found = followed(model.formula, series, None)
-                model.validation_error = np.inf if found is None else float(np.mean((series.states - found[0]) ** 2))
+                model.validation_error = np.inf if found is None else float(np.nanmean((series.states - found[0]) ** 2))
         return super().choose(rule)
 
     def plot_trajectories(self, t: Any, states: Any, forcing: Any = None, *, figure: Any = None) -> Any:
         """A Matplotlib figure of these rows, and of the chosen model's solutions from starts fitted to them.
 
-        If the fit cut its trajectories into stretches, so does the figure. It draws on the empty `figure`, if given.
+        If the fit cut its trajectories into segments, so does the figure. It draws on the empty `figure`, if given.
         """
-        from pymoo_trees.plots.trajectories import Track, draw_trajectories
-
         series = self._series(t, states, forcing)
-        model = self.model_
+        model = copy.copy(self.model_)
         found = followed(model.formula, series, model.horizon)
         if found is None:
             raise InputError("The chosen equations explode, or are undefined, along these trajectories.")
-        (paths, firsts) = found
-        numbers = np.cumsum(series.is_first) - 1
-        curves = []
-        for first, end in pairwise([*firsts.tolist(), len(series)]):
-            known = series.times[first:end]
-            times = np.union1d(known, np.linspace(known[0], known[-1], max(_CURVE_POINTS // len(firsts), 30)))
-            inputs = np.reshape([np.interp(times, known, one) for one in series.forcing[first:end].T], (-1, len(times)))
-            curves.append(Track(numbers[first], times, model._integrated(times, paths[first], inputs.T)[0]))
-        rows = [Track(at, series.times[part], series.states[part]) for at, part in enumerate(series.trajectories)]
-        name = getattr(t[0] if isinstance(t, list | tuple) else t, "name", None)
-        return draw_trajectories(figure, model.states, name if isinstance(name, str) else "t", rows, curves)
+        paths, firsts = found
+        model.set_starts(series.runs[firsts] + 1, series.times[firsts], paths[firsts])
+        return model.plot_trajectories(t, states, forcing, figure=figure)
 
     def _series(self, t: Any, states: Any, forcing: Any) -> Series:
         check_is_fitted(self)
-        series = Series.of(t, states, forcing, LEAST_ROWS_EACH)
-        return series.arranged(self.model_.inputs.columns, len(self.model_.states))
+        return smoothable(self.model_.series(t, states, forcing))
 
     def _stand_in(self) -> Rows:
-        return self._rows(None, Series.of(np.arange(8), np.arange(8) ** 2))
+        return self._rows(None, searchable(Series.of(np.arange(8), np.arange(8) ** 2), self.order))
 
     def _rows(self, X: Any, y: Any, *weights: Any, **others: Any) -> Rows:
         """`y` is the checked series."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -33,8 +33,6 @@ class ModelBase:
 
     One that `is_folded` was given trees.
     """
-
-    _is_system = False  # whether the results are the rates of the first columns
 
     def __init__(
         self, inputs: Inputs, targets: Sequence[str], head: Head, primitives: Sequence[Primitive] = ()
@@ -91,6 +89,15 @@ class ModelBase:
     def trees(self) -> dict[int, list[Record]]:
         """Those in use, by index."""
         return trees_in_use(self.genome, self.outputs)
+
+    @property
+    def in_a_cell(self) -> str | None:
+        """How a subclass's several results read in a table, if they can."""
+        return None
+
+    def cautions(self) -> Iterator[str]:
+        """What a subclass adds to the warnings of a summary."""
+        yield from ()
 
     def extra_fields(self) -> dict[str, Any]:
         """What a subclass adds to the model's JSON, in files and pickles."""

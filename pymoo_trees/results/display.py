@@ -106,8 +106,8 @@ def front_html(front: Candidates) -> str:
 
 def summary(model: ModelBase) -> str:
     """One line for a table: the formula, a system's rates, or else the columns that several formulas use."""
-    if model._is_system and len(model.targets) > 1:
-        return "; ".join(line.split(")/dt = ", 1)[-1] for line in str(model).splitlines())
+    if model.in_a_cell:
+        return model.in_a_cell
     if len(model.reading.expression.roots) > 1:
         return inputs_used(model)
     return model.in_one_line.split("]) = ", 1)[-1] if model.has_two_classes else model.in_one_line

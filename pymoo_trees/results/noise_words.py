@@ -30,7 +30,7 @@ def noise_sentences(model: ModelBase) -> Iterator[str]:
         found.append(f"The rows scatter {ratio:.3g} times as widely as {LAWS.get(fit.loss, 'their law')} explains.")
     if fit.dependence is not None:
         kind, strength, effective_rows, column, n_groups = fit.dependence
-        name = one_line(model.inputs.columns[column])
+        name = "time" if column is None else one_line(model.inputs.columns[column])
         start = {
             "serial": f"The noise runs in series along {name}: neighbours have a correlation of {strength:.2f}",
             "replicates": f"Rows with identical inputs share {strength:.0%} of their noise or misfit",

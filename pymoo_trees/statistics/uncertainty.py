@@ -28,12 +28,12 @@ _UNEVEN = 100.0  # a ratio of variances past which least squares' own errors wou
 
 
 class Dependence(NamedTuple):
-    """What a model keeps of a `Correlation`. `column` orders serial noise, and others have `n_groups`."""
+    """What a model keeps of a `Correlation`. `column` orders serial noise, or None for time. Others have `n_groups`."""
 
     kind: str
     strength: float
     effective_rows: float
-    column: int = 0
+    column: int | None = 0
     n_groups: int = 0
 
 

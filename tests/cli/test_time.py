@@ -19,11 +19,19 @@ def files(tmp_path, monkeypatch):
 def test_two_runs_give_their_common_rate():
     options = "--time hours --run flask --n-gen 1 --pop-size 10 --algorithm nsga2 --start d(mass)/dt=-0.7*tanh(mass)"
     status, out, err = run("fit", "decay.csv", *options.split())
-    assert "*tanh(mass)\n" in out
     model = pt.load("results/model.json")
     assert (status, "50 rows in 2 trajectories" in err, "\nd(mass)/dt = -0.4*mass\n" in out) == (0, True, True)
     assert "A search chose this form" in model.summary() and "  d(mass)/dt = -0.4*mass\n" in out
     assert model.predict(pd.DataFrame({"mass": [1, 3]})) == pytest.approx([-0.4, -1.2], rel=0.01)
+    assert "the equations integrated" in Page(Path("results/report.html").read_text("utf-8")).text
+
+
+def test_known_equations_are_fitted_with_a_constant_for_each_run():
+    options = "--time hours --run flask --rate mass=-k[flask]*mass --rate gas=k[flask]*mass --initial gas=0 --guess k=1"
+    status, out, _ = run("fit", "decay.csv", *options.split())
+    model = pt.load("results/model.json")
+    assert (status, model.summary() in out, model.states) == (0, True, ["mass", "gas"])
+    assert model.constants.value.iloc[:2].tolist() == pytest.approx([0.4, 0.4], rel=0.02)
     assert "the equations integrated" in Page(Path("results/report.html").read_text("utf-8")).text
 
 
@@ -35,6 +43,9 @@ def test_two_runs_give_their_common_rate():
         ("--time hours --target hours", "different columns"),
         ("--time hours --run flask --test-size 0.2 --loss huber", "with --test-size or --loss"),
         ("--time hours --run flask --start mas=2", "'mas'"),
+        ("--time hours --run flask --rate mas=-k*mas", "No column is named like a state"),
+        ("--time hours --rate mass=-k*mass --n-gen 3", "--n-gen"),
+        ("--time hours --initial mass=1", "--rate"),
         ("--target mass --run flask", "needs --time"),
     ],
 )

@@ -7,11 +7,11 @@ import sympy
 from matplotlib.figure import Figure
 from scipy.integrate import solve_ivp
 from scipy.optimize import curve_fit
+from scipy.signal import lfilter
 
 import pymoo_trees as pt
 from pymoo_trees.dynamics.shooting import Shooting
 from pymoo_trees.dynamics.smoothing import smoothed
-from pymoo_trees.dynamics.systems import System
 from pymoo_trees.dynamics.tidying import thinner
 from pymoo_trees.formula.formula import Formula
 from pymoo_trees.formula.inputs import Inputs
@@ -23,7 +23,8 @@ T = np.linspace(0, 12, 60)
 
 
 def quick(**settings):
-    return pt.DynamicsRegressor(**{"algorithm": "nsga2", "n_gen": 1, "pop_size": 10, "random_state": 0} | settings)
+    usual = {"algorithm": "nsga2", "algorithm_params": {"sampling": pt.TreeSampling()}, "n_gen": 1, "pop_size": 10}
+    return pt.DynamicsRegressor(random_state=0, **usual | settings)
 
 
 def predators(t, start, a=1.3, b=0.6, c=0.4, d=0.8):
@@ -45,7 +46,7 @@ def rows():
 
 @pytest.fixture(scope="module")
 def fitted(rows):
-    return quick(algorithm=None).fit(T, rows)
+    return quick(algorithm=None, algorithm_params=None).fit(T, rows)
 
 
 def test_the_equations_hold_from_a_start_that_was_not_seen(fitted):
@@ -123,6 +124,73 @@ def test_units_and_the_clocks_origin_do_not_matter(origin, time_unit, unit):
     np.testing.assert_allclose(model.constants.value * time_unit * [1, unit], [0.7, 0.07], rtol=0.02)
 
 
+def test_no_rate_is_rounded_so_the_unit_of_time_changes_nothing():
+    years = np.arange(21.0)
+    counts = predators(years, [30, 4], 0.55, 0.028, 0.026, 0.98) * np.exp(
+        np.random.default_rng(2).normal(0, 0.1, (21, 2))
+    )
+    yearly, monthly = (quick().fit(years * unit, counts).model_.constants for unit in (1, 12))
+    np.testing.assert_allclose(yearly[["value", "stderr"]], 12 * monthly[["value", "stderr"]], rtol=0.01)
+    assert (abs(yearly.value - [0.55, 0.028, 0.026, 0.98]) < 3 * yearly.stderr).all()
+
+
+def test_dates_give_rates_per_day():
+    model = quick().fit(pd.date_range("2020", periods=60, freq="12h"), logistic(np.arange(60) / 5)).model_
+    np.testing.assert_allclose(model.constants.value, [0.28, 0.028], rtol=0.02)
+
+
+def test_gaps_replicates_and_one_clock_for_several_trajectories():
+    t, random = np.repeat(T[:40], 2), np.random.default_rng(0)
+    runs = [predators(T[:40], start).repeat(2, axis=0) + random.normal(0, 0.05, (80, 2)) for start in ([4, 1], [1, 3])]
+    for run in runs:
+        run[random.random(run.shape) < 0.4] = np.nan
+    regressor = quick().fit(t, runs)
+    np.testing.assert_allclose(regressor.model_.constants.value, [1.3, 0.6, 0.4, 0.8], rtol=0.03)
+    assert regressor.score(t, runs) > 0.99
+
+
+@pytest.mark.parametrize("rows_a_setting", [1, 4])
+def test_a_valve_that_holds_its_value_between_rows(rows_a_setting):
+    random = np.random.default_rng(0)
+    t, valve = np.arange(0, 160.0, 2), random.uniform(0, 10, 80 // rows_a_setting).repeat(rows_a_setting)
+    level = 2 * lfilter([0, 1 - np.exp(-0.25)], [1, -np.exp(-0.25)], valve)
+    regressor = quick().fit(t, {"level": level + random.normal(0, 0.1, 80)}, {"valve": valve})
+    model = pickle.loads(pickle.dumps(regressor.model_))
+    assert model.held == ["valve"]
+    np.testing.assert_allclose(model.constants.value, [0.25, 0.125], rtol=0.02)
+    np.testing.assert_allclose(model.simulate(t, 0, {"valve": valve}).level, level, atol=0.1)
+
+
+def test_a_state_that_rises_and_falls_alone_says_that_another_is_missing():
+    days = np.arange(1.0, 15)
+    sick = 300 * np.exp(-0.5 * (np.log(days / 6.5) / 0.33) ** 2) + np.random.default_rng(0).normal(0, 8, 14)
+    with pytest.warns(RuntimeWarning, match="A state is missing.*fit_equations.*order=2"):
+        model = quick().fit(days, {"I": sick}).model_
+    assert "A state is missing" in pickle.loads(pickle.dumps(model)).summary()
+
+
+def test_a_pendulum_is_found_from_its_angle_alone():
+    def swing(start):
+        rates = lambda _, z: [z[1], -3.3 * np.sin(z[0]) - 0.27 * z[1]]  # noqa: E731
+        return solve_ivp(rates, (0, 12), start, t_eval=T, rtol=1e-9, atol=1e-9).y.T
+
+    angle = {"x": swing([2.6, 0])[:, 0] + np.random.default_rng(0).normal(0, 0.01, 60)}
+    regressor = quick(order=2).fit(T, angle)
+    assert regressor.model_.states == ["x", "x_dot"] and not regressor.model_.unfollowed
+    np.testing.assert_allclose(sorted(regressor.model_.constants.value), [0.27, 3.3], rtol=0.01)
+    np.testing.assert_allclose(regressor.simulate(T, {"x": 0, "x_dot": 3}), swing([0, 3]), atol=0.05)
+    assert regressor.score(T, {"x": swing([0, 3])[:, 0]}) > 0.999
+    assert len(regressor.plot_trajectories(T, angle, figure=Figure()).axes) == 2
+
+
+def test_a_saturating_rate_holds_from_a_higher_start():
+    def substrate(start):
+        return solve_ivp(lambda _, s: -1.3 * s / (1.6 + s), (0, 12), [start], t_eval=T, rtol=1e-9, atol=1e-12).y[0]
+
+    regressor = quick().fit(T, substrate(9) * np.random.default_rng(0).normal(1, 0.02, 60))
+    np.testing.assert_allclose(regressor.simulate(T, 25).x0, substrate(25), rtol=0.03)
+
+
 def test_a_long_series_is_fitted_on_all_its_rows():
     t = np.linspace(0, 12, 1600)
     model = quick().fit(t, logistic(t)).model_
@@ -138,20 +206,22 @@ def test_a_start_brings_a_term_that_the_space_lacks():
     assert "cos" in str(regressor.model_)
 
 
-def test_the_front_keeps_a_start_that_loses():
-    front = quick(start="0.5*x0*exp(-0.3*x0) + 0.01*sin(x0)").fit(T, logistic(T)).front_
-    assert any("sin(x0)" in str(model) and "exp" in str(model) for model in front)
-    assert front.best().formula_size < 10
+def test_a_start_pays_for_its_constants_and_not_for_its_form():
+    found = quick().fit(T, logistic(T)).model_
+    given = quick(start="0.5*x0 - 0.1*x0**2").fit(T, logistic(T)).model_
+    np.testing.assert_allclose(given.constants.value, found.constants.value, rtol=1e-3)
+    assert given.description_length < found.description_length - 2
 
 
 def test_a_term_of_two_rates_is_one_tree(fitted):
     assert sorted(fitted.get_feature_names_out()) == ["fox", "prey", "prey*fox"]
 
 
-def test_a_disturbed_system_says_that_it_was_cut_into_stretches(tmp_path):
+def test_a_disturbed_system_says_that_it_was_cut_into_segments(tmp_path):
     t, kicks = np.arange(120.0), np.random.default_rng(0).normal(size=120)
-    quick().fit(t, kicks.cumsum()).model_.save(tmp_path / "walk.json")
-    assert f"stretches of up to {pt.load(tmp_path / 'walk.json').horizon}," in pt.load(tmp_path / "walk.json").summary()
+    with pytest.warns(RuntimeWarning, match="or an input"):
+        quick().fit(t, kicks.cumsum()).model_.save(tmp_path / "walk.json")
+    assert f"segments of up to {pt.load(tmp_path / 'walk.json').horizon}," in pt.load(tmp_path / "walk.json").summary()
 
 
 def test_a_cycle_of_six_rows_is_not_taken_for_noise():
@@ -162,13 +232,13 @@ def test_a_cycle_of_six_rows_is_not_taken_for_noise():
 
 def test_dropping_a_term_foresees_the_fit_without_it():
     series, inputs = Series.of(T, logistic(T)), Inputs.named(["x0"])
-    shooting = Shooting(series, np.full((60, 1), 0.05), 60)
-    system = System.of(Formula.of_guesses(parse_formula("0.01 + 0.7*x0 - 0.07*x0**2", ["x0"]), inputs))
+    shooting = Shooting(series, np.full((60, 1), 0.05), np.array([3.0]), 60)
+    system = Formula.of_guesses(parse_formula("0.01 + 0.7*x0 - 0.07*x0**2", ["x0"]), inputs)
     fit = shooting.fit(system, series.states, 50)
     smaller, moves = thinner(fit)[0]
     true = curve_fit(lambda t, r, b, x: r / (b + (r / x - b) * np.exp(-r * t)), T, logistic(T), [0.7, 0.07, 0.5])[0]
-    before = [*fit.system.sizes[-2:], fit.paths[0, 0]]
-    np.testing.assert_allclose([*smaller.sizes, shooting.shifted(fit, moves)[0, 0]], true, rtol=3e-3)
+    before = [*np.sort(abs(fit.formula.parameters.values))[:0:-1], fit.paths[0, 0]]
+    np.testing.assert_allclose([*abs(smaller.parameters.values), shooting.shifted(fit, moves)[0, 0]], true, rtol=3e-3)
     assert before != pytest.approx(true, rel=1e-2)
 
 
@@ -205,18 +275,16 @@ def test_a_simulation_that_explodes_says_when():
     ("arguments", "message"),
     [
         ((T[::-1], T), "must rise"),
-        ((T.round(), T), "0 is followed by 0"),
-        ((T, pd.DataFrame({"a": T, "b": np.where(T[7] == T, np.nan, T)})), "'b' of states has a gap in row 7"),
+        ((T, pd.DataFrame({"a": T, "b": np.where(T[2] < T, np.nan, T)})), "'b' has 3"),
+        ((T, T, T * np.nan), "forcing has a gap"),
         ((np.where(T[7] == T, np.nan, T), T), "t has a gap in row 7"),
         ((T[:6], T[:6]), "at least 8 rows"),
         (([T, T[:3]], [T, T[:3]]), "Trajectory 2: A trajectory needs at least 4 rows"),
-        (([T, T], T), "list of 2 tables"),
+        (([T, T], T), "list of 2 items"),
         (([T, T], [pd.DataFrame({"a": T}), pd.DataFrame({"b": T})]), r"must be \['a'\]"),
         ((T, T[1:]), "60 times, but states has 59 rows"),
         ((T, pd.DataFrame({"a": ["low", "high"] * 30})), "must hold numbers"),
         ((T, pd.DataFrame({"a": T}), pd.DataFrame({"a": T})), "both a state and"),
-        ((pd.date_range("2020", periods=60), T), "must hold numbers"),
-        ((pd.Series(pd.date_range("2020", periods=60, tz="UTC")), T), "must hold numbers"),
         ((T, np.ones((60, 13))), "limit is 12"),
         ((T, np.where(T > 5, np.inf, T)), "inf"),
     ],
@@ -228,7 +296,12 @@ def test_bad_rows_are_refused(arguments, message):
 
 @pytest.mark.parametrize(
     ("settings", "message"),
-    [({"start": "prey"}, "by state"), ({"start": {"pray": "fox"}}, "'prey'"), ({"select": "validation"}, "another")],
+    [
+        ({"start": "prey"}, "by state"),
+        ({"start": {"pray": "fox"}}, "'prey'"),
+        ({"select": "validation"}, "another"),
+        ({"order": 3}, "order"),
+    ],
 )
 def test_bad_settings_are_refused(settings, message, rows):
     with pytest.raises(pt.InputError, match=message):

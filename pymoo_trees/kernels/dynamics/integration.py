@@ -1,14 +1,14 @@
-"""Integrates many variants of one system side by side, in lanes, by Dormand and Prince's method of order 5.
+"""Integrates a system with its forward sensitivities, by Dormand and Prince's (1980) method of order 5.
 
-All lanes take the steps that the first one needs, so differences between lanes are smooth in what was varied.
+Every number is a row of lanes: its value, and then its derivative along each direction that the caller has seeded.
+Only the values choose the steps, so the derivatives are exactly those of the path that is computed.
 """
 
 import numpy as np
 
 from pymoo_trees.kernels.runtime.jit import inner, kernel
-
-OPERATIONS = ("add", "mul", "reciprocal", "pow", "max", "min", "abs", "exp", "log", "sin", "cos", "tanh")
-_ADD, _MUL, _RECIPROCAL, _POW, _MAX, _MIN, _ABS, _EXP, _LOG, _SIN, _COS, _TANH = range(len(OPERATIONS))
+from pymoo_trees.kernels.tape.functions import scalar_partial, scalar_value
+from pymoo_trees.trees.nodes import ADD, MUL
 
 N_STAGES = 7
 _TIMES = np.array([0, 1 / 5, 3 / 10, 4 / 5, 8 / 9, 1, 1])
@@ -31,9 +31,10 @@ def integrate(
     code: np.ndarray,
     results: np.ndarray,
     registers: np.ndarray,
-    slopes: np.ndarray,
+    stages: np.ndarray,
     times: np.ndarray,
-    forcing: np.ndarray,
+    known: np.ndarray,
+    ramps: np.ndarray,
     is_start: np.ndarray,
     floors: np.ndarray,
     tolerance: float,
@@ -42,69 +43,71 @@ def integrate(
 ) -> int:
     """Fill `paths`, by row, state and lane, from its rows that are starts. Gives the steps taken, negated on failure.
 
-    A row of `code` is an operation, its register and its two arguments'. The first registers are the states and then
-    the forcing inputs, which run straight from row to row. A step may err by `tolerance` times the state's size plus
-    its floor.
+    The first registers are the states. The next take a row of `known`, and the first of those move by their `ramps`
+    on the way to the following row. A step may err by `tolerance` times the state's size plus its floor.
     """
-    n_states, n_lanes = paths.shape[1], paths.shape[2]
-    n_steps, step = 1, np.inf
-    for row in range(len(times)):
+    n_states = paths.shape[1]
+    n_steps = 1
+    step = np.inf
+    for row in range(1, len(times)):
         if is_start[row]:
-            for state in range(n_states):
-                for lane in range(n_lanes):
-                    registers[state, lane] = paths[row, state, lane]
-            _force(registers, n_states, forcing, row, 1.0)
-            _rates(code, results, registers, slopes, 0)
             continue
-        for state in range(n_states):
-            for lane in range(n_lanes):
-                paths[row, state, lane] = paths[row - 1, state, lane]
+        _copy(paths[row - 1], paths[row])
+        if is_start[row - 1] or ramps.shape[1]:  # otherwise the last stage has the rates already
+            _copy(paths[row], registers)
+            for at in range(known.shape[1]):
+                registers[n_states + at, 0] = known[row - 1, at]
+            _rates(code, results, registers, stages[0])
         span = left = times[row] - times[row - 1]
         while left > 0:
             n_steps += 1
             taken = left / max(np.ceil(left / step), 1.0)
-            if n_steps > most_steps or not taken > 1e-7 * span:
+            if n_steps > most_steps or not taken > 1e-13 * span:
                 return -n_steps
             for stage in range(1, N_STAGES):
-                _advance(paths, row, slopes, stage, taken, registers)
-                _force(registers, n_states, forcing, row, 1 - (left - _TIMES[stage] * taken) / span)
-                _rates(code, results, registers, slopes, stage)
-            error = _error(registers, slopes, floors) * taken / tolerance
+                _advance(paths[row], stages, stage, taken, registers)
+                share = 1 - (left - _TIMES[stage] * taken) / span
+                for at in range(ramps.shape[1]):
+                    registers[n_states + at, 0] = known[row - 1, at] + share * ramps[row - 1, at]
+                _rates(code, results, registers, stages[stage])
+            error = _error(registers, stages, floors) * taken / tolerance
             step = taken * min(5.0, max(0.1, 0.9 * error**-0.2))
             if error <= 1:
                 left -= taken
-                for state in range(n_states):
-                    for lane in range(n_lanes):
-                        paths[row, state, lane] = registers[state, lane]
-                        slopes[0, state, lane] = slopes[N_STAGES - 1, state, lane]
+                _copy(registers[:n_states], paths[row])
+                _copy(stages[N_STAGES - 1], stages[0])
     return n_steps
 
 
+@kernel
+def evaluate_rates(code: np.ndarray, results: np.ndarray, registers: np.ndarray, rates: np.ndarray) -> None:
+    _rates(code, results, registers, rates)
+
+
 @inner
-def _advance(paths: np.ndarray, row: int, slopes: np.ndarray, stage: int, step: float, registers: np.ndarray) -> None:
-    for state in range(paths.shape[1]):
-        for lane in range(paths.shape[2]):
-            slope = 0.0
+def _copy(source: np.ndarray, target: np.ndarray) -> None:
+    for state in range(source.shape[0]):
+        for lane in range(source.shape[1]):
+            target[state, lane] = source[state, lane]
+
+
+@inner
+def _advance(states: np.ndarray, stages: np.ndarray, stage: int, step: float, registers: np.ndarray) -> None:
+    for state in range(states.shape[0]):
+        for lane in range(states.shape[1]):
+            rate = 0.0
             for earlier in range(stage):
-                slope += _WEIGHTS[stage, earlier] * slopes[earlier, state, lane]
-            registers[state, lane] = paths[row, state, lane] + step * slope
+                rate += _WEIGHTS[stage, earlier] * stages[earlier, state, lane]
+            registers[state, lane] = states[state, lane] + step * rate
 
 
 @inner
-def _force(registers: np.ndarray, first: int, forcing: np.ndarray, row: int, share: float) -> None:
-    for at in range(forcing.shape[1]):
-        value = share * forcing[row, at] + (1 - share) * forcing[max(row - 1, 0), at]
-        for lane in range(registers.shape[1]):
-            registers[first + at, lane] = value
-
-
-@inner
-def _error(registers: np.ndarray, slopes: np.ndarray, floors: np.ndarray) -> float:
+def _error(registers: np.ndarray, stages: np.ndarray, floors: np.ndarray) -> float:
     worst = 1e-300
     for state in range(len(floors)):
         error = 0.0
         for stage in range(N_STAGES):
-            error += _ERRORS[stage] * slopes[stage, state, 0]
+            error += _ERRORS[stage] * stages[stage, state, 0]
         error = abs(error) / (abs(registers[state, 0]) + floors[state])
         if not (error < np.inf and abs(registers[state, 0]) < np.inf):
             return np.inf
@@ -113,40 +116,37 @@ def _error(registers: np.ndarray, slopes: np.ndarray, floors: np.ndarray) -> flo
 
 
 @inner
-def _rates(code: np.ndarray, results: np.ndarray, registers: np.ndarray, slopes: np.ndarray, stage: int) -> None:
+def _rates(code: np.ndarray, results: np.ndarray, registers: np.ndarray, rates: np.ndarray) -> None:
+    """A row of `code` has a function's code, its arity, its register, and four registers of arguments."""
     n_lanes = registers.shape[1]
-    for at in range(len(code)):
-        operation, to, a, b = code[at, 0], code[at, 1], code[at, 2], code[at, 3]
-        if operation == _ADD:
+    for line in code:
+        function, to, first, second = line[0], line[2], line[3], line[4]
+        a = registers[first, 0]
+        b = registers[second, 0]
+        if function == ADD:
             for lane in range(n_lanes):
-                registers[to, lane] = registers[a, lane] + registers[b, lane]
-        elif operation == _MUL:
+                registers[to, lane] = registers[first, lane] + registers[second, lane]
+        elif function == MUL:
             for lane in range(n_lanes):
-                registers[to, lane] = registers[a, lane] * registers[b, lane]
+                registers[to, lane] = b * registers[first, lane] + a * registers[second, lane]
+            registers[to, 0] = a * b
         else:
-            for lane in range(n_lanes):
-                registers[to, lane] = _apply(operation, registers[a, lane], registers[b, lane])
+            _call(line, a, b, registers[line[5], 0], registers[line[6], 0], registers)
     for state in range(len(results)):
         for lane in range(n_lanes):
-            slopes[stage, state, lane] = registers[results[state], lane]
+            rates[state, lane] = registers[results[state], lane]
 
 
 @inner
-def _apply(operation: int, a: float, b: float) -> float:
-    if operation == _RECIPROCAL:
-        return 1 / a
-    if operation == _POW:
-        return a**b
-    if operation == _MAX:
-        return np.maximum(a, b)
-    if operation == _MIN:
-        return np.minimum(a, b)
-    if operation == _ABS:
-        return abs(a)
-    if operation == _EXP:
-        return np.exp(a)
-    if operation == _LOG:
-        return np.log(a)
-    if operation == _SIN:
-        return np.sin(a)
-    return np.cos(a) if operation == _COS else np.tanh(a)
+def _call(line: np.ndarray, a: float, b: float, c: float, d: float, registers: np.ndarray) -> None:
+    to = line[2]
+    value = registers[to, 0] = scalar_value(line[0], a, b, c, d)
+    if registers.shape[1] == 1:
+        return
+    for lane in range(1, registers.shape[1]):
+        registers[to, lane] = 0.0
+    for place in range(line[1]):
+        partial = scalar_partial(line[0], place, a, b, c, d, value)
+        if 0 < abs(partial) < np.inf:  # the branch not taken may be undefined, and a root has no slope at 0
+            for lane in range(1, registers.shape[1]):
+                registers[to, lane] += partial * registers[line[3 + place], lane]

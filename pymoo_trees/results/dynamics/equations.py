@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from itertools import pairwise
+import copy
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pymoo_trees.errors import InputError
-from pymoo_trees.exports import latex
-from pymoo_trees.formula.expression.predicting import float_function
+from pymoo_trees.exports import latex, rounding
+from pymoo_trees.formula.formula import Formula
 from pymoo_trees.results.base import checked_digits
-from pymoo_trees.results.dynamics.series import checked_times, numeric_columns
+from pymoo_trees.results.dynamics.series import Series
+from pymoo_trees.results.dynamics.simulation import Simulation
+from pymoo_trees.results.inference.tables import uncertainty_of
 from pymoo_trees.results.model import Model
+from pymoo_trees.results.storage.json_forms import form_from_json, form_to_json
 from pymoo_trees.results.storage.json_trees import (
+    expect,
     expect_index,
     expect_list,
     number_from_json,
@@ -23,9 +28,6 @@ from pymoo_trees.results.storage.json_trees import (
     numbers_from_json,
 )
 from pymoo_trees.trees.parser import one_line
-
-_CALLS, _CALLS_A_ROW = 500_000, 200  # of the rates, after which a simulation is given up
-_TOLERANCE = 1e-9
 
 
 def rate_name(state: str) -> str:
@@ -35,13 +37,29 @@ def rate_name(state: str) -> str:
 class DynamicsModel(Model):
     """A system of differential equations. `predict` and the exports give the rates, and `simulate` integrates them.
 
-    After a fit, `starts` is a DataFrame of the fitted starting states, by trajectory and time. `horizon` is None or, if
-    the trajectories had to be cut into stretches, the most rows in one.
+    Attributes
+    ----------
+    starts
+        After a fit, a DataFrame of the starting states, by trajectory and time.
+    horizon
+        None or, if the trajectories had to be cut into segments, the most rows in one.
+    held
+        The forcing inputs that keep their value from one row to the next. The others ramp.
+    order
+        2 if the second half of the states are velocities that were not measured.
+    unfollowed
+        The states whose motion no system that was found can follow.
+    clock, initial
+        Of known equations: the column that is the time, if they name it, and the starts as a `Formula`.
     """
 
     starts: Any
     horizon: int | None
-    _is_system = True
+    held: list[str]
+    order: int
+    unfollowed: list[str]
+    clock: str | None
+    initial: Formula | None
 
     @classmethod
     def of(cls, model: Model) -> DynamicsModel:
@@ -51,30 +69,14 @@ class DynamicsModel(Model):
         ]:
             raise InputError("This is no system of differential equations: its results are not its columns' rates.")
         system = cls.__new__(cls)
-        vars(system).update({"starts": None, "horizon": None} | vars(model), _is_system=True)
+        system.read_extra_fields({})
+        vars(system).update(vars(model))
         return system
 
-    def extra_fields(self) -> dict[str, Any]:
-        fields = {"system": True, "horizon": None if self.horizon is None else int(self.horizon)}
-        if self.starts is None:
-            return fields
-        starts = [
-            {"trajectory": int(number), "t": float(time), "states": [number_to_json(state) for state in states]}
-            for (number, time), states in self.starts.iterrows()
-        ]
-        return fields | {"starts": starts}
-
-    def read_extra_fields(self, entry: dict[str, Any]) -> None:
-        self.starts = self.horizon = None
-        if entry.get("horizon") is not None:
-            self.horizon = expect_index(entry["horizon"], 2**63, "the horizon")
-        if entry.get("starts") is not None:
-            starts = expect_list(entry["starts"], dict, "the starts")
-            numbers = [expect_index(start.get("trajectory"), 2**63, "a start's trajectory") for start in starts]
-            times = [number_from_json(start.get("t"), "a start's time") for start in starts]
-            states = [numbers_from_json(start.get("states"), len(self.states), "a start's states") for start in starts]
-            index = pd.MultiIndex.from_arrays([numbers, times], names=["trajectory", "t"])
-            self.starts = pd.DataFrame(states, index, self.states)
+    @classmethod
+    def of_rates(cls, formula: Formula) -> DynamicsModel:
+        targets = map(rate_name, formula.inputs.columns[: len(formula.expression.roots)])
+        return cls.of(Model.of_formula(formula, tuple(targets)))
 
     @property
     def states(self) -> list[str]:
@@ -83,7 +85,41 @@ class DynamicsModel(Model):
     @property
     def forcing(self) -> list[str]:
         """The columns that are given at every time, and not integrated."""
-        return list(self.inputs.columns[len(self.targets) :])
+        columns = self.inputs.schema[len(self.targets) :]
+        return [column.name for column in columns if not column.categories and column.name != self.clock]
+
+    def series(self, t: Any, states: Any, forcing: Any) -> Series:
+        """A user's rows, in the columns of this system. The states that they lack are gaps."""
+        needed = [name for name in self.forcing if name in self.features]
+        if forcing is None and needed:
+            raise InputError(f"These equations need forcing, with {needed} at each time.")
+        names = [column.name for column in self.inputs.schema if not column.categories]
+        series = Series.of(t, states, forcing).named(self.states[: len(self.states) // self.order], self.forcing)
+        series = series.arranged(names, len(self.states), set(names) - set(needed))
+        return replace(series, held=frozenset(self.held), order=self.order)
+
+    def simulate(self, t: Any, start: Any = None, forcing: Any = None, *, run: Any = None) -> pd.DataFrame:
+        """The states at the times `t`, from `start` at the first, by SciPy's LSODA.
+
+        `start` has a number for each state, in order or by name. Without it, known equations begin where and when
+        they were fitted to. `forcing` has a row for each time. `run` names the run whose constants and start are meant.
+        """
+        return Simulation(self, self.series(t, None, forcing), start, run).table()
+
+    def simulate_interval(
+        self, t: Any, start: Any = None, forcing: Any = None, *, run: Any = None, level: float = 0.95
+    ) -> pd.DataFrame:
+        """Confidence limits for `simulate`: `low` and `high` each have a column for every state."""
+        return Simulation(self, self.series(t, None, forcing), start, run).interval(level)
+
+    def plot_trajectories(self, t: Any, states: Any, forcing: Any = None, *, figure: Any = None) -> Any:
+        """A Matplotlib figure of the rows that were fitted, under the solutions from `starts`.
+
+        Known equations get a 95% band. It draws on the empty `figure`, if one is given.
+        """
+        from pymoo_trees.results.dynamics.picture import plot_trajectories
+
+        return plot_trajectories(self, self.series(t, states, forcing), figure)
 
     def to_sympy(self, simplify: bool = False, time_limit: float = 10.0, **options: Any) -> dict[str, Any]:
         """Each state's rate, by the state's name."""
@@ -102,83 +138,80 @@ class DynamicsModel(Model):
         """The limits of the rates in these states."""
         if kind != "confidence" or noise:
             raise InputError("Rates are not measured, so they have no noise and only kind='confidence'.")
-        return super().predict_interval(X, level, kind)
+        fit = uncertainty_of(self)
+        if fit.covariance.root is None:
+            raise InputError("This model keeps no covariances, which limits need: it has too many constants.")
+        rates = copy.copy(self)  # the fit's noise is of the measured states
+        rates.uncertainty = replace(fit, noise=np.zeros(self.n_results), dof=np.full(self.n_results, fit.free_dof()))
+        return Model.predict_interval(rates, X, level, kind)
+
+    @property
+    def digits(self) -> int:
+        """The states' noise says nothing of the rates' digits."""
+        return rounding.needed_digits(self.expression, self.inputs)
+
+    @property
+    def in_a_cell(self) -> str | None:
+        return (
+            "; ".join(line.split(")/dt = ", 1)[-1] for line in str(self).splitlines()[: self.n_results])
+            if self.n_results > 1
+            else None
+        )
 
     def clamped(self) -> DynamicsModel:
         """A new system whose rates hold each column within its training range."""
-        return self.of(super().clamped())
+        model = self.of(super().clamped())
+        model.read_extra_fields(self.extra_fields())
+        return model
 
-    def simulate(self, t: Any, start: Any, forcing: Any = None) -> pd.DataFrame:
-        """The states at the times `t`, from `start` at the first, by SciPy's LSODA.
+    def cautions(self) -> Iterator[str]:
+        if self.unfollowed:
+            yield (
+                f"A state is missing, or an input: no system of order {self.order} in these columns follows the motion"
+                f" of {', '.join(map(one_line, self.unfollowed))}. Measure another state, give the input as forcing, or"
+                " write equations with a hidden state for fit_equations."
+                + " For something that swings, try order=2."
+                * (self.order == 1)
+            )
+        if self.horizon:
+            yield (
+                f"The equations follow the rows only in segments of up to {self.horizon:,}, each from its own start."
+                " The system may be chaotic or disturbed, a state may be missing, or the rows may be too far apart."
+            )
 
-        `start` has a number for each state, in order or by name. `forcing` has a row for each time, and runs straight
-        from one to the next.
-        """
-        times, first = checked_times(t), self._start(start)
-        paths, stop = self._integrated(times, first, self._forcing(forcing, len(times)))
-        if stop is not None:
-            raise InputError(f"From this start the equations explode, or are undefined, near t = {stop:.6g}.")
-        return pd.DataFrame(paths, pd.Index(times, name="t"), self.states)
+    def extra_fields(self) -> dict[str, Any]:
+        fields: dict[str, Any] = {"system": True}
+        fields |= {name: getattr(self, name) for name in ("horizon", "held", "order", "unfollowed", "clock")}
+        if self.initial is not None:
+            fields["initial"] = form_to_json(self.initial)
+        if self.starts is not None:
+            fields["starts"] = [
+                {"trajectory": int(number), "t": float(time), "states": [number_to_json(state) for state in states]}
+                for (number, time), states in self.starts.iterrows()
+            ]
+        return fields
 
-    def _integrated(self, times: np.ndarray, start: np.ndarray, forcing: np.ndarray) -> tuple[np.ndarray, float | None]:
-        """The states, which are NaN after a failure, and the time of that failure."""
-        from scipy.integrate import solve_ivp
+    def read_extra_fields(self, entry: dict[str, Any]) -> None:
+        self.starts = self.horizon = self.clock = self.initial = None
+        self.held = expect_list(entry.get("held", []), str, "the held inputs")
+        self.unfollowed = expect_list(entry.get("unfollowed", []), str, "the unfollowed states")
+        self.order = expect_index(entry.get("order", 1), 3, "the order") or 1
+        if entry.get("horizon") is not None:
+            self.horizon = expect_index(entry["horizon"], 2**63, "the horizon")
+        if entry.get("clock") is not None:
+            self.clock = expect(entry["clock"], str, "the clock")
+        if entry.get("starts"):
+            starts = expect_list(entry["starts"], dict, "the starts")
+            numbers = [expect_index(start.get("trajectory"), 2**63, "a start's trajectory") for start in starts]
+            times = [number_from_json(start.get("t"), "a start's time") for start in starts]
+            states = [numbers_from_json(start.get("states"), len(self.states), "a start's states") for start in starts]
+            self.set_starts(numbers, times, states)
+        if "initial" in entry:
+            self.initial = form_from_json(entry["initial"], self.inputs)
+            is_alike = self.initial.parameters.labels == self.formula.parameters.labels
+            if not (is_alike and len(self.initial.expression.roots) == len(self.states) and self.starts is not None):
+                raise InputError("the initial form should have the model's constants, and a start for each state.")
 
-        rates, clock = float_function(self.expression, self.inputs), times - times[0]
-        paths, calls_left = np.full((len(times), len(start)), np.nan), _CALLS + _CALLS_A_ROW * len(times)
-        paths[0], ranges = start, self.inputs.ranges
-        sizes = np.ones(len(start)) if ranges is None else abs(np.asarray(ranges))[: len(start)].max(axis=1)
-        limits = {"rtol": _TOLERANCE, "atol": 1e-3 * _TOLERANCE * np.where(sizes > 0, sizes, 1.0)}
-
-        def derivative(time: float, state: np.ndarray, begin: int, slope: np.ndarray) -> np.ndarray:
-            nonlocal calls_left
-            calls_left -= 1
-            found = np.ravel(rates(*state.tolist(), *(forcing[begin] + slope * (time - clock[begin])).tolist()))
-            if calls_left < 0 or not (abs(found) < 1e150).all():
-                raise FloatingPointError(time)
-            return found
-
-        # The solver starts afresh wherever the forcing bends, or it might step over a pulse.
-        slopes = np.diff(forcing, axis=0) / np.diff(clock)[:, None]
-        bends = 1 + np.flatnonzero(np.diff(slopes, axis=0).any(axis=1))
-        for begin, end in pairwise(dict.fromkeys([0, *bends.tolist(), len(times) - 1])):
-            part = clock[begin : end + 1]
-            try:
-                run = solve_ivp(
-                    derivative, part[[0, -1]], paths[begin], "LSODA", part, args=(begin, slopes[begin]), **limits
-                )
-            except FloatingPointError as error:
-                return paths, times[0] + error.args[0]
-            if not run.success:
-                return paths, times[begin + max(len(run.t) - 1, 0)]
-            paths[begin + 1 : end + 1] = run.y.T[1:]
-        return paths, None
-
-    def _start(self, start: Any) -> np.ndarray:
-        if isinstance(start, pd.DataFrame) and len(start) == 1:
-            start = start.iloc[0]
-        if isinstance(start, Mapping) or (isinstance(start, pd.Series) and start.index.inferred_type == "string"):
-            if missing := [name for name in self.states if name not in start]:
-                raise InputError(f"start has no value for {missing[0]!r}.")
-            start = [start[name] for name in self.states]
-        try:
-            values = np.ravel(np.asarray(start, float))
-        except (TypeError, ValueError):
-            values = np.empty(0)
-        if len(values) != len(self.states) or not np.isfinite(values).all():
-            raise InputError(f"start needs a number for each of {self.states}, not {start!r}.")
-        return values
-
-    def _forcing(self, forcing: Any, n_rows: int) -> np.ndarray:
-        if forcing is None:
-            if needed := [name for name in self.forcing if name in self.features]:
-                raise InputError(f"These equations need forcing, with {needed} at each time.")
-            return np.zeros((n_rows, len(self.forcing)))
-        names, values = numeric_columns(forcing, "forcing", "u")
-        if set(names) == set(self.forcing):
-            values = values[:, [names.index(name) for name in self.forcing]]
-        elif names != [f"u{at}" for at in range(len(self.forcing))]:
-            raise InputError(f"The forcing inputs must be {self.forcing}, not {names}.")
-        if len(values) != n_rows:
-            raise InputError(f"t has {n_rows:,} times, but forcing has {len(values):,} rows.")
-        return values
+    def set_starts(self, trajectories: Any, times: Any, states: Any) -> None:
+        index = pd.MultiIndex.from_arrays([trajectories, times], names=["trajectory", "t"])
+        self.starts = pd.DataFrame(states, index, self.states)

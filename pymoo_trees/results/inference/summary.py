@@ -59,11 +59,7 @@ def alarms(model: ModelBase) -> Iterator[str]:
         return
     if not fit.converged:
         yield "The fit did not converge, so trust neither the constants nor their errors. Try a guess or bounds."
-    if horizon := vars(model).get("horizon"):
-        yield (
-            f"The equations follow the rows only in stretches of up to {horizon:,}, each from a start of its own. The"
-            " system may be chaotic or disturbed, a state may be missing, or the rows may be too far apart."
-        )
+    yield from model.cautions()
     if len(labels := np.array(model.formula.parameters.labels, object)[np.isinf(fit.covariance.stderr)]):
         yield f"Undetermined: {_listed(labels)}. Other values of these constants fit the rows equally well."
 
@@ -174,7 +170,9 @@ def fit_facts(model: ModelBase, fit: Uncertainty) -> Iterator[tuple[str, str]]:
         yield "χ²", f"{fit.chi_squared:.5g} on {round(fit.dof.sum(), 1):.10g} degrees of freedom{chance}"
     elif np.isfinite(fit.noise).all() and not len(fit.tails):
         share = math.sqrt(fit.noise[0])
-        if fit.loss == "mixed":
+        if len(fit.noise) > 1:
+            yield "residual std. dev.", each(np.sqrt(fit.noise))
+        elif fit.loss == "mixed":
             yield "noise", f"{share * fit.floor:.3g} and {100 * share:.3g}% of the value, added in quadrature"
         elif fit.floor:
             yield "noise", f"{share:.3g}*({fit.floor:.3g} + |value|)^{fit.power / 2:g}"

@@ -50,8 +50,7 @@ def predict_interval(
     fit, table = uncertainty_of(model), Table(X)
     if kind not in ("prediction", "confidence"):
         raise unknown("kind of interval", kind, ("prediction", "confidence"))
-    if not (isinstance(level, Real) and 0 < level < 1):
-        raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+    check_level(level)
     if kind == "confidence" and len(fit.covariance.stderr) > MOST_CORRELATED:
         raise InputError(
             f"A model with more than {MOST_CORRELATED} constants keeps no covariances, which limits for the mean need."
@@ -73,6 +72,11 @@ def predict_interval(
     index, names = table.data.index if table.is_frame else None, model.result_names
     columns = ["low", "high"] if len(names) == 1 else pd.MultiIndex.from_product([["low", "high"], names])
     return pd.DataFrame(np.vstack(list(ends)).T, index, columns)
+
+
+def check_level(level: float) -> None:
+    if not (isinstance(level, Real) and 0 < level < 1):
+        raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
 
 
 def exposures(model: ModelBase, exposure: Any, n_rows: int) -> np.ndarray:

@@ -80,7 +80,7 @@ def model_from_json(
         formula = model.formula
         if len(formula.expression.roots) != model.n_results:
             raise InputError("the uncertainty's form should have as many results as the model.")
-        model.uncertainty = uncertainty_from_json(entry, formula)
+        model.uncertainty = uncertainty_from_json(entry, formula, data.get("system") is True)
     return model
 
 

@@ -54,8 +54,10 @@ def uncertainty_to_json(fit: Uncertainty) -> dict[str, Any]:
     return data
 
 
-def uncertainty_from_json(data: dict[str, Any], formula: Formula) -> Uncertainty:
+def uncertainty_from_json(data: dict[str, Any], formula: Formula, is_system: bool = False) -> Uncertainty:
     loss, n_targets = expect(data.get("loss"), str, "the loss"), len(formula.expression.roots)
+    if is_system:  # only the measured states have noise
+        n_targets = len(expect(data.get("dof"), list, "the fit's dof")) or 1
     if loss not in _LOSSES:
         raise unknown("loss", loss, _LOSSES)
     n_tails = 1 + len(TAIL_SCORES) if loss in REGRESSION_LOSSES and REGRESSION_LOSSES[loss].is_robust else 0
@@ -97,7 +99,7 @@ def _dependence(data: dict[str, Any], n_columns: int) -> Dependence:
         data["kind"],
         number_from_json(data.get("strength"), "the dependence's strength"),
         number_from_json(data.get("effective_rows"), "the effective rows"),
-        expect_index(data.get("column"), n_columns, "the dependence's column"),
+        data.get("column") and expect_index(data["column"], n_columns, "the dependence's column"),
         expect_index(data.get("n_groups"), 2**63, "n_groups"),
     )
 

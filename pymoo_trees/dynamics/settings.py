@@ -1,0 +1,43 @@
+"""The tuned numbers of the search for differential equations."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class DynamicsSettings:
+    """Lengths are in nats, and shares are of a state's spread."""
+
+    most_values: int = 1200  # that systems are sought on; the best are then fitted to all rows
+    least_rows: int = 200  # however many states there are
+    shortest_segment: int = 6  # measured values of a state
+    first_segments: int = 24
+    restart: float = 6.0  # for a segment after the first, besides its start: the equations should need none
+    most_growth: float = 50.0  # of a change along a segment while terms are sought: beyond it, fits lose their way
+    first_noise: float = 0.01  # the least share
+    rough_spline: float = 0.05  # one that misses by a larger share may have taken motion for noise
+    least_effective_rows: int = 12  # however autocorrelated the residuals are
+
+    library_size: int = 500
+    most_terms: int = 7  # in one rate
+    most_flexible_terms: int = 45
+    weakest_term: float = 0.1  # of its rate; the constant of a weaker one costs as many digits
+    inner_digits: float = 3.0  # about what a constant inside a term will cost
+    shared_term: float = 2.5  # one that another rate has already
+    selection_turns: int = 6
+    largest_rate: int = 40  # nodes; what evolution finds beyond that fits the errors of smoothing
+
+    most_rounds: int = 16
+    patience: int = 4
+    trials: int = 24  # systems that are integrated in a round
+    refitted: int = 12  # when the noise or the segments change
+    work: float = 1.2e9  # as an `Integrator` counts it
+    hopeless: float = 15.0  # behind the best
+    least_gain: float = 0.02  # that a step of a fit must promise
+    other_holding: float = 3.0  # for an input to hold, or to ramp, against its looks
+
+    most_starts: int = 30  # from which known equations are fitted
+    draws: int = 6  # of which each start is the best
+    most_profiled: int = 12  # constants
+
+
+SETTINGS = DynamicsSettings()
