@@ -10,7 +10,7 @@ import numpy as np
 
 from pymoo_trees.dynamics.integrator import SolvedSystem
 from pymoo_trees.dynamics.settings import SETTINGS
-from pymoo_trees.formula.description import _given_constants as given_constants
+from pymoo_trees.formula.description import given_constants
 from pymoo_trees.results.dynamics.equations import DynamicsModel
 from pymoo_trees.statistics import fitting
 from pymoo_trees.statistics.noise import Observations
