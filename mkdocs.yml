@@ -11,6 +11,7 @@ nav:
   - Installing: installing.md
   - A first fit: first-fit.md
   - Known formulas and their errors: known-formulas.md
+  - Noise, errors and limits: noise.md
   - How a formula is chosen: choosing.md
   - Finding a law: laws.md
   - Estimators: estimators.md

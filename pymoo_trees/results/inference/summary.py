@@ -88,7 +88,7 @@ def notes(model: ModelBase) -> Iterator[str]:
     yield from noise_sentences(model)
     if fit.profiled:
         names = _listed(labels[list(fit.profiled)])
-        yield f"The formula is far from linear in {names}, whose limits are by profile likelihood, and not symmetric."
+        yield f"The limits of {names} are by profile likelihood, since the formula is too curved for symmetric ones."
     if fit.search_dof or not model.formula.is_given:
         yield "A search chose this form on these rows. The constants' errors take the form as given."
     else:
