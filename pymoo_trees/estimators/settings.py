@@ -52,6 +52,8 @@ def build_algorithm(estimator: Any, preset: Preset, problem: Any, seed: int) -> 
     n_gen = preset.generations(problem) if estimator.n_gen is None else estimator.n_gen
     termination = SearchTermination(n_gen, estimator.patience, ends_early=estimator.n_gen is None)
     algorithm.setup(problem, termination=termination, seed=seed, callback=History())
+    if isinstance(algorithm.termination, Islands):
+        raise InputError("Give effort to the estimator itself, not to its algorithm.")
     problem.prepare(algorithm)
     algorithm.termination = Islands(algorithm, estimator.effort, LocalRunner(estimator.runner))
     return algorithm

@@ -27,7 +27,7 @@ from pymoo_trees.scoring.targets import NumberTargets
 from pymoo_trees.scoring.template import Template
 from pymoo_trees.scoring.training_rows import TrainingRows
 from pymoo_trees.statistics.likelihood import Likelihood, LossChoice
-from pymoo_trees.trees.genome import Genome, Tree, nodes_of
+from pymoo_trees.trees.genome import Genome, Tree
 from pymoo_trees.trees.modular import ModularTrees
 
 UnitsGiven = Mapping[Any, str | None] | Sequence[str | None] | None
@@ -116,8 +116,7 @@ class RegressionProblem(TabularProblem):
         if self._starts and len(names) > 1:
             raise InputError(f"A start formula predicts one target, but y has {len(names)}.")
         formulas = [model.genome.trees[0] for model in self._start_models()]
-        self.start_genomes = [start_genome(formula, self.space, self.scorer) for formula in formulas]
-        self.tree_engine.allow({op for genome in self.start_genomes for op in nodes_of(genome)["op"].tolist()})
+        self._start_from([start_genome(formula, self.space, self.scorer) for formula in formulas])
         if space.fit_constants and outer is None:
             warn_of_barred_primitives(self.scorer)
 

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-_NO_EFFECT = {"n_jobs", "verbose"}  # they change how a fit runs, never its result
+_NO_EFFECT = {"n_jobs", "runner", "verbose"}  # they change how a fit runs, never its result
 
 
 def digest(value: Any) -> str:

@@ -142,6 +142,7 @@ def test_a_runner_survives_a_clone_and_stays_out_of_a_pickle():
         ({"runner": "dask"}, "runner must be"),
         ({"effort": 2, "algorithm": "moead"}, "no islands"),
         ({"algorithm_params": {"effort": 2}}, "estimator itself"),
+        ({"algorithm": lambda **operators: pt.MMTGP(effort=2)}, "estimator itself"),
     ],
 )
 def test_bad_settings_are_refused(params, message):
