@@ -12,6 +12,7 @@ import numpy as np
 
 from pymoo_trees.formula.formula import Formula
 from pymoo_trees.formula.inputs import Column
+from pymoo_trees.formula.origins import origin_of
 from pymoo_trees.formula.parameters import Parameter, Parameters
 from pymoo_trees.formula.sample import Sample
 from pymoo_trees.formula.shrinkage import reshrunk
@@ -27,9 +28,10 @@ from pymoo_trees.trees.genome import Tree
 
 @dataclass(frozen=True)
 class AdditiveSettings:
-    n_rounds: int = 3  # in which the bank offers terms for the best model's residuals
+    n_rounds: int = 2  # in which the bank offers terms for the best model's residuals
     patience: int = 2  # terms that do not pay for themselves, since later ones may
-    least_novelty: float = 3e-3  # of a bent term, so that none only cancels the others
+    curve_novelty: float = 3e-3  # the share of its variance that must be its own, so that none only cancels others
+    least_novelty: float = 0.02  # the same for a threshold, a product or a wave
     most_singled: int = 4  # levels of a category, that are tried as terms of their own
     most_coupled: int = 64  # levels; with more, the effects are found apart from the other terms, and then only scaled
     fewest_shrunken: int = 3  # columns of a shrunken sum
@@ -117,7 +119,7 @@ class _AdditiveModel:
 
     def sparse_fits(self) -> list[SquaresFit]:
         self.offer(self.bank.lines)
-        self.offer(self.bank.curves(), least_novelty=SETTINGS.least_novelty)
+        self.offer(self.bank.curves(), least_novelty=SETTINGS.curve_novelty)
         coupled, apart = _categories(self.sample, SETTINGS.most_levels)
         first = len(self.terms)
         for column in coupled:
@@ -129,13 +131,8 @@ class _AdditiveModel:
             if turn < 2:
                 self._shrink(range(first, first + len(coupled)), best)
                 self._offer_patterns(apart, best)
-            weights = self.weights[None] * len(self.y) / best.rss
-            residuals = weights * self.squares.residuals(best)
-            chosen = [term for at in best.terms if isinstance(term := self.terms[at], BasisFunction)]
-            new = self.bank.offers(chosen, residuals, weights)
-            if turn > 1 and not new:
-                break
-            self.offer(new, least_novelty=SETTINGS.least_novelty)
+            if turn:
+                self._offer_for(best)
             found = stepwise(self.squares, [best.terms], SETTINGS.patience, n_turns=int(turn == 1))
             fits += found
             if not found or (turn and found[0].terms == best.terms):
@@ -143,19 +140,30 @@ class _AdditiveModel:
             best = found[0]
         return fits
 
+    def _offer_for(self, fit: SquaresFit) -> None:
+        weights = self.weights[None] * len(self.y) / fit.rss
+        chosen = [term for at in fit.terms if isinstance(term := self.terms[at], BasisFunction)]
+        new = self.bank.offers(chosen, weights * self.squares.residuals(fit), weights)
+        self.offer(new, least_novelty=SETTINGS.least_novelty)
+
     def shrunken_sums(self, rival: float) -> list[Formula]:
         """Ridge regression (Hoerl and Kennard 1970) on the columns, or on the skewed ones' logarithms if that fits
         better; none if it is far behind the `rival` length.
         """
-        lines = [line for line in self.bank.lines if len(self._column_of(line).categories) <= 2]
+        lines = [line for line in self.bank.lines if len(self._column_of(line).categories) <= 2 and np.ptp(line.values)]
         lines = lines[: SETTINGS.most_shrunken]
         categories = _categories(self.sample, SETTINGS.most_shrunken - len(lines))[0]
-        if len(lines) + len(categories) < SETTINGS.fewest_shrunken or not {"add", "sub"} & set(self.functions):
+        if (
+            not lines
+            or len(lines) + len(categories) < SETTINGS.fewest_shrunken
+            or not {"add", "sub"} & set(self.functions)
+        ):
             return []
-        variants = [lines, [self._unskewed(line) for line in lines]]
+        unskewed = [self._unskewed(line) for line in lines]
+        variants = [lines, unskewed] if any(line.tree.children for line in unskewed) else [lines]
         trials = [copy.copy(self) for _ in variants]
         fits = [trial.ridge(own, categories) for trial, own in zip(trials, variants, strict=True)]
-        best = int(fits[1].length < fits[0].length)
+        best = int(np.argmin([fit.length for fit in fits]))
         bar = min(rival + SETTINGS.shrunken_within, self.squares.fit(()).length - SETTINGS.least_evidence)
         if not fits[best].length < bar:
             return []
@@ -165,11 +173,12 @@ class _AdditiveModel:
     def ridge(self, lines: Sequence[BasisFunction], categories: Sequence[int]) -> SquaresFit:
         """Start again, with only these terms and one shrinkage for them all."""
         self.squares = LeastSquares(self.y, 0, self.weights, self.has_intercept)
-        self.terms = []
-        for line in lines:
-            spread = standard_scale(line.values)[1] if has_middle(line.values) else np.ptp(line.values) / 2
-            self.squares.offer(line.values[None] / spread, [0.0])
-            self.terms.append(_Shrunken(line.tree, spread))
+        spreads = [
+            standard_scale(line.values)[1] if has_middle(line.values) else np.ptp(line.values) / 2 for line in lines
+        ]
+        columns = np.reshape([line.values for line in lines], (len(lines), len(self.y)))
+        self.squares.offer(columns / np.array(spreads)[:, None], np.zeros(len(lines)))
+        self.terms = [_Shrunken(line.tree, spread) for line, spread in zip(lines, spreads, strict=True)]
         for column in categories:
             self._offer_effects(column, 0.0, None)
         everything = tuple(range(len(self.terms)))
@@ -205,7 +214,11 @@ class _AdditiveModel:
         if self.sample.observations.likelihood.link == "logit":
             total = algebra.call("sigmoid", [total])
         total = algebra.call("exp", [total]) if self.in_logs else total
-        return reshrunk(Formula.folded([total], inputs, Parameters.of(named)).simplified(), self.sample)
+        formula = Formula.folded([total], inputs, Parameters.of(named))
+        if any(origin_of(inputs, index) for index in formula.expression.inputs):
+            formula = formula.simplified()  # which measures an exponential or a wave from the column's origin
+        is_same_loss = self.sample.observations.likelihood.name == "squared" and not self.in_logs
+        return formula if is_same_loss else reshrunk(formula, self.sample)
 
     def _column_of(self, line: BasisFunction) -> Column:
         return self.sample.inputs.schema[self.sample.inputs.column_of[line.tree.index]]
@@ -310,5 +323,5 @@ def _some_sizes(fits: list[SquaresFit]) -> list[SquaresFit]:
     """The best of the smallest sizes, for the front, and of those round the size that pays best."""
     best = {len(fit.terms): fit for fit in sorted(fits, key=lambda fit: -fit.length)}
     size = min(best, key=lambda size: best[size].length, default=0)
-    sizes = {1, 2, 3, size // 2, size - 1, size, size + 1}
+    sizes = {1, 2, size // 2, size, size + 1}
     return [best[size] for size in sorted(sizes & best.keys()) if size]

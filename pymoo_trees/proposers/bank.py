@@ -7,14 +7,16 @@ that explain most of a model's residuals, by the score test, as in MARS (Friedma
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from pymoo_trees.functions.op import Op
 from pymoo_trees.functions.table import OPS
 from pymoo_trees.statistics.coding import COSTS
 from pymoo_trees.statistics.periodogram import strongest_wave
@@ -39,7 +41,7 @@ class BankSettings:
     n_bins: int = 64  # between which thresholds are tried
     least_rows: int = 5  # on either side of a threshold
     least_share: float = 0.03  # of the rows, likewise
-    bent_factors: bool = True
+    most_knots: int = 3  # of one input in a model, after which it is offered no more
     n_knots: int = 4  # that the rows can tell apart in one input, for the price of choosing one
     constant_digits: float = 1.5  # nats; about what a knot, a steepness or a phase will cost
     steepness: tuple[float, ...] = (2.0, 6.0, 24.0)  # of a smooth step, by the standardised input
@@ -54,7 +56,8 @@ class BankSettings:
 
 
 SETTINGS = BankSettings()
-_HINGES = "max", "min", "gt"  # each takes the input and the knot
+_COMPARISONS = "gt", "lt", "ge", "le"
+_HINGES = "max", "min", *_COMPARISONS  # each takes the input and the knot
 _STEPS = "tanh", "tanh_neuron", "sigmoid_neuron"
 
 
@@ -88,6 +91,7 @@ class _Grid(NamedTuple):
     line: np.ndarray
     knots: np.ndarray
     curves: np.ndarray
+    squares: np.ndarray
 
 
 class Bank:
@@ -110,9 +114,10 @@ class Bank:
         self._is_centred = is_centred
         self._offered: set[Tree] = set()
         self._centred: dict[Tree, Tree] = {}
-        steps = [name for name in _STEPS if name in functions][:1]
-        self._shapes = [(name, slope) for name in steps for slope in SETTINGS.steepness]
-        self._shapes += [(name, 1.0) for name in _HINGES if name in functions]
+        hard = [(name, 1.0) for name in _COMPARISONS if name in functions]
+        smooth = [(name, slope) for name in _STEPS if name in functions for slope in SETTINGS.steepness]
+        self._shapes = hard[:1] or smooth[: len(SETTINGS.steepness)]
+        self._shapes += [(name, 1.0) for name in ("max", "min") if name in functions]
 
     @cached_property
     def lines(self) -> list[BasisFunction]:
@@ -162,18 +167,24 @@ class Bank:
         for each score.
         """
         waves = list(self._waves(residuals, weights)) if "sin" in self._functions and self._scales else []
-        return self._thresholds(residuals, weights) + self._products(chosen, residuals, weights) + waves
+        return self._thresholds(chosen, residuals, weights) + self._products(chosen, residuals, weights) + waves
 
     def is_rule(self, term: BasisFunction) -> bool:
         """Whether it joins several inputs that have only two values."""
         return len(term.inputs) > 1 and not any(has_middle(self._inputs[at]) for at in term.inputs)
 
-    def _thresholds(self, residuals: np.ndarray, weights: np.ndarray) -> list[BasisFunction]:
-        """Steps and hinges."""
+    def _thresholds(
+        self, chosen: Sequence[BasisFunction], residuals: np.ndarray, weights: np.ndarray
+    ) -> list[BasisFunction]:
+        """Each input's best hinges, and its best step."""
+        counts = Counter(term.tree.children[0].index for term in chosen if term.tree.name in _HINGES + _STEPS)
+        is_step = np.array([name in _STEPS for name, _ in self._shapes])
         found = []
         for at, grid in self._grids.items():
             alone, beside = _threshold_gains(grid, residuals, weights)
-            for place in np.flatnonzero(beside.max(axis=1) > SETTINGS.least_gain + 0.5 * len(weights)).tolist():
+            gains = beside.max(axis=1) * (counts[at] < SETTINGS.most_knots)
+            gains[is_step & (gains < gains[is_step].max(initial=0))] = 0.0
+            for place in np.flatnonzero(gains > SETTINGS.least_gain + 0.5 * len(weights)).tolist():
                 for knot in {alone[place].argmax(), beside[place].argmax()}:
                     found.append((-beside[place, knot], at, *self._shapes[place], float(grid.knots[knot])))
         best = sorted(found)[: SETTINGS.most_offered]
@@ -254,19 +265,19 @@ class Bank:
             return []
         bent = [term for term in chosen if term.family and term.tree.name in ("log", "sqrt", "div", *_HINGES, *_STEPS)]
         factors = []
-        for term in self.lines[: SETTINGS.most_bent] + bent * ("mul" in self._functions and SETTINGS.bent_factors):
+        for term in self.lines[: SETTINGS.most_bent] + (bent if "mul" in self._functions and self._is_centred else []):
             (at,) = term.inputs
-            values = values_of(term.tree, self._inputs.__getitem__)
+            values = term.values if len(term.values) else values_of(term.tree, self._inputs.__getitem__)
             column = 1 << (self._categories[at] * 2 + 1 if at in self._categories else at * 2)
             low, high = values.min(), values.max()
             has_literals = self._is_centred and not term.tree.children and not has_middle(values)
-            for start, end in [(low, high), (high, low)] * bool(has_literals):
-                literal = affine(term.tree, 1 / (end - start), start / (start - end))
-                factors.append(_Factor(literal, (values == end).astype(float), column, 0.0, True))
+            if has_literals:
+                for start, end in (low, high), (high, low):
+                    literal = affine(term.tree, 1 / (end - start), start / (start - end))
+                    factors.append(_Factor(literal, (values == end).astype(float), column, 0.0, True))
             if not (has_literals and at in self._categories):
-                factors.append(
-                    _Factor(self._from_origin(term.tree, values), values - values.mean(), column, term.price)
-                )
+                centred = self._from_origin(term.tree, values)
+                factors.append(_Factor(centred, values - values.mean(), column, term.price))
         return factors
 
     def _product(self, factors: list[_Factor]) -> Iterator[tuple[Tree, Family, float]]:
@@ -297,7 +308,8 @@ class Bank:
     def _scales(self) -> dict[int, tuple[float, float]]:
         """The centre and the spread of each input that can be bent."""
         bendable = [at for at, values in self._inputs.items() if has_middle(values)]
-        return {at: standard_scale(self._inputs[at]) for at in bendable[: SETTINGS.most_bent]}
+        scales = {at: standard_scale(self._inputs[at]) for at in bendable[: SETTINGS.most_bent]}
+        return {at: scale for at, scale in scales.items() if 0 < scale[1] < math.inf}
 
     @cached_property
     def _orders(self) -> dict[int, np.ndarray]:
@@ -305,23 +317,27 @@ class Bank:
 
     @cached_property
     def _grids(self) -> dict[int, _Grid]:
-        grids = {}
-        for at, (centre, spread) in self._scales.items() if self._shapes else {}:
+        grids: dict[int, _Grid] = {}
+        if not self._shapes:
+            return grids
+        for at, (centre, spread) in self._scales.items():
             values = self._inputs[at]
             ordered = values[self._orders[at]]
-            # Knots lie between the values of a score or a count.
-            above = np.searchsorted(ordered, ordered[len(ordered) * np.arange(1, SETTINGS.n_bins) // SETTINGS.n_bins])
-            above = np.unique([above, np.searchsorted(ordered, ordered[above[:1]].repeat(len(above)), "right")])
-            above = above[
-                np.minimum(above, len(values) - above) >= max(SETTINGS.least_rows, SETTINGS.least_share * len(values))
-            ]
+            n_bins = min(SETTINGS.n_bins, len(values) // SETTINGS.least_rows + 2)
+            edges = ordered[len(values) * np.arange(1, n_bins) // n_bins]
+            # Knots lie between the values of a score or a count, and the first may follow very many zeros.
+            above = np.union1d(np.searchsorted(ordered, edges), np.searchsorted(ordered, edges[:1], "right"))
+            fewest = max(SETTINGS.least_rows, SETTINGS.least_share * len(values))
+            above = above[np.minimum(above, len(values) - above) >= fewest]
             if len(above):
                 knots = ordered[above - 1] / 2 + ordered[above] / 2
                 codes = np.searchsorted(knots, values)
                 line = np.bincount(codes, (values - centre) / spread) / np.bincount(codes).clip(1)
                 distances = line - (knots[:, None] - centre) / spread
-                curves = [_apply(name, slope * distances, *[0.0] * (name in _HINGES)) for name, slope in self._shapes]
-                grids[at] = _Grid(codes, line, knots, np.array(curves))
+                curves = [
+                    _op(name).evaluate(slope * distances, *[0.0] * (name in _HINGES)) for name, slope in self._shapes
+                ]
+                grids[at] = _Grid(codes, line, knots, np.array(curves), np.square(curves))
         return grids
 
     def _curves_of(self, at: int) -> Iterator[Tree]:
@@ -342,8 +358,9 @@ class Bank:
         if tree.name == "input" and tree.index in self._categories:
             return tree
         if tree not in self._centred:
-            centre, spread = standard_scale(values)
-            is_wanted = spread > 0 and (self._is_centred or abs(centre) > SETTINGS.far * spread)
+            is_known = not tree.children and tree.index in self._scales
+            centre, spread = self._scales[tree.index] if is_known else standard_scale(values)
+            is_wanted = 0 < spread < math.inf and (self._is_centred or abs(centre) > SETTINGS.far * spread)
             origin = round(float(centre), -math.floor(math.log10(spread / 4))) if is_wanted else 0.0
             self._centred[tree] = affine(tree, addend=-origin)
         return self._centred[tree]
@@ -361,11 +378,11 @@ def values_of(tree: Tree, read: Callable[[int], np.ndarray]) -> np.ndarray:
         return tree.weight * read(tree.index) + tree.offset
     children = [values_of(child, read) for child in tree.children]
     if tree.name not in NEURONS:
-        return tree.weight * _apply(tree.name, *children) + tree.offset
+        return tree.weight * _op(tree.name).evaluate(*children) + tree.offset
     total = np.sum(children, axis=0) + tree.offset
     if tree.name == "gaussian_neuron":
-        return tree.weight * _apply(tree.name, total / tree.width) / (tree.width * math.sqrt(2 * math.pi))
-    return tree.weight * _apply(tree.name, total)
+        return tree.weight * _op(tree.name).evaluate(total / tree.width) / (tree.width * math.sqrt(2 * math.pi))
+    return tree.weight * _op(tree.name).evaluate(total)
 
 
 def has_middle(values: np.ndarray) -> bool:
@@ -373,8 +390,8 @@ def has_middle(values: np.ndarray) -> bool:
     return bool(((values > values.min()) & (values < values.max())).any())
 
 
-def _apply(name: str, *arguments: Any) -> np.ndarray:
-    return (ACTIVATION_OF[CODES[name]] if name in NEURONS else OPS[name]).evaluate(*arguments)
+def _op(name: str) -> Op:
+    return ACTIVATION_OF[CODES[name]] if name in NEURONS else OPS[name]
 
 
 def _bend(name: str, index: int, slope: float, knot: float) -> Tree:
@@ -394,7 +411,7 @@ def _threshold_gains(grid: _Grid, residuals: np.ndarray, weights: np.ndarray) ->
     line = grid.line[:, None] - grid.line @ masses / totals
     line /= np.sqrt((masses * line**2).sum(axis=0)) + 1e-300
     scores = grid.curves @ pulls
-    sizes = grid.curves**2 @ masses - (grid.curves @ masses) ** 2 / totals + 1e-9 * totals
+    sizes = grid.squares @ masses - (grid.curves @ masses) ** 2 / totals + 1e-9 * totals
     overlaps = grid.curves @ (masses * line)
     beside = (scores - overlaps * (line * pulls).sum(axis=0)) ** 2 / np.maximum(sizes - overlaps**2, 1e-9 * totals)
     return 0.5 * (scores**2 / sizes).sum(axis=2), 0.5 * beside.sum(axis=2)
@@ -420,10 +437,6 @@ def _product_gains(left: np.ndarray, right: np.ndarray, residuals: np.ndarray, w
 
 def _shape_price(tree: Tree) -> float:
     """Of a function of one input: its own price, and that of the constants within it."""
-    op = ACTIVATION_OF[CODES[tree.name]] if tree.name in NEURONS else OPS[tree.name]
-    n_constants = (
-        (tree.name in _HINGES)
-        + (tree.children[0].weight != 1)
-        + (tree.children[0].name == "input" and tree.children[0].offset != 0)
-    )
-    return op.price + n_constants * (COSTS.inner_constant + SETTINGS.constant_digits)
+    inner = tree.children[0]
+    n_constants = (tree.name in _HINGES) + (inner.weight != 1) + (inner.name == "input" and inner.offset != 0)
+    return _op(tree.name).price + n_constants * (COSTS.inner_constant + SETTINGS.constant_digits)
