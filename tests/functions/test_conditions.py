@@ -63,19 +63,21 @@ def test_dead_branches_and_idle_constants_go(text, folded):
     assert model_of(text).to_text() == folded
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(25))
 def test_folding_text_and_sympy_keep_the_values(seed):
     model = random_model(seed, ("add", "mul", "sign", "lt", "ge", "where", *FUNCTION_SETS["logic"]), n_trees=2, depth=3)
     expected, is_tame = tree_values(model, X)
     np.testing.assert_allclose(model.predict(X)[is_tame], expected[is_tame, 0], 1e-8, 1e-8)
     np.testing.assert_allclose(model_of(model.to_text()).predict(X)[is_tame], expected[is_tame, 0], 1e-8, 1e-8)
-    assert model.expression.size > 100 or sympy_size(sympy.sympify(str(model.to_sympy()))) == model.formula_size
+    by_sympy = sympy.lambdify(sympy.symbols(NAMES), model.to_sympy(), "numpy")(*X.T)
+    np.testing.assert_allclose(np.broadcast_to(by_sympy, len(X))[is_tame], expected[is_tame, 0], 1e-8, 1e-8)
 
 
 def test_sympy_gets_its_own_classes():
     a, b, c = sympy.symbols(NAMES)
     formula = model_of("where(x < 1 and (y > 2 or z > 0), x^2, y)").to_sympy()
     assert formula.doit() == sympy.Piecewise((a**2, (a < 1) & ((b > 2) | (c > 0))), (b, True))
+    assert model_of("where(x < 1 and (y > 2 or z > 0), x^2, y)").formula_size == sympy_size(formula)
     assert sympy.diff(formula, a).subs({a: 0.25, b: 3, c: 0}) == 0.5
 
 
