@@ -24,6 +24,7 @@ from pymoo_trees.operators.sampling import SeededSampling
 from pymoo_trees.problems.pymoo_internals import skip_first_population
 from pymoo_trees.scoring.training_rows import EncodedRows
 from pymoo_trees.trees.genome import Genome
+from pymoo_trees.trees.primitive import Primitive
 
 # These say how long a search runs and what is done with its front. They never steer it.
 _FREE = {
@@ -217,6 +218,8 @@ def _plain(value: Any, depth: int = 0) -> Any:
         return [_plain(item, depth) for item in value]
     if isinstance(value, partial):
         return _plain([value.func, value.args, value.keywords], depth)
+    if isinstance(value, Primitive):
+        return "Primitive", _plain(value.__getstate__(), depth)
     if hasattr(value, "__qualname__"):
         return value.__qualname__
     # An operator is known by its public numbers, and theirs. A function object may count its calls, so it is not.

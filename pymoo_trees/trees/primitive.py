@@ -141,7 +141,8 @@ class Primitive(Op):
         vars(self).update(body=body, function=function, derivatives=derivatives, symbolic=symbolic)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: getattr(self, key) for key in ("name", "arity", "body", "function", "derivatives", "symbolic")}
+        keys = ("body",) if self.body else ("function", "derivatives", "symbolic")
+        return {key: getattr(self, key) for key in ("name", "arity", *keys)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._set(**state)
