@@ -97,7 +97,8 @@ def model_proto(expression: Expression, inputs: Inputs, classes: list | None, re
     # Whoever serves the file has nothing else to tell the order of the outputs' columns, or what text to send.
     categories = {name: inputs.schema[at].categories for at, name in name_of.items() if inputs.schema[at].categories}
     notes = {"targets": results} if classes is None else {"classes": classes}
-    described_as = {**notes, "categories": categories, "days": inputs.legend(expression.inputs)}
+    days = inputs.legend(expression.inputs)
+    described_as = {**notes, "categories": categories} | ({"days": days} if days else {})
     helper.set_model_props(proto, {key: json.dumps(value, default=str) for key, value in described_as.items()})
     return proto
 

@@ -42,6 +42,13 @@ class re(sympy.Function):
         return argument if argument.is_number else None
 
 
+class Xor(sympy.Xor):
+    """SymPy prints its own with ^, which it reads back as a power."""
+
+    def _sympystr(self, printer: Any) -> str:
+        return f"Xor({printer.stringify(self.args, ', ')})"
+
+
 class Rate(sympy.NumberSymbol):
     """A positive number in an exponent, which SymPy leaves alone as it does pi.
 
@@ -256,7 +263,7 @@ def _as_truth(number: Any) -> Any:
 
 
 def _logic(kind: Any, operands: list[Any]) -> Any:
-    node = sympy.Basic.__new__(kind, *operands)
+    node = sympy.Basic.__new__(Xor if kind is sympy.Xor else kind, *operands)
     if kind in (sympy.And, sympy.Or, sympy.Xor):
         node._argset = frozenset(operands)
     return node

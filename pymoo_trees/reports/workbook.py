@@ -21,7 +21,7 @@ from pymoo_trees.exports.rewriting import without_weekdays
 from pymoo_trees.files import write_atomically
 from pymoo_trees.formula.expression.dag import Expression, NodeStore
 from pymoo_trees.formula.formula import Formula
-from pymoo_trees.formula.gaps import guarded
+from pymoo_trees.formula.gaps import guarded, with_new_levels
 from pymoo_trees.reports.legend import legend
 from pymoo_trees.results.inference import summary
 from pymoo_trees.results.model import Model
@@ -71,7 +71,7 @@ def write_workbook(path: str | os.PathLike[str], model: Model) -> None:
 def _prediction_rows(model: Model) -> list[list[Any]]:
     """The columns are the inputs, a classifier's class and probabilities, the results, and the shared parts."""
     inputs = model.inputs
-    whole = without_weekdays(guarded(_over_values(model.formula), inputs, model.formula), inputs)
+    whole = without_weekdays(guarded(_over_values(with_new_levels(model.formula)), inputs, model.formula), inputs)
     expression, steps = excel.for_cells(whole).in_steps(_LARGEST_STEP)
     columns, labels = [inputs.columns.index(name) for name in model.features], model.labels or []
     lead = [*model.features, *(["class", *(f"p[{label}]" for label in labels)] if labels else [])]

@@ -97,7 +97,11 @@ def front_html(front: Candidates) -> str:
     rows = [f'<tr><th></th>{head}<th style="text-align: left">formula</th></tr>']
     for (at, *values), model in zip(frame.itertuples(name=None), front, strict=True):
         formula = formula_html(model)
-        if model.short_reading.expression.size > _LARGEST_OPEN_FORMULA or model.classes is not None:
+        if (
+            model.short_reading.expression.size > _LARGEST_OPEN_FORMULA
+            or model.short_reading.tables
+            or model.classes is not None
+        ):
             formula = f"<details><summary>{escape(inputs_used(model))}</summary>{formula}</details>"
         cells = "".join(f"<td>{value:{'d' if isinstance(value, int) else '.4g'}}</td>" for value in values)
         rows.append(f'<tr><th>{at}</th>{cells}<td style="text-align: left">{formula}</td></tr>')

@@ -23,7 +23,7 @@ from pymoo_trees.formula.expression.folding import fold
 from pymoo_trees.formula.expression.predicting import ColumnProgram, float_function
 from pymoo_trees.formula.expression.unfolded import tree_function
 from pymoo_trees.formula.formula import Formula
-from pymoo_trees.formula.gaps import guarded
+from pymoo_trees.formula.gaps import guarded, with_new_levels
 from pymoo_trees.formula.head import Softmax, head_of
 from pymoo_trees.formula.inputs import Inputs
 from pymoo_trees.formula.outputs import weights_of
@@ -380,7 +380,8 @@ class Model(ModelBase):
     @cached_property
     def _computed(self) -> Expression:
         """What `predict` and the programs compute."""
-        whole = guarded(self.expression, self.inputs, None if self.is_folded else self.formula)
+        formula = None if self.is_folded else with_new_levels(self.formula)
+        whole = guarded(formula.bound if formula else self.expression, self.inputs, formula)
         return without_weekdays(whole, self.inputs)
 
     @cached_property

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from model_helpers import leaf, model_of, module, node, random_model, sympy_size, tree_values
 
 import pymoo_trees as pt
+from pymoo_trees.exports import symbolic
 
 X = np.random.default_rng(0).uniform(-2, 2, (40, 3))
 
@@ -27,7 +28,7 @@ def check_equals_its_trees(model, rows=X):
 def test_folding_keeps_the_values_and_counts_as_sympy_does(seed):
     model = random_model(seed)
     check_equals_its_trees(model)
-    assert model.formula_size == sympy_size(model.to_sympy())
+    assert model.expression.size == sympy_size(symbolic.formulas(model.expression, model.inputs)[0])
 
 
 @pytest.mark.parametrize(
@@ -69,7 +70,7 @@ def test_folding_keeps_the_values_and_counts_as_sympy_does(seed):
 )
 def test_smallest_forms(given_text, folded, size):
     model = model_of(given_text)
-    assert (str(model), model.formula_size) == (folded, size)
+    assert (str(model), model.expression.size) == (folded, size)
     check_equals_its_trees(model)
 
 

@@ -11,6 +11,7 @@ from scipy.special import stdtrit
 
 from pymoo_trees.errors import InputError, unknown
 from pymoo_trees.formula.columns import Table
+from pymoo_trees.formula.gaps import with_new_levels
 from pymoo_trees.formula.program import Program, columns_of
 from pymoo_trees.formula.units.balance import Balance
 from pymoo_trees.results.base import ModelBase
@@ -165,7 +166,8 @@ def why_no_uncertainty(model: ModelBase) -> str | None:
 
 def _moments(fit: Uncertainty, program: Program, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The predictions and their variances, with a row for each target."""
-    formula, noise = program.formula, fit.noise[:, None]
+    formula, noise = with_new_levels(program.formula), fit.noise[:, None]
+    program = program if formula is program.formula else Program(formula, matrix)
     values = formula.parameters.values
     predictions = program.values(values).reshape(len(noise), -1)
     with np.errstate(all="ignore"):
@@ -173,14 +175,22 @@ def _moments(fit: Uncertainty, program: Program, matrix: np.ndarray) -> tuple[np
             variances = noise * fit.shape(predictions) * (fit.n_rows / fit.dof[:, None] - 1)
         else:
             variances = fit.covariance.variances(program.jacobian(values)).reshape(predictions.shape)
-        for at, constant in enumerate(formula.parameters.constants):
+        for at, (constant, own) in enumerate(formula.parameters.items()):
             if constant.column is not None and (is_unseen := matrix[:, constant.column] < 0).any():
-                # A shrunken constant's new level scatters as the ridge assumes. Of another's, nothing is known.
+                # A shrunken constant's new level scatters as the ridge assumes, and another's as its few values do.
+                scatter = noise / constant.shrinkage if constant.shrinkage else _scatter_of_next(own)
                 partials = program.partials(values)[:, at].reshape(predictions.shape)
-                variances += np.where(is_unseen & (partials != 0), partials**2 * noise / constant.shrinkage, 0.0)
-                if not constant.shrinkage:
+                variances += np.where(is_unseen & (partials != 0), partials**2 * scatter, 0.0)
+                if formula.is_given and not constant.shrinkage:
                     predictions[:, is_unseen] = np.nan
     return predictions, variances
+
+
+def _scatter_of_next(values: np.ndarray) -> float:
+    """The normal variance that gives one more value the 95% limits that Student's t does."""
+    count = len(values)
+    widening = stdtrit(count - 1, 0.975) / stdtrit(np.inf, 0.975)
+    return np.var(values, ddof=1) * (1 + 1 / count) * widening**2 if count > 1 else np.inf
 
 
 def _noise_of_rows(fit: Uncertainty, n_rows: int, sigma: Any, sample_weight: Any) -> np.ndarray:

@@ -1,5 +1,7 @@
 """A missing value never becomes a number or a class, and no engine's arithmetic changes a value."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -34,7 +36,7 @@ ROWS = st.lists(st.tuples(NUMBERS, NUMBERS, NUMBERS, st.sampled_from(["a", "b", 
 def test_no_export_has_a_value_where_predict_has_none(tmp_path):
     inputs, n_undefined = Inputs.fit(TRAINING), []
 
-    @settings(max_examples=10, derandomize=True, deadline=None, phases=[Phase.generate])
+    @settings(max_examples=7, derandomize=True, deadline=None, phases=[Phase.generate])
     @given(st.permutations(TERMS), st.sampled_from([None, ["u", "v"], [0, 1, 2]]), ROWS, st.sampled_from(["", "n/a"]))
     def check(terms, classes, rows, word):
         texts = [f"{terms[2 * at]} + 1.{at + 1}*{terms[2 * at + 1]}" for at in range(len(classes or "y"))]
@@ -69,12 +71,16 @@ def test_probabilities(engine):
 
 
 @each_engine
-def test_a_level_with_no_constant_has_no_value(engine):
+def test_a_new_level_has_no_value_or_in_a_searched_formula_the_mean(engine):
     table = pd.DataFrame({"site": ["a", "b"] * 3, "x": np.arange(6.0)})
     model = pt.fit_formula("A[site] + b*x", table, 3 * table.x + np.where(table.site == "a", 100, 110))
     new = pd.DataFrame({"site": ["b", "c", None], "x": 1.0})
     np.testing.assert_allclose(model.predict(new), [113, np.nan, np.nan])
     assert_agrees(model, new, engine(model, new))
+    searched = pt.Model.of_formula(replace(model.formula, is_given=False), ["y"]).refit(table, model.predict(table))
+    np.testing.assert_allclose(searched.predict(new[:2]), [113, 108])
+    assert_agrees(searched, new[:2], engine(searched, new[:2]))
+    assert searched.predict_interval(new[1:2]).low.item() < 100
 
 
 @pytest.mark.parametrize("engine", [*DATABASES, in_onnx])

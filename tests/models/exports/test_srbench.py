@@ -28,7 +28,7 @@ def test_the_harness_gets_formulas_that_predict_as_the_regressors_do(table):
         formula = sympy.parse_expr(entry["model"](each, X), symbols)
         values = sympy.lambdify(list(symbols.values()), formula)(*X.to_numpy().T)
         np.testing.assert_allclose(values, each.predict(table), rtol=1e-6)
-        assert entry["complexity"](each) == sympy_size(each.model_.to_sympy())
+        assert entry["complexity"](each) == sympy_size(formula)
 
 
 def test_the_harness_may_fit_on_ten_rows_with_repeats():

@@ -57,6 +57,12 @@ def test_a_known_formula_is_counted_so_too(text):
     assert model.formula_size == sympy_size(sympy.sympify(str(model.to_sympy()))) == model.objectives["formula_size"]
 
 
+def test_an_exclusive_or_reads_back():
+    model = model_of("xor(x > 1, y > 2)")
+    assert model.formula_size == sympy_size(sympy.sympify(str(model.to_sympy())))
+    assert sympy.lambdify(model.symbols, model.to_sympy(real=True))(3, 0, 0) == 1
+
+
 def test_names_never_reach_the_parser():
     model = model_of("tanh(`1/0` - 2*`exit()`)", inputs=Inputs.named(["1/0", "exit()"]))
     assert model.formula_size == model_of("tanh(x - 2*y)").formula_size
