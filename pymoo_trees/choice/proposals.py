@@ -35,7 +35,7 @@ class Proposals:
         self.whole = Sample(rows.inputs, rows.columns, rows.observations)
         self._part = rows.subset(CHOICE.most_rows) if len(rows) > CHOICE.most_rows else None
         self.sample = self.part_of(self.whole)
-        self.functions = {name for name in self.space.functions if isinstance(name, str)}
+        self.functions = {each if isinstance(each, str) else each.kind for each in self.space.functions}
         self.can_refine = self.space.fit_constants and self.space.layer is None and scorer.template is None
         self.can_solve = self.can_refine and rows.y.ndim == 1
         self._proposals: dict[str, list[Formula]] = {}

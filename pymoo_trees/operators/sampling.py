@@ -12,7 +12,7 @@ from pymoo_trees.operators.base import Generator, engine_of
 from pymoo_trees.operators.population import column, population_of
 from pymoo_trees.problems.classification import ClassificationProblem
 from pymoo_trees.problems.regression import RegressionProblem
-from pymoo_trees.proposers.law_search import EFFORTS
+from pymoo_trees.proposers.settings import DEPTHS
 from pymoo_trees.trees.genome import Genome
 from pymoo_trees.trees.modular import ModularTrees
 
@@ -48,8 +48,8 @@ class LawSampling(TreeSampling):
 
     def __init__(self, effort: str = "quick") -> None:
         super().__init__()
-        if not isinstance(effort, str) or effort not in EFFORTS:
-            raise unknown("effort", effort, EFFORTS)
+        if not isinstance(effort, str) or effort not in DEPTHS:
+            raise unknown("effort", effort, DEPTHS)
         self.effort = effort
 
     def _given(self, problem: Any, n_samples: int) -> list[Genome]:

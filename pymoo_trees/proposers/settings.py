@@ -1,5 +1,6 @@
-"""The tuned numbers of the steps that improve a formula."""
+"""The tuned numbers of the proposers, and of the steps that improve a formula."""
 
+import math
 from dataclasses import dataclass
 
 
@@ -41,3 +42,66 @@ class LevelSettings:
 
 PRUNING = PruningSettings()
 LEVELS = LevelSettings()
+
+
+@dataclass(frozen=True)
+class Depth:
+    """Of a search for laws. Work is in about seconds of one core, but counted, so no result depends on a clock."""
+
+    work: float
+    patience: float  # work without a gain, on 1,000 rows, while the best formula is plain
+    lawful_loss: float  # above it, the search goes on only while it gains
+    first_work: float  # and for so long without a gain
+    least_gain: float  # nats for each row
+    first_parents: int  # that a round grows; later rounds grow more
+    most_columns: int
+    n_best: int  # formulas that are proposed
+    sizes: tuple[int, ...]  # within each of which the closest fit is proposed too
+
+
+DEPTHS = {
+    "quick": Depth(0.25, 0.05, 0.03, 0.01, 0.1, 4, 9, 2, (7, 15)),
+    "thorough": Depth(4.0, 1.0, math.inf, 0.05, 0.0, 8, 12, 3, (5, 9, 14, 20, 27, 35, 45)),
+}
+
+
+@dataclass(frozen=True)
+class EditSettings:
+    """Of the search for laws. Prices are in nats, and a loss is a share of a constant's."""
+
+    # What the rounds do in turn: go on from the archive, start afresh, view the target anew, or peel off known parts.
+    schedule: tuple[str, ...] = ("continue", "view", "continue", "peel", "peel", "restart", "continue", "peel", "peel")
+    n_rows: int = 128  # of a round
+    clean_rows: int = 64  # the same, once the loss is below `clean_loss`
+    clean_loss: float = 1e-3
+    most_parents: int = 40  # of a round
+    peeled_parents: int = 5
+    extended_parents: int = 3  # of a mutation
+    most_new_columns: int = 6  # that a mutation may bring in
+    most_known: int = 12  # formulas that an island starts from
+    round_work: float = 2e-3  # what a round takes outside the kernels
+    evidence: float = 20.0  # nats for a factor of e in the loss: that of few rows, since approximations gain on many
+    evidence_shares: tuple[float, ...] = (0.15, 0.4, 1.0, 3.0)  # under each, a round hands its best to the archive
+    digits: float = 2.5  # the price of a fitted number
+    reciprocal: float = 0.5  # less than in the description, since the target's own reciprocal is as likely a law
+    rare_power: float = 0.75  # for each step by which a fixed power's denominator is past 2
+    kink: float = 6.0  # the price of an absolute value
+    plain_price: float = 22.0  # an exact law that is dearer may have a shorter rival
+    contrived: float = 40.0  # a formula that is dearer is more likely an approximation than the law
+    dearest_law: float = 52.0  # and past this, even if it is exact
+    few_rows: int = 100  # on which few kinds of noise can be told apart
+    knees: tuple[float, ...] = (0.02, 0.15, 0.5)  # quantiles of the target's size, above which noise may be relative
+    reaches: tuple[float, ...] = (1e-2, 1e-4)  # of heavy-tailed losses, in typical deviations of the target
+    robust_reach: float = 0.1  # the same under a robust likelihood
+    other_noise: float = 2.0  # the price of changing the loss
+    robust_price: float = 0.7  # for each row: an approximation's misses always have heavy tails, but a pole's far more
+    robust_share: float = 0.3  # of the rounds that draw an absolute loss
+    most_leaves: int = 48  # calls of each function that the kernels do not edit
+    leaf_scales: tuple[float, ...] = (0.5, 1, 1.5, 2.2, 3.3, 5, 7.5, 11, 16)  # of a user's function's largest argument
+    wave_turns: tuple[int, ...] = (0, 3, 12, 40)  # before which a periodogram is taken of all rows
+    most_waves: int = 4  # in one column at once
+    wave_evidence: float = 6.0
+    wave_work: float = 2e-4  # for 1,000 rows
+
+
+EDITS = EditSettings()

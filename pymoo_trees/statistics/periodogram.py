@@ -63,10 +63,14 @@ def strongest_wave(
         return float(np.sum((left - pair @ parts) ** 2)), parts
 
     n_gaps = min(span / float(np.median(np.diff(distinct))), _MOST_GAPS)
-    peak = _highest_peak(shares, left * roots, n_gaps)
-    bounds = peak - 1 / _OVERSAMPLING, min(peak + 1 / _OVERSAMPLING, n_gaps / 2)
-    cycles = float(minimize_scalar(lambda at: fitted(at)[0], bounds=bounds, options={"xatol": 1e-3}).x)
+    cycles = _highest_peak(shares, left * roots, n_gaps)
     loss, (sine, cosine) = fitted(cycles)
+    if 0.5 * spare * math.log(left @ left / max(loss, 1e-300)) > math.log(
+        n_gaps
+    ):  # or else it is noise, at any precision
+        bounds = cycles - 1 / _OVERSAMPLING, min(cycles + 1 / _OVERSAMPLING, n_gaps / 2)
+        cycles = float(minimize_scalar(lambda at: fitted(at)[0], bounds=bounds, options={"xatol": 1e-3}).x)
+        loss, (sine, cosine) = fitted(cycles)
     rate = 2 * math.pi * cycles / span
     phase = math.remainder(math.atan2(cosine, sine) - rate * distinct[0], 2 * math.pi)
     gain = 0.5 * spare * math.log(left @ left / max(loss, 1e-300))

@@ -1,12 +1,13 @@
 """The solvers, on laws made up here. SymPy's evaluation on new rows is the judge."""
 
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 import sympy
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from scipy import optimize
 
@@ -14,13 +15,12 @@ from pymoo_trees import InputError
 from pymoo_trees.formula.formula import Formula, literal
 from pymoo_trees.formula.inputs import Inputs
 from pymoo_trees.formula.sample import Sample
-from pymoo_trees.proposers.law_search import EFFORTS
-from pymoo_trees.proposers.laws import extend, propose, refine
-from pymoo_trees.proposers.quick_fits import Fit
-from pymoo_trees.proposers.rewriting import freed
-from pymoo_trees.proposers.solver_rows import Rows, roughness
-from pymoo_trees.proposers.solvers.symmetries import symmetric_groups
-from pymoo_trees.proposers.terms import ONE, Term, applied, normal, plain, raised
+from pymoo_trees.proposers.edits.parts import bracket, call, column, term
+from pymoo_trees.proposers.edits.pool import Loss, Pool
+from pymoo_trees.proposers.edits.table import Columns
+from pymoo_trees.proposers.edits.translation import read, written
+from pymoo_trees.proposers.laws import extend, propose
+from pymoo_trees.proposers.settings import DEPTHS
 from pymoo_trees.results.model import Model
 from pymoo_trees.statistics.likelihood import Absolute, Poisson, Power, Relative, Squared
 from pymoo_trees.statistics.noise import Noise, Observations
@@ -34,7 +34,7 @@ SQUARED = Squared()
 @pytest.fixture
 def brief(monkeypatch):
     """On noisy rows, a thorough search goes on long after it has found these laws."""
-    monkeypatch.setitem(EFFORTS, "thorough", EFFORTS["thorough"]._replace(patience=1, work=8e4))
+    monkeypatch.setitem(DEPTHS, "thorough", replace(DEPTHS["thorough"], work=0.3))
 
 
 def table(n_rows=300, seed=0, **ranges):
@@ -94,25 +94,6 @@ def test_a_clean_law_is_solved(law):
 def test_a_law_in_a_product_of_columns_is_solved(law):
     X = table(a=(1, 3), b=(1, 3), c=(1, 3), d=(1, 3))
     assert_is_law(propose(sample_of(X, values(law, X)), SCIENCE, "thorough")[0], law, X)
-
-
-def test_an_approximation_shows_which_columns_act_together():
-    X = table(a=(1, 3), b=(1, 3), c=(1, 3), d=(4, 6), e=(1, 3))
-    rows = Rows(X.to_numpy().T, values("a**2*tanh(0.2*b*(d - e)/c)", X), np.ones(len(X)), (np.inf,))
-    u = (raised(1), raised(2, -1), applied("sum", plain(raised(3)), plain(raised(4), sign=-1)))
-    rough = Fit((Term(1.0, (raised(0, 2), applied("log", ONE, Term(0.3, u)))),), rows, np.inf)
-    scale, (group,) = symmetric_groups(rough, rows, 0.01)
-    np.testing.assert_allclose(rows.total((scale,)), X.a**2)
-    np.testing.assert_allclose(abs(np.log(rows.total((group,)))), abs(np.log(values("b*(d - e)/c", X))))
-
-
-def test_roughness_is_near_the_share_of_noise():
-    X = table(250, a=(1, 5), b=(1, 5), idle=(1, 5))
-    y = values("a*sin(b)", X)
-    shares = [
-        roughness(Rows(X.to_numpy().T, y + size * y.std() * noise(250), np.ones(250), (np.inf,))) for size in (0, 1, 99)
-    ]
-    assert shares == [pytest.approx(0, abs=0.02), pytest.approx(0.5, abs=0.2), pytest.approx(1, abs=0.3)]
 
 
 def test_whole_bases_are_shown():
@@ -208,8 +189,8 @@ def test_only_the_allowed_functions_are_offered():
         assert sympy.sympify(model_of(formula).to_text()).is_polynomial()
 
 
-def test_an_unknown_effort_is_refused():
-    with pytest.raises(InputError, match="effort"):
+def test_an_unknown_depth_is_refused():
+    with pytest.raises(InputError, match="depth"):
         propose(sample_of([[1.0], [2.0], [3.0]], [1, 2, 3]), SCIENCE, "endless")
 
 
@@ -237,19 +218,20 @@ def test_a_law_is_found_under_relative_noise(brief):
     [
         ("1.1*a**1.43*b**0.02 + 0.3", "1.3*a**1.5"),
         ("5.9 - 7.1/(a + 1.2)", "6.1*a/(1.3 + a)"),
-        ("2.2*Max(a, b)**1.9", "2.4*Max(a, b)**2"),
+        ("2.2*Max(a, 1.2*b)**1.9", "2.4*Max(a, 1.2*b)**2"),
     ],
 )
-def test_a_rough_formula_is_refined(rough, law):
+def test_a_search_goes_on_from_a_known_formula(rough, law):
     X = table(80, a=(1, 5), b=(1, 5))
     sample = sample_of(X, values(law, X))
-    assert_is_law(refine(form_of(rough.replace("Max", "max"), sample), sample)[0], law, X)
+    known = [form_of(rough.replace("Max", "max"), sample)]
+    assert_is_law(propose(sample, SCIENCE, known=known)[0], law, X)
 
 
 def test_a_power_is_not_rounded_against_its_error():
     X = table(80, a=(1, 5))
     sample = sample_of(X, 1.3 * X.a**1.93 + 0.01 * noise(80))
-    assert refine(form_of("1.2*a**2", sample), sample)[0].parameters.values[1] == pytest.approx(1.93, abs=0.002)
+    assert propose(sample, SCIENCE)[0].parameters.values[1] == pytest.approx(1.93, abs=0.002)
 
 
 @pytest.mark.parametrize("law", ["1.7*a*b + 0.6*c/a", "1.7*a*b*exp(-0.2*c)"])
@@ -259,41 +241,56 @@ def test_the_residuals_show_how_to_extend_a_formula(law):
     assert_is_law(extend(form_of("1.7*a*b", sample), sample, SCIENCE)[0], law, X)
 
 
-def test_the_quick_fit_agrees_with_scipy():
+def pool_on(sample):
+    columns = Columns(sample, SCIENCE, range(len(sample.inputs)))
+    pool = Pool(columns, seed=0)
+    pool.reset(np.arange(len(sample)), Loss.absolute(sample.observations.y, np.ones(len(sample))), evidence=20)
+    return columns, pool
+
+
+def test_the_kernels_fit_agrees_with_scipy():
     x = np.linspace(0.5, 4, 50)
     y = 2 * x**1.3 / (1 + 0.5 * np.exp(0.8 * x)) + 0.01 * noise(50)
-    below = applied("sum", ONE, Term(0.7, (applied("exp", Term(0.6, (raised(0),))),)), power=-1)
-    terms = (Term(1.5, (raised(0)._replace(is_free=True), below)),)
-    rows = Rows(x[None], y, np.ones(50), (np.inf,))
+    sample = sample_of(x[:, None], y)
+    columns, pool = pool_on(sample)
+    pool.adopt(read(form_of("1.6*x0**1.1/(1 + 0.7*exp(0.6*x0))", sample), columns), prunes=False)
 
     def curve(x, a, p, b, k):
         return a * x**p / (1 + b * np.exp(k * x))
 
     best = curve(x, *optimize.curve_fit(curve, x, y, [2, 1.3, 0.5, 0.8])[0])
-    np.testing.assert_allclose(rows.total(Fit(terms, rows, np.inf, 100).terms), best, atol=1e-3)
+    np.testing.assert_allclose(pool.values(pool.best()[0]), best, atol=1e-3)
 
 
 _powers = st.sampled_from([1, -1, 2, -2, 3])
+_coefficients = st.sampled_from([1, -1, 0.4, -0.7, 1.3])
 _factors = st.recursive(
-    st.builds(raised, st.integers(0, 2), _powers),
+    st.builds(column, st.integers(0, 2), _powers),
     lambda factors: st.builds(
-        lambda name, terms, power: applied(name, *terms, power=power),
-        st.sampled_from(["sum", "sum", "sin", "cos", "tanh"]),
-        st.lists(st.builds(Term, st.floats(0.3, 3), st.tuples(factors), st.booleans()), min_size=1, max_size=3),
+        lambda name, terms, power: call(name, *terms, power=power) if name else bracket(*terms, power=power),
+        st.sampled_from(["", "", "sin", "cos", "exp", "log"]),
+        st.tuples(
+            st.builds(term, _coefficients, factors),
+            st.builds(term, _coefficients) | st.builds(term, _coefficients, factors),
+        ),
         _powers,
     ),
-    max_leaves=6,
+    max_leaves=4,
 )
 
 
 @settings(max_examples=100, derandomize=True, deadline=None)
-@given(st.lists(st.lists(_factors, max_size=3), min_size=1, max_size=3))
-def test_the_normal_form_and_freed_powers_keep_the_values(products):
-    terms = tuple(plain(*factors) for factors in products)
-    rows = Rows(table(20, a=(1, 2), b=(-2, -1), c=(-2, 2)).to_numpy().T, np.ones(20), np.ones(20), (np.inf,))
+@given(st.lists(st.lists(_factors, min_size=1, max_size=2), min_size=1, max_size=2))
+def test_the_normal_form_and_the_written_formula_keep_the_values(products):
+    X, whole = table(60, a=(1, 2), b=(-2, -1), c=(-2, 2)), bracket(*(term(1.7, *factors) for factors in products))
     with np.errstate(all="ignore"):
-        for other in normal(terms, rows.signed), freed(terms, [0, 1, 2]):
-            assert np.isclose(rows.total(other), rows.total(terms), rtol=1e-6).mean() >= 0.8  # but for lost digits
+        y = pool_on(sample_of(X, noise(60)))[1].values(whole)
+        assume(np.isfinite(y).all() and 1e-3 < y.std() < 1e4)
+        sample = sample_of(X, y)
+        columns, pool = pool_on(sample)
+        pool.adopt(whole, prunes=False)
+        for member in pool.best():
+            np.testing.assert_allclose(sample.predictions(written(member, columns)), y, rtol=1e-6, atol=1e-7)
 
 
 _COLUMNS = [
@@ -326,7 +323,47 @@ def test_no_table_makes_a_solver_raise_or_warn(n_rows, kinds, likelihood, effort
         formulas = propose(sample, SCIENCE, effort if n_rows < 10 else "quick")
         list(map(sample.choose_noise, formulas[:1]))
         for start in [*formulas[:1], form_of("1.3*log(x0) + 0.4", sample)]:
-            formulas += refine(start, sample) + extend(start, sample, SCIENCE)
+            formulas += extend(start, sample, SCIENCE)
+        for formula in formulas:
+            assert np.isfinite(sample.predictions(formula)).all()
+            assert model_of(formula).to_text()
+
+
+_WILD_LAWS = [
+    lambda a, b, c: 40 * np.exp(3 * (a - a.min()) / np.ptp(a)) + 300,
+    lambda a, b, c: b / (a - np.median(a) - 0.013 * np.ptp(a)) + c,
+    lambda a, b, c: np.sin(np.log(1 + (a * b) ** 2)) / np.sqrt(1 + np.exp(np.cos(c))),
+    lambda a, b, c: np.cbrt(a + b) ** 2 - (a - b) ** 2 / (1 + c**2),
+    lambda a, b, c: np.round(a / (1 + abs(b))),
+]
+_WILD_COLUMNS = [
+    lambda random, n: 45_300 + 2.0 * np.arange(n),
+    lambda random, n: 1.7e9 + random.uniform(0, 1e4, n),
+    lambda random, n: random.integers(1, 120, n) * 1.0,
+    lambda random, n: random.integers(-3, 4, n) * 1.0,
+    lambda random, n: random.uniform(-10, 10, n),
+    lambda random, n: 10 ** random.uniform(-12, 12, n),
+]
+
+
+@settings(max_examples=25, derandomize=True, deadline=None)
+@given(
+    st.sampled_from([8, 30, 200]),
+    st.tuples(*[st.sampled_from(_WILD_COLUMNS)] * 2),
+    st.sampled_from(_WILD_LAWS),
+    st.sampled_from([0, 0.03]),
+    st.integers(0, 99),
+)
+def test_no_wild_table_makes_a_thorough_search_raise_or_warn(n_rows, kinds, law, share, seed):
+    """Columns far from zero, integers, a column that is the sum of others, poles among the rows and nested laws."""
+    random = np.random.default_rng(seed)
+    a, b = (kind(random, n_rows) for kind in kinds)
+    y = law(a, b, a + b)
+    sample = sample_of(np.column_stack([a, b, a + b]), y + share * y.std() * noise(n_rows, seed))
+    with warnings.catch_warnings(action="error"), pytest.MonkeyPatch.context() as patch:
+        patch.setitem(DEPTHS, "thorough", replace(DEPTHS["thorough"], work=0.08, first_parents=2))
+        formulas = propose(sample, SCIENCE, "thorough", island=seed)
+        assert formulas or not np.ptp(y)
         for formula in formulas:
             assert np.isfinite(sample.predictions(formula)).all()
             assert model_of(formula).to_text()

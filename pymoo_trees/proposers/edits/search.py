@@ -1,0 +1,211 @@
+"""Rounds of the general edits, each in a fresh pool on a few rows. An archive on all the rows keeps what they find."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from pymoo_trees.formula.sample import Sample
+from pymoo_trees.proposers.edits.parts import Part, bracket, call, column, term
+from pymoo_trees.proposers.edits.pool import Loss, Member, Pool
+from pymoo_trees.proposers.edits.table import Columns
+from pymoo_trees.proposers.edits.translation import written
+from pymoo_trees.proposers.edits.views import Link, View, links_for, peeled, power_law, view_of
+from pymoo_trees.proposers.settings import EDITS, Depth
+from pymoo_trees.statistics.periodogram import strongest_wave
+
+
+class LawSearch:
+    """`columns` has some rows of the `whole`. The noise may call for any of the `losses`, likeliest first."""
+
+    def __init__(self, whole: Sample, columns: Columns, losses: Sequence[Loss], depth: Depth, island: int) -> None:
+        self.whole = whole
+        self.columns = columns
+        self.losses = losses
+        self.depth = depth
+        self.loss = losses[0]
+        self.y = losses[0].y
+        self.rows = np.arange(len(self.y))
+        self.plain = View(self.y, np.ones(len(self.y)))
+        self.links = links_for(columns.functions)
+        self.random = np.random.default_rng(island)
+        self.archive = Pool(columns, 2 * island)
+        self.archive.reset(self.rows, self.loss, 0.5 * len(self.y))
+        self.scout = Pool(columns, 2 * island + 1)
+        self._n_views = island
+        self._overhead = 0.0
+
+    @property
+    def spent(self) -> float:
+        return self.archive.spent + self.scout.spent + self._overhead
+
+    @property
+    def best(self) -> Member:
+        return self.archive.best()[0]
+
+    @property
+    def is_solved(self) -> bool:
+        """In the small rows too. A few may miss by more, where a law's own terms cancel and lose digits."""
+        if not self.archive.is_exact:
+            return False
+        misses = abs(self.archive.values(self.best) - self.y)
+        return bool(np.mean(misses <= 1e-8 * abs(self.y) + 1e-12 * (self.y == 0) * abs(self.y).max()) > 0.9)
+
+    def run(self, starts: Sequence[Part]) -> None:
+        self._adopt(self._seeds(self.plain, self.loss))
+        self._adopt(power_law(self.columns, self.y, loss.slopes()) for loss in self.losses[1:2])
+        self._adopt(starts)
+        if not self.archive.best():
+            return
+        self._choose_loss()
+        last_gain, turn = 0.0, 0
+        while self._goes_on(last_gain):
+            before = self.archive.length
+            if turn in EDITS.wave_turns and "sin" in self.columns.functions:
+                self._add_waves()
+            self._take_turn(turn)
+            turn += 1
+            if self.archive.length < before - 1 - self.depth.least_gain * len(self.y):
+                last_gain = self.spent
+                self._choose_loss()
+        self._shorten_best()
+
+    def _goes_on(self, last_gain: float) -> bool:
+        """A plain formula that nothing improves is the law in its noise. A contrived one is an approximation."""
+        best, depth = self.best, self.depth
+        if best.price < EDITS.dearest_law and self.is_solved:
+            return False
+        if best.loss > depth.lawful_loss:
+            return self.spent < last_gain + depth.first_work and self.spent < depth.work / 4
+        patience = depth.patience * math.sqrt(len(self.y) / 1000) + last_gain
+        return self.spent < depth.work and (best.price > EDITS.contrived or self.spent < last_gain + patience)
+
+    def _take_turn(self, turn: int) -> None:
+        n_parents = min(self.depth.first_parents + turn // 2, EDITS.most_parents)
+        kind = EDITS.schedule[turn % len(EDITS.schedule)]
+        if kind == "continue":
+            self._continue(n_parents)
+        elif kind == "restart":
+            self._restart(self.plain, n_parents)
+        elif kind == "view":
+            self._try_view(self.links[self._n_views % len(self.links)], term(1), [], n_parents)
+            self._n_views += 1
+        else:
+            front = self.archive.front(0.7)
+            parent = front[int(len(front) * self.random.random() ** 0.7)]
+            self._try_view(*peeled(parent.part, self.links, self.random), EDITS.peeled_parents)
+
+    def _choose_loss(self) -> None:
+        """That under which the best formula's residuals are likeliest."""
+        if len(self.losses) == 1 or self.is_solved:
+            return
+        predictions = self.archive.values(self.best)
+
+        def length(loss: Loss) -> float:
+            price = EDITS.other_noise * ((loss is not self.losses[0]) + (loss is not self.loss))
+            return loss.misfit(predictions) + price + EDITS.robust_price * len(self.y) * loss.is_robust
+
+        loss = min(self.losses, key=length)
+        if loss is not self.loss:
+            members = self.archive.front() + self.archive.best(3)
+            self.loss = loss
+            self.archive.reset(self.rows, loss, 0.5 * len(self.y))
+            self._adopt(members)
+
+    def _adopt(self, formulas: Iterable[Part | Member]) -> None:
+        for formula in formulas:
+            self.archive.adopt(formula)
+
+    def _add_waves(self) -> None:
+        """Of any frequency that all the rows can show, on top of the best formula and a smooth trend in the column."""
+        observations, best = self.whole.observations, self.best
+        formula = best.part
+        misses = observations.y - self.whole.predictions(written(best, self.columns))
+        for at in self.columns.nearest_zero:
+            times = self.whole.predictions(self.columns.leaves[at])
+            trend = np.vander((times - times.mean()) / np.ptp(times), 4)[:, :3]
+            for _ in range(EDITS.most_waves):
+                self._overhead += EDITS.wave_work * (1 + len(times) / 1000)
+                wave = strongest_wave(times, misses, observations.weights, trend)
+                if wave is None or wave.evidence < EDITS.wave_evidence:
+                    break
+                angle = term(wave.rate, column(at), is_free=True), term(wave.phase, is_free=True)
+                formula = formula.holding(*formula.children, term(wave.amplitude, call("sin", *angle), is_free=True))
+                misses = misses - wave.amplitude * np.sin(wave.rate * times + wave.phase)
+                self.archive.adopt(formula)
+
+    def _seeds(self, view: View, loss: Loss) -> list[Part]:
+        """A constant, a power law, and a plane."""
+        level = term(np.median(view.values) or abs(view.values).max())
+        sizes = 1e-3 * abs(level.value) / abs(self.columns.values[: self.columns.n_plain]).max(axis=1)
+        plane = [term(size, column(at)) for at, size in enumerate(sizes)]
+        return [bracket(level), power_law(self.columns, view.values, loss.slopes()), bracket(level, *plane)]
+
+    def _draw_loss(self, view: View) -> Loss:
+        """Approximations mislead each loss in another way, so each round draws its own."""
+        draw, sizes = self.random.random(), abs(view.values)
+        if view is self.plain and (draw < 0.35 or self._overhead < 2 * EDITS.round_work):
+            return self.loss
+        if view.link != "exp" and draw > 0.65:
+            knee = np.quantile(sizes[sizes > 0], self.random.choice([0.0, *EDITS.knees]))
+            return Loss.relative(view.values, self.losses[0].weights, knee)
+        noise = self.loss if self.random.random() < 0.5 else self.losses[self.random.integers(len(self.losses))]
+        weights = view.slopes * noise.slopes()
+        if view.rest or view.link != 1:  # near a pole of the link, a few rows would count for everything
+            weights = np.minimum(weights, 2 * np.quantile(weights, 0.9))
+        if self.random.random() < EDITS.robust_share:
+            return Loss.absolute(view.values, weights, 10 ** self.random.uniform(-2, -0.3))
+        return Loss.absolute(view.values, weights)
+
+    def _begin_round(self, loss: Loss, n_rows: int | None = None) -> None:
+        """Without noise, few rows say as much as many."""
+        n_rows = n_rows or (EDITS.clean_rows if self.best.loss < EDITS.clean_loss else EDITS.n_rows)
+        rows = self.rows if len(self.y) < 1.5 * n_rows else self.random.choice(len(self.y), n_rows, replace=False)
+        self.scout.reset(rows, loss, min(0.5 * len(rows), EDITS.evidence * max(n_rows / EDITS.n_rows, 1)))
+        self._overhead += EDITS.round_work
+
+    def _end_round(self, view: View) -> None:
+        bests = (self.scout.best(1, share * EDITS.evidence) for share in EDITS.evidence_shares)
+        for member in {member.loss: member for best in bests for member in best}.values():
+            self._adopt([member] if view is self.plain else view.undone(member.part))
+
+    def _continue(self, n_parents: int) -> None:
+        """From the archive's front. A weak term in noise shows only on many rows."""
+        is_settling = self.best.price < EDITS.contrived and self.spent > self.depth.first_work
+        if is_settling and self.random.random() < 0.3:
+            self._begin_round(self.loss, len(self.y))
+            n_parents = max(2, n_parents * EDITS.n_rows // max(len(self.y), EDITS.n_rows))
+        else:
+            self._begin_round(self._draw_loss(self.plain))
+        for member in self.archive.front(0.8):
+            self.scout.adopt(member, prunes=False)
+        self.scout.grow(n_parents)
+        self._end_round(self.plain)
+
+    def _restart(self, view: View, n_parents: int) -> None:
+        loss = self._draw_loss(view)
+        self._begin_round(loss)
+        for seed in self._seeds(view, loss):
+            self.scout.adopt(seed)
+        self.scout.grow(n_parents)
+        self._end_round(view)
+
+    def _try_view(self, link: Link, carrier: Part, rest: Sequence[Part], n_parents: int) -> None:
+        view = view_of(self.y, self.columns, self.archive.values, link, carrier, rest)
+        if view is not None:
+            self._restart(view, n_parents)
+
+    def _shorten_best(self) -> None:
+        """It may have a shorter spelling and, if it is exact, a shorter rival."""
+        best = self.best
+        if best.loss > self.depth.lawful_loss:
+            return
+        self._begin_round(self.loss, EDITS.n_rows)
+        self.scout.adopt(best)
+        self.scout.shorten()
+        if self.archive.is_exact and best.price > EDITS.plain_price:
+            self.scout.grow(self.depth.first_parents)
+            self.scout.shorten()
+        self._adopt(self.scout.best(2))

@@ -1,0 +1,130 @@
+"""The columns that the edits read. Each holds the values of a leaf, a formula that the edits do not look into."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Sequence
+from itertools import combinations, islice, permutations
+
+import numpy as np
+
+from pymoo_trees.formula.expression.dag import Expression
+from pymoo_trees.formula.expression.folding import input_node
+from pymoo_trees.formula.expression.literal import LiteralWriter
+from pymoo_trees.formula.formula import Formula
+from pymoo_trees.formula.origins import origin_of
+from pymoo_trees.formula.parameters import Parameter, Parameters
+from pymoo_trees.formula.sample import Sample
+from pymoo_trees.functions.op import UserKind
+from pymoo_trees.functions.table import OPS
+from pymoo_trees.kernels.edits.evaluation import CALLED
+from pymoo_trees.kernels.edits.records import MOST_COLUMNS
+from pymoo_trees.proposers.settings import EDITS
+from pymoo_trees.statistics.coding import COSTS
+
+CALLED_NAMES = frozenset(op.name for op in CALLED.values())
+_EDITED = CALLED_NAMES | {"add", "mul", "pow", "abs"}
+
+
+class Columns:
+    """The first `n_plain` are the table's. Up to `n_simple`, those far from zero follow, less their origins.
+
+    Then come the functions that the kernels do not edit, such as a minimum or a user's own, and whatever else a formula
+    that was read holds. `nearest_zero` has each of the table's columns once, less its origin if it has one.
+    """
+
+    def __init__(self, sample: Sample, functions: Collection[str], indices: Sequence[int]) -> None:
+        self.sample = sample
+        self.inputs = sample.inputs
+        self.functions = frozenset(functions)
+        self.leaves: list[Formula] = []
+        self.prices: list[float] = []
+        self._values = np.empty((MOST_COLUMNS, len(sample)))
+        self._writer = LiteralWriter()
+        self._price = COSTS.factor + math.log(max(len(indices), 2))
+        nodes = {index: input_node(self._writer, self.inputs, index) for index in indices}
+        nodes = {index: node for index, node in nodes.items() if self._add(node, 0.0)}
+        self.n_plain = len(self.leaves)
+        self.nearest_zero = list(range(self.n_plain))
+        for at, (index, node) in enumerate(nodes.items()):
+            origin = self._writer.number(-origin_of(self.inputs, index))
+            if self._add(self._writer.operation("add", [node, origin]), COSTS.inner_term):
+                self.nearest_zero[at] = len(self.leaves) - 1
+        self.n_simple = len(self.leaves)
+        for name in sorted(functions):
+            self._add_calls(name, list(nodes.values()))
+
+    @property
+    def values(self) -> np.ndarray:
+        return self._values[: len(self.leaves)]
+
+    @property
+    def signs(self) -> np.ndarray:
+        """0 for a column that has both."""
+        return (self.values.min(axis=1) >= 0) * 1 - (self.values.max(axis=1) <= 0)
+
+    @property
+    def has_constants(self) -> bool:
+        return any(leaf.parameters.constants for leaf in self.leaves)
+
+    def place(self, leaf: Formula, price: float) -> int | None:
+        """Its column, which is added unless another has the same values. None if it cannot have one."""
+        values = self.sample.predictions(leaf)
+        for at in np.flatnonzero(self.values[:, 0] == values[0]).tolist():
+            if np.array_equal(self.values[at], values):
+                return at
+        if len(self.leaves) == MOST_COLUMNS or not 0 < np.ptp(values) < math.inf:
+            return None
+        self._values[len(self.leaves)] = values
+        self.leaves.append(leaf)
+        self.prices.append(self._price + price)
+        return len(self.leaves) - 1
+
+    def _add(self, node: int, price: float, constants: Sequence[float] = ()) -> bool:
+        count, parameters = len(self.leaves), Parameters.of((Parameter(""), value) for value in constants)
+        return self.place(Formula(Expression(self._writer, [node]), self.inputs, parameters), price) == count
+
+    def _add_calls(self, name: str, nodes: list[int]) -> None:
+        op, writer = OPS[name], self._writer
+        is_users = isinstance(name, UserKind)
+        if not is_users and (op.is_shorthand or op.conditions or name in _EDITED):
+            return
+        choices = (combinations if op.is_associative else permutations)(nodes, op.arity)
+        for arguments in islice(choices, EDITS.most_leaves):
+            self._add(writer.operation(name, arguments), op.price + self._price * (op.arity - 1))
+        for at, node in enumerate(nodes if is_users and op.arity == 1 else ()):
+            scaled = writer.operation(name, [writer.operation("mul", [writer.node("parameter", (), 0), node])])
+            for scale in EDITS.leaf_scales:
+                self._add(scaled, op.price + EDITS.digits, [scale / abs(self.values[at]).max()])
+
+
+def telling_inputs(sample: Sample, target: np.ndarray, most: int) -> list[int]:
+    """The numeric inputs that vary or, of many, those that say most of the target's rank or its size's.
+
+    Each is judged given those before it.
+    """
+    inputs, varies = sample.inputs, np.ptp(sample.matrix, axis=0) > 0
+    indices = [at for at, place in enumerate(inputs.column_of) if inputs.category_of[at] is None and varies[place]]
+    if len(indices) <= most:
+        return indices
+    columns = sample.matrix.T[[inputs.column_of[at] for at in indices]]
+    level = _ranks(columns)
+    curves = np.stack([level, level**2, level**3, _ranks(abs(columns))], axis=1)
+    curves -= curves.mean(axis=2, keepdims=True)
+    left = _ranks(np.array([target, abs(target)]))
+    chosen: list[int] = []
+    for _ in range(most):
+        gains = ((curves @ left.T) ** 2 / ((curves**2).sum(axis=2, keepdims=True) + 1e-9)).max(axis=1).sum(axis=1)
+        gains[chosen] = -1
+        chosen.append(int(gains.argmax()))
+        axes = np.linalg.qr(curves[chosen[-1], :2].T)[0]
+        left = left - left @ axes @ axes.T
+        curves = curves - curves @ axes @ axes.T
+    return [indices[at] for at in sorted(chosen)]
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    """Along each row, between -1/2 and 1/2. Equal values share a rank."""
+    ordered = np.sort(values, axis=1)
+    ranks = [np.searchsorted(o, v) + np.searchsorted(o, v, "right") for o, v in zip(ordered, values, strict=True)]
+    return np.array(ranks) / (2 * values.shape[1]) - 0.5

@@ -1,1 +1,0 @@
-"""Each module proposes laws of one kind. `law_search.py` decides which to run."""
