@@ -10,6 +10,7 @@ from pymoo.core.duplicate import DuplicateElimination
 from pymoo.core.evaluator import Evaluator
 from pymoo.core.mixed import MixedVariableMating, MixedVariableSampling
 from pymoo.core.mutation import Mutation
+from pymoo.core.population import Population
 from pymoo.core.variable import Variable
 
 from pymoo_trees.errors import InputError
@@ -96,9 +97,8 @@ def _trees_alone(algorithm: Any, name: str) -> Any:
     """The algorithm as a tree operator reads it: a population of this variable's genomes."""
     if algorithm is None:
         return None
-    members = algorithm.pop.tolist()
-    scores = [{"error": one.F[0] if one.feas else FAILED, "size": len(one.X[name].positions())} for one in members]
-    return SimpleNamespace(pop=population_of((one.X[name] for one in members), scores))
+    X, F, CV = algorithm.pop.get("X", "F", "CV")
+    return SimpleNamespace(pop=Population.new(X=column(x[name] for x in X), F=F, CV=CV))
 
 
 class _EqualValues(DuplicateElimination):

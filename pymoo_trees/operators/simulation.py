@@ -13,7 +13,7 @@ from pymoo_trees.kernels.genomes.local_edits import NUDGE, edit_locally
 from pymoo_trees.kernels.runtime.workspace import FAILED
 from pymoo_trees.operators.base import Generator, GenomeMutation, engine_of, has_constants
 from pymoo_trees.operators.mutation import ConstantMutation
-from pymoo_trees.operators.population import best_first, column, genomes_of, stacked, values_of
+from pymoo_trees.operators.population import best_first, column, stacked, values_of
 from pymoo_trees.operators.sampling import NO_GUIDE
 from pymoo_trees.operators.selection import EpsilonLexicase
 from pymoo_trees.operators.survival import FrontSurvival
@@ -53,17 +53,14 @@ class ConstantSearch(GenomeMutation):
         else:
             children = ConstantMutation().mutate(problem, genomes, random_state, algorithm)
         families: dict[bytes, list[Genome]] = {}
-        for genome in dict.fromkeys(self._best_first(problem, algorithm)):
+        members = [] if algorithm is None else algorithm.pop.tolist()  # MOEA/D shows operators no population
+        for genome in dict.fromkeys(one.X[0] for one in sorted(members, key=lambda one: (one.CV[0], one.F[0]))):
             families.setdefault(_skeleton(genome), []).append(genome)
         for at in np.flatnonzero(random_state.random(len(genomes)) < problem.search_settings.differential_share):
             kin = families.get(_skeleton(genomes[at]), [])
             if len(kin) >= _FEWEST_KIN:
                 children[at] = _differential_step(genomes[at], kin, random_state)
         return children
-
-    def _best_first(self, problem: Any, algorithm: Any) -> list[Genome]:
-        """MOEA/D shows operators no population."""
-        return [] if algorithm is None else genomes_of(algorithm.pop[best_first(problem, algorithm.pop)])
 
 
 class BehaviourSurvival(Survival):

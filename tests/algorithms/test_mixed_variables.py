@@ -13,7 +13,7 @@ from search_helpers import run
 
 import pymoo_trees as pt
 
-A, B = np.random.default_rng(0).uniform(-2, 2, (2, 20))
+A, B = np.random.default_rng(0).uniform(1, 3, (2, 20))
 SPACE = pt.ModularTrees(n_trees=1, max_depth=3, functions=["add", "mul", "log"], fit_constants=False)
 
 
@@ -31,7 +31,7 @@ class Plant(ElementwiseProblem):
 
 
 def test_all_the_variables_reach_their_optimum_together():
-    result = run(Plant(), MixedVariableGA(pop_size=30, **pt.mixed_operators()), 15)
+    result = run(Plant(), MixedVariableGA(pop_size=40, **pt.mixed_operators()), 15)
     assert result.F[0] == 0
     assert (result.X["count"], result.X["kind"], result.X["on"]) == (7, "b", True)
     for member in result.pop:

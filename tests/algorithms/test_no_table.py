@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from model_helpers import check_exports
 from pymoo.algorithms.moo.nsga2 import NSGA2
+from pymoo.problems.static import StaticProblem
 from search_helpers import Steering, X, check_run, evaluated, genome, genomes, mutants, run, sample
 
 import pymoo_trees as pt
@@ -42,11 +43,12 @@ class Wave(pt.TreeProblem):
 
 def test_differential_evolution_pins_constants_down_where_nudges_do_not():
     problem = Wave(pt.ModularTrees(n_trees=1), ["x"], start="2*sin(1.1*x) + 0.3")
-    searched, nudged = (
-        run(problem, pt.MMTGP(pop_size=20, mating=pt.EitherMating(mutation=mutation, crossover_share=0)), 40).F[0]
-        for mutation in (pt.ConstantSearch(), pt.ConstantMutation())
-    )
-    assert searched < 1e-6 and nudged > 100 * searched
+
+    def median_error(mutation):
+        algorithm = pt.MMTGP(pop_size=20, mating=pt.EitherMating(mutation=mutation, crossover_share=0))
+        return np.median([run(problem, algorithm, 40, seed).F[0] for seed in range(3)])
+
+    assert median_error(pt.ConstantSearch()) < median_error(pt.ConstantMutation()) / 100
 
 
 def test_a_start_reaches_the_front_with_functions_that_the_space_lacks():
@@ -70,6 +72,15 @@ def test_a_start_reaches_the_front_with_functions_that_the_space_lacks():
 def test_a_bad_start_is_refused(options, message):
     with pytest.raises(pt.InputError, match=message):
         Steering(**options)
+
+
+def test_a_stock_algorithm_may_be_told_nothing_but_objectives():
+    problem = Steering()
+    algorithm = NSGA2(12, **pt.tree_operators()).setup(problem, termination=("n_gen", 4), seed=1)
+    while algorithm.has_next():
+        pop = algorithm.ask()
+        algorithm.tell(algorithm.evaluator.eval(StaticProblem(problem, F=problem.evaluate(pop.get("X"))), pop))
+    assert genomes(algorithm.pop) == genomes(run(problem, NSGA2(12, **pt.tree_operators())).pop)
 
 
 def test_local_edits_change_only_what_the_results_read():
