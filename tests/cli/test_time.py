@@ -35,6 +35,17 @@ def test_known_equations_are_fitted_with_a_constant_for_each_run():
     assert "the equations integrated" in Page(Path("results/report.html").read_text("utf-8")).text
 
 
+def test_dates_as_the_time_give_rates_per_day():
+    table = pd.read_csv("decay.csv")
+    moments = pd.Timestamp("2024-05-01") + pd.to_timedelta(table.hours, "h").dt.round("s")
+    table.assign(hours=moments.dt.strftime("%d %b %Y %H:%M:%S")).to_csv("decay.csv", index=False)
+    status, _, err = run(
+        "fit", "decay.csv", "--time", "hours", "--run", "flask", "--rate", "mass=-k*mass", "--no-report"
+    )
+    assert status == 0, err
+    assert pt.load("results/model.json").constants.value["k"] == pytest.approx(0.4 * 24, rel=1e-4)
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
