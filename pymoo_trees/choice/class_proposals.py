@@ -140,8 +140,8 @@ class ClassProposals:
     def is_doubtful(self, scores: ClassScores) -> bool:
         """Whether a search's model has a wave, a high power or a vast term, as searches use merely to bend a line."""
         scorer = self._scorer
-        placed = layout.modular_genome(scores.trees, self._space, scores.base) if scores.base else None
-        if placed is None:
+        placed = isinstance(self._space, ModularTrees) and layout.modular_genome(scores.trees, self._space, scores.base)
+        if not placed:
             return False
         if (abs(scores.coefficients[:-1]).max(axis=1) < _TINY).any():
             return True

@@ -67,7 +67,8 @@ def row_precisions(sample: Sample, predictions: np.ndarray, variance: float) -> 
 def reshrunk(formula: Formula, sample: Sample) -> Formula:
     """With the shrinkages that these rows ask for, if its own are far off, as they are under another likelihood."""
     parameters = formula.parameters
-    if not any(each.shrinkage for each in parameters.constants):
+    are_fitted = [values.any() for parameter, values in parameters.items() if parameter.shrinkage]
+    if not (are_fitted and all(are_fitted)):  # new ones stand at 0, which says nothing of their spread
         return formula
     with np.errstate(all="ignore"):
         program = Program(formula, sample.matrix)

@@ -21,7 +21,7 @@ from pymoo_trees.proposers.bank import Bank, BasisFunction, has_middle
 from pymoo_trees.proposers.pruning import refitted
 from pymoo_trees.statistics.coding import COSTS
 from pymoo_trees.statistics.scaling import standard_scale
-from pymoo_trees.statistics.stepwise import Family, LeastSquares, SquaresFit, best_shrinkage, stepwise
+from pymoo_trees.statistics.stepwise import Family, LeastSquares, SquaresFit, stepwise
 from pymoo_trees.trees import algebra
 from pymoo_trees.trees.genome import Tree
 
@@ -33,24 +33,23 @@ class AdditiveSettings:
     curve_novelty: float = 3e-3  # the share of its variance that must be its own, so that none only cancels others
     least_novelty: float = 0.02  # the same for a threshold, a product or a wave
     most_singled: int = 4  # levels of a category, that are tried as terms of their own
-    most_coupled: int = 64  # levels; with more, the effects are found apart from the other terms, and then only scaled
+    widest: int = 64  # levels of a category whose effects are one term
+    most_levels: int = 400  # of all such categories
     fewest_shrunken: int = 3  # columns of a shrunken sum
+    fewest_rows: int = 16  # for it; on fewer, it beats true laws of one or two columns
     most_shrunken: int = 128  # its values
     shrunken_within: float = 10.0  # nats of the best sparse sum, for it to be proposed
     least_evidence: float = 3.0  # nats that it must also gain over a constant
     least_skewness: float = 1.0  # of a column that it may take the logarithm or the root of
-    most_levels: int = 400  # of all the categories that are coupled
 
 
 SETTINGS = AdditiveSettings()
 
 
 class _Effects(NamedTuple):
-    """A term with an effect for each level of a column. Their `pattern` is given if there are too many to couple."""
+    """A term with an effect for each level of a column."""
 
     column: int
-    pattern: np.ndarray | None = None
-    shrinkage: float = 0.0
 
 
 class _Shrunken(NamedTuple):
@@ -65,7 +64,7 @@ def additive_forms(
 ) -> list[Formula]:
     """Sums of ever more terms, and a shrunken sum of all columns. For a skewed target, also their exponentials."""
     y, link = sample.observations.y, sample.observations.likelihood.link
-    formulas = []
+    formulas: list[Formula] = []
     with np.errstate(all="ignore"):
         models = [_AdditiveModel(sample, functions, most_terms, link == "log", has_intercept)]
         if link == "identity" and y.min() > 0 and y.mean() > np.median(y) and {"exp", "mul"} <= set(functions):
@@ -73,7 +72,8 @@ def additive_forms(
         for model in models:
             fits = _some_sizes(model.sparse_fits())
             formulas += map(model.formula, fits)
-            formulas += model.shrunken_sums(min((fit.length for fit in fits), default=math.inf))
+            if len(sample) >= SETTINGS.fewest_rows:
+                formulas += model.shrunken_sums(min((fit.length for fit in fits), default=math.inf))
     return formulas
 
 
@@ -120,7 +120,7 @@ class _AdditiveModel:
     def sparse_fits(self) -> list[SquaresFit]:
         self.offer(self.bank.lines)
         self.offer(self.bank.curves(), least_novelty=SETTINGS.curve_novelty)
-        coupled, apart = _categories(self.sample, SETTINGS.most_levels)
+        coupled = _categories(self.sample, SETTINGS.most_levels)
         first = len(self.terms)
         for column in coupled:
             n_levels = len(self.sample.inputs.schema[column].categories)
@@ -130,7 +130,6 @@ class _AdditiveModel:
         for turn in range(SETTINGS.n_rounds + 1):
             if turn < 2:
                 self._shrink(range(first, first + len(coupled)), best)
-                self._offer_patterns(apart, best)
             if turn:
                 self._offer_for(best)
             found = stepwise(self.squares, [best.terms], SETTINGS.patience, n_turns=int(turn == 1))
@@ -152,12 +151,8 @@ class _AdditiveModel:
         """
         lines = [line for line in self.bank.lines if len(self._column_of(line).categories) <= 2 and np.ptp(line.values)]
         lines = lines[: SETTINGS.most_shrunken]
-        categories = _categories(self.sample, SETTINGS.most_shrunken - len(lines))[0]
-        if (
-            not lines
-            or len(lines) + len(categories) < SETTINGS.fewest_shrunken
-            or not {"add", "sub"} & set(self.functions)
-        ):
+        categories = _categories(self.sample, SETTINGS.most_shrunken - len(lines))
+        if not lines or len(lines) + len(categories) < SETTINGS.fewest_shrunken or "add" not in self.functions:
             return []
         unskewed = [self._unskewed(line) for line in lines]
         variants = [lines, unskewed] if any(line.tree.children for line in unskewed) else [lines]
@@ -189,18 +184,18 @@ class _AdditiveModel:
         inputs = self.sample.inputs
         fit = self.squares.fit(fit.terms)  # the shrinkages may have changed since
         intercept, slopes = self.squares.coefficients(fit)
-        if self.in_logs:  # a fit in logarithms gives the median, and this gives the mean
+        if self.in_logs and self.has_intercept:  # a fit in logarithms gives the median, and this gives the mean
             observations = self.sample.observations
-            medians = np.exp(self.y - self.squares.residuals(fit) - self.y.max())
+            medians = np.exp(self.y - self.squares.residuals(fit))
             ratio = observations.unit_weights @ observations.y / (observations.unit_weights @ medians)
-            intercept += (math.log(ratio) - self.y.max()) * self.has_intercept if 0 < ratio < math.inf else 0.0
+            intercept += math.log(ratio) if 0 < ratio < math.inf else 0.0
         trees = [algebra.constant(intercept)]
         named: list[tuple[Parameter, np.ndarray]] = []
         for at in fit.terms:
             term, shrinkage = self.terms[at], self.squares.shrinkages[at]
             leaf = Tree("input", index=len(inputs) + len(named))
             levels = inputs.schema[term.column].categories if isinstance(term, _Effects) else ()
-            own, slopes = np.split(slopes, [len(levels) if levels and shrinkage else 1])
+            own, slopes = np.split(slopes, [len(levels) or 1])
             if isinstance(term, BasisFunction):
                 trees.append(algebra.affine(term.tree, float(own[0])))
             elif isinstance(term, _Shrunken):
@@ -208,8 +203,7 @@ class _AdditiveModel:
                 named.append((Parameter("", shrinkage=shrinkage * term.spread**2), own / term.spread))
             else:
                 trees.append(leaf)
-                parameter = Parameter("", term.column, levels, shrinkage=shrinkage or term.shrinkage)
-                named.append((parameter, own if term.pattern is None else own * term.pattern))
+                named.append((Parameter("", term.column, levels, shrinkage=shrinkage), own))
         total = algebra.total(trees)
         if self.sample.observations.likelihood.link == "logit":
             total = algebra.call("sigmoid", [total])
@@ -242,22 +236,6 @@ class _AdditiveModel:
         for at in terms:
             others = tuple(other for other in fit.terms if other != at)
             self.squares.shrink([at], self.squares.fit(others) if at in fit.terms else fit)
-
-    def _offer_patterns(self, columns: Sequence[int], fit: SquaresFit) -> None:
-        """The effects of categories with very many levels, as the fit's other terms leave them."""
-        for column in columns:
-            others = [at for at in fit.terms if getattr(self.terms[at], "column", None) != column]
-            given = self.squares.fit(tuple(others))
-            counts, pulls = _by_level(self.sample, column, self.weights, self.squares.residuals(given))
-            _, shrinkage = best_shrinkage(counts, pulls, given.rss, len(self.y), 1e-14 * given.rss)
-            pattern = pulls / (counts + shrinkage)
-            # Beside its levels, the term pays for what their own rows flatter the effects by.
-            nats = (
-                0.5 * np.log1p(counts / shrinkage).sum() + 0.5 * shrinkage * pattern @ pattern * len(self.y) / given.rss
-            )
-            values = np.append(pattern, 0.0)[self.sample.matrix[:, column].astype(int)]
-            self.squares.offer(values[None], [COSTS.term + COSTS.level * len(counts) + nats], [self._family])
-            self.terms.append(_Effects(column, pattern, shrinkage))
 
 
 def _working_target(sample: Sample, in_logs: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -306,17 +284,11 @@ def _by_level(sample: Sample, column: int, weights: np.ndarray, values: np.ndarr
     return np.bincount(codes, weights, width)[1:], np.bincount(codes, weights * values, width)[1:]
 
 
-def _categories(sample: Sample, most_levels: int) -> tuple[list[int], list[int]]:
-    """The columns of over two levels whose effects are fitted together with the other terms, and the others."""
-    widths = sorted((len(column.categories), at) for at, column in enumerate(sample.inputs.schema))
-    coupled: list[int] = []
-    apart: list[int] = []
-    total = 0
-    for width, at in widths:
-        if width > 2:
-            total += width
-            (coupled if width <= SETTINGS.most_coupled and total <= most_levels else apart).append(at)
-    return coupled, apart
+def _categories(sample: Sample, most_levels: int) -> list[int]:
+    """The columns of over two levels, as many as there is room for. `proposers.levels` adds larger ones later."""
+    widths = {at: len(column.categories) for at, column in enumerate(sample.inputs.schema)}
+    columns = sorted((at for at, width in widths.items() if 2 < width <= SETTINGS.widest), key=lambda at: widths[at])
+    return columns[: np.searchsorted(np.cumsum([widths[at] for at in columns]), most_levels, "right")]
 
 
 def _some_sizes(fits: list[SquaresFit]) -> list[SquaresFit]:
