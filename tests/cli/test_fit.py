@@ -299,11 +299,11 @@ def test_the_manuals_commands_run():
     assert len(lines) > 5
     write_decay("decay.csv")
     for line in lines:
-        status, _, err = run(*shlex.split(line), *(SHORT if line.startswith("fit") and "--formula" not in line else ()))
+        status, _, err = run(*shlex.split(line), *(SHORT if re.match("fit (?!.*--(formula|rate))", line) else ()))
         assert status == 0, f"{line}\n{err}"
 
 
 def test_the_manual_has_every_option_and_no_other():
     commands = typer.main.get_command(app).commands
     options = {name for each in ("fit", "predict", "export") for one in commands[each].params for name in one.opts}
-    assert set(re.findall(r"--[a-z][a-z-]+", MANUAL)) == {name for name in options if name.startswith("--")}
+    assert set(re.findall(r"--[a-z][a-z0-9-]+", MANUAL)) == {name for name in options if name.startswith("--")}
