@@ -55,6 +55,7 @@ class Judge:
                 self.whole = self.whole.under(before.observations.likelihood)
             self.sample = self.run.proposals.part_of(self.whole)
             self._on_sample.clear()
+            self._on_all_rows.clear()
             if self.whole.observations.likelihood != before.observations.likelihood:
                 formulas.sort(key=lambda formula: self.on_sample(formula).length)
                 self.reweighted = [refitted(each, self.sample).formula for each in formulas[: CHOICE.n_reweighted]]
@@ -75,8 +76,11 @@ class Judge:
         if self.sample is self.whole:
             return self.on_sample(formula)
         if formula not in self._on_all_rows:
-            whole = self.whole.observations, model.train_predictions.T.ravel()
-            self._on_all_rows[formula] = describe(formula, self.sample, whole)
+            if self.whole.observations.noise.correlation is None:
+                whole = self.whole.observations, model.train_predictions.T.ravel()
+                self._on_all_rows[formula] = describe(formula, self.sample, whole)
+            else:  # correlated residuals are coded with the Jacobian of all their rows
+                self._on_all_rows[formula] = describe(formula, self.whole)
         return self._on_all_rows[formula]
 
     def described(self, models: list[Model]) -> list[Model]:

@@ -139,3 +139,10 @@ def test_a_classifiers_coefficients_have_the_errors_of_a_logistic_regression(kin
     logit = sm.Logit(y, sm.add_constant(X)).fit(disp=0)
     np.testing.assert_allclose(np.sort(model.constants.stderr), np.sort(logit.bse), rtol=0.03)
     assert "std. error" in model.summary()
+
+
+def test_groups_keep_a_column_of_chance_out_of_a_long_table_too():
+    random, who = np.random.default_rng(0), np.arange(10_000) // 20
+    X = pd.DataFrame({"t": random.uniform(0, 5, 10_000), "luck": random.uniform(size=500)[who]})
+    y = X.t + random.normal(size=500)[who] + random.normal(0, 0.3, 10_000)
+    assert searched(X, y, groups=who).model_.features == ["t"]
