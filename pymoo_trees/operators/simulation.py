@@ -56,7 +56,9 @@ class ConstantSearch(GenomeMutation):
         members = [] if algorithm is None else algorithm.pop.tolist()  # MOEA/D shows operators no population
         for genome in dict.fromkeys(one.X[0] for one in sorted(members, key=lambda one: (one.CV[0], one.F[0]))):
             families.setdefault(_skeleton(genome), []).append(genome)
-        for at in np.flatnonzero(random_state.random(len(genomes)) < problem.search_settings.differential_share):
+        for at in np.flatnonzero(
+            random_state.random(len(genomes)) < problem.search_settings.differential_share
+        ).tolist():
             kin = families.get(_skeleton(genomes[at]), [])
             if len(kin) >= _FEWEST_KIN:
                 children[at] = _differential_step(genomes[at], kin, random_state)
