@@ -60,7 +60,7 @@ def plot_fit(model: ModelBase, X: Any, y: Any, sigma: Any, target: str | None, f
 def _order(model: ModelBase, X: Any, shown: np.ndarray) -> tuple[str, np.ndarray] | None:
     """The column along which the noise runs in series. The formula may not need it, so the table may lack it."""
     dependence = model.uncertainty and model.uncertainty.dependence
-    if dependence and dependence.kind == "serial":
+    if dependence and dependence.kind == "serial" and dependence.column is not None:
         with suppress(InputError):
             at = dependence.column
             return model.inputs.columns[at], model.inputs.compact(X, [at])[shown, at]
