@@ -58,9 +58,22 @@ class _Editor:
 
     def simplified(self, model: Model) -> Model:
         """As SymPy shortens it, unless that lengthens its description."""
-        simpler = self._in_place_of(model, shortened(model.formula, self.judge.sample, is_exact=not model.error))
+        formula = shortened(model.formula, self.judge.sample, is_exact=not model.error)
+        simpler = self._in_place_of(model, self._without_idle_signs(formula))
         is_longer = self.judge.describe(simpler).length > self.judge.describe(model).length + CHOICE.same_values
         return model if is_longer else simpler
+
+    def _without_idle_signs(self, formula: Formula) -> Formula:
+        """Folding does not know that a user's function is even, so it leaves minus signs that change nothing."""
+        if formula.is_given or not formula.expression.primitives:
+            return formula
+        predictions = self.judge.sample.predictions(formula)
+        for place in np.flatnonzero(formula.parameters.values < 0):
+            values = formula.parameters.values.copy()
+            values[place] *= -1
+            if np.allclose(self.judge.sample.predictions(formula.at(values)), predictions, 1e-12, 0):
+                formula = formula.at(values)
+        return formula
 
     def _in_place_of(self, model: Model, formula: Formula) -> Model:
         if formula is model.formula or not self.judge.run.proposals.allows(formula):

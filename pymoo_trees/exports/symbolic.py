@@ -45,6 +45,8 @@ class re(sympy.Function):
 class Xor(sympy.Xor):
     """SymPy prints its own with ^, which it reads back as a power."""
 
+    func = sympy.Xor  # by which SymPy's logic knows it
+
     def _sympystr(self, printer: Any) -> str:
         return f"Xor({printer.stringify(self.args, ', ')})"
 

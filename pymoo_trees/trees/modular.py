@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pymoo_trees.errors import InputError, check_integer, unknown
-from pymoo_trees.functions.table import COMPARISONS, FUNCTION_SETS
+from pymoo_trees.functions.table import COMPARISONS, FUNCTION_SETS, OPS
 from pymoo_trees.trees.genome import Genome, Tree
 from pymoo_trees.trees.nodes import FUNCTION_ARITIES, MAX_DEPTH, MAX_FUNCTIONS, MAX_NODES, MAX_TREES
 from pymoo_trees.trees.primitive import Primitive
@@ -99,13 +99,7 @@ class ModularTrees:
     def random_tree(self, n_inputs: int, random_state: np.random.Generator, tree: int = 0, depth: int = 2) -> Tree:
         """A full tree of this depth, made of what the tree with index `tree` may read."""
         if depth > 0:
-            function = self.functions[int(random_state.integers(len(self.functions)))]
-            if isinstance(function, Primitive):
-                name, index, arity = "primitive", self.primitives.index(function), function.arity
-            else:
-                name, index, arity = function, 0, FUNCTION_ARITIES[function]
-            children = tuple(self.random_tree(n_inputs, random_state, tree, depth - 1) for _ in range(arity))
-            return Tree(name, children, index)
+            return self._random_call(self.functions, n_inputs, random_state, tree, depth)
         modules = self.modules(tree)
         choice = int(random_state.integers(len(modules) + (n_inputs + 1) * self.reads_inputs(tree))) - len(modules)
         if choice < 0:
@@ -114,6 +108,22 @@ class ModularTrees:
             return Tree("input", index=choice)
         value = random_state.normal() if self.fit_constants else random_state.integers(-1, 2)
         return Tree("constant", offset=float(value))
+
+    def _random_call(
+        self, choices: Sequence[Any], n_inputs: int, random_state: np.random.Generator, tree: int, depth: int
+    ) -> Tree:
+        function = choices[int(random_state.integers(len(choices)))]
+        op = function if isinstance(function, Primitive) else OPS[function]
+        comparisons = [name for name in COMPARISONS.values() if name in self.functions and depth > 1]
+        children = [
+            self._random_call(comparisons, n_inputs, random_state, tree, depth - 1)
+            if comparisons and place in op.conditions
+            else self.random_tree(n_inputs, random_state, tree, depth - 1)
+            for place in range(op.arity)
+        ]
+        if isinstance(function, Primitive):
+            return Tree("primitive", tuple(children), self.primitives.index(function))
+        return Tree(function, tuple(children))
 
     def validate(self, genome: Genome, n_inputs: int) -> None:
         """Raise an `InputError` that names the first limit that the genome breaks."""

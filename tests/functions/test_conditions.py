@@ -102,6 +102,12 @@ def test_conditions_are_grown_where_a_truth_is_wanted():
         assert len(found) > 50 and all(each.name in OPS and OPS[each.name].gives_truth for each in found)
 
 
+def test_a_spaces_random_tree_has_comparisons_for_conditions():
+    space, rng = pt.ModularTrees(functions=["add", "where", ">"]), np.random.default_rng(0)
+    roots = [space.random_tree(2, rng) for _ in range(20)]
+    assert {root.children[0].name for root in roots if root.name == "where"} == {"gt"}
+
+
 def test_tuning_scans_a_threshold_and_prunes_a_dead_branch():
     problem = pt.RegressionProblem(X, y + 3 * (x > 0.7), pt.ModularTrees(n_trees=2, functions=["add", "where", "lt"]))
     found, _ = tuned(problem, genome("x0 < -1", "where(x2 < x2 + 1, x1, x2)"), turns=1)

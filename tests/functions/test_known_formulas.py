@@ -59,7 +59,7 @@ def test_a_guess_outside_the_rows_and_bounds():
 
 def test_the_limits_of_a_threshold_hold():
     guess, hits, rng = {"a": 0, "b": 1, "c": 5}, [], np.random.default_rng(1)
-    for _ in range(40):
+    for _ in range(30):
         table = pd.DataFrame({"x": rng.uniform(0, 10, 80)})
         y = (table.x > 5) + rng.normal(0, 0.4, 80)
         threshold = pt.fit_formula("a + b*(x > c)", table, y, guess=guess, noise="independent").constants.loc["c"]

@@ -79,7 +79,7 @@ def test_an_install_folder_that_cannot_be_written_and_is_then_edited(site, tmp_p
         return compiles(site, HOME=str(home), XDG_CACHE_HOME=str(home), NUMBA_CACHE_DIR="")
 
     def edit():
-        with (site / "pymoo_trees/trees/nodes.py").open("a") as source:
+        with (site / "pymoo_trees/kernels/runtime/simd.py").open("a") as source:
             source.write("# An edit outside the kernel's own file.\n")
 
     assert not compiles_with(blocked)
