@@ -5,7 +5,7 @@ from typing import Any
 
 from pymoo_trees import legacy
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 legacy.register_modules()
 
 # Names load on first use, so that the command starts fast and predicting never imports Numba.

@@ -1,7 +1,7 @@
 """Plain substitutes for the parts of a formula that a reader would doubt.
 
 A wave claims a cycle, and a high power a law. A search also uses both merely to bend a line, so each stays only if the
-rows fit it better than a line, a parabola and an exponential in its argument. As for a periodogram's peak, the margin
+rows fit it better than a polynomial or an exponential in its argument. As for a periodogram's peak, the margin
 is the logarithm of the number of rows, which is about how many frequencies could have been tried (Scargle 1982).
 """
 
@@ -58,9 +58,12 @@ def made_plain(best: Candidate, sample: Sample, allows: Callable[[Formula], bool
 
 
 def _as_good(best: Candidate, substitutes: Iterable[Formula], sample: Sample) -> Candidate | None:
-    bar = _misfit(best, sample) + math.log(len(sample))
+    """One that is shorter, or that fits within the margin and is not far longer."""
+    margin = math.log(len(sample))
+    bar = _misfit(best, sample) + margin
     trials = (refitted(formula, sample) for formula in substitutes)
-    as_good = [trial for trial in trials if trial.length < best.length or _misfit(trial, sample) < bar]
+    near = (trial for trial in trials if trial.length < best.length + 3 * margin)
+    as_good = [trial for trial in near if trial.length < best.length or _misfit(trial, sample) < bar]
     return min(as_good, key=lambda trial: trial.length, default=None)
 
 
@@ -87,7 +90,7 @@ def _doubtful_parts(formula: Formula, sample: Sample) -> Iterator[tuple[Claim, I
         elif np.ndim(arguments[0]) and (kind != "pow" or _is_high_power(*arguments)):
             subject = "power" if kind == "pow" else "wave", tuple(Expression(expression, [at]).inputs)
             counts[subject] += 1
-            shapes = _shapes(arguments[0], values[at])
+            shapes = _shapes(arguments[0], values[at], may_repeat=len(subject[1]) == 1 and kind != "pow")
             yield (*subject, counts[subject]), itertools.starmap(partial(_substituted, formula, at), shapes)
 
 
@@ -96,11 +99,11 @@ def _is_high_power(base: np.ndarray, exponent: float | np.ndarray) -> bool:
     if np.ndim(exponent):
         return False
     is_narrow = np.ptp(base) * PRUNING.narrow_base < abs(base).min()
-    return abs(exponent) > (1 if is_narrow else PRUNING.highest_plain_power)
+    return abs(exponent) > 1 if is_narrow else abs(exponent) >= PRUNING.highest_plain_power
 
 
-def _shapes(argument: np.ndarray, values: np.ndarray) -> Iterator[tuple[Shape, list[float]]]:
-    """Each plain shape, with the constants that bring it nearest to these values."""
+def _shapes(argument: np.ndarray, values: np.ndarray, may_repeat: bool) -> Iterator[tuple[Shape, list[float]]]:
+    """Each plain shape, with the constants that bring it nearest to these values. A cubic repeats its argument."""
     centre, spread = argument.mean(), argument.std()
     if not (spread > 0 and np.isfinite(values).all()):
         return
@@ -111,6 +114,11 @@ def _shapes(argument: np.ndarray, values: np.ndarray) -> Iterator[tuple[Shape, l
     if abs(slope) < PRUNING.farthest_vertex * abs(2 * bend):
         vertex = -slope / (2 * bend)
         yield _parabola, [bend / spread**2, -(centre + spread * vertex), level - bend * vertex**2]
+    level, slope, bend, twist = _polynomial(scaled, values, 3)
+    if may_repeat and abs(bend) < PRUNING.farthest_vertex * abs(3 * twist):
+        middle = -bend / (3 * twist)
+        rise, height = slope + bend * middle, np.polynomial.polynomial.polyval(middle, [level, slope, bend, twist])
+        yield _cubic, [twist / spread**3, -(centre + spread * middle), height, rise / spread]
     if values.min() > 0:
         level, slope = _polynomial(scaled, np.log(values), 1, values / values.max())
         yield _exponential, [slope / spread, level - slope * centre / spread]
@@ -127,6 +135,12 @@ def _line(writer: LiteralWriter, argument: int, constants: list[int]) -> int:
 def _parabola(writer: LiteralWriter, argument: int, constants: list[int]) -> int:
     square = writer.operation("pow", [writer.operation("add", [argument, constants[1]]), writer.number(2)])
     return _line(writer, square, [constants[0], constants[2]])
+
+
+def _cubic(writer: LiteralWriter, argument: int, constants: list[int]) -> int:
+    shifted = writer.operation("add", [argument, constants[1]])
+    cube = writer.operation("mul", [constants[0], writer.operation("pow", [shifted, writer.number(3)])])
+    return writer.operation("add", [cube, _line(writer, shifted, [constants[3], constants[2]])])
 
 
 def _exponential(writer: LiteralWriter, argument: int, constants: list[int]) -> int:
