@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -47,6 +48,7 @@ def choose_formulas(run: Finishing, finalists: Finalists) -> Finalists:
         formulas = [*_fitted_starts(run, judge), *run.proposals.references, *further]
         models = judge.feasible([*map(judge.model, formulas), *searched])
         if models and run.proposals.can_refine:
+            judge.settle_precision(models)
             models = plain_front(judge, models)
         elif models:  # the papers' fronts know nothing of description lengths
             models = [models[at] for at in members_of(models)]
@@ -129,6 +131,8 @@ def _assess(judge: Judge, models: list[Model]) -> None:
             n_rows=len(judge.whole),
             with_profiles=is_profiled and sample is judge.whole,
         )
+        if judge.has_missed_law and model.uncertainty is not None:
+            model.uncertainty = replace(model.uncertainty, is_approximation=True)
 
 
 def _search_dof(judge: Judge, model: Model, best: Model) -> float:

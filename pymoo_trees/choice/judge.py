@@ -14,12 +14,14 @@ from pymoo_trees.choice.settings import CHOICE
 from pymoo_trees.formula.candidate import Candidate
 from pymoo_trees.formula.description import Description, describe
 from pymoo_trees.formula.formula import Formula
+from pymoo_trees.formula.program import columns_of
 from pymoo_trees.formula.sample import Sample
 from pymoo_trees.formula.units.balance import made_sound
 from pymoo_trees.proposers.pruning import refitted
 from pymoo_trees.results.inference.assessment import measure_errors
 from pymoo_trees.results.model import Model
 from pymoo_trees.scoring.scores import PROPOSAL_DEPTH
+from pymoo_trees.statistics.pattern import has_pattern
 from pymoo_trees.trees.algebra import constant
 from pymoo_trees.trees.genome import Genome
 
@@ -34,6 +36,9 @@ class Judge:
         self.sample: Sample = run.proposals.sample
         self.whole: Sample = run.proposals.whole
         self.reweighted: list[Formula] = []
+        self.seeks_law = depth == "thorough"
+        self.has_missed_law = False
+        self._least_residuals = -math.inf
         self._on_sample: dict[Formula, Description] = {}
         self._on_all_rows: dict[Formula, Description] = {}
 
@@ -61,6 +66,20 @@ class Judge:
                 self.reweighted = [refitted(each, self.sample).formula for each in formulas[: CHOICE.n_reweighted]]
                 formulas += self.reweighted
 
+    def settle_precision(self, models: list[Model]) -> None:
+        """Where the best model's misses are no noise, longer forms would gain without end, and none would be the law.
+
+        Residuals are then sent no more finely than a readable formula leaves them, so finer ones tie on those.
+        """
+        best = min(models, key=lambda model: self.describe(model).length)
+        if not (self.seeks_law and best.error and self.sample.observations.y.ndim == 1):
+            return
+        misses = self.sample.observations.y - self.sample.predictions(best.formula)
+        self.has_missed_law = has_pattern(self.sample.matrix[:, columns_of(best.formula) or [0]], misses)
+        readable = [model for model in models if model.expression.size <= CHOICE.readable_size]
+        if self.has_missed_law and readable and best not in readable:
+            self._least_residuals = min(self.describe(model).residuals for model in readable)
+
     def on_sample(self, formula: Formula) -> Description:
         if formula not in self._on_sample:
             self._on_sample[formula] = describe(formula, self.sample)
@@ -72,6 +91,10 @@ class Judge:
 
     def describe(self, model: Model) -> Description:
         """On all rows."""
+        description = self._in_full(model)
+        return description._replace(residuals=max(description.residuals, self._least_residuals))
+
+    def _in_full(self, model: Model) -> Description:
         formula = model.formula
         if self.sample is self.whole:
             return self.on_sample(formula)

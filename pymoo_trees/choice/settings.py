@@ -10,6 +10,7 @@ class ChoiceSettings:
     least_serial_share: float = 1 / 3  # of a row, that serial noise leaves it in the search's survival
     most_profiled: int = 5  # constants of the chosen formula, for their limits to be by profile likelihood
     largest_seed: int = 80  # nodes of a proposal that joins the first population
+    readable_size: int = 35  # nodes of the approximation that is chosen where the law is missed
     n_improved: int = 3  # of the formulas with the shortest descriptions
     improved_within: float = 15.0  # nats of the shortest
     resettled_after: float = 30.0  # nats that improving must gain, for the rows to decide the noise again

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
@@ -17,6 +18,7 @@ from pymoo_trees.formula.inputs import Inputs
 from pymoo_trees.formula.sample import design_of
 from pymoo_trees.problems.regression import RegressionProblem, UnitsGiven
 from pymoo_trees.results.inference.measurements import checked_exposure, checked_groups, checked_measurements
+from pymoo_trees.results.inference.summary import missed_law
 from pymoo_trees.results.model import Model
 from pymoo_trees.results.rules import Rule
 from pymoo_trees.statistics.noise_choice import replicates_of
@@ -94,7 +96,10 @@ class RegressionSearch(TableSearch):
 
         Ctrl-C or an alarm keeps the front so far, and then raises.
         """
-        return self._fit(X, y, sample_weight, sigma=sigma, groups=groups, exposure=exposure)
+        self._fit(X, y, sample_weight, sigma=sigma, groups=groups, exposure=exposure)
+        for note in missed_law(self.model_):
+            warnings.warn(note, RuntimeWarning, stacklevel=2)
+        return self
 
     def _rows(
         self, X: Any, y: Any, sample_weight: Any, sigma: Any = None, groups: Any = None, exposure: Any = None

@@ -15,6 +15,7 @@ from pymoo_trees.formula.columns import Table
 from pymoo_trees.formula.inputs import Inputs, TimeColumn
 from pymoo_trees.formula.units.parsing import parse_unit
 from pymoo_trees.formula.units.table_units import TableUnits
+from pymoo_trees.kernels.runtime.workspace import ERROR
 from pymoo_trees.problems.tabular import TabularProblem
 from pymoo_trees.problems.unit_free import weigh_without_units
 from pymoo_trees.results.inference.measurements import Measurements, checked_measurements
@@ -125,6 +126,17 @@ class RegressionProblem(TabularProblem):
         sampling = getattr(getattr(algorithm, "initialization", None), "sampling", None)
         algorithm.data.setdefault(PROPOSAL_DEPTH, getattr(sampling, "effort", None))
         weigh_without_units(algorithm)
+        self._allow_poles_if_shown(algorithm.data[PROPOSAL_DEPTH])
+
+    def _allow_poles_if_shown(self, depth: str | None) -> None:
+        """Rows show a pole if a proposal that the guard rules out fits far better than any that it lets through."""
+        self.scorer.allow_poles(False)
+        seeds = self.proposals.seeds(depth) if depth else []
+        if not seeds or np.isfinite(guarded := self.scorer.measure(seeds, with_models=False)[0][:, ERROR]).all():
+            return
+        self.scorer.allow_poles(True)
+        least = np.fmin.reduce(self.scorer.measure(seeds, with_models=False)[0][:, ERROR])
+        self.scorer.allow_poles(bool(least < self.search_settings.pole_share * np.fmin.reduce(guarded, initial=np.inf)))
 
     def validate(self, genome: Genome) -> None:
         if template := self.scorer.template:

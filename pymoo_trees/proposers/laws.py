@@ -44,9 +44,9 @@ def propose(
         if search.is_solved:
             return _with_law(search, sample)
         formulas = _spread(search, DEPTHS[depth].sizes)
-        if formulas and depth == "thorough":
-            sample = sample.choose_noise(formulas[0])
-        return _ranked(formulas, sample)
+        noisy = sample.choose_noise(formulas[0]) if formulas and depth == "thorough" else sample
+        is_squared = search.loss is losses[0] and isinstance(noisy.observations.likelihood, Squared)
+        return _ranked(formulas, noisy, is_fitted=is_squared and len(some) == len(sample) and not columns.has_constants)
 
 
 def extend(
@@ -88,7 +88,8 @@ def _with_law(search: LawSearch, sample: Sample) -> list[Formula]:
 def _spread(search: LawSearch, sizes: Sequence[int]) -> list[Formula]:
     """The best few, and the closest fit within each size that is cheaper than they are."""
     best = search.archive.best(1 if search.is_solved else search.depth.n_best)
-    cheaper = [member for member in search.archive.front() if best and member.price < best[0].price]
+    best = [each for each in best if each is best[0] or abs(each.loss / best[0].loss - 1) > 0.01]  # no other spellings
+    cheaper = [member for member in search.archive.front() if best and member.price < min(best[0].price, 2 * sizes[-1])]
     formulas: dict[Member, Formula] = {member: written(member, search.columns) for member in best + cheaper}
     chosen = [formulas[member] for member in best]
     for size in sizes:
@@ -134,7 +135,7 @@ def _is_readable(formula: Formula) -> bool:
     return len(formula.expression.roots) == 1 and formula.expression.size <= MOST_NODES
 
 
-def _ranked(formulas: Iterable[Formula], sample: Sample) -> list[Formula]:
-    fitted = [sample.fit(formula, 20, 1e-10).formula for formula in formulas]
+def _ranked(formulas: Iterable[Formula], sample: Sample, is_fitted: bool = False) -> list[Formula]:
+    fitted = [formula if is_fitted else sample.fit(formula, 20, 1e-10).formula for formula in formulas]
     lengths = [describe(formula, sample).length for formula in fitted]
     return [fitted[at] for at in np.argsort(lengths, kind="stable") if lengths[at] < math.inf]

@@ -57,11 +57,12 @@ class Depth:
     most_columns: int
     n_best: int  # formulas that are proposed
     sizes: tuple[int, ...]  # within each of which the closest fit is proposed too
+    wave_turns: tuple[int, ...]  # before which a periodogram is taken of all rows
 
 
 DEPTHS = {
-    "quick": Depth(0.25, 0.05, 0.03, 0.01, 0.1, 4, 9, 2, (7, 15)),
-    "thorough": Depth(4.0, 1.0, math.inf, 0.05, 0.0, 8, 12, 3, (5, 9, 14, 20, 27, 35, 45)),
+    "quick": Depth(0.25, 0.05, 0.03, 0.01, 0.1, 4, 9, 2, (7, 15), (0, 5)),
+    "thorough": Depth(3.5, 1.0, math.inf, 0.05, 0.0, 8, 12, 3, (5, 9, 14, 20, 27, 35, 45), (0, 3, 12, 40)),
 }
 
 
@@ -70,7 +71,7 @@ class EditSettings:
     """Of the search for laws. Prices are in nats, and a loss is a share of a constant's."""
 
     # What the rounds do in turn: go on from the archive, start afresh, view the target anew, or peel off known parts.
-    schedule: tuple[str, ...] = ("continue", "view", "continue", "peel", "peel", "restart", "continue", "peel", "peel")
+    schedule: tuple[str, ...] = ("continue", "view", *("continue", "restart", "peel", "peel") * 2)
     n_rows: int = 128  # of a round
     clean_rows: int = 64  # the same, once the loss is below `clean_loss`
     clean_loss: float = 1e-3
@@ -96,9 +97,9 @@ class EditSettings:
     other_noise: float = 2.0  # the price of changing the loss
     robust_price: float = 0.7  # for each row: an approximation's misses always have heavy tails, but a pole's far more
     robust_share: float = 0.3  # of the rounds that draw an absolute loss
+    narrow_share: float = 0.6  # of the fresh rounds, that have only one kind of function
     most_leaves: int = 48  # calls of each function that the kernels do not edit
     leaf_scales: tuple[float, ...] = (0.5, 1, 1.5, 2.2, 3.3, 5, 7.5, 11, 16)  # of a user's function's largest argument
-    wave_turns: tuple[int, ...] = (0, 3, 12, 40)  # before which a periodogram is taken of all rows
     most_waves: int = 4  # in one column at once
     wave_evidence: float = 6.0
     wave_work: float = 2e-4  # for 1,000 rows

@@ -100,11 +100,19 @@ class Scorer:
         """A copy for another thread. Each island goes through the batches from where the last one stopped."""
         twin = copy.copy(self)
         twin.engine = copy_engine(self.engine, n_threads)
-        if self._has_rare_rows:  # each batch is then written into the table
-            twin.table = twin.engine.table = copy.deepcopy(self.table)
+        copied = copy.deepcopy if self._has_rare_rows else copy.copy  # such rows' batches are written into the table
+        twin.table = twin.engine.table = copied(self.table)
+        twin.table.near = self.table.near.copy()
         twin.first_batch = island * (self.settings.n_gen // self.settings.generations_a_batch + 1)
         twin.use_batch(0)
         return twin
+
+    def allow_poles(self, are_allowed: bool) -> None:
+        """The guard asks for bounds on a box around the rows. Shrunk to one row, it lets a pole lie between them."""
+        table, is_number = self.table, self.rows.sources[:, 1] < 0
+        table.near[:] = table.domain.near().box
+        if are_allowed:
+            table.near[is_number, :2] = table.columns[self.rows.sources[is_number, 0].astype(int), :1]
 
     def use_batch(self, batch: int) -> None:
         self._batch = (self.first_batch + batch) % self.n_batches

@@ -85,6 +85,7 @@ class SearchSettings:
     final_reweightings: int = 40
 
     # Guards. Spans are in ranges of the target.
+    pole_share: float = 0.25  # of the error that is left without a pole among the rows, below which one is allowed
     widest_span: float = 30.0  # near the rows; a formula that may span more is ruled out
     calm_span: float = 6.0  # far from the rows; past it, the extrapolation penalty grows
     calm_argument: float = 40.0  # the same for the range of a wave's or a step's argument

@@ -14,6 +14,7 @@ _BINS_PER_GAP = 4
 _OVERSAMPLING = 4  # frequencies in the width of a peak
 _MOST_GAPS = 2**15  # in the span of the times
 _LEAST_TIMES = 6
+_WORTH_REFINING = 3.0  # nats
 
 
 class Wave(NamedTuple):
@@ -37,8 +38,6 @@ def strongest_wave(
 
     A constant is fitted together with the wave, and so is each column of `trend`.
     """
-    from scipy.optimize import minimize_scalar
-
     distinct = np.unique(times)
     if len(distinct) < _LEAST_TIMES or not np.isfinite(values).all():
         return None
@@ -65,11 +64,12 @@ def strongest_wave(
     n_gaps = min(span / float(np.median(np.diff(distinct))), _MOST_GAPS)
     cycles = _highest_peak(shares, left * roots, n_gaps)
     loss, (sine, cosine) = fitted(cycles)
-    if 0.5 * spare * math.log(left @ left / max(loss, 1e-300)) > math.log(
-        n_gaps
-    ):  # or else it is noise, at any precision
+    is_more_than_noise = 0.5 * spare * math.log(left @ left / max(loss, 1e-300)) > math.log(n_gaps) + _WORTH_REFINING
+    if is_more_than_noise:
+        from scipy.optimize import minimize_scalar
+
         bounds = cycles - 1 / _OVERSAMPLING, min(cycles + 1 / _OVERSAMPLING, n_gaps / 2)
-        cycles = float(minimize_scalar(lambda at: fitted(at)[0], bounds=bounds, options={"xatol": 1e-3}).x)
+        cycles = float(minimize_scalar(lambda at: fitted(at)[0], bounds=bounds, options={"xatol": 5e-3}).x)
         loss, (sine, cosine) = fitted(cycles)
     rate = 2 * math.pi * cycles / span
     phase = math.remainder(math.atan2(cosine, sine) - rate * distinct[0], 2 * math.pi)

@@ -64,6 +64,7 @@ class Uncertainty:
     floor: float = 0.0  # under the loss "mixed" of 0.2.0, the scale of its asinh transform
     is_skewed: bool = False  # whether noise of that power is more like a gamma's than normal
     is_overdispersed: bool = False  # whether the residuals gave the noise's size in spite of `chi_squared`
+    is_approximation: bool = False  # whether a search for the law missed it, and left a pattern in the residuals
     trials: float = 1.0  # for counts: the exposure, or the number of trials, of a typical row
     dependence: Dependence | None = None
     effective_dof: float = math.nan  # what the constants leave of correlated rows' `effective_rows`

@@ -34,7 +34,8 @@ _PAIR_POWERS = (1.0, -1.0, 2.0)
 _LIKE_SIZES = 30.0  # only quantities within this ratio are added without a coefficient
 _MOST_FIXED = 1100
 _MOST_LATE = 320  # atoms that screens draw for themselves
-_N_DRAWN = 200
+_N_DRAWN = 160
+_N_PLACED, _N_LOCAL_SHAPES = 60, 3  # the last shapes are peaks and steps, whose place matters as much as their scale
 _LARGEST_ATOM = 30  # nodes
 
 
@@ -179,8 +180,14 @@ def restock(work: Any, worst_row: int) -> None:
             if chance.uniform(work) < 0.05:
                 _draw_pole(work, worst_row)
             else:
-                draw_atom(work, draw_shape(work))
+                draw_atom(work, draw_shape(work), chance.uniform(work))
             _add_atom(work, most)
+    clear(work.argument)
+    _add_column(work.argument, 0, 1.0, chance.below(work, work.n_simple), 1.0)
+    compute_argument(work)
+    for _ in range(_N_PLACED):
+        draw_atom(work, work.n_shapes - 1 - chance.below(work, min(work.n_shapes, _N_LOCAL_SHAPES)), 1.0)
+        _add_atom(work, most)
 
 
 @inner
@@ -332,14 +339,14 @@ def draw_shape(work: Any) -> int:
 
 
 @inner
-def draw_atom(work: Any, shape: int) -> None:
-    """Build a shape of the argument: as it is, scaled, or centred on a row."""
-    atom, draw = new_atom(work), chance.uniform(work)
+def draw_atom(work: Any, shape: int, draw: float) -> None:
+    """Build a shape of the argument: as it is, scaled, or centred on a row, as `draw` goes from 0 to 1."""
+    atom = new_atom(work)
     first, second = _draw_value(work), _draw_value(work)
     size = max(abs(first), abs(second))
     sign = chance.sign(work)
     copy(atom, work.shapes[shape])
-    if chance.uniform(work) < 0.2:
+    if draw < 1 and chance.uniform(work) < 0.2:
         atom.nodes[0].value *= -1
     if draw < 0.3 and _is_near_one(size):
         fill_shape(work, atom, sign, 0.0, False)

@@ -3,10 +3,11 @@
 import math
 from typing import Any
 
-from pymoo_trees.kernels.edits.evaluation import base_of, compute, loss_of, power_price
+from pymoo_trees.kernels.edits.evaluation import base_of, column, compute, loss_of, power_price
 from pymoo_trees.kernels.edits.fitting import factorise, fit, form_equations, keep, move, score
 from pymoo_trees.kernels.edits.records import BRACKET, CALL, COLUMN, DELETED, EXACT, MOST_FREE, TERM
 from pymoo_trees.kernels.edits.structure import (
+    add_term,
     children,
     copy,
     enclose,
@@ -19,7 +20,7 @@ from pymoo_trees.kernels.edits.structure import (
 from pymoo_trees.kernels.runtime import chance, linear
 from pymoo_trees.kernels.runtime.jit import inner
 
-DROP, GATHER, FACTOR_OUT, MULTIPLY_OUT, TIE, REANCHOR, FLIP, SWAP, N_REWRITINGS = range(9)
+DROP, GATHER, FACTOR_OUT, MULTIPLY_OUT, TIE, REANCHOR, FLIP, SWAP, STRAIGHTEN, N_REWRITINGS = range(10)
 _STEPS = 25
 _NEAR_ONE = 0.02  # a coefficient that is further from 1 is so by chance
 _DENOMINATORS = (1.0, 2.0, 3.0, 4.0)  # of powers
@@ -182,6 +183,8 @@ def rewrite(work: Any, tree: Any, source: Any, kind: int, at: int) -> bool:
     if kind == FLIP:
         node.is_odd = not node.is_odd
         return not node.sign and not is_natural(source.nodes[at])
+    if kind == STRAIGHTEN:
+        return node.kind == CALL and _straighten(work, tree, source, at)
     if kind == SWAP:
         return node.kind != COLUMN and _swap_function(work, tree, node)
     if kind == MULTIPLY_OUT:
@@ -253,6 +256,22 @@ def _distribute(tree: Any, source: Any, at: int) -> bool:
             graft(tree, term, source, factor)
     tree.nodes[bracket.parent].parent = DELETED
     return True
+
+
+@inner
+def _straighten(work: Any, tree: Any, source: Any, at: int) -> bool:
+    """A function gives way to the line through its values in two rows."""
+    compute(work, source)
+    factor, row = tree.nodes[at], chance.below(work, work.n_rows - 1)
+    inside, outside = column(work, work.values, at), base_of(work, factor, at)
+    slope = (outside[row + 1] - outside[row]) / (inside[row + 1] - inside[row])
+    for term in children(factor):
+        tree.nodes[term].value *= slope
+        tree.nodes[term].is_free = True
+    add_term(tree, at, outside[row] - slope * inside[row], True)
+    factor.kind = BRACKET
+    factor.code = 0
+    return abs(slope) < math.inf
 
 
 @inner

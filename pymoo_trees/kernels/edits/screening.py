@@ -274,7 +274,7 @@ def _extend_by_shape(work: Any, edit: Any) -> bool:
     """By one shape of the argument, at the best of some scales."""
     shape, first = bank.draw_shape(work), work.n_atoms
     for _ in range(_N_DRAWS):
-        bank.draw_atom(work, shape)
+        bank.draw_atom(work, shape, chance.uniform(work))
         if bank.measure_atom(work):
             work.n_atoms += 1
     return _extend(work, edit, first, work.n_atoms)

@@ -84,15 +84,15 @@ class Pool:
         work["n_columns"], work["n_simple"], work["n_plain"] = count, columns.n_simple, columns.n_plain
         work["has_zero"][:count] = ~columns.values.all(axis=1)
         work["column_signs"][:count] = columns.signs
-        work["prices"], shapes = _vocabulary(columns.functions)
-        work["prices"]["columns"][:count] = columns.prices
-        work["shapes"][: len(shapes)] = shapes
-        work["n_shapes"] = len(shapes)
         work["seed"] = seed
 
-    def reset(self, rows: np.ndarray, loss: Loss, evidence: float) -> None:
-        """Empty, on these rows. `evidence` is the nats that a factor of e in the loss is worth."""
+    def reset(self, rows: np.ndarray, loss: Loss, evidence: float, without: frozenset[str] = frozenset()) -> None:
+        """Empty, on these rows and `without` some functions. A factor of e in the loss is worth `evidence` nats."""
         work, n_rows = self._work, len(rows)
+        work["prices"], shapes = _vocabulary(self._columns.functions - without)
+        work["prices"]["columns"][: len(self._columns.prices)] = self._columns.prices
+        work["shapes"][: len(shapes)] = shapes
+        work["n_shapes"] = len(shapes)
         padded = np.resize(rows, -(-n_rows // ROW_MULTIPLE) * ROW_MULTIPLE)
         stride = len(padded) + 8
         work["n_rows"], work["rows"], work["stride"] = n_rows, len(padded), stride
@@ -188,20 +188,19 @@ def _vocabulary(functions: frozenset[str]) -> tuple[Any, np.ndarray]:
         is_written = has_powers or (is_product and (power % 1 == 0 or (power % 1 == 0.5 and "sqrt" in functions)))
         denominator = POWER_STEPS // math.gcd(steps, POWER_STEPS)
         price = coding.fixed_power(power) + EDITS.rare_power * max(denominator - 2, 0)
-        prices["powers"][steps] = price if is_written else FORBIDDEN
+        prices["powers"][steps] = price if is_written and denominator <= 4 else FORBIDDEN
     prices["calls"] = FORBIDDEN
     names = sorted(CALLED_NAMES & functions)
     for name in names:
         prices["calls"][CODES[name]] = OPS[name].price + COSTS.factor
 
     one, square = term(1), bracket(power=2)
-    shapes = [bracket(one, power=power) for power in (-1, 0.5, -0.5)]
-    shapes += [square, bracket(one, term(1, square), power=-1), *map(call, names)]
-    if "exp" in functions:
-        rise = term(1, call("exp"))
-        shapes += [call("exp", term(-1, square)), bracket(one, rise, power=-1), bracket(term(-1), rise)]
-    if "log" in functions:
-        shapes.append(call("log", one))
+    rise = term(1, call("exp"))
+    shapes = [*(bracket(one, power=power) for power in (-1, 0.5, -0.5)), square, *map(call, names)]
+    shapes += [call("log", one)] * ("log" in names) + [bracket(term(-1), rise)] * ("exp" in names)
+    shapes.append(bracket(one, term(1, square), power=-1))
+    if "exp" in names:
+        shapes += [bracket(one, rise, power=-1), call("exp", term(-1, square))]
     trees = np.zeros(len(shapes), TREE)
     for shape, tree in zip(shapes, trees, strict=True):
         pack(shape, tree)

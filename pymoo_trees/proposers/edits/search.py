@@ -8,12 +8,14 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from pymoo_trees.formula.sample import Sample
+from pymoo_trees.functions.table import OPS
 from pymoo_trees.proposers.edits.parts import Part, bracket, call, column, term
 from pymoo_trees.proposers.edits.pool import Loss, Member, Pool
-from pymoo_trees.proposers.edits.table import Columns
+from pymoo_trees.proposers.edits.table import CALLED_NAMES, Columns
 from pymoo_trees.proposers.edits.translation import written
 from pymoo_trees.proposers.edits.views import Link, View, links_for, peeled, power_law, view_of
 from pymoo_trees.proposers.settings import EDITS, Depth
+from pymoo_trees.statistics.pattern import has_pattern
 from pymoo_trees.statistics.periodogram import strongest_wave
 
 
@@ -36,6 +38,7 @@ class LawSearch:
         self.scout = Pool(columns, 2 * island + 1)
         self._n_views = island
         self._overhead = 0.0
+        self._patterns: dict[float, bool] = {}
 
     @property
     def spent(self) -> float:
@@ -63,7 +66,7 @@ class LawSearch:
         last_gain, turn = 0.0, 0
         while self._goes_on(last_gain):
             before = self.archive.length
-            if turn in EDITS.wave_turns and "sin" in self.columns.functions:
+            if turn in self.depth.wave_turns and "sin" in self.columns.functions:
                 self._add_waves()
             self._take_turn(turn)
             turn += 1
@@ -73,14 +76,21 @@ class LawSearch:
         self._shorten_best()
 
     def _goes_on(self, last_gain: float) -> bool:
-        """A plain formula that nothing improves is the law in its noise. A contrived one is an approximation."""
+        """A plain formula that nothing improves is the law, if what it leaves is noise."""
         best, depth = self.best, self.depth
         if best.price < EDITS.dearest_law and self.is_solved:
             return False
         if best.loss > depth.lawful_loss:
             return self.spent < last_gain + depth.first_work and self.spent < depth.work / 4
-        patience = depth.patience * math.sqrt(len(self.y) / 1000) + last_gain
-        return self.spent < depth.work and (best.price > EDITS.contrived or self.spent < last_gain + patience)
+        patience = last_gain + depth.patience * (1 if best.loss < EDITS.clean_loss else math.sqrt(len(self.y) / 1000))
+        is_open = best.price > EDITS.contrived or self.spent < last_gain + patience
+        return self.spent < depth.work and (is_open or self._leaves_pattern(best))
+
+    def _leaves_pattern(self, best: Member) -> bool:
+        if best.loss not in self._patterns:
+            points = self.columns.values[: self.columns.n_plain].T
+            self._patterns[best.loss] = has_pattern(points, self.y - self.archive.values(best))
+        return self._patterns[best.loss]
 
     def _take_turn(self, turn: int) -> None:
         n_parents = min(self.depth.first_parents + turn // 2, EDITS.most_parents)
@@ -159,11 +169,21 @@ class LawSearch:
             return Loss.absolute(view.values, weights, 10 ** self.random.uniform(-2, -0.3))
         return Loss.absolute(view.values, weights)
 
-    def _begin_round(self, loss: Loss, n_rows: int | None = None) -> None:
+    def _draw_omitted(self) -> frozenset[str]:
+        """With every function at hand, medleys of them crowd out the steps towards a law that has one kind."""
+        names = sorted(CALLED_NAMES & self.columns.functions)
+        if not names or self.random.random() > EDITS.narrow_share:
+            return frozenset()
+        cheapness = np.exp([-0.5 * OPS[name].price for name in names])
+        kept = OPS[self.random.choice(names, p=cheapness / cheapness.sum())]
+        omitted = {name for name in names if name != kept.name and not (kept.period and OPS[name].period)}
+        return frozenset(omitted | {"pow"} if self.random.random() < 0.5 else omitted)
+
+    def _begin_round(self, loss: Loss, n_rows: int | None = None, without: frozenset[str] = frozenset()) -> None:
         """Without noise, few rows say as much as many."""
         n_rows = n_rows or (EDITS.clean_rows if self.best.loss < EDITS.clean_loss else EDITS.n_rows)
         rows = self.rows if len(self.y) < 1.5 * n_rows else self.random.choice(len(self.y), n_rows, replace=False)
-        self.scout.reset(rows, loss, min(0.5 * len(rows), EDITS.evidence * max(n_rows / EDITS.n_rows, 1)))
+        self.scout.reset(rows, loss, min(0.5 * len(rows), EDITS.evidence * max(n_rows / EDITS.n_rows, 1)), without)
         self._overhead += EDITS.round_work
 
     def _end_round(self, view: View) -> None:
@@ -186,7 +206,7 @@ class LawSearch:
 
     def _restart(self, view: View, n_parents: int) -> None:
         loss = self._draw_loss(view)
-        self._begin_round(loss)
+        self._begin_round(loss, without=self._draw_omitted())
         for seed in self._seeds(view, loss):
             self.scout.adopt(seed)
         self.scout.grow(n_parents)
@@ -198,14 +218,14 @@ class LawSearch:
             self._restart(view, n_parents)
 
     def _shorten_best(self) -> None:
-        """It may have a shorter spelling and, if it is exact, a shorter rival."""
+        """It may have a shorter spelling and, if it is very close, a shorter rival."""
         best = self.best
         if best.loss > self.depth.lawful_loss:
             return
-        self._begin_round(self.loss, EDITS.n_rows)
+        self._begin_round(self.loss, EDITS.n_rows if best.is_exact else 2 * EDITS.n_rows)
         self.scout.adopt(best)
         self.scout.shorten()
-        if self.archive.is_exact and best.price > EDITS.plain_price:
+        if best.loss < EDITS.clean_loss and best.price > EDITS.plain_price:
             self.scout.grow(self.depth.first_parents)
             self.scout.shorten()
         self._adopt(self.scout.best(2))

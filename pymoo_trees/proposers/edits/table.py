@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Sequence
+from functools import partial
 from itertools import combinations, islice, permutations
 
 import numpy as np
@@ -14,6 +15,7 @@ from pymoo_trees.formula.expression.literal import LiteralWriter
 from pymoo_trees.formula.formula import Formula
 from pymoo_trees.formula.origins import origin_of
 from pymoo_trees.formula.parameters import Parameter, Parameters
+from pymoo_trees.formula.program import input_values
 from pymoo_trees.formula.sample import Sample
 from pymoo_trees.functions.op import UserKind
 from pymoo_trees.functions.table import OPS
@@ -21,6 +23,7 @@ from pymoo_trees.kernels.edits.evaluation import CALLED
 from pymoo_trees.kernels.edits.records import MOST_COLUMNS
 from pymoo_trees.proposers.settings import EDITS
 from pymoo_trees.statistics.coding import COSTS
+from pymoo_trees.statistics.pattern import ranks
 
 CALLED_NAMES = frozenset(op.name for op in CALLED.values())
 _EDITED = CALLED_NAMES | {"add", "mul", "pow", "abs"}
@@ -42,13 +45,15 @@ class Columns:
         self._values = np.empty((MOST_COLUMNS, len(sample)))
         self._writer = LiteralWriter()
         self._price = COSTS.factor + math.log(max(len(indices), 2))
+        read = partial(input_values, self.inputs, sample.matrix)
         nodes = {index: input_node(self._writer, self.inputs, index) for index in indices}
-        nodes = {index: node for index, node in nodes.items() if self._add(node, 0.0)}
+        nodes = {index: node for index, node in nodes.items() if self._add(node, 0.0, read(index))}
         self.n_plain = len(self.leaves)
         self.nearest_zero = list(range(self.n_plain))
         for at, (index, node) in enumerate(nodes.items()):
-            origin = self._writer.number(-origin_of(self.inputs, index))
-            if self._add(self._writer.operation("add", [node, origin]), COSTS.inner_term):
+            origin = origin_of(self.inputs, index)
+            shifted = self._writer.operation("add", [node, self._writer.number(-origin)])
+            if origin and self._add(shifted, COSTS.inner_term, self.values[at] - origin):
                 self.nearest_zero[at] = len(self.leaves) - 1
         self.n_simple = len(self.leaves)
         for name in sorted(functions):
@@ -67,9 +72,9 @@ class Columns:
     def has_constants(self) -> bool:
         return any(leaf.parameters.constants for leaf in self.leaves)
 
-    def place(self, leaf: Formula, price: float) -> int | None:
+    def place(self, leaf: Formula, price: float, values: np.ndarray | None = None) -> int | None:
         """Its column, which is added unless another has the same values. None if it cannot have one."""
-        values = self.sample.predictions(leaf)
+        values = self.sample.predictions(leaf) if values is None else values
         for at in np.flatnonzero(self.values[:, 0] == values[0]).tolist():
             if np.array_equal(self.values[at], values):
                 return at
@@ -80,22 +85,24 @@ class Columns:
         self.prices.append(self._price + price)
         return len(self.leaves) - 1
 
-    def _add(self, node: int, price: float, constants: Sequence[float] = ()) -> bool:
-        count, parameters = len(self.leaves), Parameters.of((Parameter(""), value) for value in constants)
-        return self.place(Formula(Expression(self._writer, [node]), self.inputs, parameters), price) == count
+    def _add(self, node: int, price: float, values: np.ndarray, constants: Sequence[float] = ()) -> bool:
+        count = len(self.leaves)
+        parameters = Parameters(tuple(Parameter("") for _ in constants), np.array(constants, float))
+        return self.place(Formula(Expression(self._writer, [node]), self.inputs, parameters), price, values) == count
 
     def _add_calls(self, name: str, nodes: list[int]) -> None:
         op, writer = OPS[name], self._writer
         is_users = isinstance(name, UserKind)
         if not is_users and (op.is_shorthand or op.conditions or name in _EDITED):
             return
-        choices = (combinations if op.is_associative else permutations)(nodes, op.arity)
-        for arguments in islice(choices, EDITS.most_leaves):
-            self._add(writer.operation(name, arguments), op.price + self._price * (op.arity - 1))
+        choices = (combinations if op.is_associative else permutations)(range(len(nodes)), op.arity)
+        for places in map(list, islice(choices, EDITS.most_leaves)):
+            node = writer.operation(name, [nodes[at] for at in places])
+            self._add(node, op.price + self._price * (op.arity - 1), op.evaluate(*self.values[places]))
         for at, node in enumerate(nodes if is_users and op.arity == 1 else ()):
             scaled = writer.operation(name, [writer.operation("mul", [writer.node("parameter", (), 0), node])])
-            for scale in EDITS.leaf_scales:
-                self._add(scaled, op.price + EDITS.digits, [scale / abs(self.values[at]).max()])
+            for scale in np.array(EDITS.leaf_scales) / abs(self.values[at]).max():
+                self._add(scaled, op.price + EDITS.digits, op.evaluate(scale * self.values[at]), [scale])
 
 
 def telling_inputs(sample: Sample, target: np.ndarray, most: int) -> list[int]:
@@ -108,10 +115,10 @@ def telling_inputs(sample: Sample, target: np.ndarray, most: int) -> list[int]:
     if len(indices) <= most:
         return indices
     columns = sample.matrix.T[[inputs.column_of[at] for at in indices]]
-    level = _ranks(columns)
-    curves = np.stack([level, level**2, level**3, _ranks(abs(columns))], axis=1)
+    level = ranks(columns)
+    curves = np.stack([level, level**2, level**3, ranks(abs(columns))], axis=1)
     curves -= curves.mean(axis=2, keepdims=True)
-    left = _ranks(np.array([target, abs(target)]))
+    left = ranks(np.array([target, abs(target)]))
     chosen: list[int] = []
     for _ in range(most):
         gains = ((curves @ left.T) ** 2 / ((curves**2).sum(axis=2, keepdims=True) + 1e-9)).max(axis=1).sum(axis=1)
@@ -121,10 +128,3 @@ def telling_inputs(sample: Sample, target: np.ndarray, most: int) -> list[int]:
         left = left - left @ axes @ axes.T
         curves = curves - curves @ axes @ axes.T
     return [indices[at] for at in sorted(chosen)]
-
-
-def _ranks(values: np.ndarray) -> np.ndarray:
-    """Along each row, between -1/2 and 1/2. Equal values share a rank."""
-    ordered = np.sort(values, axis=1)
-    ranks = [np.searchsorted(o, v) + np.searchsorted(o, v, "right") for o, v in zip(ordered, values, strict=True)]
-    return np.array(ranks) / (2 * values.shape[1]) - 0.5

@@ -53,12 +53,22 @@ def named_results(formula: Formula) -> list[str]:
     return typed or text.TextPrinter(Reading.named(formula), 12).equations()[1]
 
 
+def missed_law(model: ModelBase) -> Iterator[str]:
+    if model.uncertainty is not None and model.uncertainty.is_approximation:
+        rmse = model.uncertainty.rmse[0]
+        yield (
+            f"The law was not found. This is only an approximation, with an RMSE of {rmse:.3g}: its misses follow a "
+            "pattern, which noise would not. The front may hold finer ones, and more effort may find the law."
+        )
+
+
 def alarms(model: ModelBase) -> Iterator[str]:
     """What went wrong in the fit."""
     if (fit := model.uncertainty) is None:
         return
     if not fit.converged:
         yield "The fit did not converge, so trust neither the constants nor their errors. Try a guess or bounds."
+    yield from missed_law(model)
     yield from model.cautions()
     if len(labels := np.array(model.formula.parameters.labels, object)[np.isinf(fit.covariance.stderr)]):
         yield f"Undetermined: {_listed(labels)}. Other values of these constants fit the rows equally well."

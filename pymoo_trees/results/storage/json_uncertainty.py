@@ -24,7 +24,7 @@ from pymoo_trees.statistics.uncertainty import N_QUANTILES, TAIL_SCORES, Depende
 
 _NUMBERS = ("n_rows", "search_dof", "mean_weight", "chi_squared", "quantile")
 _LATER_NUMBERS = ("power", "floor", "trials", "effective_dof")
-_SWITCHES = ("skewed", "overdispersed")
+_SWITCHES = ("skewed", "overdispersed", "approximation")
 _LOSSES = (*REGRESSION_LOSSES, "power", "mixed", "custom", "log_loss")
 _DEPENDENCES = ("serial", "replicates", "groups")
 _BY_TARGET = ("noise", "dof", "rmse", "r_squared")
