@@ -75,6 +75,9 @@ class EditSettings:
     n_rows: int = 128  # of a round
     clean_rows: int = 64  # the same, once the loss is below `clean_loss`
     clean_loss: float = 1e-3
+    wide_spread: float = 1.6  # of the target's logarithm, past which even a quick search suspects a law
+    promising_loss: float = 1e-6  # only a law leaves so little, so even a quick search then does `promising_work`
+    promising_work: float = 0.75
     most_parents: int = 40  # of a round
     peeled_parents: int = 5
     extended_parents: int = 3  # of a mutation

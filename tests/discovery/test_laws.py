@@ -15,6 +15,7 @@ from pymoo_trees import InputError
 from pymoo_trees.formula.formula import Formula, literal
 from pymoo_trees.formula.inputs import Inputs
 from pymoo_trees.formula.sample import Sample
+from pymoo_trees.proposers.edits import search
 from pymoo_trees.proposers.edits.parts import bracket, call, column, term
 from pymoo_trees.proposers.edits.pool import Loss, Pool
 from pymoo_trees.proposers.edits.table import Columns
@@ -362,6 +363,7 @@ def test_no_wild_table_makes_a_thorough_search_raise_or_warn(n_rows, kinds, law,
     sample = sample_of(np.column_stack([a, b, a + b]), y + share * y.std() * noise(n_rows, seed))
     with warnings.catch_warnings(action="error"), pytest.MonkeyPatch.context() as patch:
         patch.setitem(DEPTHS, "thorough", replace(DEPTHS["thorough"], work=0.08, first_parents=2))
+        patch.setattr(search, "EDITS", replace(search.EDITS, promising_work=0.0))
         formulas = propose(sample, SCIENCE, "thorough", island=seed)
         assert formulas or not np.ptp(y)
         for formula in formulas:

@@ -132,10 +132,10 @@ class Pool:
     def adopt(self, formula: Part | Member, prunes: bool = True) -> None:
         self._run(search.ADOPT, formula, int(prunes))
 
-    def shorten(self) -> None:
-        """Try other spellings of the best formula."""
-        for best in self.best():
-            self._run(search.SHORTEN, best)
+    def shorten(self, count: int) -> None:
+        """Try other spellings of the best few formulas."""
+        for member in self.best(count):
+            self._run(search.SHORTEN, member)
 
     def grow(self, n_parents: int) -> None:
         if not self._is_stocked:

@@ -38,6 +38,7 @@ class LawSearch:
         self.scout = Pool(columns, 2 * island + 1)
         self._n_views = island
         self._overhead = 0.0
+        self._spans_decades = self.y.all() and np.log(abs(self.y)).std() > EDITS.wide_spread
         self._patterns: dict[float, bool] = {}
 
     @property
@@ -80,11 +81,12 @@ class LawSearch:
         best, depth = self.best, self.depth
         if best.price < EDITS.dearest_law and self.is_solved:
             return False
-        if best.loss > depth.lawful_loss:
+        if best.loss > depth.lawful_loss and not self._spans_decades:
             return self.spent < last_gain + depth.first_work and self.spent < depth.work / 4
         patience = last_gain + depth.patience * (1 if best.loss < EDITS.clean_loss else math.sqrt(len(self.y) / 1000))
         is_open = best.price > EDITS.contrived or self.spent < last_gain + patience
-        return self.spent < depth.work and (is_open or self._leaves_pattern(best))
+        work = max(depth.work, EDITS.promising_work * (best.loss < EDITS.promising_loss))
+        return self.spent < work and (is_open or self._leaves_pattern(best))
 
     def _leaves_pattern(self, best: Member) -> bool:
         if best.loss not in self._patterns:
@@ -224,8 +226,8 @@ class LawSearch:
             return
         self._begin_round(self.loss, EDITS.n_rows if best.is_exact else 2 * EDITS.n_rows)
         self.scout.adopt(best)
-        self.scout.shorten()
+        self.scout.shorten(1)
         if best.loss < EDITS.clean_loss and best.price > EDITS.plain_price:
             self.scout.grow(self.depth.first_parents)
-            self.scout.shorten()
+            self.scout.shorten(2 * self.depth.n_best)
         self._adopt(self.scout.best(2))
