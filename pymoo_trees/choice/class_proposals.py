@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -189,7 +189,7 @@ class ClassProposals:
         sources = self._scorer.rows.sources
         inputs = {at: self._sample.read(at) for at in self._promising}
         categories = {at: int(sources[at, 0]) for at in inputs if sources[at, 1] >= 0}
-        bank = Bank(inputs, categories, layout.term_functions(self._space), is_centred=True)
+        bank = Bank(inputs, categories, layout.term_functions(self._space), True, partial(layout.has_room, self._space))
         model = self._model(self._sample)
         model.offer(bank.lines + bank.curves())
         return model, bank

@@ -47,10 +47,12 @@ def choose_terms(run: Finishing, candidates: Finalists) -> Finalists:
             scores = proposals.restated(candidate.genome)
             if scores.length < bar or not proposals.is_doubtful(scores):
                 restated.append(scores)
+        # The best proposal is always finished, since a search's models have costs that show only then.
+        worthy = solved[:1]
         if restated and not run.is_late:
             solved += proposals.improved(min(restated, key=lambda scores: scores.length))
-        worthy = best_by_size(solved + restated) if _is_plain(run) else best_by_size(solved) + restated
-        for at, scores in enumerate(worthy):
+        worthy += best_by_size(solved + restated) if _is_plain(run) else best_by_size(solved) + restated
+        for at, scores in enumerate(dict.fromkeys(worthy)):
             if not (at and run.is_late) and (finalist := proposals.finished(scores)):
                 finished.append(finalist)
     return finished

@@ -32,6 +32,9 @@ class AdditiveSettings:
     patience: int = 2  # terms that do not pay for themselves, since later ones may
     curve_novelty: float = 3e-3  # the share of its variance that must be its own, so that none only cancels others
     least_novelty: float = 0.02  # the same for a threshold, a product or a wave
+    most_nodes: int = 150  # past it, nobody reads a sparse sum
+    table_nodes: int = 20  # that a category counts for at most, since it prints as a table
+    longest_tail: float = 5.0  # standard deviations, of a term in an exponential
     most_singled: int = 4  # levels of a category, that are tried as terms of their own
     widest: int = 64  # levels of a category whose effects are one term
     most_levels: int = 400  # of all such categories
@@ -105,6 +108,8 @@ class _AdditiveModel:
         self._family = Family("column", len(sample.inputs.columns))
 
     def offer(self, terms: Sequence[BasisFunction], **options: Any) -> None:
+        if self.in_logs and self.sample.observations.likelihood.link == "identity":
+            terms = [term for term in terms if not _has_long_tail(term)]
         if not terms:
             return
         inputs = self.sample.inputs
@@ -133,11 +138,21 @@ class _AdditiveModel:
             if turn:
                 self._offer_for(best)
             found = stepwise(self.squares, [best.terms], SETTINGS.patience, n_turns=int(turn == 1))
+            found = [fit for fit in found if self._nodes(fit) <= SETTINGS.most_nodes]
             fits += found
             if not found or (turn and found[0].terms == best.terms):
                 break
             best = found[0]
         return fits
+
+    def _nodes(self, fit: SquaresFit) -> int:
+        nodes = 0
+        for term in map(self.terms.__getitem__, fit.terms):
+            if isinstance(term, _Effects):
+                nodes += min(3 * len(self.sample.inputs.schema[term.column].categories), SETTINGS.table_nodes)
+            else:
+                nodes += 2 * term.tree.size + 1
+        return nodes
 
     def _offer_for(self, fit: SquaresFit) -> None:
         weights = self.weights[None] * len(self.y) / fit.rss
@@ -263,9 +278,9 @@ def _promising_inputs(sample: Sample, y: np.ndarray, weights: np.ndarray, has_in
         elif len(schema.categories) == 2 and (values >= 0).all():
             inputs[first + 1] = values
         else:
-            counts, pulls = _by_level(sample, column, weights, y)
+            counts, sums = _by_level(sample, column, weights, y)
             sizes = counts * (1 - has_intercept * counts / weights.sum()) + 1e-9
-            for level in np.argsort(-(pulls**2) / sizes, kind="stable")[: SETTINGS.most_singled].tolist():
+            for level in np.argsort(-(sums**2) / sizes, kind="stable")[: SETTINGS.most_singled].tolist():
                 inputs[first + level] = (values == level).astype(float)
         first += len(schema.categories) or 1
     explained = {}
@@ -275,6 +290,12 @@ def _promising_inputs(sample: Sample, y: np.ndarray, weights: np.ndarray, has_in
             centred /= abs(centred).max()
             explained[at] = abs(weights * centred @ y) / math.sqrt(weights @ centred**2)
     return {at: inputs[at] for at in sorted(explained, key=lambda at: -explained[at])}
+
+
+def _has_long_tail(term: BasisFunction) -> bool:
+    """Its exponential would be vast in a new row that lies a little further out."""
+    centred = term.values - term.values.mean()
+    return abs(centred).max() > SETTINGS.longest_tail * centred.std() and has_middle(term.values)
 
 
 def _by_level(sample: Sample, column: int, weights: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -98,7 +98,7 @@ class Bank:
     """`inputs` has the values of each, the most promising first, and `categories` the column of each indicator.
 
     `functions` are those that a term may use. If the terms' coefficients will be shrunken, the bank `is_centred`, so
-    that a curve or a product says what the lines do not.
+    that a curve or a product says what the lines do not. `has_room` tells whether a product fits in the space.
     """
 
     def __init__(
@@ -107,11 +107,13 @@ class Bank:
         categories: Mapping[int, int],
         functions: Collection[str],
         is_centred: bool,
+        has_room: Callable[[Tree], bool] = bool,
     ) -> None:
         self._inputs = inputs
         self._categories = categories
         self._functions = functions
         self._is_centred = is_centred
+        self._has_room = has_room
         self._offered: set[Tree] = set()
         self._centred: dict[Tree, Tree] = {}
         hard = [(name, 1.0) for name in _COMPARISONS if name in functions]
@@ -227,7 +229,8 @@ class Bank:
             signs = [factor for factor in factors if not (factor.is_literal or has_middle(factor.values))]
             found += self._beam_search(signs, SETTINGS.most_signs, residuals, weights)
         terms = (term for _, whole in sorted(found, key=lambda each: each[0]) for term in self._product(whole))
-        return [self._term(*term) for term in islice(terms, SETTINGS.most_offered) if term[0] not in self._offered]
+        best = islice((term for term in terms if self._has_room(term[0])), SETTINGS.most_offered)
+        return [self._term(*term) for term in best if term[0] not in self._offered]
 
     def _beam_search(
         self, factors: list[_Factor], most_factors: int, residuals: np.ndarray, weights: np.ndarray
@@ -404,16 +407,16 @@ def _bend(name: str, index: int, slope: float, knot: float) -> Tree:
 
 def _threshold_gains(grid: _Grid, residuals: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The nats that each shape and knot promises: in the place of the input's line, and beside it."""
-    pulls = np.transpose([np.bincount(grid.codes, each) for each in residuals])
+    sums = np.transpose([np.bincount(grid.codes, each) for each in residuals])
     masses = np.transpose([np.bincount(grid.codes, each) for each in weights]) + 1e-300
     totals = masses.sum(axis=0)
-    pulls -= masses * pulls.sum(axis=0) / totals
+    sums -= masses * sums.sum(axis=0) / totals
     line = grid.line[:, None] - grid.line @ masses / totals
     line /= np.sqrt((masses * line**2).sum(axis=0)) + 1e-300
-    scores = grid.curves @ pulls
+    scores = grid.curves @ sums
     sizes = grid.squares @ masses - (grid.curves @ masses) ** 2 / totals + 1e-9 * totals
     overlaps = grid.curves @ (masses * line)
-    beside = (scores - overlaps * (line * pulls).sum(axis=0)) ** 2 / np.maximum(sizes - overlaps**2, 1e-9 * totals)
+    beside = (scores - overlaps * (line * sums).sum(axis=0)) ** 2 / np.maximum(sizes - overlaps**2, 1e-9 * totals)
     return 0.5 * (scores**2 / sizes).sum(axis=2), 0.5 * beside.sum(axis=2)
 
 

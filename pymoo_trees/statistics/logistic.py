@@ -66,7 +66,8 @@ class LogisticFit:
         self._design = np.vstack([features, np.ones(len(labels.codes))])
         has_intercept = np.arange(labels.n_classes) >= (labels.n_classes == 2)
         self._owners, self._terms = np.nonzero(np.vstack([used, has_intercept]).T)
-        self._is_slope, self._slopes = self._terms < len(features), self._design[self._terms]
+        self._is_slope = self._terms < len(features)
+        self._jacobian = self._design[self._terms]
         self._blocks = _blocks(self._owners, int((_COUPLED_WORK / len(labels.codes)) ** 0.5))
         values = np.zeros(len(self._terms)) if start is None else start[self._terms, self._owners]
         if start is not None and self._loss(values)[0] > self._loss(0 * values)[0]:
@@ -81,21 +82,21 @@ class LogisticFit:
 
     @cached_property
     def left_out_chances(self) -> np.ndarray:
-        """Each row's probabilities, a column for each class, after one Newton step away from that row."""
+        """Each row's probabilities, a column for each class, one Newton step away from that row (Pregibon 1981)."""
         n_classes, weights, chances = self.labels.n_classes, self.labels.weights, self.chances.T
         spreads = np.zeros((len(weights), n_classes, n_classes))  # the covariance of each row's scores
         for block, inverse in zip(self._blocks, self._inverses, strict=True):
-            slopes, owners = self._slopes[block], self._owners[block]
+            jacobian, owners = self._jacobian[block], self._owners[block]
             classes, firsts = np.unique(owners, return_index=True)
             for label, first, end in zip(classes, firsts, [*firsts[1:], len(owners)], strict=True):
-                products = inverse[first:, first:end] @ slopes[first:end]
-                products *= slopes[first:]
+                products = inverse[first:, first:end] @ jacobian[first:end]
+                products *= jacobian[first:]
                 later = classes[classes >= label]
                 sums = ((later[:, None] == owners[first:]) @ products).T
                 spreads[:, label, later] = spreads[:, later, label] = sums
         curvatures = (weights[:, None] * chances)[:, :, None] * (np.eye(n_classes) - chances[:, None, :])
-        pulls = (weights * (self.labels.indicators - self.chances)).T[:, :, None]
-        moves = spreads @ np.linalg.solve((1 + 1e-9) * np.eye(n_classes) - curvatures @ spreads, pulls)
+        gradient = (weights * (self.labels.indicators - self.chances)).T[:, :, None]
+        moves = spreads @ np.linalg.solve((1 + 1e-9) * np.eye(n_classes) - curvatures @ spreads, gradient)
         return softmax_rows(self.coefficients.T @ self._design - moves[:, :, 0].T)[0].T
 
     def _descend(self, values: np.ndarray, tolerance: float, is_fixed: bool) -> None:
@@ -106,26 +107,30 @@ class LogisticFit:
             log_determinant = self._invert(ridges)
             variances = np.concatenate([np.diag(inverse) for inverse in self._inverses])
             self.nats = loss + 0.5 * (ridges @ values**2 + log_determinant - np.log(ridges).sum())
-            pulls = (self._design @ (labels.weights * (labels.indicators - self.chances)).T)[self._terms, self._owners]
-            step = self._solve(pulls - ridges * values)
-            promise = 0.5 * step @ (pulls - ridges * values)
+            gradient = (self._design @ (labels.weights * (labels.indicators - self.chances)).T)[
+                self._terms, self._owners
+            ]
+            step = self._solve(gradient - ridges * values)
+            promise = 0.5 * step @ (gradient - ridges * values)
             if not is_fixed and promise < 5 and values[self._is_slope].any():
                 better, gain = self._better_ridges(values, variances)
                 promise += gain
                 if promise >= tolerance:
                     self.ridges = better
                     ridges = self._ridges()
-                    step = self._solve(pulls - ridges * values)
+                    step = self._solve(gradient - ridges * values)
             if promise < tolerance or turn == _MOST_STEPS:
                 break
             for length in 0.5 ** np.arange(30):
-                trial, chances = self._loss(moved := values + length * step)
+                moved = values + length * step
+                trial, chances = self._loss(moved)
                 if trial + 0.5 * ridges @ moved**2 < loss + 0.5 * ridges @ values**2:
                     break
             else:
                 break
             values, loss, self.chances = moved, trial, chances
-        self.loss, self.coefficients, self.variances = loss, self._table(values), self._table(variances)
+        self.coefficients = self._table(values)
+        self.variances = self._table(variances)
 
     def _better_ridges(self, values: np.ndarray, variances: np.ndarray) -> tuple[np.ndarray, float]:
         """MacKay's (1992) update for each feature, drawn towards that for all together; and the nats it promises."""
@@ -153,15 +158,15 @@ class LogisticFit:
         self._inverses: list[np.ndarray] = []
         log_determinant, weights = 0.0, self.labels.weights
         for block in self._blocks:
-            slopes, owners = self._slopes[block], self._owners[block]
+            jacobian, owners = self._jacobian[block], self._owners[block]
             classes, firsts = np.unique(owners, return_index=True)
-            self.work += slopes.size * len(slopes)
+            self.work += jacobian.size * len(jacobian)
             curvature = np.empty((len(owners), len(owners)))
             if len(classes) > 1:
-                shared = slopes * (np.sqrt(weights) * self.chances)[owners]
+                shared = jacobian * (np.sqrt(weights) * self.chances)[owners]
                 curvature = -(shared @ shared.T)
             for label, first, end in zip(classes, firsts, [*firsts[1:], len(owners)], strict=True):
-                own = slopes[first:end] * np.sqrt(weights * self.chances[label] * (1 - self.chances[label]))
+                own = jacobian[first:end] * np.sqrt(weights * self.chances[label] * (1 - self.chances[label]))
                 curvature[first:end, first:end] = own @ own.T
             np.fill_diagonal(curvature, curvature.diagonal() * (1 + 1e-10) + ridges[block])
             factor = lapack.dpotrf(curvature, lower=True)[0]
@@ -170,8 +175,10 @@ class LogisticFit:
             self._inverses.append(inverse + inverse.T - np.diag(inverse.diagonal()))
         return log_determinant
 
-    def _solve(self, pulls: np.ndarray) -> np.ndarray:
-        return np.concatenate([part @ pulls[block] for block, part in zip(self._blocks, self._inverses, strict=True)])
+    def _solve(self, gradient: np.ndarray) -> np.ndarray:
+        return np.concatenate(
+            [part @ gradient[block] for block, part in zip(self._blocks, self._inverses, strict=True)]
+        )
 
 
 def softmax_rows(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

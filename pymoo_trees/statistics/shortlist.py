@@ -1,4 +1,7 @@
-"""Which columns of a wide table are worth a search's time: sure independence screening, repeated on the residuals."""
+"""Which columns of a wide table are worth a search's time: sure independence screening, repeated on the residuals.
+
+See Fan and Lv (2008), and Fan, Feng and Song (2011) for the curves.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +21,9 @@ def shortlist(columns: np.ndarray, is_category: Sequence[bool], targets: np.ndar
     """
     targets = _standardised(targets.T).clip(-_OUTLYING, _OUTLYING)
     curves = np.stack([_curves(*each, targets[0]) for each in zip(columns.T, is_category, strict=True)])
-    lines, residuals, chosen = curves[:, 0], _standardised(targets), list[int]()
+    lines = curves[:, 0]
+    residuals = _standardised(targets)
+    chosen: list[int] = []
     chance = 2 * math.log(len(curves)) + 2 * len(targets) * curves.shape[1]  # about the most that noise would gain
     basis = np.full((1, len(columns)), len(columns) ** -0.5, np.float32)
     has_paired = False
@@ -26,14 +31,16 @@ def shortlist(columns: np.ndarray, is_category: Sequence[bool], targets: np.ndar
         gains = _gains(curves, residuals, chosen)
         new = [int(gains.argmax())]
         if gains[new[0]] < chance:
-            if has_paired or not (new := _best_pair(lines, residuals, gains, chosen)):
+            new = [] if has_paired else _best_pair(lines, residuals, gains, chosen)
+            if not new:
                 break
             has_paired = len(chosen) >= count // 2
         chosen += [at for at in new if at not in chosen]
         for at in new:
             for values in *curves[at], *(lines[at] * lines[other] for other in chosen[:4] + new if other != at):
                 values = values - basis @ values @ basis
-                if (length := np.linalg.norm(values)) > 1e-2 * math.sqrt(len(values)):
+                length = np.linalg.norm(values)
+                if length > 1e-2 * math.sqrt(len(values)):
                     basis = np.vstack([basis, values / length])
         residuals = _standardised(targets - targets @ basis.T @ basis)
     # A column that acts only together with others moves no mean, but it does move the scatter.

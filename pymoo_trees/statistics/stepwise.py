@@ -196,7 +196,7 @@ class LeastSquares:
         self._floor = _ROUNDING * self._total + 1e-300
         self._columns = np.empty((0, len(target)))
         self._owners = np.empty(0, int)
-        self._centres = self._norms = self._links = self._tolerances = np.empty(0)
+        self._centres = self._norms = self._moments = self._tolerances = np.empty(0)
         self._gram: dict[int, np.ndarray] = {}  # only the rows that have been needed
 
     def offer(
@@ -226,7 +226,7 @@ class LeastSquares:
         self._tolerances = np.append(self._tolerances, np.where(is_idle, np.inf, least_novelty))
         self._centres = np.append(self._centres, centres)
         self._norms = np.append(self._norms, norms)
-        self._links = np.append(self._links, columns @ self._target)
+        self._moments = np.append(self._moments, columns @ self._target)
         self.shrinkages = np.append(self.shrinkages, np.zeros(len(prices)))
         self.prices.extend(prices, families)
 
@@ -236,15 +236,15 @@ class LeastSquares:
         values = self._columns[own] * self._norms[own, None]
         overlaps = self._rows(given.columns)[:, own] * self._norms[own]
         sizes, axes = np.linalg.eigh(values @ values.T - overlaps.T @ given.inverse @ overlaps)
-        pulls = (values @ self._target - given.coefficients @ overlaps) @ axes
-        self.shrinkages[list(terms)] = best_shrinkage(sizes.clip(0), pulls, given.rss, self._n_rows, self._floor)[1]
+        gradients = (values @ self._target - given.coefficients @ overlaps) @ axes
+        self.shrinkages[list(terms)] = best_shrinkage(sizes.clip(0), gradients, given.rss, self._n_rows, self._floor)[1]
 
     def fit(self, terms: Terms, near: SquaresFit | None = None) -> SquaresFit:
         columns = self._columns_of(terms)
         penalties = self._penalties()[columns]
         inverse = np.linalg.inv(self._rows(columns)[:, columns] + np.diag(penalties + _JITTER))
-        coefficients = inverse @ self._links[columns]
-        rss = max(self._total - coefficients @ self._links[columns], self._floor)
+        coefficients = inverse @ self._moments[columns]
+        rss = max(self._total - coefficients @ self._moments[columns], self._floor)
         is_shrunken = penalties > 0
         free = np.where(is_shrunken, 0.0, self._digits(coefficients, rss))
         occam = -0.5 * np.linalg.slogdet(inverse[is_shrunken][:, is_shrunken] * penalties[is_shrunken])[1]
@@ -264,9 +264,9 @@ class LeastSquares:
         variances = np.append(1.0, fit.inverse.diagonal()[single])[:, None]
         leaving = np.append(0.0, fit.coefficients[single])[:, None]
         freed = np.vstack([np.zeros(len(self._owners)), shares[single]])
-        pulls = self._links - fit.coefficients @ rows + freed * leaving / variances
+        gradients = self._moments - fit.coefficients @ rows + freed * leaving / variances
         novelties = 1 - np.einsum("ij,ij->j", rows, shares) + freed**2 / variances
-        lengths = self._lengths_with(pulls, novelties, fit.rss + leaving**2 / variances)
+        lengths = self._lengths_with(gradients, novelties, fit.rss + leaving**2 / variances)
         margins = self.prices.margins(fit.terms)
         lengths += fit.length - self._nats(fit.rss) + margins
         lengths[1:] -= (margins[owners[single]] + self._digits(fit.coefficients[single], fit.rss))[:, None]
@@ -300,21 +300,21 @@ class LeastSquares:
 
     def coefficients(self, fit: SquaresFit) -> tuple[float, np.ndarray]:
         """The intercept, and a coefficient for each column of the fit's terms, in the units that were offered."""
-        pulls = self._columns[fit.columns] @ (np.sqrt(self._weights) * self.residuals(fit))
+        gradients = self._columns[fit.columns] @ (np.sqrt(self._weights) * self.residuals(fit))
         # One step of iterative refinement restores the digits that the normal equations lose.
-        refined = fit.coefficients + fit.inverse @ (pulls - self._penalties()[fit.columns] * fit.coefficients)
+        refined = fit.coefficients + fit.inverse @ (gradients - self._penalties()[fit.columns] * fit.coefficients)
         slopes = refined / self._norms[fit.columns]
         intercept = self._level - float(slopes @ self._centres[fit.columns])
         is_rounding = abs(intercept) < 1e-13 * math.sqrt(self._total / self._n_rows)
         return 0.0 if is_rounding else intercept, slopes
 
-    def _lengths_with(self, pulls: np.ndarray, novelties: np.ndarray, rss: np.ndarray) -> np.ndarray:
+    def _lengths_with(self, gradients: np.ndarray, novelties: np.ndarray, rss: np.ndarray) -> np.ndarray:
         """The residuals' and the digits' nats with each term added. A term's columns are taken to be orthogonal."""
         penalties = self._penalties()
         curvatures = np.maximum(novelties, _JITTER) + penalties
         firsts = np.searchsorted(self._owners, np.arange(len(self.shrinkages)))
-        left = np.maximum(rss - np.add.reduceat(pulls**2 / curvatures, firsts, axis=1), self._floor)
-        ratios = (pulls / curvatures) ** 2 * self._n_rows / left[:, self._owners]
+        left = np.maximum(rss - np.add.reduceat(gradients**2 / curvatures, firsts, axis=1), self._floor)
+        ratios = (gradients / curvatures) ** 2 * self._n_rows / left[:, self._owners]
         np.divide(np.maximum(novelties, 0), penalties, out=ratios, where=penalties > 0)
         ratios[:, np.isinf(self._tolerances)] = 0.0
         ratios[(novelties < self._tolerances) & (penalties == 0)] = np.inf
@@ -333,23 +333,24 @@ class LeastSquares:
 
     def _rows(self, columns: np.ndarray) -> np.ndarray:
         """Those of the Gram matrix."""
-        if new := [at for at in columns.tolist() if at not in self._gram]:
+        new = [at for at in columns.tolist() if at not in self._gram]
+        if new:
             self._gram.update(zip(new, self._columns[new] @ self._columns.T, strict=True))
         return np.array([self._gram[at] for at in columns.tolist()]).reshape(len(columns), len(self._owners))
 
 
 def best_shrinkage(
-    sizes: np.ndarray, pulls: np.ndarray, rss: float, n_rows: int, floor: float, unit: float = 1.0
+    sizes: np.ndarray, gradients: np.ndarray, rss: float, n_rows: int, floor: float, unit: float = 1.0
 ) -> tuple[float, float]:
     """The most nats of marginal likelihood that independent normal effects gain, and the shrinkage that does it.
 
-    `sizes` are the sums of squares of the effects' columns, and `pulls` their products with the residuals. One row's
-    size is `unit`.
+    `sizes` are the sums of squares of the effects' columns, and `gradients` their products with the residuals. One
+    row's size is `unit`.
     """
-    unexplained = 1 - float(pulls**2 @ (1 / (sizes + 1e-9 * unit))) / rss
+    unexplained = 1 - float(gradients**2 @ (1 / (sizes + 1e-9 * unit))) / rss
     # Where the effects explain nearly all, next to no shrinkage is right.
     shrinkages = unit * np.append(_SHRINKAGES, min(max(unexplained, 1e-7), 1.0))
-    left = np.maximum(rss - pulls**2 @ (1 / (sizes[:, None] + shrinkages)), floor)
+    left = np.maximum(rss - gradients**2 @ (1 / (sizes[:, None] + shrinkages)), floor)
     saved = 0.5 * n_rows * np.log(rss / left) - 0.5 * np.log1p(sizes[:, None] / shrinkages).sum(axis=0)
     return float(saved.max()), float(shrinkages[saved.argmax()])
 

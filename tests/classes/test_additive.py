@@ -65,6 +65,15 @@ def test_seasons_are_waves_beside_other_terms_and_a_random_walk_has_none():
     assert "sin" not in shortest(X, rng.normal(size=1000).cumsum())[1]
 
 
+def test_a_long_tailed_column_is_not_raised_to_an_exponential():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.lognormal(0, 0.8, 500), rng.normal(size=500)])
+    y = np.exp(0.5 * X[:, 1] + 0.15 * X[:, 0] + 0.3 * rng.normal(size=500))
+    far = sample_of(np.vstack([X, [3 * X[:, 0].max(), 0]]), np.append(y, 1))
+    for formula in additive_forms(sample_of(X, y), FUNCTIONS, 20):
+        assert far.predictions(formula)[-1] < 20 * y.max()
+
+
 def test_a_small_table_whose_columns_move_together_gets_ridge_regression():
     X, y = moving_together(1040, 24)
     model = pt.ModularTreeRegressor(n_gen=5, random_state=0).fit(X[:40], y[:40]).model_

@@ -232,6 +232,14 @@ def test_the_sampling_stays_in_its_space_under_a_stock_algorithm(space):
     assert (pt.Front.from_result(result).best().predict(X) == (X[:, 1] + X[:, 4] > 0)).mean() > 0.95
 
 
+@pytest.mark.parametrize("space", [pt.ModularTrees(max_depth=1), pt.NeuralTrees(max_arity=2)])
+def test_a_rule_of_three_inputs_is_not_proposed_where_it_has_no_room(space):
+    problem = pt.ClassificationProblem(BITS, BITS[:, :3].all(axis=1), space, loss="log_loss")
+    for genome in problem.proposals.seeds():
+        space.validate(genome, 6)
+    assert {0, 1, 2} <= set().union(*(term.inputs for term in problem.proposals.found[0].terms))
+
+
 def test_the_solver_does_not_keep_a_table_alive():
     problem = pt.ClassificationProblem(normal(40, 2), np.arange(40) % 2)
     pt.LogisticSampling()(problem, 6, random_state=np.random.default_rng(0))

@@ -23,6 +23,12 @@ def term_functions(space: ModularTrees | NeuralTrees) -> set[str]:
     return {f"{name}_neuron" for name in space.activations if space.max_depth > 1}
 
 
+def has_room(space: ModularTrees | NeuralTrees, term: Tree) -> bool:
+    if isinstance(space, ModularTrees):
+        return term.depth <= space.max_depth
+    return len(term.children) <= space.max_arity
+
+
 def bare(tree: Tree) -> Tree:
     """Without the scale and the shift that a linear model makes up for."""
     return replace(tree, weight=1.0, offset=tree.offset if tree.name in NEURONS else 0.0)
