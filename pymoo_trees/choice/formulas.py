@@ -55,6 +55,7 @@ def choose_formulas(run: Finishing, finalists: Finalists) -> Finalists:
             judge.settle_noise([model.formula for model in models], may_weight=False)
             judge.described(models)
         _assess(judge, models)
+    models = [model if model.is_folded or run.scorer.template else judge.with_all_trees(model) for model in models]
     return [Finalist(model.genome, model) for model in models]
 
 

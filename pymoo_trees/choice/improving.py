@@ -25,7 +25,7 @@ def improvements(candidates: Sequence[Candidate], sample: Sample, functions: Col
     shorter = []
     for candidate in ranked[: CHOICE.n_improved]:
         if candidate.length < ranked[0].length + CHOICE.improved_within and is_affordable(candidate.formula, sample):
-            shorter.append(pruned(refitted(candidate.formula, sample), sample))
+            shorter.append(pruned(refitted(candidate.formula.simplified(), sample), sample))
             yield shorter[-1]
     if any(column.categories for column in sample.inputs.schema):
         for candidate in _worth_varying(shorter + ranked, sample, functions):

@@ -139,12 +139,17 @@ class Judge:
             formula = formula if formula.is_given else made_sound(formula.rounded())
         model = Model.of_formula(formula, scorer.targets.fields["targets"], scorer.engine.space.primitives)
         model.predictions = partial(_predictions, formula, whole)
-        if (spare := scorer.engine.n_trees - len(model.genome.gates)) > 0:
-            gates = [*model.genome.gates, *[not self.run.proposals.space.gates] * spare]
-            model.genome = Genome([*model.genome.trees, *[constant(0)] * spare], gates)
         measure_errors(model, whole, is_large=self.sample is not self.whole)
         if is_exact:
             model.error = model.train_error = 0.0
+        return model
+
+    def with_all_trees(self, model: Model) -> Model:
+        """A model's genome has as many trees as the space, so that a later search can take it."""
+        n_spare = self.scorer.engine.n_trees - len(model.genome.gates)
+        if n_spare > 0:
+            gates = [*model.genome.gates, *[not self.run.proposals.space.gates] * n_spare]
+            model.genome = Genome([*model.genome.trees, *[constant(0)] * n_spare], gates)
         return model
 
     def _in_few_digits(self, formula: Formula) -> Formula:

@@ -14,7 +14,7 @@ class ChoiceSettings:
     n_improved: int = 3  # of the formulas with the shortest descriptions
     improved_within: float = 15.0  # nats of the shortest
     resettled_after: float = 30.0  # nats that improving must gain, for the rows to decide the noise again
-    n_pruned: int = 8  # of the front's other members that have negligible terms, the shortest first
+    n_pruned: int = 3  # of the front's other members that have negligible terms, the shortest first
     n_varied: int = 2  # formulas whose constants are tried by level
     n_on_all_rows: int = 2  # of the shortest, that are fitted to the whole of a large table
     exact_digits: int = 11  # to which the constants of an exact fit are rounded

@@ -187,17 +187,8 @@ class Algebra(ConditionWriter):
     def symmetric(self, kind: str, value: Sum) -> Sum:
         """An odd or even function, with the cheaper sign inside. A wave keeps no phase of whole quarter turns."""
         sign = 1.0
-        turns = 0.0
-        if kind in ("sin", "cos") and is_fitted(value.get((), 0.0)):
-            value = self._from_origins(value)
-            if abs(value.get((), math.inf)) < math.inf:
-                value[()] -= math.tau * round(value[()] / math.tau)
-        elif kind in ("sin", "cos"):
-            turns = value.get((), 0.0) / (math.pi / 2)
-        if 0.5 < abs(turns) < 100 and abs(turns - round(turns)) < SNAP:
-            quarter = (round(turns) + (kind == "cos")) % 4
-            kind, sign = "cos" if quarter % 2 else "sin", -1.0 if quarter > 1 else 1.0
-            value = {monomial: coefficient for monomial, coefficient in value.items() if monomial}
+        if kind in ("sin", "cos"):
+            kind, sign, value = self._with_least_phase(kind, value)
         balance, first = 0, max(value)
         for monomial, coefficient in value.items():
             if monomial and abs(abs(coefficient) - 1) <= SNAP:
@@ -208,6 +199,17 @@ class Algebra(ConditionWriter):
             value = {monomial: -coefficient for monomial, coefficient in value.items()}
             sign = sign * OPS[kind].parity
         return {((self.node(kind, (self.write(value),)), 1.0),): sign}
+
+    def _with_least_phase(self, kind: str, value: Sum) -> tuple[str, float, Sum]:
+        """The same wave as a sign times a sine or a cosine. A fitted phase ends within an eighth of a turn of 0."""
+        is_free = is_fitted(value.get((), 0.0))
+        value = self._from_origins(value) if is_free else dict(value)
+        turns = float(value.get((), 0.0)) / (math.pi / 2)
+        if not (0.5 < abs(turns) < 1e9 if is_free else 0.5 < abs(turns) < 100 and abs(turns - round(turns)) < SNAP):
+            return kind, 1.0, value
+        phase = value.pop(()) - round(turns) * math.pi / 2
+        quarter = (round(turns) + (kind == "cos")) % 4
+        return "cos" if quarter % 2 else "sin", -1.0 if quarter > 1 else 1.0, value | ({(): phase} if is_free else {})
 
     def extreme(self, kind: str, left: Sum, right: Sum) -> Sum:
         """max or min, with what the two sides share moved outside."""
