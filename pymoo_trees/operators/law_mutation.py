@@ -44,7 +44,7 @@ class LawMutation(TreeMutation):
         mutants = super().mutate(problem, genomes, random_state, algorithm)
         is_modular = isinstance(space, ModularTrees) and space.fit_constants and space.layer is None
         if isinstance(problem, TabularProblem) and is_modular:
-            for at in np.flatnonzero(random_state.random(len(genomes)) < self.share):
+            for at in np.flatnonzero(random_state.random(len(genomes)) < self.share).tolist():
                 edit = _edited_function if problem.scorer.template else _edited_result
                 with one_thread(), np.errstate(all="ignore"):
                     mutants[at] = edit(problem, genomes[at], random_state) or mutants[at]
@@ -84,7 +84,7 @@ def _edited_result(problem: Any, genome: Genome, random: Generator) -> Genome | 
 def _edited_function(problem: Any, genome: Genome, random: Generator) -> Genome | None:
     """The template is taken to be linear in that function, near its present values."""
     template, sample = problem.scorer.template, _some_rows(problem, random)
-    at, whole = random.integers(len(template.arguments)), template.formula(genome)
+    at, whole = int(random.integers(len(template.arguments))), template.formula(genome)
     function = Formula(list(whole.functions.values())[at], whole.inputs, whole.parameters)
     values, predictions = sample.predictions(function), sample.predictions(whole)
     root, nudge = genome.positions(at).start, _NUDGE * (abs(values).mean() or 1.0)

@@ -104,6 +104,7 @@ class EditSettings:
     most_leaves: int = 48  # calls of each function that the kernels do not edit
     leaf_scales: tuple[float, ...] = (0.5, 1, 1.5, 2.2, 3.3, 5, 7.5, 11, 16)  # of a user's function's largest argument
     most_waves: int = 4  # in one column at once
+    peak_widths: tuple[float, ...] = (0.02, 0.05, 0.12)  # as shares of a column's range
     wave_evidence: float = 6.0
     wave_work: float = 2e-4  # for 1,000 rows
 

@@ -69,6 +69,8 @@ class LawSearch:
             before = self.archive.length
             if turn in self.depth.wave_turns and "sin" in self.columns.functions:
                 self._add_waves()
+            if turn == 1 and self.columns.n_plain == 1 and "exp" in self.columns.functions:
+                self._add_peaks()
             self._take_turn(turn)
             turn += 1
             if self.archive.length < before - 1 - self.depth.least_gain * len(self.y):
@@ -148,6 +150,27 @@ class LawSearch:
                 misses = misses - wave.amplitude * np.sin(wave.rate * times + wave.phase)
                 self.archive.adopt(formula)
 
+    def _add_peaks(self) -> None:
+        """One after another, on a decay. Halfway there, such a sum would lose its place to contrived curves."""
+        (at,) = self.columns.nearest_zero
+        x, level = self.columns.values[at], float(np.median(self.y)) or 1e-9
+        grid = np.meshgrid(np.linspace(x.min(), x.max(), 24), np.ptp(x) * np.array(EDITS.peak_widths))
+        centres, widths = np.reshape(grid, (2, -1, 1))
+        peaks = np.exp(-(((x - centres) / widths) ** 2))
+        peaks -= peaks.mean(axis=1, keepdims=True)
+        sizes = np.sum(peaks**2, axis=1) + 1e-9
+        formula = bracket(term(level, call("exp", term(-0.1 / np.ptp(x), column(at), is_free=True)), is_free=True))
+        for _ in range(EDITS.most_waves + 1):
+            self._begin_round(self.losses[0], 2 * EDITS.n_rows)
+            self.scout.adopt(formula, prunes=False)
+            for fitted in self.scout.best():
+                self.archive.adopt(fitted)
+                heights = peaks @ (self.y - self.archive.values(fitted)) / sizes
+                best = np.argmax(heights**2 * sizes)
+                distance = bracket(term(1, column(at)), term(-centres[best, 0], is_free=True), power=2)
+                peak = call("exp", term(-(widths[best, 0] ** -2), distance, is_free=True))
+                formula = bracket(*fitted.part.children, term(heights[best], peak, is_free=True))
+
     def _seeds(self, view: View, loss: Loss) -> list[Part]:
         """A constant, a power law, and a plane."""
         level = term(np.median(view.values) or abs(view.values).max())
@@ -163,7 +186,7 @@ class LawSearch:
         if view.link != "exp" and draw > 0.65:
             knee = np.quantile(sizes[sizes > 0], self.random.choice([0.0, *EDITS.knees]))
             return Loss.relative(view.values, self.losses[0].weights, knee)
-        noise = self.loss if self.random.random() < 0.5 else self.losses[self.random.integers(len(self.losses))]
+        noise = self.loss if self.random.random() < 0.5 else self.losses[int(self.random.integers(len(self.losses)))]
         weights = view.slopes * noise.slopes()
         if view.rest or view.link != 1:  # near a pole of the link, a few rows would count for everything
             weights = np.minimum(weights, 2 * np.quantile(weights, 0.9))

@@ -80,7 +80,7 @@ def peeled(formula: Part, links: Sequence[Link], random: np.random.Generator) ->
     rest = [each for each in others if keeps_all or (_is_plain(each) and random.random() < 0.85)]
     if random.random() < 0.5:
         rest = [each._replace(value=np.sign(each.value)) if 0.85 < abs(each.value) < 1.15 else each for each in rest]
-    link = links[random.integers(len(links))]
+    link = links[int(random.integers(len(links)))]
     factors = sorted(dearest.children, key=lambda each: each.price)
     if factors and factors[-1].kind != COLUMN and random.random() < 0.5:
         inner = factors.pop()
