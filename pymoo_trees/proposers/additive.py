@@ -32,8 +32,7 @@ class AdditiveSettings:
     patience: int = 2  # terms that do not pay for themselves, since later ones may
     curve_novelty: float = 3e-3  # the share of its variance that must be its own, so that none only cancels others
     least_novelty: float = 0.02  # the same for a threshold, a product or a wave
-    most_nodes: int = 150  # past it, nobody reads a sparse sum
-    table_nodes: int = 20  # that a category counts for at most, since it prints as a table
+    most_nodes: int = 90  # past it, nobody reads a sparse sum
     longest_tail: float = 5.0  # standard deviations, of a term in an exponential
     most_singled: int = 4  # levels of a category, that are tried as terms of their own
     widest: int = 64  # levels of a category whose effects are one term
@@ -146,13 +145,9 @@ class _AdditiveModel:
         return fits
 
     def _nodes(self, fit: SquaresFit) -> int:
-        nodes = 0
-        for term in map(self.terms.__getitem__, fit.terms):
-            if isinstance(term, _Effects):
-                nodes += min(3 * len(self.sample.inputs.schema[term.column].categories), SETTINGS.table_nodes)
-            else:
-                nodes += 2 * term.tree.size + 1
-        return nodes
+        """A category prints as one term and a table."""
+        terms = (self.terms[at] for at in fit.terms)
+        return sum(1 if isinstance(term, _Effects) else 2 * term.tree.size + 1 for term in terms)
 
     def _offer_for(self, fit: SquaresFit) -> None:
         weights = self.weights[None] * len(self.y) / fit.rss
