@@ -17,6 +17,7 @@ nav:
   - Estimators: estimators.md
   - Functions: functions.md
   - Differential equations: dynamics.md
+  - Known differential equations: known-equations.md
   - The command: command.md
   - Models, fronts and exports: models.md
   - Composing with pymoo: pymoo.md

@@ -125,7 +125,7 @@ class Calibration:
             return best
         self.system = KnownSystem(self.formula, other, self.sizes, is_final=True)
         rival = self._polished(best.values)
-        if rival.loss < best.loss * math.exp(-2 * SETTINGS.other_holding / len(self.observations.y)):
+        if rival.loss < best.loss * math.exp(-2 * SETTINGS.challenge / len(self.observations.y)):
             return rival
         self.system = before
         return best
@@ -236,8 +236,8 @@ class Calibration:
             proposals = Proposals(replace(formula, expression=expression), self.random)
             for index in sorted(set(expression.parameters) - done, key=proposals.depth, reverse=True):
                 value = proposals.draw(index, program.node_values(values), y, 1)[0]
-                if result >= count and expression.size == 1:
-                    value = y[0]
+                if result >= count and expression.size == 1 and self.random.random() < 0.5:
+                    value = y[0]  # not always, since noise may have given a small start the wrong sign
                 elif not is_signed:
                     value = abs(value)
                 values[formula.parameters.spans[index]] = value

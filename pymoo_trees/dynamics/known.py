@@ -125,7 +125,7 @@ def _for_each_run(given: Any, series: Series, role: str) -> list[Any]:
 
 def _from_time(series: Series, times: list[Any]) -> Series:
     for time, first in zip(times, series.times[series.is_first], strict=True):
-        if not (isinstance(time, Real) and -math.inf < time <= first):
+        if not (isinstance(time, Real) and -math.inf < float(time) <= first):
             raise InputError(f"t0 must be a number no later than the first time, which is {first:.12g}, not {time!r}.")
     return series.with_rows(np.arange(len(times)), np.array(times, float))
 

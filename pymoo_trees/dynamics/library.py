@@ -98,7 +98,7 @@ def _curves(values: np.ndarray, functions: Collection[str]) -> Iterator[tuple[st
     size = float(np.sqrt(np.mean(values**2)))
     if values.min() > 0 or values.max() < 0:
         yield "div", "1/X", 0, 2
-    for share in 0.3, 1.1:
+    for share in SETTINGS.half_saturations:
         if values.min() > -0.1 * size:
             yield "div", "1/(c + X)", share * size, 2
         yield "div", "1/(c + X^2)", (share * size) ** 2, 2

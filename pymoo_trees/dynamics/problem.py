@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pymoo_trees.choice.pipeline import add_finalists
+from pymoo_trees.choice.pipeline import Finishing, add_finalists
 from pymoo_trees.dynamics import measuring
 from pymoo_trees.dynamics.library import Library
 from pymoo_trees.dynamics.ranking import Ranking
@@ -86,7 +85,6 @@ class DynamicsProblem(RegressionProblem):
                 raise InputError(
                     f"Differential equations cannot hold {primitive.name!r}: it is no formula of built-in functions."
                 )
-        self._finishing_steps = [add_finalists]
         seen = np.vstack([self._columns, series.columns])  # no row that was given is outside the training ranges
         self.inputs.ranges = np.column_stack([np.nanmin(seen, axis=0), np.nanmax(seen, axis=0)])
         given: Any = [] if start is None else start if isinstance(start, list | tuple) else [start]
@@ -98,10 +96,8 @@ class DynamicsProblem(RegressionProblem):
         self.tree_engine.allow({op for genome in self.start_genomes for op in nodes_of(genome)["op"].tolist()})
 
     def final_models(self, result: Any, deadline: float | None = None) -> list[Model]:
-        found: list[Model] = []
-        with suppress(InputError):  # none is feasible on smoothed rates, but a refined one may be
-            found = super().final_models(result, deadline)
-        found.sort(key=lambda model: model.formula_size)
+        run = Finishing(self.scorer, self._goals, result, deadline, [], self.start_genomes)
+        found = sorted((each.model.formula for each in add_finalists(run, ())), key=lambda each: each.expression.size)
         largest = SETTINGS.largest_rate * self._series.n_rates
         functions = [name for name in self.space.functions if isinstance(name, str)]
         with np.errstate(all="ignore"):
@@ -109,13 +105,13 @@ class DynamicsProblem(RegressionProblem):
                 self.inputs, np.where(np.isnan(self._series.columns), self._columns, self._series.columns), functions
             )
             refinement = Refinement(self._series, self._smooth, library, self._is_feasible, deadline)
-            refinement.run([model.formula for model in found if model.formula_size <= largest], self._given)
+            refinement.run([formula for formula in found if formula.expression.size <= largest], self._given)
             return self._front(refinement.ranking)
 
     def _front(self, ranking: Ranking) -> list[Model]:
         """Only the members of the front are worth their errors."""
         fits, models = [], []
-        for fit in ranking.ranked:
+        for fit in ranking.finalists:
             model, values = self._measured(fit, ranking.shooting)
             if self._goals.are_met(values):
                 self._label(model, values[: self._goals.n_obj].tolist())

@@ -38,6 +38,17 @@ class Ranking:
         return sorted(self.fits.values(), key=lambda fit: fit.length)
 
     @property
+    def finalists(self) -> list[SystemFit]:
+        """The few best, the user's own, and the best of each smaller size."""
+        ranked = self.ranked
+        least = np.minimum.accumulate([fit.formula.expression.size for fit in ranked])
+        return [
+            fit
+            for at, fit in enumerate(ranked)
+            if at < SETTINGS.refitted // 2 or least[at] < least[at - 1] or fit.formula.outline in self.given
+        ]
+
+    @property
     def least_length(self) -> float:
         return min((fit.length for fit in self.fits.values()), default=math.inf)
 

@@ -72,7 +72,7 @@ class Refinement:
         if not self.ranking.fits:
             return
         self._explore()
-        if self._choose_holding():
+        if self._choose_holding() | self._choose_noise():
             self._explore()
         self._simplify(2, thinner)
         self.ranking.adapt()
@@ -155,18 +155,32 @@ class Refinement:
         """Try each input the other way, holding for ramping. Whether that was better for any."""
         before = self.series.held
         for name, values in zip(self.series.names[self.series.n_states :], self.series.forcing.T, strict=True):
-            if not np.ptp(values) or self.ranking.is_late:
-                continue
-            present, old = self.ranking, self.shooting
-            self.ranking = copy.copy(present)
-            series = replace(old.series, held=old.series.held ^ {name})
-            self.ranking.restart(Shooting(series, old.noise, old.spreads, old.horizon))
-            for fit in present.ranked[: SETTINGS.refitted // 3]:
-                self.ranking.consider(fit.formula, fit.paths)
-            self._select(WeakForm.near_rows(self.shooting, self._states, self._rates), self._quadratic, self._states)
-            if self.ranking.least_length + SETTINGS.other_holding > present.least_length:
-                self.ranking = present
+            if np.ptp(values):
+                self._challenge(replace(self.series, held=self.series.held ^ {name}), self.shooting.noise)
         return self.series.held != before
+
+    def _choose_noise(self) -> bool:
+        """A fit that neglects the small values hides that they are precise, so relative noise gets a fresh trial."""
+        paths = self.ranking.ranked[0].paths
+        shape = np.hypot(paths, SETTINGS.first_noise * self.shooting.spreads)
+        logs = np.log(self.shooting.noise / shape)[:, : self.series.n_rates]
+        is_open = logs.std(axis=0).max() > 0.2 and (paths[:, : self.series.n_rates] > 0).all()
+        return bool(is_open) and self._challenge(self.series, shape * np.exp(np.resize(logs.mean(axis=0), paths.shape[1])))
+
+    def _challenge(self, series: Series, noise: np.ndarray) -> bool:
+        """Go on with this series and noise, if some system describes the rows more briefly with them."""
+        present, old = self.ranking, self.shooting
+        if present.is_late:
+            return False
+        self.ranking = copy.copy(present)
+        self.ranking.restart(Shooting(series, noise, old.spreads, old.horizon))
+        for fit in present.ranked[: SETTINGS.refitted // 3]:
+            self.ranking.consider(fit.formula, fit.paths)
+        if series is not old.series:
+            self._select(WeakForm.near_rows(self.shooting, self._states, self._rates), self._quadratic, self._states)
+        if self.ranking.least_length + SETTINGS.challenge > present.least_length:
+            self.ranking = present
+        return self.ranking is not present
 
     def _explore(self) -> None:
         parents: set[frozenset] = set()
@@ -236,9 +250,8 @@ class Refinement:
 
     def _take_all_rows(self) -> None:
         """Fit the few best systems, and the best of each smaller size, to the whole series."""
-        ranking, ranked = self.ranking, self.ranking.ranked
-        fewest = np.minimum.accumulate([len(fit.formula.parameters.values) for fit in ranked])
-        kept = [fit for at, fit in enumerate(ranked) if at < SETTINGS.refitted // 2 or fewest[at] < fewest[at - 1]]
+        ranking = self.ranking
+        kept = ranking.finalists
         series, states = self._whole
         ranking.restart(_first_shooting(replace(series, held=self.series.held), states))
         for fit in kept:

@@ -21,19 +21,21 @@ class DynamicsSettings:
     most_terms: int = 7  # in one rate
     most_flexible_terms: int = 45
     weakest_term: float = 0.1  # of its rate; the constant of a weaker one costs as many digits
+    rare_part: float = 3.0  # more, for a product of three columns and for any function but a saturation
+    half_saturations: tuple[float, ...] = (0.1, 0.25, 0.55, 1.2)  # to try, as shares of a column's size
     inner_digits: float = 3.0  # about what a constant inside a term will cost
     shared_term: float = 2.5  # one that another rate has already
     selection_turns: int = 6
     largest_rate: int = 40  # nodes; what evolution finds beyond that fits the errors of smoothing
 
     most_rounds: int = 16
-    patience: int = 4
-    trials: int = 24  # systems that are integrated in a round
+    patience: int = 3
+    trials: int = 16  # systems that are integrated in a round
     refitted: int = 12  # when the noise or the segments change
-    work: float = 1.2e9  # as an `Integrator` counts it
+    work: float = 2.2e9  # as an `Integrator` counts it
     hopeless: float = 15.0  # behind the best
     least_gain: float = 0.02  # that a step of a fit must promise
-    other_holding: float = 3.0  # for an input to hold, or to ramp, against its looks
+    challenge: float = 3.0  # by which another noise, or holding an input where it ramped, must win
 
     most_starts: int = 30  # from which known equations are fitted
     draws: int = 6  # of which each start is the best

@@ -34,7 +34,7 @@ def smoothed(series: Series, is_rough: bool = False) -> tuple[np.ndarray, np.nda
             at = series.times[rows].clip(times[0], times[-1])
             splines = _interpolated if is_rough else _smoothed
             curves[:, rows[:, None], states] = splines(times, values, at, series.order)
-    return np.hstack(curves[:-1]), curves[-1]
+    return np.hstack(list(curves[:-1])), curves[-1]
 
 
 def excerpts(series: Series, states: np.ndarray, most_rows: int) -> list[np.ndarray]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pymoo_trees.dynamics.settings import SETTINGS
 from pymoo_trees.formula.expression.dag import Expression
 from pymoo_trees.formula.expression.literal import LiteralWriter
 from pymoo_trees.formula.formula import Formula
@@ -17,7 +19,6 @@ from pymoo_trees.formula.inputs import Inputs
 from pymoo_trees.formula.parameters import Parameter, Parameters
 from pymoo_trees.formula.program import Program
 from pymoo_trees.formula.structure import form_length
-from pymoo_trees.statistics.coding import COSTS
 
 
 @dataclass(frozen=True)
@@ -95,16 +96,18 @@ def values_of(products: Sequence[Product], columns: np.ndarray) -> np.ndarray:
 def structure_length(formula: Formula, rates: Iterable[int]) -> float:
     """The nats for the form of these rates. One with no terms costs nothing.
 
-    From another start a state may come near 0, so a factor with a pole there is charged as an excursion.
+    Along one path many terms look alike. Rates are mostly of mass action, or saturate as x/(K + x) does.
     """
     expression = formula.expression
     roots = [expression.roots[rate] for rate in rates if expression.nodes[expression.roots[rate]][0] != "number"]
     if not roots:
         return 0.0
     formula = replace(formula, expression=Expression(expression, roots))
-    curves = {(factor,) for term in terms_of(formula) for factor in term.product}
-    n_poles = np.count_nonzero(~np.isfinite(values_of(list(curves), np.zeros((1, len(formula.inputs))))))
-    return form_length(formula) + COSTS.excursion * n_poles
+    products = {term.product for term in terms_of(formula)}
+    curves = {factor for product in products for factor in product if factor.size > 1}
+    n_rare = sum(not re.fullmatch(r"pow\(add\(#.*\),number-1\)", curve.shape) for curve in curves)
+    n_rare += sum(sum(factor.size == 1 for factor in product) > 2 for product in products)
+    return form_length(formula) + SETTINGS.rare_part * n_rare
 
 
 def as_published(formula: Formula, order: int) -> Formula:

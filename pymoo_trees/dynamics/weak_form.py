@@ -116,9 +116,12 @@ class WeakForm:
 
     def _selected(self, model: LeastSquares, rate: int, products: list[Product], held: list[int]) -> list[RateProposal]:
         """The selection starts from the present terms, and from whole polynomials that it thins out."""
-        polynomials = ([at for at, each in enumerate(products) if degree_of(each) <= degree] for degree in (1, 2, 3))
-        starts = [held, *(terms for terms in polynomials if len(terms) <= min(21, len(self.series) // 3))]
-        subsets = stepwise(model, [[], *starts], patience=40, n_turns=SETTINGS.selection_turns)
+        starts = [[], held]
+        for degree in 1, 2, 3:
+            polynomial = [at for at, product in enumerate(products) if degree_of(product) <= degree]
+            if len(polynomial) <= min(21, len(self.series) // 3) and (degree == 2 or not held):
+                starts.append(polynomial)
+        subsets = stepwise(model, starts, patience=21, n_turns=SETTINGS.selection_turns)
         now = next((subset.length for subset in subsets if subset.terms == tuple(held)), math.inf)
         found: dict[frozenset, RateProposal] = {}
         for subset in subsets:

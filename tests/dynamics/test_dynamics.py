@@ -127,7 +127,7 @@ def test_units_and_the_clocks_origin_do_not_matter(origin, time_unit, unit):
 def test_no_rate_is_rounded_so_the_unit_of_time_changes_nothing():
     years = np.arange(21.0)
     counts = predators(years, [30, 4], 0.55, 0.028, 0.026, 0.98) * np.exp(
-        np.random.default_rng(2).normal(0, 0.1, (21, 2))
+        np.random.default_rng(1).normal(0, 0.1, (21, 2))
     )
     yearly, monthly = (quick().fit(years * unit, counts).model_.constants for unit in (1, 12))
     np.testing.assert_allclose(yearly[["value", "stderr"]], 12 * monthly[["value", "stderr"]], rtol=0.01)

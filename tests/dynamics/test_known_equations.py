@@ -99,6 +99,20 @@ def test_gaps_replicates_a_fitted_start_and_a_known_sigma():
     assert model.starts.iloc[0].tolist() == [762, model.constants.value["I_0"]]
 
 
+def test_a_first_count_that_noise_made_negative_does_not_mislead():
+    y = epidemic(np.arange(15.0), 1.7, 0.45)[:, 1] + noise(15, 15)
+    y[0] = -12
+    model = pt.fit_equations(SIR, np.arange(15), {"I": y}, initial={"S": 762})
+    assert model.constants.value[["beta", "gamma"]].tolist() == pytest.approx([1.7, 0.45], rel=0.15)
+
+
+def test_the_time_of_a_switch_is_fitted():
+    x = np.exp(0.4 * np.minimum(T, 4.1) - 0.3 * np.maximum(T - 4.1, 0)) + noise(0.02)
+    model = pt.fit_equations({"x": "where(t < day, a, -b)*x"}, T, x, initial={"x": 1}, guess={"day": 5, "a": 0.3, "b": 0.3})
+    assert (abs(model.constants.value - pd.Series({"day": 4.1, "a": 0.4, "b": 0.3})) < 3 * model.constants.stderr).all()
+    assert model.constants.stderr["day"] < 0.02
+
+
 def test_an_oral_dose_with_constants_by_subject_agrees_with_its_closed_form():
     t = np.array([0, 0.25, 0.5, 1, 2, 3.5, 5, 7, 9, 12, 24])
     subjects = {"a": (4.0, 1.7, 0.06, 0.4), "b": (5.5, 0.7, 0.1, 0.5), "c": (3.1, 2.9, 0.08, 0.45)}
