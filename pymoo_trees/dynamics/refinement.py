@@ -165,7 +165,9 @@ class Refinement:
         shape = np.hypot(paths, SETTINGS.first_noise * self.shooting.spreads)
         logs = np.log(self.shooting.noise / shape)[:, : self.series.n_rates]
         is_open = logs.std(axis=0).max() > 0.2 and (paths[:, : self.series.n_rates] > 0).all()
-        return bool(is_open) and self._challenge(self.series, shape * np.exp(np.resize(logs.mean(axis=0), paths.shape[1])))
+        return bool(is_open) and self._challenge(
+            self.series, shape * np.exp(np.resize(logs.mean(axis=0), paths.shape[1]))
+        )
 
     def _challenge(self, series: Series, noise: np.ndarray) -> bool:
         """Go on with this series and noise, if some system describes the rows more briefly with them."""

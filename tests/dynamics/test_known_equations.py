@@ -107,10 +107,13 @@ def test_a_first_count_that_noise_made_negative_does_not_mislead():
 
 
 def test_the_time_of_a_switch_is_fitted():
-    x = np.exp(0.4 * np.minimum(T, 4.1) - 0.3 * np.maximum(T - 4.1, 0)) + noise(0.02)
-    model = pt.fit_equations({"x": "where(t < day, a, -b)*x"}, T, x, initial={"x": 1}, guess={"day": 5, "a": 0.3, "b": 0.3})
-    assert (abs(model.constants.value - pd.Series({"day": 4.1, "a": 0.4, "b": 0.3})) < 3 * model.constants.stderr).all()
-    assert model.constants.stderr["day"] < 0.02
+    def closed(t, day, a, b):
+        return np.exp(a * np.minimum(t, day) - b * np.maximum(t - day, 0))
+
+    x = closed(T, 4.2, 0.4, 0.3) + noise(0.02)
+    known = {"initial": {"x": 1}, "guess": {"day": 5, "a": 0.3, "b": 0.3}, "noise": "independent"}
+    model = pt.fit_equations({"x": "where(t < day, a, -b)*x"}, T, x, **known)
+    assert_as_scipy(model, ["day", "a", "b"], closed, T, x, [4.2, 0.4, 0.3])
 
 
 def test_an_oral_dose_with_constants_by_subject_agrees_with_its_closed_form():
