@@ -25,6 +25,8 @@ class BlindMutation(Mutation):
 ONLY_MUTATION = pt.EitherMating(mutation=pt.TreeMutation(), repair=pt.ConstantTuning(), crossover_share=0)
 VARIANTS = {
     "default": {},
+    "no proposers": {"algorithm_params": {"sampling": pt.TreeSampling()}},
+    "no evolution": {"n_gen": 0},  # the proposals, and a random first population
     "no gates": {"space": {"gates": False, "init_depth": (0, 0)}},  # all 20 trees count, so they start as leaves
     "no fitted constants": {"space": {"fit_constants": False}},  # screening and term crossover go with them
     "the paper's functions": {"space": {"functions": ["paper-code"]}},

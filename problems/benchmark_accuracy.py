@@ -1,7 +1,6 @@
-"""The regressor's accuracy on a folder of tables whose target column is called "target".
+"""The regressor's accuracy on a folder of PMLB's NAME.tsv.gz files, under SRBench's protocol.
 
-srbench   PMLB's NAME.tsv.gz files under SRBench's protocol: its splits, with standardised inputs and target
-everyday  NAME.csv.gz files as they are, with text and gaps, beside ridge regression and a random forest
+That has fixed splits, and standardises the inputs and the target.
 """
 
 import argparse
@@ -9,9 +8,6 @@ import time
 from pathlib import Path
 
 import pandas as pd
-import sympy
-from sklearn.ensemble import RandomForestRegressor
-from sklearn.linear_model import RidgeCV
 from sklearn.metrics import r2_score
 from sklearn.model_selection import train_test_split
 
@@ -55,39 +51,13 @@ def srbench(files, seeds, preset):
     print(f"{(runs.r2 < -1).sum()} of {len(runs)} runs have R² below -1")
 
 
-def everyday(files, seeds, preset):
-    runs = []
-    for path, seed in ((path, seed) for path in files for seed in range(seeds or 5)):
-        table = pd.read_csv(path)
-        y = table.pop("target")
-        train, test = train_test_split(table.index, random_state=seed)
-        numbers = table.select_dtypes("number")
-        table = table.astype({name: "category" for name in table if name not in numbers})
-        filled = table.fillna(numbers.loc[train].median())
-        numbers = filled[numbers.columns]
-        plain = pd.get_dummies(filled)
-        plain[numbers.columns] = (numbers - numbers.loc[train].mean()) / numbers.loc[train].std(ddof=0).replace(0, 1)
-        ours = pt.ModularTreeRegressor(preset, random_state=seed).fit(table.loc[train], y[train])
-        run = {"table": path.name, "ours": score(y[test], ours.predict(filled.loc[test]))}
-        peers = RidgeCV([10 ** (half / 2) for half in range(-4, 7)]), RandomForestRegressor(random_state=seed)
-        for name, peer in zip(("ridge", "forest"), peers, strict=True):
-            run[name] = score(y[test], peer.fit(plain.loc[train], y[train]).predict(plain.loc[test]))
-        has_wave = ours.model_.to_sympy().has(sympy.sin, sympy.cos)
-        runs.append(run | {"nodes": ours.model_.formula_size, "has a wave": float(has_wave)})
-    runs = pd.DataFrame(runs).set_index("table").clip(lower=0)
-    runs["0.1 below ridge"] = runs.ridge - runs.ours > 0.1
-    print(pd.concat([runs.groupby("table").mean(), runs.mean().to_frame("mean").T]).round(3).to_string())
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("what", choices=["srbench", "everyday"])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--seeds", type=int, help="fewer splits of each table")
     parser.add_argument("--every", type=int, default=1, metavar="N", help="take every Nth table")
     parser.add_argument("--preset", default="default")
     given = parser.parse_args()
-    measure, pattern = (srbench, "*.tsv.gz") if given.what == "srbench" else (everyday, "*.csv.gz")
-    if not (found := sorted(given.folder.glob(pattern))[:: given.every]):
-        parser.error(f"{given.folder} has no {pattern} files")
-    measure(found, given.seeds, given.preset)
+    if not (found := sorted(given.folder.glob("*.tsv.gz"))[:: given.every]):
+        parser.error(f"{given.folder} has no .tsv.gz files")
+    srbench(found, given.seeds, given.preset)
