@@ -9,8 +9,8 @@ class PruningSettings:
     """For backward elimination, and for the substitutes of doubtful parts."""
 
     most_rounds: int = 12
-    most_nodes: int = 120
-    most_work: float = 3e7  # in one step of a fit
+    most_nodes: int = 30
+    most_work: float = 5e6  # in one step of a fit
     n_checked: int = 8  # changes that are evaluated in each round, of those that promise most
     n_refitted: int = 3
     ridges: tuple[float, float] = (1e-12, 1e-3)  # they make constants that do one job cheap to change
@@ -31,7 +31,7 @@ class LevelSettings:
 
     most_constants: int = 5  # of a formula that is small enough to be worth trying by level
     most_rounds: int = 4
-    most_nodes: int = 100  # a formula past it gets no more
+    most_nodes: int = 30  # a formula past it gets no more
     n_tried: int = 2  # of the constants that promise most, in each round
     least_gain: float = 1.0  # nats that one must promise
     n_reestimates: int = 3
@@ -62,7 +62,7 @@ class Depth:
 
 DEPTHS = {
     "quick": Depth(0.25, 0.05, 0.03, 0.01, 0.1, 4, 9, 2, (7, 15), (0, 5)),
-    "thorough": Depth(3.5, 1.0, math.inf, 0.05, 0.0, 8, 12, 3, (5, 9, 14, 20, 27, 35, 45), (0, 3, 12, 40)),
+    "thorough": Depth(3.5, 1.4, math.inf, 0.05, 0.0, 8, 12, 3, (5, 9, 14, 20, 27, 35, 45), (0, 3, 12, 40)),
 }
 
 
