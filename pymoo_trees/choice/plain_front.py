@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from pymoo_trees.choice.judge import Judge
@@ -9,7 +11,7 @@ from pymoo_trees.choice.settings import CHOICE
 from pymoo_trees.choice.simplification import shortened
 from pymoo_trees.formula.formula import Formula
 from pymoo_trees.proposers.pruning import has_negligible_terms, pruned
-from pymoo_trees.proposers.substitutes import Claim, made_plain
+from pymoo_trees.proposers.substitutes import Claim, claims_of, made_plain
 from pymoo_trees.results.front import members_of
 from pymoo_trees.results.model import Model
 from pymoo_trees.scoring.goals import COLUMNS
@@ -25,13 +27,21 @@ def plain_front(judge: Judge, models: list[Model]) -> list[Model]:
     ignored = own_objectives if len(own_objectives) < len(models[0].objectives) else []
     editor, settled = _Editor(judge), set(judge.run.start_models)
     while not judge.run.is_late:
-        unsettled = [at for at in members_of(models, ignored) if models[at] not in settled]
+        members = members_of(models, ignored)
+        unsettled = [at for at in members if models[at] not in settled]
         if not unsettled:
             break
-        for at in sorted(unsettled, key=lambda at: judge.describe(models[at]).length):
-            models[at] = editor.plainer(models[at])
-            settled.add(models[at])
-        models = _distinct(judge, models)
+        least_size, dropped = math.inf, set()
+        for at in sorted(members, key=lambda at: judge.describe(models[at]).length):
+            size = models[at].expression.size
+            if at in unsettled and size > least_size and editor.has_doubts(models[at]):
+                dropped.add(at)  # a smaller member is shorter, so this one is not worth mending
+                continue
+            if at in unsettled:
+                models[at] = editor.plainer(models[at])
+                settled.add(models[at])
+            least_size = min(least_size, size)
+        models = _distinct(judge, [model for at, model in enumerate(models) if at not in dropped])
     best = min(range(len(models)), key=lambda at: judge.describe(models[at]).length)
     models[best] = editor.simplified(models[best])
     return [models[at] for at in members_of(models)]
@@ -44,6 +54,12 @@ class _Editor:
         self.judge = judge
         self.shown: set[Claim] = set()
         self.n_pruned = 0
+
+    def has_doubts(self, model: Model) -> bool:
+        formula, sample = model.formula, self.judge.sample
+        if formula.is_given or formula.parameters.are_ridge or not model.error:
+            return False
+        return has_negligible_terms(formula, sample) or not claims_of(formula, sample) <= self.shown
 
     def plainer(self, model: Model) -> Model:
         """Without negligible or cancelling terms, and without waves and high powers that the rows do not bear out."""

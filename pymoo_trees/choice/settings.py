@@ -6,7 +6,7 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class ChoiceSettings:
     most_rows: int = 8192  # on which formulas are proposed, compared and improved
-    n_reweighted: int = 6  # of the shortest formulas, that are fitted again once the noise weights the rows
+    n_reweighted: int = 4  # of the shortest formulas, that are fitted again once the noise weights the rows
     least_serial_share: float = 1 / 3  # of a row, that serial noise leaves it in the search's survival
     most_profiled: int = 5  # constants of the chosen formula, for their limits to be by profile likelihood
     largest_seed: int = 80  # nodes of a proposal that joins the first population

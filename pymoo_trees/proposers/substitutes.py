@@ -57,6 +57,11 @@ def made_plain(best: Candidate, sample: Sample, allows: Callable[[Formula], bool
     return best
 
 
+def claims_of(formula: Formula, sample: Sample) -> set[Claim]:
+    with np.errstate(all="ignore"):
+        return {claim for claim, _ in _doubtful_parts(formula, sample)}
+
+
 def _as_good(best: Candidate, substitutes: Iterable[Formula], sample: Sample) -> Candidate | None:
     """One that is shorter, or that fits within the margin and is not far longer."""
     margin = math.log(len(sample))
