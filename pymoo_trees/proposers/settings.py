@@ -9,7 +9,7 @@ class PruningSettings:
     """For backward elimination, and for the substitutes of doubtful parts."""
 
     most_rounds: int = 12
-    most_nodes: int = 30
+    most_nodes: int = 120
     most_work: float = 5e6  # in one step of a fit
     n_checked: int = 8  # changes that are evaluated in each round, of those that promise most
     n_refitted: int = 3
@@ -105,6 +105,7 @@ class EditSettings:
     leaf_scales: tuple[float, ...] = (0.5, 1, 1.5, 2.2, 3.3, 5, 7.5, 11, 16)  # of a user's function's largest argument
     most_waves: int = 4  # in one column at once
     peak_widths: tuple[float, ...] = (0.02, 0.05, 0.12)  # as shares of a column's range
+    decay_rates: tuple[float, ...] = (1.0, 4.0, 10.0, 30.0)  # over a column's range
     wave_evidence: float = 6.0
     wave_work: float = 2e-4  # for 1,000 rows
 

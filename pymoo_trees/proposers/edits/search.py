@@ -71,6 +71,7 @@ class LawSearch:
                 self._add_waves()
             if turn == 1 and self.columns.n_plain == 1 and "exp" in self.columns.functions:
                 self._add_peaks()
+                self._add_decays()
             self._take_turn(turn)
             turn += 1
             if self.archive.length < before - 1 - self.depth.least_gain * len(self.y):
@@ -170,6 +171,15 @@ class LawSearch:
                 distance = bracket(term(1, column(at)), term(-centres[best, 0], is_free=True), power=2)
                 peak = call("exp", term(-(widths[best, 0] ** -2), distance, is_free=True))
                 formula = bracket(*fitted.part.children, term(heights[best], peak, is_free=True))
+
+    def _add_decays(self) -> None:
+        """Several at once, at rates far apart, since a single one settles between those that overlap."""
+        (at,) = self.columns.nearest_zero
+        rates = -np.array(EDITS.decay_rates) / np.ptp(self.columns.values[at])
+        level = float(np.median(self.y)) or 1e-9
+        decays = [term(level, call("exp", term(rate, column(at), is_free=True)), is_free=True) for rate in rates]
+        for count in range(2, len(decays) + 1):
+            self.archive.adopt(bracket(*decays[:count]), prunes=False)
 
     def _seeds(self, view: View, loss: Loss) -> list[Part]:
         """A constant, a power law, and a plane."""
