@@ -104,7 +104,8 @@ def _is_high_power(base: np.ndarray, exponent: float | np.ndarray) -> bool:
     if np.ndim(exponent):
         return False
     is_narrow = np.ptp(base) * PRUNING.narrow_base < abs(base).min()
-    return abs(exponent) > 1 if is_narrow else abs(exponent) >= PRUNING.highest_plain_power
+    size = abs(float(exponent))
+    return size > 1 if is_narrow else size >= PRUNING.highest_plain_power
 
 
 def _shapes(argument: np.ndarray, values: np.ndarray, may_repeat: bool) -> Iterator[tuple[Shape, list[float]]]:
