@@ -83,7 +83,11 @@ def test_the_front_s_figures_can_be_recomputed(kind, preset):
         losses = (model.predict(X) - y) ** 2 if model.classes is None else model.predict(X) != y
         assert model.train_error == pytest.approx(losses.mean())
         assert list(objectives) == [getattr(model, name) for name in front.objective_names]
-        assert np.all(objectives >= front.F, axis=1).sum() == 1 or model.formula_size <= 5  # the best line always stays
+        rivals = [
+            other for other, own in zip(front, front.F, strict=True) if all(own <= objectives) and other is not model
+        ]
+        is_shorter = all(model.description_length < other.description_length for other in rivals)
+        assert is_shorter or model.formula_size <= 5  # the best line always stays
 
 
 def test_candidates_that_overflow_do_not_end_the_search():

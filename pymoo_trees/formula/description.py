@@ -112,16 +112,30 @@ def _found_constants(program: Program, sample: Sample, precisions: np.ndarray) -
     # A threshold is sent as the gap between rows that it lies in.
     nats = sum(math.log(max(len(each) - 1, 1)) for each in crossings(program.formula, sample.matrix).values())
     squared_ratios = []
+    least_sizes = _least_offsets(program)
     for at, (parameter, values) in enumerate(parameters.items()):
         if parameter.shrinkage:
             continue
         if parameter.column is None:
-            squared_ratios.append(information[at] * values[0] ** 2)
+            squared_ratios.append(information[at] * max(abs(values[0]), least_sizes.get(at, 0.0)) ** 2)
         else:
             codes = np.resize(sample.matrix[:, parameter.column], len(partials)).astype(int) + 1
             by_level = np.bincount(codes, precisions * partials[:, at] ** 2, len(values) + 1)[1:]
             nats += _by_level(values, by_level)
     return nats + coding.digits(np.array(squared_ratios))
+
+
+def _least_offsets(program: Program) -> dict[int, float]:
+    """A true offset is seldom far smaller than what it is added to, so a tiny one is sent as if it were not."""
+    expression, least = program.formula.expression, {}
+    values = program.node_values(program.formula.parameters.values)
+    for at in expression.order:
+        kind, children, _ = expression.nodes[at]
+        for child in children:
+            if kind == "add" and expression.nodes[child][0] == "parameter":
+                sizes = np.sort(abs(np.ravel(values[at] - values[child])[:256]))
+                least[int(expression.nodes[child][2])] = COSTS.least_offset * sizes[len(sizes) // 2]
+    return least
 
 
 def _by_level(values: np.ndarray, information: np.ndarray) -> float:

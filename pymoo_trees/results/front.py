@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 REFERENCE_MARGIN = 0.1
+_LINE_SIZE = 5  # nodes of a*x + b
 _LENGTH = "description_length"
 
 
@@ -148,8 +149,9 @@ def members_of(models: Sequence[Model], ignored: Collection[str] = ()) -> list[i
     """The positions of the models that make a front, smallest first, by all objectives but the `ignored`.
 
     A model stays unless another beats it in every objective. A lower error can come from fitting noise, so where
-    models have description lengths, the other must also be as short and fit the training rows as closely; and of
-    models that differ in no objective but the error, only the shortest stays. So the shortest of all is a member.
+    models have description lengths, the other must also be as short; and of models that differ in no objective but the
+    error, only the shortest stays. So the shortest of all is a member. A straight line is what readers compare with,
+    so it gives way only to a model that also fits the training rows as closely.
     """
     from pymoo.util.nds.non_dominated_sorting import NonDominatedSorting
 
@@ -161,7 +163,8 @@ def members_of(models: Sequence[Model], ignored: Collection[str] = ()) -> list[i
     if "error" in names and not np.isnan(lengths).all():
         lengths = np.nan_to_num(lengths, nan=OVERFLOW, posinf=OVERFLOW)
         train_errors = np.nan_to_num([model.train_error for model in models], nan=OVERFLOW, posinf=OVERFLOW)
-        measures = np.column_stack([F, lengths, train_errors])
+        is_line = np.array([model.expression.size <= _LINE_SIZE for model in models])
+        measures = np.column_stack([F, lengths, np.where(is_line, train_errors, OVERFLOW)])
         if len(names) > 1:
             contenders = contenders[np.lexsort([F[contenders, names.index("error")], lengths[contenders]])]
             others = np.delete(F[contenders], names.index("error"), axis=1)

@@ -39,6 +39,7 @@ class FormCosts:
     excursion: float = 3.0  # for each factor of e by which predictions near the rows overshoot the targets
     free_excursion: float = 1.25  # ranges of the target
     wildest_excursion: float = 30.0  # times that; no probe counts as further out, though it be undefined
+    least_offset: float = 0.1  # of the median size of what a constant is added to; a smaller one costs as much
     few_rows: float = 8.0  # on so few, a form costs twice as much
 
 

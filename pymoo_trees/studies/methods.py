@@ -238,9 +238,9 @@ def _configured(given: Any, params: dict[str, Any]) -> Any:
 
 def _check_values(estimator: Any) -> None:
     try:
-        # Neither kind has a public way to check its values short of a fit.
-        if hasattr(estimator, "_check_settings"):
+        if hasattr(estimator, "check_settings"):
             estimator.check_settings()
+        # scikit-learn has no public way to check its values short of a fit.
         elif hasattr(estimator, "_parameter_constraints") and hasattr(estimator, "_validate_params"):
             estimator._validate_params()
     except (TypeError, ValueError) as error:

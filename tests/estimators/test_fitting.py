@@ -258,7 +258,9 @@ def test_max_time_leaves_a_quarter_for_the_polish(kind, monkeypatch):
     rows, generations, deadlines = table(kind, noise=0.1), [], []
     tiny(kind, n_gen=20).fit(*rows)  # compiling stops the clock
     update, final_models = pt.History.update, TabularProblem.final_models
-    monkeypatch.setattr(search, "time", SimpleNamespace(monotonic=lambda: len(generations)))  # a second each
+    monkeypatch.setattr(
+        search, "time", SimpleNamespace(monotonic=generations.__len__, time=generations.__len__)
+    )  # 1 s each
     monkeypatch.setattr(pt.History, "update", lambda *arguments: generations.append(update(*arguments)))
     monkeypatch.setattr(
         TabularProblem, "final_models", lambda *arguments: deadlines.append(arguments[2]) or final_models(*arguments)
@@ -328,7 +330,7 @@ def test_fit_imports_neither_sympy_nor_matplotlib():
 
 
 def test_a_fit_says_once_that_it_compiles(capsys):
-    talking = search.Search(max_time=None, verbose=1)
+    talking = search.FitRun(max_time=None, verbose=1)
     talking.note_compiling()
     talking.note_compiling()
     assert capsys.readouterr().err.count("once for each kind of search") == 1

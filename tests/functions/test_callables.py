@@ -122,8 +122,12 @@ def test_ctrl_c_passes_through_a_kernel():
     armed = False
     problem = pt.RegressionProblem(X, Y, pt.ModularTrees(n_trees=1, functions=["add", halt]))
     armed = True
-    with pytest.raises(KeyboardInterrupt):
-        kernel_outputs(problem, pt.Genome([parse_formula("halt(p)", X.columns, [halt])]))
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            kernel_outputs(problem, pt.Genome([parse_formula("halt(p)", X.columns, [halt])]))
+    finally:
+        signal.signal(signal.SIGINT, before)
 
 
 def test_nothing_is_proven_through_a_callable():

@@ -24,5 +24,5 @@ def test_a_search_that_only_drops_terms_cannot_build_a_formula(monkeypatch):
 
     usual = least_error()
     only_drops = EditShares(**dict.fromkeys(EditShares._fields, 0.0) | {"drop": 1.0})
-    monkeypatch.setattr(pt.RegressionProblem, "_settings", replace(DEFAULT, edit_shares=only_drops))
+    monkeypatch.setattr(pt.RegressionProblem, "search_settings", replace(DEFAULT, edit_shares=only_drops))
     assert least_error() > 10 * usual
