@@ -112,6 +112,12 @@ class Judge:
             model.description_length = length if length < math.inf else math.nan
         return models
 
+    def described_as(self, model: Model, other: Model) -> Model:
+        """Another spelling of a curve takes the same nats, since the sender would use the shorter."""
+        known = self._on_sample if self.sample is self.whole else self._on_all_rows
+        known[model.formula] = self._in_full(other)
+        return self.described([model])[0]
+
     def feasible(self, models: Iterable[Model]) -> list[Model]:
         """Those that meet the constraints, each with its objectives. A lone objective is traded against size."""
         goals, kept = self.run.goals, []

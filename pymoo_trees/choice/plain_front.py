@@ -43,7 +43,7 @@ def plain_front(judge: Judge, models: list[Model]) -> list[Model]:
             least_size = min(least_size, size)
         models = _distinct(judge, [model for at, model in enumerate(models) if at not in dropped])
     best = min(range(len(models)), key=lambda at: judge.describe(models[at]).length)
-    models[best] = editor.simplified(models[best])
+    models[best] = editor.as_proposed(editor.simplified(models[best]))
     return [models[at] for at in members_of(models)]
 
 
@@ -78,6 +78,20 @@ class _Editor:
         simpler = self._in_place_of(model, self._without_idle_signs(formula))
         is_longer = self.judge.describe(simpler).length > self.judge.describe(model).length + CHOICE.same_values
         return model if is_longer else simpler
+
+    def as_proposed(self, model: Model) -> Model:
+        """Folding rearranges a curve in one column. A proposer spells it so that each constant means something."""
+        formula, sample = model.formula, self.judge.sample
+        if formula.is_given or not model.error or len(formula.expression.inputs) != 1:
+            return model
+        predictions = sample.predictions(formula)
+        tolerance = CHOICE.same_curve * np.std(sample.observations.stacked.y - predictions)
+        for proposal in self.judge.proposals:
+            is_alike = len(proposal.parameters.values) == len(formula.parameters.values)
+            if is_alike and abs(sample.predictions(proposal) - predictions).max() < tolerance:
+                spelled = self._in_place_of(model, proposal)
+                return self.judge.described_as(spelled, model)
+        return model
 
     def _without_idle_signs(self, formula: Formula) -> Formula:
         """Folding does not know that a user's function is even, so it leaves minus signs that change nothing."""

@@ -23,6 +23,7 @@ class ChoiceSettings:
     most_expanded_terms: int = 60  # in that formula once it is multiplied out
     highest_simplified_power: int = 8
     same_values: float = 1e-9  # the relative difference within which a shorter formula is the same
+    same_curve: float = 0.01  # of the residuals' deviation, within which two fits are spellings of one curve
     dof_a_nat: float = 0.13  # degrees of freedom that the search spent, for each nat of the chosen form
 
 

@@ -222,7 +222,10 @@ class Observations:
     def decorrelated(
         self, predictions: np.ndarray, floor: float, jacobian: Callable[[np.ndarray], Any] | None = None
     ) -> tuple[np.ndarray, Correlation]:
-        """The whitened residuals after a step of generalised least squares, and the correlation that suits them."""
+        """The whitened residuals after a step of generalised least squares, and the correlation that suits them.
+
+        The step is that from the ordinary fit to the generalised one, so constants that are not fitted still pay.
+        """
         assert self.noise.correlation is not None
         residuals = self.residuals(predictions)
         correlation = self.noise.correlation.refitted(residuals, floor)
@@ -230,6 +233,7 @@ class Observations:
         if isinstance(matrix, np.ndarray) and matrix.size and np.isfinite(matrix).all():
             matrix = matrix / (abs(matrix).max(axis=0) + 1e-300)
             step = np.linalg.lstsq(correlation.whiten(matrix), correlation.whiten(residuals), rcond=1e-9)[0]
+            step -= np.linalg.lstsq(matrix, residuals, rcond=1e-9)[0]
             residuals = residuals - matrix @ step
             correlation = correlation.refitted(residuals, floor)
         return correlation.whiten(residuals), correlation

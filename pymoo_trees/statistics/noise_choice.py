@@ -18,7 +18,7 @@ from pymoo_trees.statistics.likelihood import Custom, Likelihood, Poisson, Power
 from pymoo_trees.statistics.noise import EXACT, NOISE, Observations, heavy_tailed
 
 _POWERS = np.arange(0.5, 3.1, 0.25)  # of the variance
-_FLOOR_QUANTILES = (0.02, 0.1, 0.25, 0.5)  # of the predictions' sizes
+_FLOOR_QUANTILES = (0.02, 0.1, 0.25, 0.5, 0.625, 0.75)  # of the predictions' sizes
 _LEAST_ROWS = 8  # left over by the constants, before the residuals are asked anything
 _LEAST_SETTINGS = 8  # of an input, before a search takes them for a sample of many more
 _MOST_DISTINCT = 0.8  # the share of distinct rows, above which there are too few replicates to matter

@@ -94,10 +94,8 @@ def test_an_exact_law_that_the_solvers_cannot_write_ends_the_search_too():
     assert (found.stop_reason_, found.model_.error) == ("solved", 0)
 
 
-@pytest.mark.parametrize(
-    ("knee", "share", "word"), [(30, 0, "absolute:"), (0, 0.02, "relative:"), (2, 0.02, "between absolute and")]
-)
-def test_the_kind_of_noise_is_found_and_sets_the_intervals(knee, share, word, tmp_path):
+@pytest.mark.parametrize(("knee", "share"), [(30, 0), (0, 0.02), (2, 0.02)])
+def test_the_kind_of_noise_is_found_and_sets_the_intervals(knee, share, tmp_path):
     def rows(count, seed):
         random = np.random.default_rng(seed)
         X = pd.DataFrame({"x": 10 ** random.uniform(-1, 2, count)})
@@ -106,7 +104,8 @@ def test_the_kind_of_noise_is_found_and_sets_the_intervals(knee, share, word, tm
     X, y = rows(300, 0)
     fitted(X, y, preset="laws", n_gen=1, space={"functions": ["add", "mul"]}).model_.save(tmp_path / "law.json")
     model = pt.load(tmp_path / "law.json")
-    assert f"The noise was found to be {word}" in model.summary()
+    assert ("The noise grows" in model.summary()) == bool(share)
+    assert ("grows in proportion to the value" in model.summary()) == (not knee)
     new, truth = rows(3000, 1)
     for limits in model.predict_interval(new), model.refit(*rows(300, 2)).predict_interval(new):
         covered = truth.between(limits.low, limits.high).groupby(pd.qcut(new.x, 3), observed=True).mean()
