@@ -1,6 +1,6 @@
 """The default regressor beside an explainable boosting machine and ridge, on the same 75/25 splits of CSV files.
 
-Each file of the folder has a column named "target", and may have text columns and gaps. It needs interpret-core.
+Each file of the folder has a column named "target", and may have text columns and gaps. The EBM needs interpret-core.
 """
 
 import argparse
@@ -10,7 +10,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from interpret.glassbox import ExplainableBoostingRegressor
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.linear_model import RidgeCV
 from sklearn.metrics import r2_score
@@ -28,9 +27,15 @@ def ridge(seed):
     return make_pipeline(make_column_transformer(numbers, levels, sparse_threshold=0), RidgeCV(np.logspace(-2, 3, 11)))
 
 
+def boosting_machine(seed):
+    from interpret.glassbox import ExplainableBoostingRegressor
+
+    return ExplainableBoostingRegressor(random_state=seed, n_jobs=1)  # so that all its time is counted
+
+
 METHODS = {
     "ours": lambda seed: pt.ModularTreeRegressor(random_state=seed),
-    "EBM": lambda seed: ExplainableBoostingRegressor(random_state=seed, n_jobs=1),  # so that all its time is counted
+    "EBM": boosting_machine,
     "ridge": ridge,
 }
 
@@ -54,6 +59,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--methods", nargs="+", choices=list(METHODS), default=list(METHODS))
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     rows = pd.DataFrame(np.random.default_rng(0).random((40, 2)), columns=["a", "b"])
@@ -64,7 +70,7 @@ def main():
         y = X.pop("target")
         text = X.select_dtypes(exclude="number").columns
         X[text] = X[text].fillna("missing").astype(str).astype("category")
-        for method in METHODS:
+        for method in options.methods:
             where = {"table": path.name.split(".")[0], "method": method}
             runs += [where | run(method, X, y, seed) for seed in range(options.seeds)]
     runs = pd.DataFrame(runs)

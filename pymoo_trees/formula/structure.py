@@ -30,7 +30,8 @@ class _Place(NamedTuple):
 
 def form_length(formula: Formula) -> float:
     if formula.parameters.are_ridge:  # nothing was searched for, and all the columns are no choice
-        return float(coding.members(len(columns_of(formula)), len(formula.inputs.columns))) + unit_length(formula)
+        columns = float(coding.members(len(columns_of(formula)), len(formula.inputs.columns)))
+        return COSTS.ridge + columns + unit_length(formula)
     return _Pricing(formula).total() + unit_length(formula)
 
 

@@ -40,6 +40,7 @@ class FormCosts:
     free_excursion: float = 1.25  # ranges of the target
     wildest_excursion: float = 30.0  # times that; no probe counts as further out, though it be undefined
     least_offset: float = 0.1  # of the median size of what a constant is added to; a smaller one costs as much
+    ridge: float = 3.5  # a shrunken sum of all the columns, so that a short formula wins where it does as well
     few_rows: float = 8.0  # on so few, a form costs twice as much
 
 
