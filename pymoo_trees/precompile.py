@@ -29,6 +29,7 @@ def rehearse() -> None:
     from pymoo.optimize import minimize
 
     from pymoo_trees.algorithms import presets
+    from pymoo_trees.kernels.dynamics.integration import evaluate_rates
 
     X = np.random.default_rng(0).uniform(1, 2, (40, 2))
     y = X[:, 0] * X[:, 1] + np.random.default_rng(1).normal(0, 0.1, len(X))
@@ -41,6 +42,8 @@ def rehearse() -> None:
             pt.NeuralTreeClassifier(name, **budget).fit(X, y > 2.2)
         pt.ModularTreeClassifier(**budget).fit(X, y > 2.2)
         pt.DynamicsRegressor(**budget).fit(np.arange(20.0), np.exp(-0.1 * np.arange(20.0))[:, None])
+        no_code, registers = np.zeros((0, 7), np.int64), np.zeros((1, 1))
+        evaluate_rates(no_code, np.zeros(1, np.int64), registers, np.empty((1, 1)))  # only a stiff system calls it
         knowledge = [pt.Monotonic("x0"), pt.NoNesting("sin")]
         pt.ModularTreeRegressor(constraints=knowledge, objectives=["error", _bias], **budget).fit(X, y)
         singly = {"eliminate_duplicates": False}  # which keeps a mating from doing all in one call
