@@ -4,6 +4,7 @@ import gc
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
@@ -20,6 +21,17 @@ gc.set_threshold(50_000, 20, 20)
 def _spare_the_collector():
     """It would sweep all that the libraries and the collected tests hold, thousands of times."""
     gc.freeze()
+
+
+@pytest.fixture
+def brief_law_search():
+    """For tests of what happens around a search, which need proposals but not the best that can be found."""
+    from pymoo_trees.proposers.settings import DEPTHS
+
+    with pytest.MonkeyPatch.context() as patch:
+        for name, depth in list(DEPTHS.items()):
+            patch.setitem(DEPTHS, name, replace(depth, work=0.02, patience=0.01, first_work=0.01))
+        yield
 
 
 @pytest.fixture

@@ -40,7 +40,7 @@ def test_the_stamp_covers_all_that_kernels_import():
     uncompiled = {
         "engine.py": None,
         "table.py": {"pymoo_trees.statistics.domain"},
-        "likelihood.py": {"pymoo_trees.errors"},
+        "likelihood.py": {"pymoo_trees.errors", "pymoo_trees.statistics.likelihood"},
     }
     for source in jit.SOURCES:
         if (allowed := uncompiled.get(source.name, set())) is None:

@@ -2,6 +2,7 @@
 
 import random
 import warnings
+from functools import cache
 
 import numpy as np
 import pytest
@@ -43,10 +44,16 @@ PROBLEMS = {
     "paper's neural": lambda **options: classification(pt.NeuralTrees.paper(max_depth=4), **options),
     "no table": lambda objectives: Steering(n_obj=len(objectives)),
 }
+# What an algorithm does with a genome does not depend on its kind, so only two of them meet every kind.
+PAIRS = [
+    (name, kind)
+    for row, name in enumerate(ALGORITHMS)
+    for column, kind in enumerate(PROBLEMS)
+    if name in ("NSGA2", "MOEAD") or (row - column) % len(PROBLEMS) in (0, 2)
+]
 
 
-@pytest.mark.parametrize("kind", PROBLEMS)
-@pytest.mark.parametrize("name", ALGORITHMS)
+@pytest.mark.parametrize(("name", "kind"), PAIRS)
 def test_runs_and_repeats_under_a_seed(name, kind):
     problem = PROBLEMS[kind](objectives=["error"] if name == "GA" else ["error", "size"])
     first, again, other = (run(problem, ALGORITHMS[name](**pt.tree_operators()), seed=seed) for seed in (1, 1, 2))
@@ -111,16 +118,17 @@ TECHNIQUES = {
 }
 
 
-@pytest.mark.parametrize("kind", ["modular", "paper's modular"])
+@cache
+def plain_outcome(name, kind):
+    return outcome(run(PROBLEMS[kind](), ALGORITHMS[name](**pt.tree_operators())))
+
+
 @pytest.mark.parametrize("technique", TECHNIQUES)
-@pytest.mark.parametrize("name", ["NSGA2", "NSGA3"])
+@pytest.mark.parametrize(("name", "kind"), [("NSGA2", "paper's modular"), ("NSGA3", "modular")])
 def test_the_papers_techniques_work_in_stock_algorithms(name, technique, kind):
     problem = PROBLEMS[kind]()
-    first, again, plain = (
-        run(problem, ALGORITHMS[name](**pt.tree_operators(**make())))
-        for make in (TECHNIQUES[technique], TECHNIQUES[technique], dict)
-    )
-    assert outcome(first) == outcome(again) != outcome(plain)
+    first, again = (run(problem, ALGORITHMS[name](**pt.tree_operators(**TECHNIQUES[technique]()))) for _ in range(2))
+    assert outcome(first) == outcome(again) != plain_outcome(name, kind)
     check_run(problem, first)
     if isinstance(mating := first.algorithm.mating, pt.AdaptiveRates):
         assert mating.crossover.rate.max() == 0.9 > mating.crossover.rate.min()

@@ -34,6 +34,8 @@ def plants():
 
 PLANTS = plants()
 
+pytestmark = pytest.mark.usefixtures("brief_law_search")
+
 
 @pytest.fixture(autouse=True)
 def files(tmp_path, monkeypatch):
@@ -299,7 +301,9 @@ def test_the_manuals_commands_run():
     assert len(lines) > 5
     write_decay("decay.csv")
     for line in lines:
-        status, _, err = run(*shlex.split(line), *(SHORT if re.match("fit (?!.*--(formula|rate))", line) else ()))
+        budget = SHORT if re.match("fit (?!.*--(formula|rate))", line) else ()
+        report = ["--no-report"] if re.match("fit (?!.*--(formula|compare))", line) else []  # other tests draw these
+        status, _, err = run(*shlex.split(line), *budget, *report)
         assert status == 0, f"{line}\n{err}"
 
 

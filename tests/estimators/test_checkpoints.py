@@ -17,6 +17,8 @@ from pymoo_trees.estimators.snapshot import describe_job, differences
 X, y = table(noise=0.1)
 REGRESSOR, NEURAL = "ModularTreeRegressor", "NeuralTreeClassifier"
 
+pytestmark = pytest.mark.usefixtures("brief_law_search")
+
 
 def size_within(limit):
     return lambda model: model.size - limit

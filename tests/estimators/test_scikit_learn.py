@@ -13,6 +13,8 @@ EXPECTED_FAILURES = {
     "check_sample_weight_equivalence_on_sparse_data": "scikit-learn 1.6 runs it even if sparse input is not supported.",
 }
 
+pytestmark = pytest.mark.usefixtures("brief_law_search")
+
 
 @every_kind
 @pytest.mark.filterwarnings("ignore")

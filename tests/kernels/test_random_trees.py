@@ -68,12 +68,17 @@ def test_tidying_keeps_the_predictions_and_adds_no_node(seed):
     np.testing.assert_allclose(fitted_values(before, after), after, rtol=1e-5, atol=1e-5)
 
 
+@pytest.fixture(scope="module")
+def problem():
+    """Its far box is its near one, so the bounds that scoring leaves behind are those of one box."""
+    problem = pt.RegressionProblem(X, Y, SPACE)
+    problem.tree_engine.configure(far=problem.scorer.table.near.ctypes.data)
+    return problem
+
+
 @any_seed
-def test_intervals_contain_the_values(seed):
-    member, problem = random_genome(seed), pt.RegressionProblem(X, Y, SPACE)
-    problem.tree_engine.configure(
-        far=problem.scorer.table.near.ctypes.data
-    )  # so the bounds left behind are those of one box
+def test_intervals_contain_the_values(problem, seed):
+    member = random_genome(seed)
     assume(evaluated(problem, [member])[0].F[0] < FAILED)
     low, high = problem.scorer.table.near[:, :2].T
     corners = list(itertools.product(*problem.scorer.table.near[:, :2]))

@@ -14,6 +14,7 @@ import pymoo_trees as pt
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/expected.json"))
 each_release = pytest.mark.parametrize("folder", RELEASES, ids=lambda folder: folder.name)
+pytestmark = pytest.mark.usefixtures("brief_law_search")
 
 
 def each(pattern):

@@ -14,6 +14,8 @@ from pymoo_trees.algorithms.stock import STOCK_ALGORITHMS
 QUICK = {"jobs": 0, "report": False}
 SAMPLE = Path(__file__).parent / "samples" / "study-v1"
 
+pytestmark = pytest.mark.usefixtures("brief_law_search")
+
 
 def area(points, reference):
     """The hypervolume of (error, size) points, a strip at a time."""

@@ -144,7 +144,8 @@ def test_the_expected_error_is_that_of_new_rows():
     random, expected, true = np.random.default_rng(0), [], []
     formula = form_of("a + b*x + c*y + d*z", X)
     for _ in range(400):
-        model = assessed(formula, sample_of(formula.inputs, random.normal(size=(12, 3)), random.normal(size=12)))
+        sample = sample_of(formula.inputs, random.normal(size=(12, 3)), random.normal(size=12))
+        model = assessed(formula, sample, with_profiles=False)
         expected.append(model.expected_error)
         true.append(1 + np.sum(model.formula.parameters.values**2))
     assert np.mean(expected) == pytest.approx(np.mean(true), rel=0.07)
