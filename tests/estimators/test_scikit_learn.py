@@ -22,7 +22,7 @@ def test_estimator_checks(kind):
     # The solvers would take most of the time of these hundreds of fits. They meet odd tables in their own tests.
     sampling = {"sampling": pt.TreeSampling()} if kind == "ModularTreeRegressor" else None
     results = estimator_checks.check_estimator(
-        tiny(kind, n_gen=2, algorithm_params=sampling), expected_failed_checks=EXPECTED_FAILURES, on_fail=None
+        tiny(kind, n_gen=1, algorithm_params=sampling), expected_failed_checks=EXPECTED_FAILURES, on_fail=None
     )
     assert {r["check_name"]: repr(r["exception"]) for r in results if r["status"] == "failed"} == {}
     assert sum(r["status"] == "passed" for r in results) > 50
