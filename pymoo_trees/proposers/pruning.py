@@ -107,6 +107,7 @@ def _simpler_formulas(formula: Formula, sample: Sample) -> Iterator[Formula]:
         fixed = {at: float(values[start]) for at, start in enumerate(starts) if start == goal.place or start >= n_own}
         yield switched.at(values).fixing(fixed)
     yield from _straightened(formula, sample, near)
+    yield from _grouped(formula, sample)
 
 
 def _best_moves(formula: Formula, n_own: int, near: Tangent) -> list[tuple[_Goal, np.ndarray]]:
@@ -231,3 +232,34 @@ def _line(formula: Formula, term: int, read: list[int], writer: LiteralWriter, a
     factors = [*(input_node(writer, formula.inputs, index) for index in read), writer.number(1)]
     terms = [[writer.node("parameter", (), first + place), factor] for place, factor in enumerate(factors)]
     return writer.operation("add", [writer.operation("mul", each) for each in terms])
+
+
+def _grouped(formula: Formula, sample: Sample) -> Iterator[Formula]:
+    """The formula with one fitted power of a group, as in (a/b)**c, for factors whose odd exponents nearly agree."""
+    nodes = formula.expression.nodes
+    values = Program(formula, sample.matrix).node_values(formula.parameters.values)
+    for product in (at for at in formula.expression.order if nodes[at][0] == "mul"):
+        powers = {factor: values[nodes[factor][1][1]] for factor in nodes[product][1] if nodes[factor][0] == "pow"}
+        odd = {factor: float(power) for factor, power in powers.items() if not np.ndim(power) and power % 0.5}
+        for first, power in odd.items():
+            ratios = {factor: other / power for factor, other in odd.items()}
+            signs = {at: np.sign(ratio) for at, ratio in ratios.items() if abs(abs(ratio) - 1) < PRUNING.like_powers}
+            if len(signs) > 1 and first == max(signs, key=odd.__getitem__):
+                yield formula.rewritten(partial(_power_of_group, formula, product, signs), [(Parameter(""), power)])
+
+
+def _power_of_group(
+    formula: Formula, product: int, signs: dict[int, float], writer: LiteralWriter, at: int
+) -> int | None:
+    if at != product:
+        return None
+    expression = formula.expression
+    others = [factor for factor in expression.nodes[at][1] if factor not in signs]
+    bases = [expression.nodes[factor][1][0] for factor in signs]
+    copies = writer.copy(Expression(expression, bases + others), lambda _: None)
+    group = [
+        writer.operation("pow", [base, writer.number(sign)]) for base, sign in zip(copies, signs.values(), strict=False)
+    ]
+    exponent = writer.node("parameter", (), len(formula.parameters.constants))
+    power = writer.operation("pow", [writer.operation("mul", group), exponent])
+    return writer.operation("mul", [*copies[len(bases) :], power])

@@ -19,6 +19,7 @@ class PruningSettings:
     fit_tolerance: float = 1e-7
     negligible_term: float = 1e-2  # a term's range over its sum's size
     cancelled_sum: float = 2e-2  # a sum's range over its widest term's
+    like_powers: float = 0.1  # the relative difference within which two factors' exponents may be one
     highest_plain_power: float = 4.0
     saturated: float = 0.98  # of its limit, past which a smooth step is flat
     narrow_base: float = 10.0  # a base's distance from zero, over its range

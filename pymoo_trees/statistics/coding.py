@@ -7,6 +7,7 @@ benchmarks, and each function's is in its `Op`.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,7 @@ class FormCosts:
     square: float = 1.0
     root: float = 2.0
     power: float = 2.5  # any other fixed exponent
+    rare_power: float = 0.75  # for each step by which its denominator is past 4, since so many lie near any number
     high_power: float = 1.0  # for each unit by which a fixed exponent is past 3
     nesting: float = 2.0  # for each function that lies within another
     selection: float = 1.5  # for each nat that names a class score's terms, since choosing flatters left-out rows
@@ -50,6 +52,8 @@ COSTS = FormCosts()
 def fixed_power(exponent: float) -> float:
     size = abs(exponent)
     nats = {1.0: 0.0, 2.0: COSTS.square, 0.5: COSTS.root}.get(size, COSTS.power)
+    if size % 0.5 > 0:
+        nats += COSTS.rare_power * max(Fraction(size).limit_denominator(12).denominator - 4, 0)
     return nats + COSTS.reciprocal * (exponent < 0) + COSTS.high_power * min(max(size - 3, 0), 6)
 
 

@@ -11,6 +11,9 @@ from scipy import special
 
 import pymoo_trees as pt
 from pymoo_trees.proposers.settings import DEPTHS
+from pymoo_trees.statistics.correlation import Serial
+from pymoo_trees.statistics.likelihood import Squared
+from pymoo_trees.statistics.noise import Noise, Observations
 from pymoo_trees.trees.genome import Genome, Tree
 
 
@@ -41,6 +44,15 @@ def test_a_sine_of_a_hundred_cycles(t):
     model = fitted(X, wave + 0.06 * noise(1000)).model_
     assert rmse(model, X, wave) < 0.01
     assert model.formula_size <= 10
+
+
+def test_constants_that_were_not_fitted_pay_under_serial_noise():
+    t = np.arange(200.0)
+    y = t + np.convolve(noise(209), np.ones(10), "valid")
+    rows = Observations(y, Noise(Squared(), correlation=Serial.along(t, np.zeros(200, int), 0)))
+    slope = t @ y / (t @ t)
+    best, off = (rows.code(each * t, lambda factors: (factors * t)[:, None]).nats for each in (slope, 2 * slope))
+    assert off > best + 20
 
 
 def test_seasons_on_a_curved_trend_of_years():

@@ -274,7 +274,7 @@ def _as_peak(product: Part) -> Part:
             and is_polynomial
             and sum(each.is_free for each in inner) == 2
         ):
-            level, *slopes = _polynomial(bracket(*factor.children)).coef.tolist()
+            level, *slopes = map(float, _polynomial(bracket(*factor.children)).coef)
             if len(slopes) == 2 and slopes[1] < 0:
                 centre = -slopes[0] / (2 * slopes[1])
                 distance = bracket(term(1, column(*columns)), term(-centre, is_free=True), power=2)
