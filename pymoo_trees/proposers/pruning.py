@@ -187,7 +187,7 @@ def _is_single_parameter(formula: Formula, at: int) -> bool:
 
 
 def _with_switches(formula: Formula) -> Formula:
-    """Each term with no constant of its own is multiplied by a new one, a switch that stands at 1."""
+    """Each term or branch with no constant of its own is multiplied by a new one, a switch that stands at 1."""
     nodes, pairs = formula.expression.nodes, formula.parameters.items()
     store, made = NodeStore(), dict[int, int]()
 
@@ -199,7 +199,9 @@ def _with_switches(formula: Formula) -> Formula:
 
     for at in formula.expression.order:
         kind, children, value = nodes[at]
-        made[at] = store.node(kind, tuple(map(switched if kind == "add" else made.__getitem__, children)), value)
+        first = {"add": 0, "where": 1}.get(kind, len(children))
+        parts = [*(made[child] for child in children[:first]), *map(switched, children[first:])]
+        made[at] = store.node(kind, tuple(parts), value)
     expression = Expression(store, (made[root] for root in formula.expression.roots))
     return Formula(expression, formula.inputs, Parameters.of(pairs))
 
