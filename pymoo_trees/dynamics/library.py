@@ -12,6 +12,7 @@ from pymoo_trees.dynamics.settings import SETTINGS
 from pymoo_trees.dynamics.systems import (
     Product,
     RateTerm,
+    angles_length,
     degree_of,
     product_of,
     shape_of,
@@ -52,6 +53,15 @@ class Library:
             n_inner = len(formula.parameters.values) - 1
             self._costs[shape] = structure_length(formula, [0]) + SETTINGS.inner_digits * n_inner
         return self._costs[shape]
+
+    def costs_beside(self, products: Sequence[Product], present: Sequence[Product]) -> np.ndarray:
+        """In a system whose other rates have the products that are `present`."""
+        known = frozenset(chain(*map(shape_of, present)))
+        shapes = [frozenset(shape_of(product)) for product in products]
+        changes = [angles_length(own | known) - angles_length(own) - angles_length(known) for own in shapes]
+        costs = np.add(list(map(self.cost, products)), changes)
+        shared = set(present)
+        return np.where([product in shared for product in products], np.minimum(costs, SETTINGS.shared_term), costs)
 
     def variations(self, products: Iterable[Product]) -> list[Product]:
         """Of the products that hold a curve: each with one factor more, one fewer, or one in the place of another."""

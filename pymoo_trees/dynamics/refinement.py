@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import permutations
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from pymoo_trees.dynamics.ranking import Ranking
 from pymoo_trees.dynamics.settings import SETTINGS
 from pymoo_trees.dynamics.shooting import Shooting, SystemFit, shortest_horizon
 from pymoo_trees.dynamics.smoothing import excerpts, noise_of, smoothed, spreads_of
-from pymoo_trees.dynamics.systems import Assembly, Product, RateTerm, degree_of, shape_of, system_of, terms_of
+from pymoo_trees.dynamics.systems import Assembly, Product, RateTerm, degree_of, mirrored, shape_of, system_of, terms_of
 from pymoo_trees.dynamics.tidying import Simpler, thinner, tidier
 from pymoo_trees.dynamics.weak_form import RateProposal, WeakForm
 from pymoo_trees.formula.formula import Formula
@@ -72,8 +73,10 @@ class Refinement:
         if not self.ranking.fits:
             return
         self._explore()
-        if self._choose_holding() | self._choose_noise():
+        if self._choose_holding() | self._choose_noise() | self._relax():
             self._explore()
+        self._mirror()
+        self._cross()
         self._simplify(2, thinner)
         self.ranking.adapt()
         self._simplify(1, thinner)
@@ -187,10 +190,13 @@ class Refinement:
     def _explore(self) -> None:
         parents: set[frozenset] = set()
         idle = 0
+        most_growth = SETTINGS.first_growth
         for _ in range(SETTINGS.most_rounds):
             if idle >= SETTINGS.patience or self.is_spent:
                 break
-            if not idle and self.ranking.adapt(SETTINGS.most_growth):
+            if idle == 1:
+                most_growth = SETTINGS.most_growth
+            if idle <= 1 and self.ranking.adapt(most_growth):
                 parents.clear()
             self._simplify(1, thinner)
             before = self.ranking.least_length
@@ -228,6 +234,37 @@ class Refinement:
                     best[proposal.rate] = fit.length, proposal
         if len(best) > 1:
             self._try(weak_form.solved(_changed(terms, [proposal for _, proposal in best.values()])), parent.paths, 12)
+
+    def _relax(self) -> bool:
+        """Try each state as a fast one, which follows the others. Whether that was better for any.
+
+        The screen cannot foresee such a rate, since it damps its own errors and the present one does not.
+        """
+        before = self.ranking.least_length
+        linear = [product for product in self._quadratic if len(product) <= 1]
+        for rate in range(self.series.n_rates):
+            best = self.ranking.ranked[0]
+            state = self.series.n_states - self.series.n_rates + rate
+            pulls = {(): np.median(best.paths[:, state]), (f"input{state:02}",): -1.0}
+            terms = [RateTerm(rate, one, pulls.get(shape_of(one), 1e-9) / self.shooting.spacing) for one in linear]
+            fit = self._try(_changed(terms_of(best.formula), [RateProposal(0.0, rate, terms)]), best.paths, 12)
+            if fit and (fit.misfits < SETTINGS.rough_misfit * best.misfits).all():
+                self._vary(fit)
+        return self.ranking.least_length < before - 1
+
+    def _mirror(self) -> None:
+        """The best few systems, with one rate in the image of another."""
+        for fit in self.ranking.ranked[: SETTINGS.refitted // self.series.n_rates]:
+            for pair in permutations(range(self.series.n_rates), 2):
+                self._try(mirrored(fit.formula, *pair), fit.paths, 12)
+
+    def _cross(self) -> None:
+        """The best system, with one rate from a runner-up."""
+        for other in self.ranking.ranked[1 : SETTINGS.refitted]:
+            for rate in range(self.series.n_rates):
+                best = self.ranking.ranked[0]
+                terms = [term for term in terms_of(other.formula) if term.rate == rate]
+                self._try(_changed(terms_of(best.formula), [RateProposal(0.0, rate, terms)]), best.paths)
 
     def _simplify(self, count: int, simpler: Callable[[SystemFit], Simpler]) -> None:
         """Make the best few systems simpler for as long as that shortens their descriptions."""

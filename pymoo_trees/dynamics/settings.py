@@ -13,6 +13,7 @@ class DynamicsSettings:
     first_segments: int = 24
     restart: float = 6.0  # for a segment after the first, besides its start: the equations should need none
     most_growth: float = 50.0  # of a change along a segment while terms are sought: beyond it, fits lose their way
+    first_growth: float = 5.0  # likewise, while the systems are still rough
     first_noise: float = 0.01  # the least share
     rough_spline: float = 0.05  # one that misses by a larger share may have taken motion for noise
     least_effective_rows: int = 12  # however autocorrelated the residuals are
@@ -22,6 +23,8 @@ class DynamicsSettings:
     most_flexible_terms: int = 45
     weakest_term: float = 0.1  # of its rate; the constant of a weaker one costs as many digits
     rare_part: float = 3.0  # more, for a product of three columns and for any function but a saturation
+    mirror: float = 3.0  # for the form of a rate that is another's, with the two states exchanged
+    bare_angle: float = 6.0  # for a column that is used both in a wave and outside one
     half_saturations: tuple[float, ...] = (0.1, 0.25, 0.55, 1.2)  # to try, as shares of a column's size
     inner_digits: float = 3.0  # about what a constant inside a term will cost
     shared_term: float = 2.5  # one that another rate has already
@@ -31,6 +34,7 @@ class DynamicsSettings:
     most_rounds: int = 16
     patience: int = 3
     trials: int = 16  # systems that are integrated in a round
+    rough_misfit: float = 10.0  # times the best's, within which a system with a fast state is built on
     refitted: int = 12  # when the noise or the segments change
     work: float = 2.2e9  # as an `Integrator` counts it
     hopeless: float = 15.0  # behind the best

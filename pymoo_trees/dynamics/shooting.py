@@ -69,6 +69,10 @@ class Shooting:
         shares = np.median(noise / spreads, axis=0)[: series.n_rates]
         self._tolerance = float(np.clip(1e-3 * shares.min(), 1e-10, 1e-5))
 
+    @property
+    def spacing(self) -> float:
+        return float(np.median(np.diff(self.series.times)[~self.series.is_first[1:]]))
+
     def solved(self, formula: Formula) -> SolvedSystem:
         return SolvedSystem(Integrator(formula, self.series, self.is_start, self.spreads, self._tolerance))
 

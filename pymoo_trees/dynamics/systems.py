@@ -6,7 +6,8 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import count
+from functools import lru_cache
+from itertools import combinations, count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,8 @@ from pymoo_trees.formula.inputs import Inputs
 from pymoo_trees.formula.parameters import Parameter, Parameters
 from pymoo_trees.formula.program import Program
 from pymoo_trees.formula.structure import form_length
+
+_WAVE = r"(pow\()?(sin|cos)\(input\d+\)(,number-1\))?"
 
 
 @dataclass(frozen=True)
@@ -82,6 +85,14 @@ def system_of(terms: Iterable[RateTerm], inputs: Inputs, n_rates: int) -> Formul
     return assembly.formula([assembly.operation("add", nodes or [assembly.number(0)]) for nodes in sums], inputs)
 
 
+def mirrored(formula: Formula, rate: int, other: int) -> list[RateTerm]:
+    """The system's terms, with the `other` rate made like `rate`: the two states change places."""
+    assembly = Assembly()
+    assembly.columns = {rate: other, other: rate}
+    images = [term._replace(rate=other) for term in terms_of(assembly.whole(formula)) if term.rate == rate]
+    return [term for term in terms_of(formula) if term.rate != other] + images
+
+
 def values_of(products: Sequence[Product], columns: np.ndarray) -> np.ndarray:
     """A column for each product."""
     formulas = {factor.formula for product in products for factor in product}
@@ -97,17 +108,41 @@ def structure_length(formula: Formula, rates: Iterable[int]) -> float:
     """The nats for the form of these rates. One with no terms costs nothing.
 
     Along one path many terms look alike. Rates are mostly of mass action, or saturate as x/(K + x) does.
+    Like units obey like equations, so the form of a rate that mirrors another is sent only once.
     """
     expression = formula.expression
-    roots = [expression.roots[rate] for rate in rates if expression.nodes[expression.roots[rate]][0] != "number"]
+    rates = [rate for rate in rates if expression.nodes[expression.roots[rate]][0] != "number"]
+    terms = terms_of(formula)
+    mirrors = {rate for other, rate in combinations(rates, 2) if _is_mirror(terms, rate, other)}
+    roots = [expression.roots[rate] for rate in rates if rate not in mirrors]
     if not roots:
         return 0.0
     formula = replace(formula, expression=Expression(expression, roots))
-    products = {term.product for term in terms_of(formula)}
-    curves = {factor for product in products for factor in product if factor.size > 1}
-    n_rare = sum(not re.fullmatch(r"pow\(add\(#.*\),number-1\)", curve.shape) for curve in curves)
+    products = {term.product for term in terms if term.rate in rates and term.rate not in mirrors}
+    shapes = [factor.shape for factor in set().union(*products) if factor.size > 1]
+    n_rare = sum(not re.fullmatch(rf"{_WAVE}|pow\(add\(#.*\),number-1\)", shape) for shape in shapes)
     n_rare += sum(sum(factor.size == 1 for factor in product) > 2 for product in products)
-    return form_length(formula) + SETTINGS.rare_part * n_rare
+    angles = angles_length(frozenset(factor.shape for product in products for factor in product))
+    return form_length(formula) + SETTINGS.rare_part * n_rare + angles + SETTINGS.mirror * len(mirrors)
+
+
+def _is_mirror(terms: list[RateTerm], rate: int, other: int) -> bool:
+    """Whether the two rates have one form, with their states exchanged."""
+    names = {f"input{rate:02}": f"input{other:02}", f"input{other:02}": f"input{rate:02}"}
+
+    def exchanged(shape: str) -> str:
+        return re.sub(r"input\d+", lambda name: names.get(name[0], name[0]), shape)
+
+    own = sorted(sorted(map(exchanged, shape_of(term.product))) for term in terms if term.rate == rate)
+    return own == sorted(sorted(shape_of(term.product)) for term in terms if term.rate == other)
+
+
+@lru_cache(4096)
+def angles_length(shapes: frozenset[str]) -> float:
+    """A column in a sine or cosine is an angle: likely to be in other waves, and unlikely to be elsewhere."""
+    waves = {shape for shape in shapes if re.fullmatch(_WAVE, shape)}
+    angles, others = (set(re.findall(r"input\d+", " ".join(part))) for part in (waves, shapes - waves))
+    return SETTINGS.rare_part * len(angles) + SETTINGS.bare_angle * len(angles & others)
 
 
 def as_published(formula: Formula, order: int) -> Formula:
@@ -133,6 +168,7 @@ class Assembly(LiteralWriter):
     def __init__(self) -> None:
         super().__init__()
         self.leaves: dict[Hashable, int] = {}
+        self.columns: dict[int, int] = {}  # what stands for an input
         self.pairs: list[tuple[Parameter | None, Any]] = []
 
     def parameter(self, key: Hashable, value: Any, named: Parameter | None = None) -> int:
@@ -145,6 +181,8 @@ class Assembly(LiteralWriter):
         kind, children, value = formula.expression.nodes[at]
         if kind == "parameter":
             return self.parameter((formula, int(value)), formula.parameters.values[int(value)])
+        if kind == "input":
+            return self.node(kind, (), self.columns.get(int(value), value))
         parts = [self.part(formula, child) for child in children]
         return self.operation(kind, parts) if parts else self.node(kind, (), value)
 

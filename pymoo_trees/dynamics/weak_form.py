@@ -76,11 +76,11 @@ class WeakForm:
         responses = [self._responses_to(values[:, usable], [rate]) for rate in rates]
         own = [{term.product for term in terms if term.rate == rate} for rate in rates]
         held = [[at for at, product in enumerate(products) if product in own[rate]] for rate in rates]
-        costs = np.array(list(map(library.cost, products)))
         proposals = []
         for rate, columns in enumerate(responses):
-            target, prices, count = self.target, costs.copy(), self.shooting.counts.sum()
+            target, count = self.target, self.shooting.counts.sum()
             others = [(other, at) for other in rates if other != rate for at in held[other]]
+            prices = library.costs_beside(products, [products[at] for _, at in others])
             if are_apart:
                 rows = slice(rate, None, self.series.n_states)
                 target, columns, count = target[rows], columns[rows], self.shooting.counts[rate]
@@ -88,8 +88,6 @@ class WeakForm:
                 basis = np.linalg.qr(np.transpose([responses[other][:, at] for other, at in others]))[0]
                 target = target - basis @ (target @ basis)
                 columns = columns - basis @ (basis.T @ columns)
-                shared = [at for _, at in others]
-                prices[shared] = np.minimum(prices[shared], SETTINGS.shared_term)
             if np.isfinite(columns).all() and np.isfinite(target).all():
                 largest = min(SETTINGS.most_terms, len(self.series) // 3, max(len(held[rate]) + 2, 5))
                 model = LeastSquares(target, largest, nats=partial(_nats, count, self.shooting.floors.mean()))
@@ -110,8 +108,7 @@ class WeakForm:
     def slight(self, terms: Sequence[RateTerm]) -> list[RateTerm]:
         """With coefficients too small to matter yet."""
         sizes = abs(values_of([term.product for term in terms], self.columns)).max(axis=0)
-        spacing = np.median(np.diff(self.series.times)[~self.series.is_first[1:]])
-        paces = _SLIGHT * self.shooting.spreads[-self.series.n_rates :] / spacing
+        paces = _SLIGHT * self.shooting.spreads[-self.series.n_rates :] / self.shooting.spacing
         return [term._replace(coefficient=paces[term.rate] / size) for term, size in zip(terms, sizes, strict=True)]
 
     def _selected(self, model: LeastSquares, rate: int, products: list[Product], held: list[int]) -> list[RateProposal]:

@@ -12,9 +12,11 @@ from scipy.signal import lfilter
 import pymoo_trees as pt
 from pymoo_trees.dynamics.shooting import Shooting
 from pymoo_trees.dynamics.smoothing import smoothed
+from pymoo_trees.dynamics.systems import mirrored, structure_length, system_of, terms_of
 from pymoo_trees.dynamics.tidying import thinner
 from pymoo_trees.formula.formula import Formula
 from pymoo_trees.formula.inputs import Inputs
+from pymoo_trees.formula.program import Program
 from pymoo_trees.results.display import summary
 from pymoo_trees.results.dynamics.series import Series
 from pymoo_trees.trees.parser import parse_formula
@@ -316,3 +318,23 @@ def test_fit_transform_gives_the_features_at_the_rows(rows):
 def test_a_tables_line_has_the_rates_alone(fitted):
     rates = [line.split(" = ")[1] for line in str(fitted.model_).splitlines()]
     assert summary(fitted.model_) == "; ".join(rates)
+
+
+def system(*rates):
+    inputs = Inputs.named(["x", "y"])
+    formulas = [Formula.of_guesses(parse_formula(text, inputs.names), inputs) for text in rates]
+    terms = [term._replace(rate=rate) for rate, formula in enumerate(formulas) for term in terms_of(formula)]
+    return system_of(terms, inputs, len(rates))
+
+
+def test_a_mirrored_rate_has_the_states_exchanged_and_its_form_is_cheap():
+    formula = system("3.4/(1.5 + y^2) - 0.7*x", "2.9/(1.5 + y^2) - 0.7*y")
+    image = system_of(mirrored(formula, 0, 1), formula.inputs, 2)
+    rates = Program(image, np.array([[1.0, 2.0]])).values(image.parameters.values)
+    np.testing.assert_allclose(rates, [3.4 / 5.5 - 0.7, 3.4 / 2.5 - 1.4])
+    assert structure_length(image, [0, 1]) < structure_length(formula, [0, 1])
+
+
+def test_an_angle_is_cheaper_in_a_wave_than_bare():
+    waves, bare = (structure_length(system("y", rate), [0, 1]) for rate in ("sin(x) + y*cos(x)", "sin(x) + y*x"))
+    assert waves < bare
