@@ -224,7 +224,8 @@ class Observations:
     ) -> tuple[np.ndarray, Correlation]:
         """The whitened residuals after a step of generalised least squares, and the correlation that suits them.
 
-        The step is that from the ordinary fit to the generalised one, so constants that are not fitted still pay.
+        The step would also mend constants that were never fitted. So the residuals grow by what an ordinary fit
+        would gain, which then costs as much as it would on the effective number of independent rows.
         """
         assert self.noise.correlation is not None
         residuals = self.residuals(predictions)
@@ -233,8 +234,9 @@ class Observations:
         if isinstance(matrix, np.ndarray) and matrix.size and np.isfinite(matrix).all():
             matrix = matrix / (abs(matrix).max(axis=0) + 1e-300)
             step = np.linalg.lstsq(correlation.whiten(matrix), correlation.whiten(residuals), rcond=1e-9)[0]
-            step -= np.linalg.lstsq(matrix, residuals, rcond=1e-9)[0]
-            residuals = residuals - matrix @ step
+            least = residuals - matrix @ np.linalg.lstsq(matrix, residuals, rcond=1e-9)[0]
+            excess = (np.mean(residuals**2) + floor) / (np.mean(least**2) + floor)
+            residuals = (residuals - matrix @ step) * excess ** (self.effective_share / 2)
             correlation = correlation.refitted(residuals, floor)
         return correlation.whiten(residuals), correlation
 

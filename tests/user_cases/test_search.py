@@ -49,7 +49,8 @@ def test_a_sine_of_a_hundred_cycles(t):
 def test_constants_that_were_not_fitted_pay_under_serial_noise():
     t = np.arange(200.0)
     y = t + np.convolve(noise(209), np.ones(10), "valid")
-    rows = Observations(y, Noise(Squared(), correlation=Serial.along(t, np.zeros(200, int), 0)))
+    serial = Serial.along(t, np.zeros(200, int), 0).refitted(y - t, 0.0)
+    rows = Observations(y, Noise(Squared(), correlation=serial))
     slope = t @ y / (t @ t)
     best, off = (rows.code(each * t, lambda factors: (factors * t)[:, None]).nats for each in (slope, 2 * slope))
     assert off > best + 20
