@@ -15,6 +15,7 @@ from pymoo_trees.formula.sample import Sample, design_of
 from pymoo_trees.functions.table import OPS
 from pymoo_trees.proposers import laws
 from pymoo_trees.proposers.additive import additive_forms, reference_forms
+from pymoo_trees.proposers.pruning import refitted, with_switches
 from pymoo_trees.scoring.scorer import Scorer
 from pymoo_trees.statistics.correlation import Correlation
 from pymoo_trees.statistics.likelihood import Squared
@@ -82,14 +83,22 @@ class Proposals:
         """Laws, and sparse additive models, that the space can hold."""
         if effort not in self._proposals and self.can_solve:
             with one_thread():
-                found = [
-                    formula
-                    for formula in laws.propose(self._independent, self.functions, effort)
-                    if self.allows(formula)
-                ]
+                found = laws.propose(self._independent, self.functions, effort)
+                found = list(filter(self.allows, found if effort == "thorough" else map(self._unit_free, found)))
                 sums = self._additive if self._independent is self.sample else self._sums(self._independent)
                 self._proposals[effort] = found + sums
         return self._proposals.get(effort, [])
+
+    def _unit_free(self, formula: Formula) -> Formula:
+        """Only a law's terms lack coefficients. In any other formula a 1 is so by chance, in these units alone."""
+        sample = self._independent
+        with np.errstate(all="ignore"):
+            is_exact = sample.observations.loss(sample.predictions(formula)) < self._negligible_error
+        if is_exact or formula.inputs.units is not None:
+            return formula
+        freed = with_switches(formula).simplified()
+        is_freed = len(freed.parameters.values) > len(formula.parameters.values)
+        return refitted(freed, sample).formula if is_freed else formula
 
     def on_island(self, depth: str, number: int, known: list[Formula]) -> Proposals:
         """A copy that holds what the law proposer finds on this island."""

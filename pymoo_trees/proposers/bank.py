@@ -42,6 +42,7 @@ class BankSettings:
     least_rows: int = 5  # on either side of a threshold
     least_share: float = 0.03  # of the rows, likewise
     most_knots: int = 3  # of one input in a model, after which it is offered no more
+    n_sharpened: int = 3  # knots near a gentle step, at which a steep one is tried
     n_knots: int = 4  # that the rows can tell apart in one input, for the price of choosing one
     constant_digits: float = 1.5  # nats; about what a knot, a steepness or a phase will cost
     steepness: tuple[float, ...] = (2.0, 6.0, 24.0)  # of a smooth step, by the standardised input
@@ -191,8 +192,21 @@ class Bank:
                     found.append((-beside[place, knot], at, *self._shapes[place], float(grid.knots[knot])))
         best = sorted(found)[: SETTINGS.most_offered]
         trees = [_bend(name, at, slope / self._scales[at][1], knot) for _, at, name, slope, knot in best]
+        trees = list(dict.fromkeys([*trees, *(tree for term in chosen for tree in self._sharpened(term))]))
         family = Family("threshold", SETTINGS.n_knots * len(self._grids))
         return [self._term(tree, family, _shape_price(tree)) for tree in trees if tree not in self._offered]
+
+    def _sharpened(self, term: BasisFunction) -> Iterator[Tree]:
+        """The steepest steps within a gentler one. They pay only in its place, so no gain shows them."""
+        if term.tree.name not in _STEPS or term.family is None or term.family.name != "threshold":
+            return
+        leaf = term.tree.children[0]
+        steepest = max(SETTINGS.steepness) / self._scales[leaf.index][1]
+        if leaf.weight < steepest:
+            knots = self._grids[leaf.index].knots
+            distances = abs(leaf.weight * knots + leaf.offset + term.tree.offset)
+            for knot in knots[np.argsort(distances, kind="stable")[: SETTINGS.n_sharpened]].tolist():
+                yield _bend(term.tree.name, leaf.index, steepest, knot)
 
     def _waves(self, residuals: np.ndarray, weights: np.ndarray) -> Iterator[BasisFunction]:
         """The periodogram's peaks, along the input in whose order the residuals run most in series."""

@@ -100,7 +100,7 @@ def has_negligible_terms(formula: Formula, sample: Sample) -> bool:
 
 def _simpler_formulas(formula: Formula, sample: Sample) -> Iterator[Formula]:
     """The least harmful first, with the other constants moved to make up for the change."""
-    switched, n_own = _with_switches(formula), len(formula.parameters.values)
+    switched, n_own = with_switches(formula), len(formula.parameters.values)
     near = tangent(switched, sample)
     starts = [span.start for span in switched.parameters.spans]
     for goal, values in _best_moves(switched, n_own, near):
@@ -186,7 +186,7 @@ def _is_single_parameter(formula: Formula, at: int) -> bool:
     return kind == "parameter" and formula.parameters.constants[int(index)].column is None
 
 
-def _with_switches(formula: Formula) -> Formula:
+def with_switches(formula: Formula) -> Formula:
     """Each term or branch with no constant of its own is multiplied by a new one, a switch that stands at 1."""
     nodes, pairs = formula.expression.nodes, formula.parameters.items()
     store, made = NodeStore(), dict[int, int]()

@@ -95,7 +95,8 @@ def test_a_shrunken_sum_costs_its_marginal_likelihood():
         covariance = np.eye(40) + np.exp(log_variance) * X @ X.T
         return -multivariate_normal(cov=covariance * (y @ np.linalg.solve(covariance, y)) / 40).logpdf(y)
 
-    assert describe(formula, sample).length == pytest.approx(minimize_scalar(nats, bounds=(-9, 3)).fun, abs=0.5)
+    found = describe(formula, sample)
+    assert found.length - found.structure == pytest.approx(minimize_scalar(nats, bounds=(-9, 3)).fun, abs=0.5)
 
 
 def test_shrinkage_follows_the_noise_into_another_unit():
