@@ -72,6 +72,7 @@ def known_formulas():
     return {
         "known": pt.fit_formula("k*mass*speed^n", X, y["law"], bounds={"k": (0, None)}, loss="relative"),
         "known-levels": pt.fit_formula("A*exp(-k[kind]*mass)", X, y["by level"], sigma=0.05),
+        "known-groups": pt.fit_formula("a*log10(mass) + b*where(speed > 2, speed, 0)", X, y["number"], groups=X.kind),
     }
 
 
