@@ -7,7 +7,8 @@ import pandas as pd
 
 from pymoo_trees.cli.terminal import counted, note
 from pymoo_trees.errors import InputError
-from pymoo_trees.tables import TrainingTable, find_column
+from pymoo_trees.tables import TrainingTable
+from pymoo_trees.tables.latest import is_latest, time_column
 
 
 def split(
@@ -17,8 +18,8 @@ def split(
     too_few = f"--test-size {share:g} of {len(rows.X)} rows leaves fewer than two rows on one side."
     if not 2 <= round(share * len(rows.X)) <= len(rows.X) - 2:
         raise InputError(too_few)
-    time = _time_column(rows.X, by) if by or rows.groups is None else None
-    is_test = _random(rows, share, seed, by_class) if time is None else _latest(rows.X[time], share)
+    time = time_column(rows.X, by) if by or rows.groups is None else None
+    is_test = _random(rows, share, seed, by_class) if time is None else is_latest(rows.X[time], share)
     train = rows.take(np.flatnonzero(~is_test))
     test = _predictable(rows.take(np.flatnonzero(is_test)), train)
     if min(len(train.X), len(test.X)) < 2:
@@ -29,24 +30,6 @@ def split(
         start = str(test.X[time].min()).removesuffix(" 00:00:00")
         note(f"The test rows are the latest {len(test.X):,}, with {time!r} from {start} on.")
     return train, test
-
-
-def _time_column(X: pd.DataFrame, by: str | None) -> str | None:
-    """Of several columns of dates, the first that the table is sorted by."""
-    if by is not None:
-        return None if by == "random" else find_column(list(X), by)
-    dates = {name: column.dropna() for name, column in X.items() if column.dtype.kind == "M" and column.nunique() > 1}
-    in_order = [name for name, days in dates.items() if days.is_monotonic_increasing or days.is_monotonic_decreasing]
-    return next(iter(in_order or dates), None)
-
-
-def _latest(times: pd.Series, share: float) -> np.ndarray:
-    """Rows of one time stay together, and those of none are for training."""
-    if times.dtype.kind not in "iufmM":
-        raise InputError(f"--test-by takes a column of dates or numbers, or random, and {times.name!r} is neither.")
-    n_from_here_on = times.rank(method="max", ascending=False).to_numpy()
-    cuts = np.unique(n_from_here_on[n_from_here_on < times.count()])
-    return n_from_here_on <= min(cuts, key=lambda cut: abs(cut - share * len(times)), default=0)
 
 
 def _random(rows: TrainingTable, share: float, seed: int, by_class: bool) -> np.ndarray:

@@ -156,10 +156,11 @@ def _datasets(results: StudyResults) -> pd.DataFrame:
             "rows": str(facts.get("rows", "")),
             "columns": str(facts.get("columns", "")),
             "reference point": ", ".join(f"{axis} {value:.4g}" for axis, value in points.get(name, {}).items()),
+            **({"test rows": f"The latest by {facts['latest_by']}"} if "latest_by" in facts else {}),
         }
         for name, facts in results.settings["datasets"].items()
     ]
-    return pd.DataFrame(rows)
+    return pd.DataFrame(rows).fillna("")
 
 
 def _truths(results: StudyResults) -> dict[str, pd.DataFrame]:

@@ -25,6 +25,7 @@ from pymoo_trees.studies.fingerprint import digest
 from pymoo_trees.studies.keys import as_list, as_table, at_key, import_name
 from pymoo_trees.studies.pmlb import check_pmlb_name, fetch_pmlb
 from pymoo_trees.tables import read_table, split_table
+from pymoo_trees.tables.latest import is_latest, time_column
 
 READ_OPTIONS = (
     "sep",
@@ -55,23 +56,34 @@ class Dataset:
     stratify: bool = False
     max_train_rows: int | None = None
     groups: np.ndarray | None = None
+    test_by: str | None = None
+
+    @cached_property
+    def time(self) -> str | None:
+        """The column whose latest rows are the test rows."""
+        if self.X is None or (self.test_by is None and self.groups is not None):
+            return None
+        return time_column(pd.DataFrame(self.X), self.test_by)
 
     @cached_property
     def digest(self) -> str:
         splitting = self.test_size, self.stratify, self.max_train_rows
-        groups = [] if self.groups is None else [self.groups]
-        return self.problem_digest or digest([self.task, self.X, self.y, *splitting, *groups])
+        apart_by = [part for part in (self.groups, self.time) if part is not None]
+        return self.problem_digest or digest([self.task, self.X, self.y, *splitting, *apart_by])
 
     def drawn(self, seed: int) -> Self:
         """The rows that a run with this seed gets."""
         return self
 
     def split(self, seed: int) -> tuple[np.ndarray, np.ndarray]:
-        """The training and test rows, as `train_test_split(random_state=seed)` gives them, or whole groups."""
+        """The training and test rows: by time, by whole groups, or as `train_test_split(random_state=seed)` has it."""
         labels = self.y if self.stratify and self.task == "classification" else None
         places = np.arange(len(self.y))
         try:
-            if self.groups is None:
+            if self.time is not None:
+                is_test = is_latest(self.X[self.time], self.test_size)
+                rows = np.random.default_rng(seed).permutation(places[~is_test]), places[is_test]
+            elif self.groups is None:
                 rows = train_test_split(places, test_size=self.test_size, random_state=seed, stratify=labels)
             else:
                 splitter = GroupShuffleSplit(1, test_size=self.test_size, random_state=seed)
@@ -95,6 +107,8 @@ class Dataset:
         facts: dict[str, Any] = {"digest": self.digest, "task": self.task, "constant_error": None}
         if self.problem is not None:
             return facts
+        if self.time is not None:
+            facts["latest_by"] = str(self.time)
         if self.task == "classification":
             error = 1 - pd.Series(self.y).value_counts(normalize=True).max()
         else:

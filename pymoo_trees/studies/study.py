@@ -53,6 +53,7 @@ class Study:
         read: Options for reading the files, such as "sep" and "ignore".
         seeds: How many, counted from 0, or a list. A seed sets both the split and the search.
         test_size: The share of rows kept for testing.
+        test_by: The column whose latest rows are kept for testing, or "random". By default a table's dates, if any.
         stratify: Whether splits keep the classes' shares.
         groups: The tables' column of subjects, batches or sites. It is no input, and the test rows are whole groups.
         max_train_rows: A larger training side is cut to a random sample of this many rows.
@@ -76,6 +77,7 @@ class Study:
         read: Mapping[str, Any] | None = None,
         seeds: int | Sequence[int] = 10,
         test_size: float = 0.2,
+        test_by: str | None = None,
         stratify: bool = False,
         groups: str | None = None,
         max_train_rows: int | None = None,
@@ -93,6 +95,8 @@ class Study:
             raise InputError(f"test_size must be a share between 0 and 1, not {test_size!r}.")
         if not (as_list(target) and all(isinstance(name, str) for name in as_list(target))):
             raise InputError(f"target must be a column's name or a list of names, not {target!r}.")
+        if not isinstance(test_by, str | None):
+            raise InputError(f'test_by must be a column\'s name or "random", not {test_by!r}.')
         check_switch("stratify", stratify)
         if groups is not None and (stratify or not isinstance(groups, str)):
             raise InputError(f"groups must be a column's name, and cannot go with stratify, but it is {groups!r}.")
@@ -115,6 +119,7 @@ class Study:
         self._is_task_guessed = task is None and not estimators
         self._splitting: dict[str, Any] = {
             "test_size": float(test_size),
+            "test_by": test_by,
             "stratify": stratify,
             "max_train_rows": max_train_rows,
         }

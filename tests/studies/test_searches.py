@@ -141,3 +141,16 @@ def test_test_rows_are_whole_groups(bench, from_file):
     assert list(results.runs["cause"]) == ["", ""]
     with pytest.raises(pt.InputError, match="site"):
         pt.Study(data=data, groups="site", methods=methods, n_evals=12).run(bench.out, **QUICK)
+
+
+@pytest.mark.parametrize("test_by", [None, "random"])
+def test_the_test_rows_of_a_table_with_dates_are_the_latest(bench, test_by):
+    day = np.random.default_rng(0).permutation(50)
+    X = pd.DataFrame({"date": pd.Timestamp("2020-01-01") + pd.to_timedelta(day, "D")})
+    study = pt.Study(data={"t": (X, 1.0 * day)}, methods={"mean": DummyRegressor()}, test_by=test_by, seeds=1)
+    results = study.run(bench.out, jobs=0)
+    train, test = (
+        train_test_split(day, test_size=0.2, random_state=0) if test_by else (np.arange(40), np.arange(40, 50))
+    )
+    assert results.runs["test_error"].item() == pytest.approx(np.mean((test - train.mean()) ** 2))
+    assert ("The latest by date" in (bench.out / "report.html").read_text(encoding="utf-8")) == (test_by is None)
