@@ -10,7 +10,6 @@ import numpy as np
 
 from pymoo_trees.errors import InputError, unknown
 from pymoo_trees.results.base import ModelBase
-from pymoo_trees.results.noise_words import noise_sentences
 
 Rule = str | Callable[[Any], Any]
 
@@ -63,7 +62,7 @@ def description_length(front: Candidates) -> np.ndarray:
 
 
 def remarks(models: Sequence[ModelBase], chosen: ModelBase) -> list[str]:
-    """Sentences on what the rows leave open, and on the noise that was found in them."""
+    """Sentences on what the rows leave open."""
     sentences, lengths = [], np.array([model.description_length for model in models], float)
     if np.isnan(lengths).all():
         return []
@@ -74,7 +73,7 @@ def remarks(models: Sequence[ModelBase], chosen: ModelBase) -> list[str]:
     elif len(rivals) > 1:
         listed = f"{', '.join(map(str, rivals[:-1]))} and {rivals[-1]}"
         sentences.append(f"These rows cannot tell models {listed} apart. More rows, or a wider range, would.")
-    return [*sentences, *noise_sentences(chosen)]
+    return sentences
 
 
 def penalized(front: Candidates) -> np.ndarray:

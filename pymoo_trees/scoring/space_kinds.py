@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -92,6 +93,7 @@ def kind_of(space: Space) -> SpaceKind:
     return replace(_PAPER_MODULAR, is_guarded=bool(space.primitives) or not all(map(_is_safe, space.functions)))
 
 
+@cache
 def _is_safe(name: Any) -> bool:
     """Whether a function is finite for all moderate arguments."""
     with np.errstate(all="ignore"):

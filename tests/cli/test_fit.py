@@ -153,7 +153,7 @@ def test_noise_that_was_found_to_be_relative_gets_a_sentence():
     x = np.geomspace(1, 1000, 80)
     pd.DataFrame({"x": x, "y": 3 * x * np.random.default_rng(0).normal(1, 0.1, 80)}).to_csv("y.csv", index=False)
     found, given = (fitted(option, "y.csv --target y").out for option in ("", "--loss relative"))
-    assert ("The noise grows" in found, "The noise grows" in given) == (True, False)
+    assert (found.count("The noise grows"), given.count("The noise grows")) == (1, 0)
 
 
 def test_rows_of_noise_get_a_sentence():
