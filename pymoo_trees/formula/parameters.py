@@ -46,8 +46,11 @@ class Parameters:
     @classmethod
     def of(cls, pairs: Iterable[tuple[Parameter, float | np.ndarray]]) -> Parameters:
         pairs = list(pairs)
-        values = [np.broadcast_to(value, len(constant.levels) or 1) for constant, value in pairs]
-        return cls(tuple(constant for constant, _ in pairs), np.concatenate([np.empty(0), *values]))
+        constants = tuple(constant for constant, _ in pairs)
+        parameters = cls(constants, np.empty(sum(len(constant.levels) or 1 for constant in constants)))
+        for span, (_, value) in zip(parameters.spans, pairs, strict=True):
+            parameters.values[span] = value
+        return parameters
 
     @cached_property
     def spans(self) -> list[slice]:

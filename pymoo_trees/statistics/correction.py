@@ -36,9 +36,9 @@ class Polynomials:
     def at(self, predictions: np.ndarray, matrix: np.ndarray) -> np.ndarray:
         low, high = self.edges.T
         variables = np.column_stack([predictions, matrix[:, list(self.columns)]])
-        angles = np.arccos(np.nan_to_num((2 * variables - low - high) / (high - low)).clip(-1, 1))
-        of_inputs = [angles[:, 1:] * degree for degree in range(1, _INPUT_DEGREE + 1)]
-        return np.cos(np.hstack([angles[:, :1] * np.arange(_DEGREE + 1), *of_inputs]))
+        scaled = np.nan_to_num((2 * variables - low - high) / (high - low)).clip(-1, 1)
+        values = np.polynomial.chebyshev.chebvander(scaled, _DEGREE)
+        return np.hstack([values[:, 0], *(values[:, 1:, degree] for degree in range(1, _INPUT_DEGREE + 1))])
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,10 +9,11 @@ from numba import types
 from pymoo_trees.kernels.runtime.chance import below
 from pymoo_trees.kernels.runtime.jit import inner, kernel
 from pymoo_trees.kernels.runtime.simd import WIDTH, Variable, generated, load, loop, pointer, rowwise
-from pymoo_trees.kernels.runtime.workspace import ROW_MULTIPLE, WORK
+from pymoo_trees.kernels.runtime.workspace import WORK
 
 STATE = WORK["rng"]
-_FEW = 2 * ROW_MULTIPLE
+_FEW = 32
+_ROWS = 2 * WIDTH  # that are ranked at once
 _fill = rowwise(lambda value: value)
 _deviations = rowwise(lambda value, centre: abs(value - centre))
 
@@ -21,8 +22,8 @@ _deviations = rowwise(lambda value, centre: abs(value - centre))
 def _middle(builder: Any, count: Any, values: Any, rank: Any, lower_rank: Any, lower: Any) -> Any:
     """The mean of the values of two ranks, found by comparing all pairs. `lower` has the rank -1."""
     found = [Variable(builder, load(builder, lower)) for _ in range(2)]
-    with loop(builder, count, ROW_MULTIPLE) as row:
-        parts = [load(builder, values, builder.add(row, row.type(at))) for at in range(0, ROW_MULTIPLE, WIDTH)]
+    with loop(builder, count, _ROWS) as row:
+        parts = [load(builder, values, builder.add(row, row.type(at))) for at in range(0, _ROWS, WIDTH)]
         places = [Variable(builder) for _ in parts]
         with loop(builder, count, 1) as at:
             other = load(builder, builder.load(builder.gep(values, [at])))
@@ -55,7 +56,7 @@ def _median(values: Any, spare: Any, count: int) -> float:
         else:
             values[n_less], count = pivot, n_less + 1
             break
-    _fill(ROW_MULTIPLE, pointer(values, count), math.inf)
+    _fill(_ROWS, pointer(values, count), math.inf)
     return _middle(count, values, float(rank), float(rank - gap), lower)
 
 

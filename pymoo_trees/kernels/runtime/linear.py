@@ -11,6 +11,9 @@ from pymoo_trees.kernels.runtime.simd import WIDTH, Variable, generated, load, l
 from pymoo_trees.kernels.runtime.workspace import ROW_MULTIPLE, SIDE
 
 _PARTS = range(0, ROW_MULTIPLE, WIDTH)
+# A loop keeps five or six sums. More would not fit in AVX2's registers, and fewer would wait for one another.
+_TILE_HEIGHT, _TILE_WIDTH = 2, 3
+_SOLVED_COLUMNS = 5
 
 shifted = rowwise(lambda s, z, shift: s * (z - shift))
 dot = rowsum(lambda a, b: a * b)
@@ -24,14 +27,14 @@ def _at(builder: ir.IRBuilder, base: ir.Value, index: ir.Value | int, stride: ir
     return builder.gep(base, [builder.mul(*factors)])
 
 
-def _products(height: int) -> Any:
-    """Add the dot products of `height` columns with four others to a tile of a matrix."""
+def _products(height: int, width: int) -> Any:
+    """Add the dot products of `height` columns with `width` others to a tile of a matrix."""
 
     def emit(builder: ir.IRBuilder, rows: Any, left: Any, right: Any, stride: Any, tile: Any) -> None:
-        sums = {(i, j): Variable(builder) for i in range(height) for j in range(4)}
+        sums = {(i, j): Variable(builder) for i in range(height) for j in range(width)}
         with loop(builder, rows) as row:
             lefts = [load(builder, _at(builder, left, i, stride), row) for i in range(height)]
-            rights = [load(builder, _at(builder, right, j, stride), row) for j in range(4)]
+            rights = [load(builder, _at(builder, right, j, stride), row) for j in range(width)]
             for (i, j), total in sums.items():
                 total.add(lefts[i] * rights[j])
         for (i, j), total in sums.items():
@@ -41,7 +44,7 @@ def _products(height: int) -> Any:
     return generated()(emit)
 
 
-_tile, _strip = _products(4), _products(1)
+_tile, _strip = _products(_TILE_HEIGHT, _TILE_WIDTH), _products(1, 4)
 
 
 def _shifted_strip(width: int) -> Any:
@@ -93,7 +96,7 @@ def _scale(builder: ir.IRBuilder, rows: Any, column: Any, factor: Any) -> None:
 
 
 def _substitute(height: int) -> Any:
-    """Forward substitution for `height` more columns of 32 rows. The results join `lanes`, and their squares a sum."""
+    """Forward substitution for `height` more columns of eight rows. The results join `lanes`, and their squares a sum."""
 
     def emit(
         builder: ir.IRBuilder, done: Any, columns: Any, stride: Any, factor: Any, lanes: Any, squares: Any
@@ -101,33 +104,26 @@ def _substitute(height: int) -> Any:
         def entry(row: Any, column: int) -> Any:
             return load(builder, builder.load(_at(builder, _at(builder, factor, row, SIDE), column)))
 
-        parts = [done.type(part) for part in _PARTS]
-        sums = [
-            [Variable(builder, load(builder, _at(builder, columns, i, stride), p)) for p in parts]
-            for i in range(height)
-        ]
+        start = done.type(0)
+        sums = [Variable(builder, load(builder, _at(builder, columns, i, stride), start)) for i in range(height)]
         with loop(builder, done, 1) as j:
-            earlier = [load(builder, _at(builder, lanes, j, ROW_MULTIPLE), part) for part in parts]
-            for i in range(height):
-                for total, value in zip(sums[i], earlier, strict=True):
-                    total.set(total.get() - entry(j, i) * value)
-        totals = [load(builder, squares, part) for part in parts]
+            earlier = load(builder, _at(builder, lanes, j, WIDTH), start)
+            for i, total in enumerate(sums):
+                total.set(total.get() - entry(j, i) * earlier)
+        square = load(builder, squares, start)
         for i in range(height):
             row = builder.add(done, done.type(i))
-            entries = [entry(row, later) for later in range(i, height)]
-            for at, part in enumerate(parts):
-                value = sums[i][at].get() * entries[0]
-                store(value, _at(builder, lanes, row, ROW_MULTIPLE), part)
-                totals[at] += value * value
-                for later in range(i + 1, height):
-                    sums[later][at].set(sums[later][at].get() - entries[later - i] * value)
-        for part, square in zip(parts, totals, strict=True):
-            store(square, squares, part)
+            value = sums[i].get() * entry(row, i)
+            store(value, _at(builder, lanes, row, WIDTH), start)
+            square += value * value
+            for later in range(i + 1, height):
+                sums[later].set(sums[later].get() - entry(row, later) * value)
+        store(square, squares, start)
 
     return generated()(emit)
 
 
-_substitute_one, _substitute_four = _substitute(1), _substitute(4)
+_substitute_one, _substitute_several = _substitute(1), _substitute(_SOLVED_COLUMNS)
 
 
 @inner
@@ -152,8 +148,8 @@ def copy(target: Any, source: Any, size: int) -> None:
 @inner
 def add_products(solver: Any, rows: int, matrix: Any, size: int) -> None:
     """Add the dot products of the design's first columns to the matrix."""
-    for i in range(0, size, 4):
-        for j in range(i, size, 4):
+    for i in range(0, size, _TILE_HEIGHT):
+        for j in range(i, size, _TILE_WIDTH):
             _tile(
                 rows, design_column(solver, i), design_column(solver, j), solver.stride, pointer(matrix, i * SIDE + j)
             )
@@ -224,17 +220,17 @@ def solution(factor: Any, size: int, column: int, out: Any) -> None:
 
 @inner
 def leverages(solver: Any, rows: int, factor: Any, size: int) -> None:
-    """`solver.leverage` becomes the diagonal of the hat matrix, by forward substitution on 32 rows at a time."""
+    """`solver.leverage` becomes the diagonal of the hat matrix, by forward substitution on eight rows at a time."""
     lanes = pointer(solver.lanes, 0)
     for row in range(rows):
         solver.leverage[row] = 0.0
-    for row in range(0, rows, ROW_MULTIPLE):
+    for row in range(0, rows, WIDTH):
         squares = pointer(solver.leverage, row)
-        for i in range(size % 4):
+        for i in range(size % _SOLVED_COLUMNS):
             _substitute_one(
                 i, pointer(design_column(solver, i), row), solver.stride, pointer(factor, i), lanes, squares
             )
-        for i in range(size % 4, size, 4):
-            _substitute_four(
+        for i in range(size % _SOLVED_COLUMNS, size, _SOLVED_COLUMNS):
+            _substitute_several(
                 i, pointer(design_column(solver, i), row), solver.stride, pointer(factor, i), lanes, squares
             )

@@ -1,5 +1,7 @@
 """What a kernel works in: a sub-record for each job. Each thread has its own, and untouched pages take no memory."""
 
+import mmap
+
 import numpy as np
 
 from pymoo_trees.trees.nodes import MAX_ARITY, MAX_BODY_SIZE, MAX_FUNCTIONS, MAX_NODES, MAX_TREES, NAMES, NODE
@@ -175,6 +177,5 @@ WORK = _in_cache_lines(
 
 
 def aligned_zeros(n_bytes: int) -> np.ndarray:
-    raw = np.zeros(n_bytes + _CACHE_LINE, np.uint8)
-    start = -raw.ctypes.data % _CACHE_LINE
-    return raw[start : start + n_bytes]
+    """NumPy would ask for huge pages, of which a single touch clears megabytes."""
+    return np.frombuffer(mmap.mmap(-1, n_bytes, access=mmap.ACCESS_COPY), np.uint8)
