@@ -55,7 +55,7 @@ class TreeAlgorithm(GeneticAlgorithm):
         presets: Mapping[str, Any],
         pop_size: int | None,
         keywords: dict[str, Any],
-        effort: int,
+        effort: float,
         runner: Runner | None,
         switches: Any = (),
     ) -> None:

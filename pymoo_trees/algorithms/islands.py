@@ -12,7 +12,8 @@ from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
-from math import inf
+from math import ceil, inf
+from numbers import Real
 from threading import Event
 from typing import Any, NamedTuple
 
@@ -24,7 +25,7 @@ from pymoo.util.display.display import Display
 
 from pymoo_trees.algorithms.termination import is_solved
 from pymoo_trees.choice.migration import Migrant, merged, migrants_of, proposals_on_island
-from pymoo_trees.errors import InputError, check_integer
+from pymoo_trees.errors import InputError
 from pymoo_trees.operators.population import genomes_of, population_of
 from pymoo_trees.operators.sampling import LogisticSampling, SeededSampling, TreeSampling, spread
 from pymoo_trees.scoring.scores import FINALISTS, MIGRANTS, PROPOSAL_DEPTH
@@ -45,10 +46,10 @@ class Islands(Termination):
     no island starts later than `lead_time` before it.
     """
 
-    def __init__(self, algorithm: Any, effort: int, runner: LocalRunner) -> None:
+    def __init__(self, algorithm: Any, effort: float, runner: LocalRunner) -> None:
         super().__init__()
         self.home = algorithm.termination
-        self.effort = effort
+        self.effort = ceil(effort)
         self.are_due = False
         self.n_arrived = 0
         self.deadline = inf
@@ -155,7 +156,8 @@ class LocalRunner:
 
 
 def check_effort(effort: Any) -> None:
-    check_integer("effort", effort, 1, MOST_EFFORT)
+    if isinstance(effort, bool) or not (isinstance(effort, Real) and 1 <= float(effort) <= MOST_EFFORT):
+        raise InputError(f"effort must be a number from 1 to {MOST_EFFORT:,}, not {effort!r}. For less, lower n_gen.")
 
 
 class IslandFront(NamedTuple):

@@ -99,7 +99,7 @@ class MMTGP(TreeAlgorithm):
         preset: str = "default",
         pop_size: int | None = None,
         *,
-        effort: int = 1,
+        effort: float = 1,
         runner: Runner | None = None,
         macro_rate: float | None = None,
         repair_redundant: bool | None = None,

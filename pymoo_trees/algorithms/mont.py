@@ -49,7 +49,7 @@ class MONT(TreeAlgorithm):
         preset: str = "default",
         pop_size: int | None = None,
         *,
-        effort: int = 1,
+        effort: float = 1,
         runner: Runner | None = None,
         **keywords: Any,
     ) -> None:

@@ -40,7 +40,7 @@ class TreeClassifier(ClassifierMixin, TreeEstimator):
         algorithm_params: Mapping[str, Any] | None = None,
         pop_size: int | None = None,
         n_gen: int | None = None,
-        effort: int = 1,
+        effort: float = 1,
         max_time: float | None = None,
         patience: int | None = None,
         select: Rule | None = None,

@@ -52,6 +52,11 @@ def test_more_effort_goes_on_from_less_and_finds_more():
     assert more.model_.error < less.model_.error
 
 
+def test_an_effort_may_be_a_float_and_is_rounded_up():
+    whole, *others = (outcome(tiny(effort=effort, **PAPER).fit(X, y)) for effort in (3, 3.0, 2.5))
+    assert others == [whole, whole]
+
+
 def test_minimize_and_ask_and_tell_are_the_estimators_search():
     problem = pt.RegressionProblem(X, y, pt.ModularTrees.paper(), ["error"])
     algorithm = pt.MMTGP("paper", 12, effort=3, runner=JoblibParallelization(2, backend="threading"))
@@ -138,7 +143,8 @@ def test_a_runner_survives_a_clone_and_stays_out_of_a_pickle():
     ("params", "message"),
     [
         ({"effort": 0}, "effort"),
-        ({"effort": 2.5}, "effort"),
+        ({"effort": 0.5}, "lower n_gen"),
+        ({"effort": "3"}, "effort"),
         ({"runner": "dask"}, "runner must be"),
         ({"effort": 2, "algorithm": "moead"}, "no islands"),
         ({"algorithm_params": {"effort": 2}}, "estimator itself"),

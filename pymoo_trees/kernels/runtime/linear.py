@@ -96,7 +96,7 @@ def _scale(builder: ir.IRBuilder, rows: Any, column: Any, factor: Any) -> None:
 
 
 def _substitute(height: int) -> Any:
-    """Forward substitution for `height` more columns of eight rows. The results join `lanes`, and their squares a sum."""
+    """Forward substitution for `height` more columns of 8 rows. The results join `lanes`, and their squares a sum."""
 
     def emit(
         builder: ir.IRBuilder, done: Any, columns: Any, stride: Any, factor: Any, lanes: Any, squares: Any
