@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import gc
 import inspect
 from collections.abc import Iterator, Mapping
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,7 @@ from pymoo_trees.operators.population import (
 from pymoo_trees.operators.survival import keeping_warnings
 from pymoo_trees.problems.pymoo_internals import own_scores, set_up_wrapped
 from pymoo_trees.scoring.scores import FINALISTS, FINALISTS_SCORES
+from pymoo_trees.statistics.threads import collection_paused
 from pymoo_trees.trees.genome import Genome
 
 MATING_PARTS = ("selection", "crossover", "mutation", "repair", "eliminate_duplicates")
@@ -96,16 +97,8 @@ class TreeAlgorithm(GeneticAlgorithm):
         return self
 
     def next(self) -> None:
-        # A generation makes thousands of short-lived objects and no cycles. Collecting in its midst ages them, which
-        # sets off sweeps of the whole process.
-        was_enabled = gc.isenabled()
-        if not self._awaits_island:
-            gc.disable()
-        try:
+        with nullcontext() if self._awaits_island else collection_paused():
             super().next()
-        finally:
-            if was_enabled:
-                gc.enable()
 
     @property
     def _awaits_island(self) -> bool:

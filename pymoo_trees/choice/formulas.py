@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -28,7 +29,7 @@ from pymoo_trees.results.front import members_of
 from pymoo_trees.results.inference.assessment import assess
 from pymoo_trees.results.inference.solving import solve
 from pymoo_trees.results.model import Model
-from pymoo_trees.statistics.threads import one_thread
+from pymoo_trees.statistics.threads import one_thread, side_by_side
 
 
 def choose_formulas(run: Finishing, finalists: Finalists) -> Finalists:
@@ -92,7 +93,8 @@ def _further_formulas(run: Finishing, judge: Judge, searched: list[Model]) -> li
 
 def _improved(run: Finishing, judge: Judge, candidates: list[Candidate]) -> list[Candidate]:
     better = []
-    for candidate in improvements(candidates, judge.sample, run.proposals.functions if judge.proposals else ()):
+    functions = run.proposals.functions if judge.proposals else ()
+    for candidate in improvements(candidates, judge.sample, functions, judge.n_threads):
         if run.proposals.allows(candidate.formula):
             better.append(candidate)
         if run.is_late:
@@ -121,7 +123,8 @@ def _assess(judge: Judge, models: list[Model]) -> None:
     best = min(models, key=lambda model: judge.describe(model).length)
     # A part of a table cannot show how all its rows are correlated.
     noisy = judge.sample if judge.whole.observations.noise.correlation is None else judge.whole
-    for model in models:
+
+    def give_errors(model: Model, least_correlation: float = 0.0) -> None:
         sample = noisy if model.error else judge.run.proposals.sample
         is_profiled = model is best and len(model.formula.parameters.values) <= CHOICE.most_profiled
         search_dof = _search_dof(judge, model, best)
@@ -131,9 +134,17 @@ def _assess(judge: Judge, models: list[Model]) -> None:
             search_dof=search_dof,
             n_rows=len(judge.whole),
             with_profiles=is_profiled and sample is judge.whole,
+            least_correlation=least_correlation,
         )
         if judge.has_missed_law and model.uncertainty is not None:
             model.uncertainty = replace(model.uncertainty, is_approximation=True)
+
+    give_errors(best)
+    dependence = best.uncertainty and best.uncertainty.dependence
+    others = (model for model in models if model is not best)
+    side_by_side(
+        partial(give_errors, least_correlation=dependence.strength if dependence else 0.0), others, judge.n_threads
+    )
 
 
 def _search_dof(judge: Judge, model: Model, best: Model) -> float:

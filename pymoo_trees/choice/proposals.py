@@ -5,6 +5,8 @@ from __future__ import annotations
 import copy
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
+from operator import call
 
 import numpy as np
 
@@ -20,7 +22,7 @@ from pymoo_trees.scoring.scorer import Scorer
 from pymoo_trees.statistics.correlation import Correlation
 from pymoo_trees.statistics.likelihood import Squared
 from pymoo_trees.statistics.noise_choice import may_be_correlated
-from pymoo_trees.statistics.threads import one_thread
+from pymoo_trees.statistics.threads import collection_paused, one_thread, side_by_side
 from pymoo_trees.trees.algebra import affine, constant, total
 from pymoo_trees.trees.genome import Genome, Tree
 from pymoo_trees.trees.modular import ModularTrees
@@ -41,6 +43,7 @@ class Proposals:
         self.can_solve = self.can_refine and rows.y.ndim == 1
         self._proposals: dict[str, list[Formula]] = {}
         self._is_solved: dict[str, bool] = {}
+        self._n_threads = scorer.engine.n_threads
         self._negligible_error = scorer.targets.negligible_error
 
     def part_of(self, whole: Sample) -> Sample:
@@ -82,12 +85,18 @@ class Proposals:
     def formulas(self, effort: str) -> list[Formula]:
         """Laws, and sparse additive models, that the space can hold."""
         if effort not in self._proposals and self.can_solve:
-            with one_thread():
-                found = laws.propose(self._independent, self.functions, effort)
-                found = list(filter(self.allows, found if effort == "thorough" else map(self._unit_free, found)))
-                sums = self._additive if self._independent is self.sample else self._sums(self._independent)
-                self._proposals[effort] = found + sums
+            rows = self._independent
+            proposers = [
+                lambda: self._laws(rows, effort),
+                lambda: self._additive if rows is self.sample else self._sums(rows),
+            ]
+            with one_thread(), collection_paused():
+                self._proposals[effort] = list(chain(*side_by_side(call, proposers, self._n_threads)))
         return self._proposals.get(effort, [])
+
+    def _laws(self, sample: Sample, effort: str) -> list[Formula]:
+        found = laws.propose(sample, self.functions, effort)
+        return list(filter(self.allows, found if effort == "thorough" else map(self._unit_free, found)))
 
     def _unit_free(self, formula: Formula) -> Formula:
         """Only a law's terms lack coefficients. In any other formula a 1 is so by chance, in these units alone."""

@@ -25,6 +25,7 @@ from pymoo_trees.scoring.search_settings import DEFAULT
 from pymoo_trees.scoring.targets import Targets
 from pymoo_trees.scoring.template import Template
 from pymoo_trees.scoring.training_rows import EncodedRows, TrainingRows
+from pymoo_trees.statistics.threads import collection_paused
 from pymoo_trees.trees.genome import Genome
 
 
@@ -59,6 +60,7 @@ class TabularProblem(TreeProblem):
             raise InputError("This genome overflows, or may be undefined near the training rows, so it has no model.")
         return model
 
+    @collection_paused()
     def final_models(self, result: Any, deadline: float | None = None) -> list[Model]:
         proposals = self.proposals
         if migrants := result.data.get(MIGRANTS):

@@ -38,6 +38,9 @@ class Correlation:
         """Allowing for what fitted constants take out of the residuals."""
         return self
 
+    def with_strength(self, strength: float) -> Correlation:
+        raise NotImplementedError
+
     def take(self, rows: np.ndarray) -> Correlation:
         raise NotImplementedError
 
@@ -95,6 +98,9 @@ class Serial(Correlation):
         count, rho = len(self.order), self.strength
         rho += (n_constants * (1 + rho) + 2 * rho) / count
         return replace(self, strength=max(min(rho, (count - n_constants - 2) / (count + n_constants + 2)), 0.0))
+
+    def with_strength(self, strength: float) -> Serial:
+        return replace(self, strength=strength)
 
     def take(self, rows: np.ndarray) -> Serial:
         return replace(self.along(self.times[rows], self.series[rows], self.column), ceiling=self.ceiling)
@@ -209,6 +215,10 @@ class Shared(Correlation):
             noise = (inner + squares @ kept**2) / (len(residuals) - np.sum(1 - kept))
             ratio *= (squares @ (sizes * kept**2)) / (sizes @ kept) / noise
         return replace(self, effects=effects, ratio=float(ratio))
+
+    def with_strength(self, strength: float) -> Shared:
+        odds = strength / max(1 - strength, 1 / _WIDEST_RATIO)
+        return replace(self, ratio=odds * len(self.effects.groups) / float(self.effects.axes[1].sum()))
 
     def take(self, rows: np.ndarray) -> Shared:
         groups = np.unique(self.effects.groups[rows], return_inverse=True)[1]

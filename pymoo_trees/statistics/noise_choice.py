@@ -242,7 +242,7 @@ def _orders(design: Design) -> Iterator[tuple[int, np.ndarray]]:
     unsorted = design.used if design.is_given or matrix.size <= _MOST_SORTED else ()
     for column in sorted({*unsorted, *np.flatnonzero(is_sorted).tolist()} - set(design.categories)):
         for series in [whole, by_level] if by_level.any() else [whole]:
-            order = np.lexsort((matrix[:, column], series))
+            order = np.lexsort((matrix[:, column], series)) if series is by_level else np.argsort(matrix[:, column])
             gaps = np.diff(matrix[order, column])[np.diff(series[order]) == 0]
             if len(gaps) >= _LEAST_ROWS and np.mean(gaps > 0) >= _LEAST_DISTINCT:
                 is_even = np.mean(abs(gaps / np.median(gaps) - 1) < 0.11) > 0.5  # months differ by a tenth

@@ -82,6 +82,6 @@ def _highest_peak(shares: np.ndarray, values: np.ndarray, n_gaps: float) -> floa
     """In cycles over the span."""
     n_bins = 2 ** math.ceil(math.log2(_BINS_PER_GAP * n_gaps))
     binned = np.bincount(np.rint(shares * n_bins).astype(int), values)
-    spectrum = abs(np.fft.rfft(binned, _OVERSAMPLING * n_bins))
+    spectrum = np.fft.rfft(binned.astype(np.float32), _OVERSAMPLING * n_bins)
     last = max(int(_OVERSAMPLING * n_gaps / 2), _OVERSAMPLING)
-    return 1 + int(spectrum[_OVERSAMPLING : last + 1].argmax()) / _OVERSAMPLING
+    return 1 + int(abs(spectrum[_OVERSAMPLING : last + 1]).argmax()) / _OVERSAMPLING

@@ -114,15 +114,17 @@ def estimate(
     bounds: tuple[np.ndarray, np.ndarray] | None = None,
     is_filled: np.ndarray | None = None,
     corrected_along: tuple[np.ndarray, list[int]] | None = None,
+    least_correlation: float = 0.0,
 ) -> tuple[Uncertainty, float]:
     """The uncertainty of a fit at these `values`, and the mean squared error to expect on new rows.
 
     The observations may stand for a table of `n_rows` rows, whose mean weight is theirs. With the constants' `bounds`,
     their limits are profiled where that matters. Rows that `is_filled` marks had a gap, so they have a noise of their
-    own. A searched form's band is `corrected_along` some columns of a matrix.
+    own. A searched form's band is `corrected_along` some columns of a matrix. A formula may have absorbed the rows'
+    correlation, so its own residuals cannot bring that below the strength `least_correlation`.
     """
     with np.errstate(all="ignore"):
-        sandwich = _Sandwich(function, values, observations, shrinkage, n_rows, is_filled)
+        sandwich = _Sandwich(function, values, observations, shrinkage, n_rows, is_filled, least_correlation)
         fit = sandwich.uncertainty(search_dof, converged)
         is_smooth = fit.covariance.root is not None and not observations.likelihood.is_robust
         if bounds is not None and is_smooth and converged and len(values) <= _MOST_PROFILED:
@@ -148,6 +150,7 @@ class _Sandwich:
         shrinkage: np.ndarray,
         n_rows: int | None,
         is_filled: np.ndarray | None,
+        least_correlation: float,
     ) -> None:
         self.function, self.values, self.observations, self.shrinkage = function, values, observations, shrinkage
         likelihood, noise, weights = observations.likelihood, observations.noise, observations.unit_weights
@@ -179,6 +182,8 @@ class _Sandwich:
         self.dof = np.maximum(n - spent, 0.0)
 
         self.correlation = self._correlation(float(spent.mean()))
+        if self.correlation is not None and self.correlation.strength < least_correlation:
+            self.correlation = self.correlation.with_strength(least_correlation)
         # Correlated rows lose more of their scatter to the constants, and are worth fewer rows.
         self.share = 1.0 if self.correlation is None else self.correlation.effective_rows / y.size
         self.spent = spent if self.correlation is None else spent * self.parts.design_effect(self.correlation)

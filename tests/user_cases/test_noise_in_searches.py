@@ -30,6 +30,15 @@ def test_triplicates_give_what_each_row_once_gives():
     assert thrice.expected_error == pytest.approx(once.expected_error, rel=0.01) and thrice.features == once.features
 
 
+def test_a_member_that_learns_the_replicates_by_heart_expects_no_less_error_than_the_law():
+    random = np.random.default_rng(0)
+    dose = np.repeat([0, 0.5, 1, 2, 4, 8, 16, 32], 3)
+    y = 12 * dose / (3 + dose) + np.repeat(random.normal(0, 0.2, 8), 3) + random.normal(0, 0.04, 24)
+    found = pt.ModularTreeRegressor(n_gen=15, random_state=0).fit(pd.DataFrame({"dose": dose}), y)
+    learnt = [model for model in found.front_ if len(model.constants) >= 6]
+    assert learnt and all(model.expected_error > found.model_.expected_error for model in learnt)
+
+
 def growth_of_chicks(random, count):
     who, age = np.repeat(np.arange(count), 8), np.tile(np.arange(0.0, 22, 3), count)
     X = pd.DataFrame(random.uniform(1, 2, (count, 5))[who], columns=list("abcde")).assign(age=age)

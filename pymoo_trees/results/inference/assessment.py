@@ -28,6 +28,7 @@ def assess(
     converged: bool = True,
     with_profiles: bool = True,
     function: Function | None = None,
+    least_correlation: float = 0.0,
 ) -> None:
     """Set a regression model's uncertainty and `expected_error`, from the rows that it was fitted to and their noise.
 
@@ -53,6 +54,7 @@ def assess(
         bounds=(parameters.each("low"), parameters.each("high")) if with_profiles else None,
         is_filled=is_filled if has_both_kinds else None,
         corrected_along=(sample.matrix, numeric) if search_dof and model.error else None,
+        least_correlation=least_correlation,
     )
     shares = np.linspace(0, 1, N_QUANTILES)
     quantiles = {at: np.quantile(sample.matrix[~is_gap, at], shares) for at, is_gap in gaps.items() if not is_gap.all()}
