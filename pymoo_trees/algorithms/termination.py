@@ -54,7 +54,7 @@ class SearchTermination(MaximumGenerationTermination):
             is_due = algorithm.n_gen - self._started_at >= settings.solved_generations
             if is_due and problem.proposals.has_exact_law(algorithm.data[PROPOSAL_DEPTH]):
                 return "solved"
-            if idle >= settings.shrinking_generations and _is_exact(problem, self._best["error"]):
+            if idle >= settings.shrinking_generations and _has_evolved_law(algorithm):
                 return "solved"
         if self.patience is not None:
             return "patience" if idle >= self.patience else None
@@ -100,7 +100,7 @@ def is_solved(algorithm: Any) -> bool:
     if not _seeks_law(algorithm):
         return False
     is_proposed = algorithm.problem.proposals.has_exact_law(algorithm.data[PROPOSAL_DEPTH])
-    return is_proposed or _is_exact(algorithm.problem, best_member(algorithm)[1])
+    return is_proposed or _has_evolved_law(algorithm)
 
 
 def _seeks_law(algorithm: Any) -> bool:
@@ -108,5 +108,10 @@ def _seeks_law(algorithm: Any) -> bool:
     return algorithm.data.get(PROPOSAL_DEPTH) is not None and not algorithm.problem.has_constraints()
 
 
-def _is_exact(problem: Any, error: float) -> bool:
-    return error == 0 and len(problem.y) >= problem.search_settings.fewest_law_rows
+def _has_evolved_law(algorithm: Any) -> bool:
+    problem = algorithm.problem
+    exact = [one for one in algorithm.pop.tolist() if one.get("error") == 0]
+    if not exact or len(problem.y) < problem.search_settings.fewest_law_rows:
+        return False
+    (model,) = problem.scorer.measure([min(exact, key=lambda one: one.get("size")).X[0]], with_models=True)[2]
+    return model is not None and not problem.proposals.sample.only_approximates(model.formula)

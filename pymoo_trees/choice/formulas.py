@@ -40,6 +40,8 @@ def choose_formulas(run: Finishing, finalists: Finalists) -> Finalists:
         # Rounding, or an algorithm without `UnitRepair`, may have left a formula short of a constant to carry a unit.
         if judge.sample.inputs.units is not None:
             searched = [model if is_sound(model.formula) else judge.model(model.formula) for model in searched]
+        if judge.proposals:  # the kernels take any tiny error for 0
+            searched = [judge.model(each.formula) if judge.is_near_miss(each) else each for each in searched]
         if run.goals.need_models:  # each finalist is there both polished and as it was, and mostly one is beaten
             feasible = judge.feasible(searched)
             searched = [feasible[at] for at in members_of(feasible)] if feasible else searched

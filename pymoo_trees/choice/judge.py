@@ -11,6 +11,7 @@ import numpy as np
 
 from pymoo_trees.choice.pipeline import Finishing
 from pymoo_trees.choice.settings import CHOICE
+from pymoo_trees.exports.counting import multiplied_out
 from pymoo_trees.formula.candidate import Candidate
 from pymoo_trees.formula.description import Description, describe
 from pymoo_trees.formula.formula import Formula
@@ -73,15 +74,21 @@ class Judge:
         """Where the best model's misses are no noise, longer forms would gain without end, and none would be the law.
 
         Residuals are then sent no more finely than a readable formula leaves them, so finer ones tie on those.
+        Of those that are close enough for any use, that is the roughest.
         """
         best = min(models, key=lambda model: self.describe(model).length)
         if not (self.seeks_law and best.error and self.sample.observations.y.ndim == 1):
             return
         misses = self.sample.observations.y - self.sample.predictions(best.formula)
         self.has_missed_law = has_pattern(self.sample.matrix[:, columns_of(best.formula) or [0]], misses)
-        readable = [model for model in models if model.expression.size <= CHOICE.readable_size]
-        if self.has_missed_law and readable and best not in readable:
-            self._least_residuals = min(self.describe(model).residuals for model in readable)
+        if not self.has_missed_law:
+            return
+        sizes = [multiplied_out(model.expression, model.inputs).size for model in models]
+        readable = [model for model, size in zip(models, sizes, strict=True) if size <= CHOICE.readable_size]
+        bar = CHOICE.close_enough * self.scorer.targets.error_unit
+        close = [self.describe(model).residuals for model in readable if model.error < bar]
+        finest = min((self.describe(model).residuals for model in readable), default=-math.inf)
+        self._least_residuals = max(close, default=finest)
 
     def on_sample(self, formula: Formula) -> Description:
         if formula not in self._on_sample:
@@ -134,8 +141,10 @@ class Judge:
         return kept
 
     def is_exact(self, formula: Formula) -> bool:
-        whole = self.run.proposals.whole
-        return whole.observations.loss(whole.predictions(formula)) < self.scorer.targets.negligible_error
+        return self.run.proposals.is_exact(formula, self.run.proposals.whole)
+
+    def is_near_miss(self, model: Model) -> bool:
+        return not (model.error or model.formula.is_given) and self.sample.only_approximates(model.formula)
 
     def model(self, formula: Formula) -> Model:
         """With its errors, under the problem's own loss."""

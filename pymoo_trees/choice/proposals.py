@@ -101,9 +101,7 @@ class Proposals:
     def _unit_free(self, formula: Formula) -> Formula:
         """Only a law's terms lack coefficients. In any other formula a 1 is so by chance, in these units alone."""
         sample = self._independent
-        with np.errstate(all="ignore"):
-            is_exact = sample.observations.loss(sample.predictions(formula)) < self._negligible_error
-        if is_exact or formula.inputs.units is not None:
+        if formula.inputs.units is not None or self.is_exact(formula, sample):
             return formula
         freed = with_switches(formula).simplified()
         is_freed = len(freed.parameters.values) > len(formula.parameters.values)
@@ -133,14 +131,16 @@ class Proposals:
     def has_exact_law(self, effort: str) -> bool:
         """Whether a proposal passes through many more rows than it has constants."""
         if effort not in self._is_solved:
-            sample = self.sample
-            formulas = [
-                formula for formula in self.formulas(effort)[:1] if 3 * len(formula.parameters.values) + 5 < len(sample)
-            ]
-            with np.errstate(all="ignore"):
-                losses = [sample.observations.loss(sample.predictions(formula)) for formula in formulas]
-            self._is_solved[effort] = any(0 <= loss < self._negligible_error for loss in losses)
+            self._is_solved[effort] = any(
+                3 * len(formula.parameters.values) + 5 < len(self.sample) and self.is_exact(formula, self.sample)
+                for formula in self.formulas(effort)[:1]
+            )
         return self._is_solved[effort]
+
+    def is_exact(self, formula: Formula, rows: Sample) -> bool:
+        with one_thread(), np.errstate(all="ignore"):
+            is_negligible = 0 <= rows.observations.loss(rows.predictions(formula)) < self._negligible_error
+            return is_negligible and not self.sample.only_approximates(formula)
 
     def seeds(self, effort: str) -> list[Genome]:
         return self.genomes(self.formulas(effort))

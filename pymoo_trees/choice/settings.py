@@ -12,6 +12,7 @@ class ChoiceSettings:
     most_profiled: int = 5  # constants of the chosen formula, for their limits to be by profile likelihood
     largest_seed: int = 80  # nodes of a proposal that joins the first population
     readable_size: int = 35  # nodes of the approximation that is chosen where the law is missed
+    close_enough: float = 1e-10  # of a constant's error; no more nodes are spent on an approximation past five digits
     n_improved: int = 3  # of the formulas with the shortest descriptions
     improved_within: float = 15.0  # nats of the shortest
     resettled_after: float = 30.0  # nats that improving must gain, for the rows to decide the noise again

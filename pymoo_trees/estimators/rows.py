@@ -7,11 +7,13 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from pymoo_trees.errors import InputError
 from pymoo_trees.formula.columns import Table, unmasked
-from pymoo_trees.formula.inputs import Inputs
+from pymoo_trees.formula.inputs import Inputs, TimeColumn
 from pymoo_trees.results.inference.measurements import checked_measurements, checked_sigma
+from pymoo_trees.tables.latest import is_latest, time_column
 
 
 class Rows(NamedTuple):
@@ -71,19 +73,26 @@ def _check_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
 
 
 def set_aside(
-    rows: Rows, share: float, strata: np.ndarray, seed: int, units: np.ndarray | None = None
+    rows: Rows,
+    share: float,
+    strata: np.ndarray,
+    seed: int,
+    units: np.ndarray | None = None,
+    dates: np.ndarray | None = None,
 ) -> tuple[Rows, Rows]:
     """Training and validation rows, with this share of each stratum in the second.
 
-    Rows with the same number in `units` stay together.
+    Rows with the same number in `units` stay together. With `dates`, the latest rows are set aside instead.
     """
     # The model must meet every class, category and kind of gap in training.
     needed = np.zeros(len(strata), bool)
-    order = np.random.default_rng(seed).permutation(len(strata))
+    order = np.random.default_rng(seed).permutation(len(strata)) if dates is None else np.argsort(dates, kind="stable")
     for kinds in (strata, *_kinds_of_cell(rows.X)):
         needed[order[np.unique(kinds[order], return_index=True)[1]]] = True
     aside = np.zeros(len(strata), bool)
-    if units is None:
+    if dates is not None:
+        aside = is_latest(pd.Series(dates), share) & ~needed
+    elif units is None:
         for stratum in np.unique(strata):
             members = order[strata[order] == stratum]
             aside[members[~needed[members]][: round(share * len(members))]] = True
@@ -95,6 +104,18 @@ def set_aside(
     if not aside.any():
         raise InputError(f"validation_fraction={share} sets aside none of the {len(strata)} sample(s).")
     return rows.take(~aside), rows.take(aside)
+
+
+def dates_of(rows: Rows) -> np.ndarray | None:
+    """The days by which rows are set aside, unless they have groups or no dates."""
+    table = Table(rows.X)
+    days = {
+        column.name: np.datetime64(column.origin, "s") + column.numbers(table, at) * np.timedelta64(86_400, "s")
+        for at, column in enumerate(Inputs.fit(rows.X).schema)
+        if isinstance(column, TimeColumn) and column.origin
+    }
+    name = time_column(pd.DataFrame(days), None) if rows.groups is None else None
+    return None if name is None else days[name]
 
 
 def _kinds_of_cell(X: Any) -> Iterator[np.ndarray]:

@@ -17,7 +17,7 @@ from pymoo_trees.errors import InputError
 from pymoo_trees.estimators import settings, snapshot
 from pymoo_trees.estimators.checkpoint import Checkpoint
 from pymoo_trees.estimators.filters import filters_restored
-from pymoo_trees.estimators.rows import Rows, check_rows, set_aside
+from pymoo_trees.estimators.rows import Rows, check_rows, dates_of, set_aside
 from pymoo_trees.estimators.search import FitRun
 from pymoo_trees.estimators.snapshot import Job, Snapshot
 from pymoo_trees.formula.columns import Table
@@ -52,7 +52,8 @@ class TableSearch:
         file = None if self.checkpoint is None else Checkpoint(self.checkpoint)
         seed = settings.draw_seed(self.random_state, earlier.seed if earlier else file.seed if file else None)
         if preset.select == "validation":
-            rows, validation = set_aside(rows, self.validation_fraction, self._strata(rows.y), seed, self._units(rows))
+            share = self.validation_fraction
+            rows, validation = set_aside(rows, share, self._strata(rows.y), seed, self._units(rows), dates_of(rows))
 
         with on_compile(search.note_compiling):
             problem = self._problem(rows, preset)

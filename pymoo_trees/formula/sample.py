@@ -18,9 +18,12 @@ from pymoo_trees.statistics.domain import Domain
 from pymoo_trees.statistics.likelihood import Likelihood
 from pymoo_trees.statistics.noise import NOISE, Observations
 from pymoo_trees.statistics.noise_choice import Design, choose_noise, row_codes
+from pymoo_trees.statistics.pattern import has_pattern
 
 _N_PROBES = 512
 _MOST_SCANS = 4
+_FEWEST_IN_SERIES = 4  # constants; with fewer, nothing but the law comes within eight digits of it
+_ROUNDING = 1e-13  # of the target
 
 
 class Fitted(NamedTuple):
@@ -86,6 +89,18 @@ class Sample:
         design = design._replace(used=columns_of(formula), n_constants=n_constants, is_given=formula.is_given)
         chosen = choose_noise(self.observations, self.predictions(formula), design, refit)
         return self if chosen is self.observations else replace(self, observations=chosen)
+
+    def only_approximates(self, formula: Formula) -> bool:
+        """Whether a formula that is all but exact leaves a pattern, as a long series does and rounding does not."""
+        y = self.observations.y
+        if y.ndim > 1 or len(formula.parameters.values) < _FEWEST_IN_SERIES:
+            return False
+        with np.errstate(all="ignore"):
+            formula = self.fit(formula, 20).formula
+            if not np.linalg.norm(y - self.predictions(formula)) > _ROUNDING * np.linalg.norm(y):
+                return False
+            misses = y - self.predictions(self.choose_noise(formula).fit(formula, 20).formula)
+        return has_pattern(self.matrix[:, columns_of(formula) or [0]], misses)
 
     def predictions(self, formula: Formula) -> np.ndarray:
         """With several targets, those of one follow those of the other."""

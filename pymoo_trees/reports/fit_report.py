@@ -108,7 +108,7 @@ def _constants(model: Model) -> dict[str, Any]:
         "rows": rows,
         "left_out": len(model.constants) - len(rows),
         "facts": list(summary.fit_facts(model, model.uncertainty)),
-        "notes": list(summary.notes(model)),
+        "notes": [note for note in summary.notes(model) if note not in legend(model)],
     }
 
 

@@ -68,6 +68,15 @@ def test_validation_rows_are_whole_groups():
     assert sorted(np.bincount(who[list(seen)], minlength=10)) == [0, 0, *[8] * 8]
 
 
+@pytest.mark.parametrize("spelling", [pd.Series, lambda days: days.strftime("%d %B %Y")], ids=["typed", "text"])
+def test_validation_rows_are_the_latest(spelling):
+    order = np.random.default_rng(0).permutation(50)
+    X = pd.DataFrame({"day": spelling(pd.date_range("2024-01-20", periods=50)[order])})
+    y = 2.0 * order + 100 * (order >= 40)  # a jump that only the last fifth shows
+    model = searched(X, y, {"select": "validation", "validation_fraction": 0.2}).front_.best("error")
+    assert model.error == 0 and model.validation_error == pytest.approx(100**2)
+
+
 def test_serial_noise_buys_no_terms():
     t = np.arange(200.0)
     y = 2 + 0.1 * t + signal.lfilter([0.6], [1, -0.85], np.random.default_rng(1).normal(size=300))[100:]

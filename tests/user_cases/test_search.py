@@ -91,6 +91,17 @@ def test_growth_in_a_column_far_from_zero_keeps_an_origin(brief, start, rate, of
     assert model.predict(pd.DataFrame({"t": [start + 1.2 * days[-1]]})) == pytest.approx(later, rel=0.08)
 
 
+@pytest.mark.parametrize(("digits", "is_series"), [(17, True), (17, False), (10, False)])
+def test_a_series_that_is_right_to_nine_digits_is_told_from_a_law_that_was_rounded(digits, is_series):
+    X = pd.DataFrame({"x": np.random.default_rng(0).uniform(0, 0.2, 300)})
+    y = np.exp(X.x) if is_series else 1.1 + 0.9 * X.x + 0.6 * X.x**2 + 0.2 * X.x**3 + 0.3 * X.x**4 + X.x**5
+    y = y.map(lambda value: float(f"{value:.{digits}g}"))
+    series = pt.fit_formula("a + b*x + c*x^2 + d*x^3 + f*x^4 + g*x^5", X, y)
+    assert series.train_error < 1e-15 * y.var()
+    proposals = pt.RegressionProblem(X, y).proposals
+    assert proposals.is_exact(series.formula, proposals.whole) != is_series
+
+
 def test_a_missed_law_is_said_to_be_so_and_a_readable_approximation_is_chosen(brief, tmp_path):
     X = draw(0.2, 3, "ab", 500)
     y = special.i0(X.a) * np.arctan(X.b) + special.gammaln(1 + X.a + X.b)

@@ -39,7 +39,8 @@ class LawSearch:
         self._n_views = island
         self._overhead = 0.0
         self._spans_decades = self.y.all() and np.log(abs(self.y)).std() > EDITS.wide_spread
-        self._patterns: dict[float, bool] = {}
+        self._patterns: dict[float, bool] = {}  # by the best formula's loss
+        self._approximates: dict[float, bool] = {}  # by its price, since exact ones share a loss
 
     @property
     def spent(self) -> float:
@@ -55,7 +56,12 @@ class LawSearch:
         if not self.archive.is_exact:
             return False
         misses = abs(self.archive.values(self.best) - self.y)
-        return bool(np.mean(misses <= 1e-8 * abs(self.y) + 1e-12 * (self.y == 0) * abs(self.y).max()) > 0.9)
+        if np.mean(misses <= 1e-8 * abs(self.y) + 1e-12 * (self.y == 0) * abs(self.y).max()) <= 0.9:
+            return False
+        best = self.best
+        if best.price not in self._approximates:
+            self._approximates[best.price] = self.whole.only_approximates(written(best, self.columns))
+        return not self._approximates[best.price]
 
     def run(self, starts: Sequence[Part]) -> None:
         self._adopt(self._seeds(self.plain, self.loss))

@@ -173,7 +173,8 @@ def fit_facts(model: ModelBase, fit: Uncertainty) -> Iterator[tuple[str, str]]:
     yield "rows", f"{fit.n_rows:,.0f}"
     if model.classes is not None:
         return
-    yield "degrees of freedom", ", ".join(f"{dof:,.1f}".removesuffix(".0") for dof in fit.dof)
+    effective = f" ({fit.free_dof():,.0f} effective)" if math.isfinite(fit.effective_dof) else ""
+    yield "degrees of freedom", ", ".join(f"{dof:,.1f}".removesuffix(".0") for dof in fit.dof) + effective
     yield "loss", fit.loss + ("" if math.isnan(fit.quantile) else f" at {fit.quantile:g}")
     if not math.isnan(fit.chi_squared):
         chance = f" (p = {_chance(fit):.2g})" if fit.dof.sum() >= LEAST_DOF else ""
