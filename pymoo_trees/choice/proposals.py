@@ -43,6 +43,7 @@ class Proposals:
         self.can_solve = self.can_refine and rows.y.ndim == 1
         self._proposals: dict[str, list[Formula]] = {}
         self._is_solved: dict[str, bool] = {}
+        self._seeds: dict[str, list[Genome]] = {}
         self._n_threads = scorer.engine.n_threads
         self._negligible_error = scorer.targets.negligible_error
 
@@ -126,6 +127,7 @@ class Proposals:
         twin = copy.copy(self)
         twin._proposals = {depth: formulas}
         twin._is_solved = {}
+        twin._seeds = {}
         return twin
 
     def has_exact_law(self, effort: str) -> bool:
@@ -143,7 +145,9 @@ class Proposals:
             return is_negligible and not self.sample.only_approximates(formula)
 
     def seeds(self, effort: str) -> list[Genome]:
-        return self.genomes(self.formulas(effort))
+        if effort not in self._seeds:
+            self._seeds[effort] = self.genomes(self.formulas(effort))
+        return self._seeds[effort]
 
     def genomes(self, formulas: list[Formula]) -> list[Genome]:
         """Of those that fit in one. Under a link, trees give a formula's logarithm or logit, so there are none."""

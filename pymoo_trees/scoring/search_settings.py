@@ -73,7 +73,7 @@ class SearchSettings:
     solved_generations: int = 3  # after a law is proposed; they give the front its smaller formulas
     shrinking_generations: int = 8  # after evolution has found an exact fit
     fewest_law_rows: int = 50  # on which an exact fit is taken for a law
-    settling_generations: int = 12
+    settling_generations: int = 8
     settling_nats: float = 2.0  # a smaller gain over that long is what chance gives
     noisy_error: float = 0.01  # of the target's variance; below it, a lull may come just before a law is found
 
