@@ -73,15 +73,15 @@ class Refinement:
         if not self.ranking.fits:
             return
         self._explore()
-        if self._choose_holding() | self._choose_noise() | self._relax():
+        if self._choose_holding() | self._choose_noise() | self._relax() | self._saturate():
             self._explore()
         self._mirror()
         self._cross()
-        self._simplify(2, thinner)
+        self._simplify(self.ranking.ranked[:2], thinner)
         self.ranking.adapt()
-        self._simplify(1, thinner)
+        self._simplify(self.ranking.ranked[:1], thinner)
         self._shrink()
-        self._simplify(6, tidier)
+        self._simplify(self.ranking.ranked[:6], tidier)
         if len(self.series) < len(self._whole[0]):
             self._take_all_rows()
         if self.ranking.fits:
@@ -198,7 +198,7 @@ class Refinement:
                 most_growth = SETTINGS.most_growth
             if idle <= 1 and self.ranking.adapt(most_growth):
                 parents.clear()
-            self._simplify(1, thinner)
+            self._simplify(self.ranking.ranked[:1], thinner)
             before = self.ranking.least_length
             # Terms that make up for each other are hard to get rid of, so a sparing system takes every other turn.
             charge = 0.003 * self.shooting.counts.sum() * (idle % 2)
@@ -252,6 +252,25 @@ class Refinement:
                 self._vary(fit)
         return self.ranking.least_length < before - 1
 
+    def _saturate(self) -> bool:
+        """Try a saturation in each rate that looks like an imitation of one. Whether that was better for any.
+
+        The screen knows only a few half-saturation constants, so here one is fitted before idle terms go.
+        """
+        before = self.ranking.least_length
+        for rate in range(self.series.n_rates):
+            best = self.ranking.ranked[0]
+            terms = terms_of(best.formula)
+            degrees = [degree_of(term.product) for term in terms if term.rate == rate]
+            is_plain = max(degrees, default=0) <= 2 and len(degrees) < SETTINGS.fewest_imitating
+            if is_plain or self.is_spent or not (weak_form := WeakForm.near_fit(self.shooting, best)):
+                continue
+            for proposal in weak_form.saturations(terms, rate, self.library)[: SETTINGS.n_saturations]:
+                formula = self._system(weak_form.solved(_changed(terms, [proposal])))
+                if fit := self.ranking.consider(formula, best.paths, margin=3 * SETTINGS.hopeless):
+                    self._simplify([fit], thinner)
+        return self.ranking.least_length < before - 1
+
     def _mirror(self) -> None:
         """The best few systems, with one rate in the image of another."""
         for fit in self.ranking.ranked[: SETTINGS.refitted // self.series.n_rates]:
@@ -266,9 +285,8 @@ class Refinement:
                 terms = [term for term in terms_of(other.formula) if term.rate == rate]
                 self._try(_changed(terms_of(best.formula), [RateProposal(0.0, rate, terms)]), best.paths)
 
-    def _simplify(self, count: int, simpler: Callable[[SystemFit], Simpler]) -> None:
-        """Make the best few systems simpler for as long as that shortens their descriptions."""
-        fits = self.ranking.ranked[:count]
+    def _simplify(self, fits: list[SystemFit], simpler: Callable[[SystemFit], Simpler]) -> None:
+        """Make these systems simpler for as long as that shortens their descriptions."""
         while fits and not self.ranking.is_late:
             fit = fits.pop(0)
             for formula, moves in simpler(fit):

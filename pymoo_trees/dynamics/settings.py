@@ -35,6 +35,8 @@ class DynamicsSettings:
     patience: int = 3
     trials: int = 16  # systems that are integrated in a round
     rough_misfit: float = 10.0  # times the best's, within which a system with a fast state is built on
+    fewest_imitating: int = 3  # terms of a quadratic rate that is also tried with a saturation
+    n_saturations: int = 3
     refitted: int = 12  # when the noise or the segments change
     work: float = 2.2e9  # as an `Integrator` counts it
     hopeless: float = 15.0  # behind the best

@@ -14,6 +14,7 @@ import numpy as np
 from pymoo_trees.dynamics.integrator import Integrator, SolvedSystem
 from pymoo_trees.dynamics.settings import SETTINGS
 from pymoo_trees.dynamics.smoothing import EXACT
+from pymoo_trees.formula.expression.dag import Expression
 from pymoo_trees.formula.formula import Formula
 from pymoo_trees.formula.program import Program
 from pymoo_trees.results.dynamics.series import Series
@@ -130,13 +131,24 @@ class Shooting:
         """A true term is seldom far smaller than its rate, so a tiny constant is sent as if it were not.
 
         Nor is one free that the rows hardly fix: each has at least a unit of information (Kass and Wasserman 1995).
+        A constant inside a curve, such as the K of x/(K + x), is sent first, and so only as finely as the rows fix it
+        while the coefficients are free. Otherwise a saturation would pay as terms that cancel do.
         """
         values = formula.parameters.values
         program = Program(formula, np.hstack([paths, self.series.forcing]))
         rates = np.mean(program.values(values).reshape(-1, len(paths)) ** 2, axis=1)
         effects = np.mean(program.partials(values).reshape(len(rates), len(paths), len(values)) ** 2, axis=1)
         squares = np.fmax(values**2, SETTINGS.weakest_term**2 / (effects.T @ (1 / (rates + 1e-300)) + 1e-300))
-        return coding.digits(np.fmax(squares * information.diagonal(), self.counts.sum()))
+        precisions = information.diagonal().copy()
+        inner = _inner_constants(formula)
+        if inner:
+            outer = np.setdiff1d(np.arange(len(values)), inner)
+            norms = np.sqrt(precisions.clip(1e-150))
+            likeness = information / np.outer(norms, norms)
+            overlaps = likeness[np.ix_(outer, inner)]
+            taken = np.linalg.solve(likeness[np.ix_(outer, outer)] + 1e-9 * np.eye(len(outer)), overlaps) * overlaps
+            precisions[inner] *= 1 - taken.sum(axis=0)
+        return coding.digits(np.fmax(squares * precisions, self.counts.sum()))
 
     def _described(self, formula: Formula, lanes: np.ndarray, structure: float) -> SystemFit | None:
         """The starts are integrated out, each under a prior as wide as its state's spread."""
@@ -162,6 +174,12 @@ class Shooting:
         residual_cost = 0.5 * float(self.counts @ np.log(misfits)) + self._noise_cost
         drifts = -follows * self.spreads[:, None]
         return SystemFit(formula, paths, misfits, information, drifts, growth, float(cost), residual_cost)
+
+
+def _inner_constants(formula: Formula) -> list[int]:
+    expression = formula.expression
+    curves = [at for at in expression.order if expression.nodes[at][0] not in ("add", "mul", "parameter")]
+    return Expression(expression, curves).parameters
 
 
 def shortest_horizon(series: Series) -> int:

@@ -22,6 +22,7 @@ from pymoo_trees.formula.program import Program
 from pymoo_trees.formula.structure import form_length
 
 _WAVE = r"(pow\()?(sin|cos)\(input\d+\)(,number-1\))?"
+_SATURATION = r"pow\(add\(#.*\),number-1\)"
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,11 @@ def shape_of(product: Product) -> tuple[str, ...]:
 def degree_of(product: Product) -> float:
     """As a monomial; infinite for any other product."""
     return len(product) if all(factor.size == 1 for factor in product) else float("inf")
+
+
+def is_saturation(product: Product) -> bool:
+    """Whether it is at most two columns, over a constant plus a column or its square."""
+    return bool(product and degree_of(product[:-1]) <= 2 and re.fullmatch(_SATURATION, product[-1].shape))
 
 
 def terms_of(formula: Formula) -> list[RateTerm]:
@@ -120,7 +126,7 @@ def structure_length(formula: Formula, rates: Iterable[int]) -> float:
     formula = replace(formula, expression=Expression(expression, roots))
     products = {term.product for term in terms if term.rate in rates and term.rate not in mirrors}
     shapes = [factor.shape for factor in set().union(*products) if factor.size > 1]
-    n_rare = sum(not re.fullmatch(rf"{_WAVE}|pow\(add\(#.*\),number-1\)", shape) for shape in shapes)
+    n_rare = sum(not re.fullmatch(f"{_WAVE}|{_SATURATION}", shape) for shape in shapes)
     n_rare += sum(sum(factor.size == 1 for factor in product) > 2 for product in products)
     angles = angles_length(frozenset(factor.shape for product in products for factor in product))
     return form_length(formula) + SETTINGS.rare_part * n_rare + angles + SETTINGS.mirror * len(mirrors)

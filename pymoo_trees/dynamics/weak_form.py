@@ -8,7 +8,7 @@ and McCalla 2017). Near a fitted system, it is that system's variational equatio
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ import numpy as np
 from pymoo_trees.dynamics.library import Library
 from pymoo_trees.dynamics.settings import SETTINGS
 from pymoo_trees.dynamics.shooting import Shooting, SystemFit
-from pymoo_trees.dynamics.systems import Product, RateTerm, degree_of, shape_of, values_of
+from pymoo_trees.dynamics.systems import Product, RateTerm, degree_of, is_saturation, shape_of, values_of
 from pymoo_trees.formula.program import Program
 from pymoo_trees.statistics.stepwise import LeastSquares, stepwise
 
@@ -68,18 +68,42 @@ class WeakForm:
 
         If the rates `are_apart`, each is judged by its own state alone.
         """
+        selections = self._selections(terms, products, library, are_apart)
+        return sorted((one for each in selections for one in self._selected(*each)), key=lambda one: one.change)
+
+    def saturations(self, terms: Sequence[RateTerm], rate: int, library: Library) -> list[RateProposal]:
+        """For one rate: all linear terms and one that saturates, for each of its shapes, the closest fit first."""
+        linear = [product for product in library.plain if degree_of(product) <= 1]
+        offered = [product for product in library.plain if is_saturation(product)]
+        closest: dict[tuple[str, ...], RateProposal] = {}
+        for model, _, products, _ in self._selections(terms, linear + offered, library, rates=[rate]):
+            base = [at for at, product in enumerate(products) if product in linear]
+            fits = [(model.fit(tuple(sorted([*base, at]))), at) for at, each in enumerate(products) if each in offered]
+            for fit, at in sorted(fits, key=lambda pair: pair[0].rss):
+                own = [RateTerm(rate, products[place], 1.0) for place in fit.terms]
+                closest.setdefault(shape_of(products[at]), RateProposal(0.0, rate, own))
+        return list(closest.values())
+
+    def _selections(
+        self,
+        terms: Sequence[RateTerm],
+        products: Sequence[Product],
+        library: Library,
+        are_apart: bool = False,
+        rates: Sequence[int] = (),
+    ) -> Iterator[tuple[LeastSquares, int, list[Product], list[int]]]:
+        """For these rates, or else for all: the regression, the rate, its products, and those that it holds now."""
         products = list(dict.fromkeys([*(term.product for term in terms), *products]))
         values = values_of(products, self.columns)
         usable = np.flatnonzero(abs(values).max(axis=0) < 1e100)
         products = [products[at] for at in usable]
-        rates = range(self.series.n_rates)
-        responses = [self._responses_to(values[:, usable], [rate]) for rate in rates]
-        own = [{term.product for term in terms if term.rate == rate} for rate in rates]
-        held = [[at for at, product in enumerate(products) if product in own[rate]] for rate in rates]
-        proposals = []
-        for rate, columns in enumerate(responses):
-            target, count = self.target, self.shooting.counts.sum()
-            others = [(other, at) for other in rates if other != rate for at in held[other]]
+        every = range(self.series.n_rates)
+        responses = [self._responses_to(values[:, usable], [rate]) for rate in every]
+        own = [{term.product for term in terms if term.rate == rate} for rate in every]
+        held = [[at for at, product in enumerate(products) if product in own[rate]] for rate in every]
+        for rate in rates or every:
+            columns, target, count = responses[rate], self.target, self.shooting.counts.sum()
+            others = [(other, at) for other in every if other != rate for at in held[other]]
             prices = library.costs_beside(products, [products[at] for _, at in others])
             if are_apart:
                 rows = slice(rate, None, self.series.n_states)
@@ -92,8 +116,7 @@ class WeakForm:
                 largest = min(SETTINGS.most_terms, len(self.series) // 3, max(len(held[rate]) + 2, 5))
                 model = LeastSquares(target, largest, nats=partial(_nats, count, self.shooting.floors.mean()))
                 model.offer(columns.T, prices)
-                proposals += self._selected(model, rate, products, held[rate])
-        return sorted(proposals, key=lambda proposal: proposal.change)
+                yield model, rate, products, held[rate]
 
     def solved(self, terms: Sequence[RateTerm]) -> list[RateTerm]:
         """With the coefficients that suit this path best."""
