@@ -23,6 +23,7 @@ from benchmark_scale import friedman, in_fresh_process, processor, spread, warm_
 from pymoo.optimize import minimize
 
 import pymoo_trees as pt
+from pymoo_trees.choice.proposals import Proposals
 from pymoo_trees.kernels.runtime.workspace import aligned_zeros
 from pymoo_trees.kernels.solve.scoring import write_sums
 from pymoo_trees.operators.population import TreeEvaluator
@@ -33,7 +34,7 @@ FUNCTIONS = {"default functions": ["science"], "arithmetic only": ["add", "sub",
 C_FLAGS = {"plain C": ["-O3", "-march=native"], "C, -ffast-math": ["-O3", "-march=native", "-ffast-math"]}
 STAGES = {
     "laying out the table": (pt.RegressionProblem, "__init__"),
-    "solvers": (pt.LawSampling, "do"),
+    "proposers": (Proposals, "formulas"),
     "breeding": (pt.EitherMating, "do"),
     "passing on scores": (TreeEvaluator, "eval"),
     "survival": (pt.FrontSurvival, "do"),

@@ -33,7 +33,7 @@ def choose_terms(run: Finishing, candidates: Finalists) -> Finalists:
     limited = run.goals.measures[run.goals.n_obj :]
     if proposals is None or isinstance(run.scorer.targets.loss, Custom) or not all(name in _SIZES for name in limited):
         is_modular = isinstance(run.scorer.engine.space, ModularTrees)
-        return refit_logistic(run, candidates) if is_modular else candidates
+        return _until_parted(run, refit_logistic(run, candidates)) if is_modular else candidates
     finished: list[Finalist] = []
     restated = []
     with one_thread(), np.errstate(all="ignore"):
@@ -92,6 +92,15 @@ def give_errors(run: Finishing, candidates: Finalists) -> Finalists:
             with one_thread():
                 assess_classifier(model, sample, len(rows))
         yield candidate
+
+
+def _until_parted(run: Finishing, candidates: Finalists) -> Finalists:
+    """Past the smallest model that makes no mistake, more terms would only outweigh the ridge."""
+    if not _is_plain(run) or isinstance(run.scorer.targets.loss, Custom):
+        return candidates
+    counted = list(count_mistakes(run, candidates))
+    exact = [each.model.size for each in counted if not each.model.train_error]
+    return [each for each in counted if each.model.size <= min(exact, default=math.inf)]
 
 
 def _is_plain(run: Finishing) -> bool:

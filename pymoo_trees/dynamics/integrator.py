@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from pymoo_trees.errors import InputError
 from pymoo_trees.formula.expression.dag import Expression
 from pymoo_trees.formula.expression.spelling import spelt_in
 from pymoo_trees.formula.formula import Formula
+from pymoo_trees.functions.op import Op, UserKind
 from pymoo_trees.functions.table import OPS
 from pymoo_trees.kernels.dynamics.integration import N_STAGES, evaluate_rates, integrate
 from pymoo_trees.results.dynamics.series import Series
@@ -22,12 +22,29 @@ _STIFF_CALLS = 20_000, 1_000_000  # of the rates, in one solution and in all
 _MOST_DENSE = 120  # columns of a Jacobian
 
 
+class _Call(NamedTuple):
+    """Of a user's Python function, before this `line` of the compiled code."""
+
+    line: int
+    op: Op
+    register: int
+    arguments: list[int]
+
+    def run(self, registers: np.ndarray) -> None:
+        lanes = registers[self.arguments]
+        point = list(lanes[:, :1])
+        value = self.op.evaluate(*point)
+        registers[self.register] = np.eye(1, lanes.shape[1]) * value
+        for place in np.flatnonzero(lanes[:, 1:].any(axis=1)).tolist():
+            registers[self.register, 1:] += self.op.partial(place, point, value) * lanes[place, 1:]
+
+
 class Integrator:
     """Each row that `is_start` begins a segment. `work` is a measure of the time spent that is the same everywhere.
 
     A formula with fewer results than there are states has the highest derivatives: the rate of each earlier state is
     a later state. A system that needs more than `spare_steps` beyond a few for each row is given up or, if it
-    `may_be_stiff`, handed to SciPy for as long as `stiff_calls` are left.
+    `may_be_stiff`, handed to SciPy for as long as `stiff_calls` are left. So is any that calls a Python function.
     """
 
     def __init__(
@@ -45,7 +62,6 @@ class Integrator:
         self.spreads = spreads
         self.work = 0.0
         self._limits = tolerance, _STEPS_A_ROW * len(series) + spare_steps
-        self.stiff_calls: float = _STIFF_CALLS[1] * may_be_stiff
         self.was_stiff = False
         parameters = formula.parameters
         is_by_run = np.array([constant.column is not None for constant in parameters.constants], int)
@@ -53,11 +69,13 @@ class Integrator:
         """Where each constant's value is, in each row."""
         self._contents = [0.0] * (len(series.names) + len(parameters.constants))
         self._lines: list[list[int]] = []
+        self._calls: list[_Call] = []
         expression = spelt_in(formula.expression, "compiled")
         registers = self._lay_out(expression)
         roots = [registers[root] for root in expression.roots]
         self._results = np.array([*range(len(roots), series.n_states), *roots], np.int64)
         self._code = np.array(self._lines, np.int64).reshape(-1, 7)
+        self.stiff_calls: float = _STIFF_CALLS[1] * (may_be_stiff or bool(self._calls))
 
     def run(self, values: np.ndarray, starts: np.ndarray, with_derivatives: bool = True) -> np.ndarray:
         """By row and state: the path, then its derivatives by each constant and by the last start. NaN on failure."""
@@ -75,7 +93,9 @@ class Integrator:
         floors = np.where(starts, abs(starts), np.inf).min(axis=0).clip(1e-12 * self.spreads, 0.01 * self.spreads)
         stages = np.empty((N_STAGES, series.n_states, n_lanes))
         rows = np.array(series.times), known, np.array(series.ramps, order="C"), self.is_start
-        n_steps = integrate(self._code, self._results, registers, stages, *rows, floors, *self._limits, paths)
+        n_steps = -1
+        if not self._calls:
+            n_steps = integrate(self._code, self._results, registers, stages, *rows, floors, *self._limits, paths)
         self.work += abs(n_steps) * (4 * series.n_states + 3 * len(self._code)) * (n_lanes + 4) + 3e4
         self.was_stiff = n_steps < 0
         if n_steps < 0 < self.stiff_calls:
@@ -93,7 +113,12 @@ class Integrator:
             self.stiff_calls -= 1
             registers[:n_states] = lanes.reshape(n_states, n_lanes)
             registers[n_states:n_columns, 0] = forcing
-            evaluate_rates(self._code, self._results, registers, found)
+            done = 0
+            for call in self._calls:
+                evaluate_rates(self._code[done : call.line], self._results, registers, found)
+                call.run(registers)
+                done = call.line
+            evaluate_rates(self._code[done:], self._results, registers, found)
             return found.flatten()
 
         for rows in np.split(np.arange(len(paths)), np.flatnonzero(self.is_start)[1:]):
@@ -114,8 +139,9 @@ class Integrator:
                 registers[at] = int(value) + len(self.series.names) * (kind == "parameter")
             elif kind == "number":
                 registers[at] = self._register(value)
-            elif kind not in CODES:
-                raise InputError(f"Differential equations cannot hold the function {kind!r}.")
+            elif isinstance(kind, UserKind):
+                registers[at] = self._register(0.0)
+                self._calls.append(_Call(len(self._lines), kind.op, registers[at], arguments))
             elif kind == "pow" and nodes[children[1]] == ("number", (), -1):
                 registers[at] = self._emit(CODES["div"], self._register(1.0), arguments[0])
             elif kind == "pow" and nodes[children[1]] in (("number", (), 2), ("number", (), 3)):

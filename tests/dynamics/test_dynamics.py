@@ -338,3 +338,14 @@ def test_a_mirrored_rate_has_the_states_exchanged_and_its_form_is_cheap():
 def test_an_angle_is_cheaper_in_a_wave_than_bare():
     waves, bare = (structure_length(system("y", rate), [0, 1]) for rate in ("sin(x) + y*cos(x)", "sin(x) + y*x"))
     assert waves < bare
+
+
+def test_a_repression_is_found_though_no_term_of_the_library_has_its_constant():
+    def rates(_, z):
+        return [3 / (1 + z[1] ** 2) - z[0], 0.8 * z[0] - 0.4 * z[1]]
+
+    t = np.linspace(0, 12, 150)
+    seen, unseen = (solve_ivp(rates, (0, 12), start, t_eval=t, rtol=1e-9).y.T for start in ([0.1, 0.1], [5, 6]))
+    states = pd.DataFrame(seen * np.random.default_rng(7).normal(1, 0.02, seen.shape), columns=["m", "p"])
+    model = pt.DynamicsRegressor(n_gen=0, random_state=0).fit(t, states).model_
+    np.testing.assert_allclose(model.simulate(t, [5, 6]), unseen, rtol=0.05)

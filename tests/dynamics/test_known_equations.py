@@ -266,3 +266,17 @@ def test_a_simulation_has_six_digits_however_far_it_is_from_the_fitted_range(rat
 def test_bad_input_is_refused(changes, message):
     with pytest.raises(pt.InputError, match=message):
         pt.fit_equations(**{"rates": {"x": "-k*x"}, "t": T, "observed": {"x": np.exp(-T)}} | changes)
+
+
+def test_a_python_function_in_a_rate_gives_what_the_built_in_one_does(tmp_path):
+    fade = pt.Primitive.from_callable("fade", lambda x, width: np.tanh(x / width), arity=2)
+    rows = pd.DataFrame({"x": solution(lambda _, z: -0.9 * np.tanh(z / 2), T, [6.0])[:, 0] + noise(0.03)})
+    given = {"guess": {"k": 1, "w": 1.5}, "initial": {"x": 6}}
+    built_in = pt.fit_equations({"x": "-k*tanh(x/w)"}, T, rows, **given)
+    called = pt.fit_equations({"x": "-k*fade(x, w)"}, T, rows, primitives=[fade], **given)
+    columns = ["value", "stderr"]
+    np.testing.assert_allclose(called.constants[columns], built_in.constants[columns], rtol=1e-4)
+    called.save(tmp_path / "fade.json")
+    np.testing.assert_allclose(
+        pt.load(tmp_path / "fade.json", primitives=[fade]).simulate(T), built_in.simulate(T), 1e-4
+    )

@@ -135,3 +135,10 @@ def test_logic_fits_no_constants_and_reads_truths_as_they_are():
     model = pt.ModularTreeRegressor(space=space, random_state=0).fit(bits, wanted).model_
     np.testing.assert_allclose(model.predict(bits), wanted, atol=1e-6)
     assert model.features == ["x0", "x1", "x2", "x3"]
+
+
+def test_a_classifier_of_logic_stops_at_the_smallest_rule_that_makes_no_mistake():
+    bits = pd.DataFrame(itertools.product([0, 1], repeat=5), columns=list("abcde"))
+    wanted = (bits.a ^ bits.b) & (bits.c | bits.d)
+    found = pt.ModularTreeClassifier(space={"functions": "logic"}, random_state=0).fit(bits, wanted)
+    assert found.score(bits, wanted) == 1 and found.model_.size <= 12

@@ -15,7 +15,6 @@ _ARITHMETIC = ("add", "mul", "pow")  # every back end writes these itself
 _SHOW_ANY = ("text", "latex")
 _TAKE_MANY = (*_SHOW_ANY, "sympy", "excel")  # arguments of an associative function
 _TITLES = {"numpy": "Python", "c": "C", "sql": "this dialect of SQL", "excel": "a spreadsheet", "onnx": "ONNX"}
-_TITLES["compiled"] = "differential equations"
 
 
 def spelt_in(expression: Expression, *languages: str) -> Expression:
@@ -70,7 +69,7 @@ class _Speller(LiteralWriter):
         if not _is_function(kind) or kind in _ARITHMETIC or self.languages[-1] in _SHOW_ANY:
             return True
         if self.languages[-1] == "compiled":
-            return kind in OPS
+            return kind in OPS or OPS[kind].definition is None  # the integrator calls those
         if len(children) > OPS[kind].arity and self.languages[-1] not in _TAKE_MANY:
             return False
         can_call = self.languages[-1] == "numexpr" or (self.languages[-1] == "floats" and _is_callable(kind))

@@ -50,7 +50,7 @@ def named_results(formula: Formula) -> list[str]:
     if formula.expression.size > text.MAX_WRITTEN_SIZE:
         return [text.TOO_LONG] * len(formula.expression.roots)
     typed = [" ".join(each.split()) for each in typed_texts(formula)]
-    return typed or text.TextPrinter(Reading.named(formula), 12).equations()[1]
+    return typed or text.TextPrinter(Reading.named(formula), 12 if formula.is_given else 6).equations()[1]
 
 
 def missed_law(model: ModelBase) -> Iterator[str]:
