@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -29,7 +28,7 @@ from pymoo_trees.results.front import members_of
 from pymoo_trees.results.inference.assessment import assess
 from pymoo_trees.results.inference.solving import solve
 from pymoo_trees.results.model import Model
-from pymoo_trees.statistics.threads import one_thread, side_by_side
+from pymoo_trees.statistics.threads import one_thread
 
 
 def choose_formulas(run: Finishing, finalists: Finalists) -> Finalists:
@@ -96,7 +95,7 @@ def _further_formulas(run: Finishing, judge: Judge, searched: list[Model]) -> li
 def _improved(run: Finishing, judge: Judge, candidates: list[Candidate]) -> list[Candidate]:
     better = []
     functions = run.proposals.functions if judge.proposals else ()
-    for candidate in improvements(candidates, judge.sample, functions, judge.n_threads):
+    for candidate in improvements(candidates, judge.sample, functions):
         if run.proposals.allows(candidate.formula):
             better.append(candidate)
         if run.is_late:
@@ -143,10 +142,9 @@ def _assess(judge: Judge, models: list[Model]) -> None:
 
     give_errors(best)
     dependence = best.uncertainty and best.uncertainty.dependence
-    others = (model for model in models if model is not best)
-    side_by_side(
-        partial(give_errors, least_correlation=dependence.strength if dependence else 0.0), others, judge.n_threads
-    )
+    for model in models:
+        if model is not best:
+            give_errors(model, least_correlation=dependence.strength if dependence else 0.0)
 
 
 def _search_dof(judge: Judge, model: Model, best: Model) -> float:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
-from functools import partial
 
 from pymoo_trees.choice.settings import CHOICE
 from pymoo_trees.formula.candidate import Candidate
@@ -12,12 +11,9 @@ from pymoo_trees.formula.sample import Sample
 from pymoo_trees.proposers import levels
 from pymoo_trees.proposers.pruning import is_affordable, pruned, refitted
 from pymoo_trees.proposers.settings import LEVELS
-from pymoo_trees.statistics.threads import side_by_side
 
 
-def improvements(
-    candidates: Sequence[Candidate], sample: Sample, functions: Collection[str], n_threads: int = 1
-) -> Iterator[Candidate]:
+def improvements(candidates: Sequence[Candidate], sample: Sample, functions: Collection[str]) -> Iterator[Candidate]:
     """The shortest few refitted and pruned, and then those that gain most when their constants vary by level.
 
     With `functions`, the laws of a single level are sought too, since pooled levels may hide them.
@@ -26,12 +22,11 @@ def improvements(
     for candidate in sorted(candidates, key=lambda candidate: candidate.length):
         by_form.setdefault(candidate.formula.outline, candidate)
     ranked = list(by_form.values())
-    near = [each for each in ranked[: CHOICE.n_improved] if each.length < ranked[0].length + CHOICE.improved_within]
-    formulas = [candidate.formula for candidate in near if is_affordable(candidate.formula, sample)]
-    shorter: list[Candidate] = []
-    for start in range(0, len(formulas), n_threads):
-        shorter += side_by_side(partial(_shortened, sample=sample), formulas[start : start + n_threads], n_threads)
-        yield from shorter[start:]
+    shorter = []
+    for candidate in ranked[: CHOICE.n_improved]:
+        if candidate.length < ranked[0].length + CHOICE.improved_within and is_affordable(candidate.formula, sample):
+            shorter.append(pruned(refitted(candidate.formula.simplified(), sample), sample))
+            yield shorter[-1]
     if any(column.categories for column in sample.inputs.schema):
         for candidate in _worth_varying(shorter + ranked, sample, functions):
             yield levels.by_level(candidate, sample)
@@ -46,10 +41,6 @@ def has_scale(formula: Formula) -> bool:
             if not any(nodes[factor][0] == "parameter" for factor in factors):
                 return False
     return True
-
-
-def _shortened(formula: Formula, sample: Sample) -> Candidate:
-    return pruned(refitted(formula.simplified(), sample), sample)
 
 
 def _worth_varying(candidates: list[Candidate], sample: Sample, functions: Collection[str]) -> list[Candidate]:

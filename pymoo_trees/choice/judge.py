@@ -23,7 +23,6 @@ from pymoo_trees.results.inference.assessment import measure_errors
 from pymoo_trees.results.model import Model
 from pymoo_trees.scoring.scores import PROPOSAL_DEPTH
 from pymoo_trees.statistics.pattern import has_pattern
-from pymoo_trees.statistics.threads import side_by_side
 from pymoo_trees.trees.algebra import constant
 from pymoo_trees.trees.genome import Genome
 
@@ -40,7 +39,6 @@ class Judge:
         self.reweighted: list[Formula] = []
         self.seeks_law = depth == "thorough"
         self.has_missed_law = False
-        self.n_threads = run.scorer.engine.n_threads if len(self.sample) >= CHOICE.least_shared_rows else 1
         self._least_residuals = -math.inf
         self._on_sample: dict[Formula, Description] = {}
         self._on_all_rows: dict[Formula, Description] = {}
@@ -52,7 +50,6 @@ class Judge:
         """
         pilot = None
         for _ in range(2):
-            side_by_side(self.on_sample, formulas, self.n_threads)
             formulas = sorted(formulas, key=lambda formula: self.on_sample(formula).length)
             if not formulas or formulas[0] is pilot:
                 return

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class ChoiceSettings:
     most_rows: int = 8192  # on which formulas are proposed, compared and improved
-    least_shared_rows: int = 2048  # on fewer, threads that finish formulas would only wait for the interpreter
     n_reweighted: int = 4  # of the shortest formulas, that are fitted again once the noise weights the rows
     least_serial_share: float = 1 / 3  # of a row, that serial noise leaves it in the search's survival
     most_profiled: int = 5  # constants of the chosen formula, for their limits to be by profile likelihood
