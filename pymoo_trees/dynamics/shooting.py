@@ -140,8 +140,8 @@ class Shooting:
         effects = np.mean(program.partials(values).reshape(len(rates), len(paths), len(values)) ** 2, axis=1)
         squares = np.fmax(values**2, SETTINGS.weakest_term**2 / (effects.T @ (1 / (rates + 1e-300)) + 1e-300))
         precisions = information.diagonal().copy()
-        inner = _inner_constants(formula)
-        if inner:
+        inner = np.array(_inner_constants(formula), dtype=int)
+        if inner.size:
             outer = np.setdiff1d(np.arange(len(values)), inner)
             norms = np.sqrt(precisions.clip(1e-150))
             likeness = information / np.outer(norms, norms)
