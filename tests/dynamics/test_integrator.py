@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -7,10 +8,8 @@ from scipy.integrate import solve_ivp
 import pymoo_trees as pt
 from pymoo_trees.dynamics.integrator import Integrator
 from pymoo_trees.dynamics.systems import as_published, system_of, terms_of
-from pymoo_trees.formula.expression.dag import Expression, NodeStore
 from pymoo_trees.formula.formula import Formula
 from pymoo_trees.formula.inputs import Inputs
-from pymoo_trees.formula.parameters import Parameters
 from pymoo_trees.formula.program import Program
 from pymoo_trees.results.dynamics.series import Series
 from pymoo_trees.trees.nodes import FUNCTION_ARITIES
@@ -61,10 +60,8 @@ def test_every_function_moves_a_state_as_its_values_and_derivatives_say(name):
 
 
 def test_an_unknown_function_is_refused():
-    store = NodeStore()
-    expression = Expression(store, [store.node("mystery", (store.node("input", (), 0),))])
     with pytest.raises(pt.InputError, match="mystery"):
-        run(Formula(expression, INPUTS, Parameters.of([])), 1.0)
+        pt.fit_equations({"x": "-k*mystery(x)"}, np.arange(9.0), pd.DataFrame({"x": np.exp(-np.arange(9.0))}))
 
 
 @settings(max_examples=20, derandomize=True, deadline=None)

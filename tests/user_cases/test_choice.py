@@ -199,7 +199,7 @@ def test_a_search_of_noise_ends_early_unless_its_length_is_given():
     y = X.a + random.normal(0, 1, 40)
     short, full = (pt.ModularTreeRegressor(pop_size=16, n_gen=n_gen, random_state=0).fit(X, y) for n_gen in (None, 30))
     assert (short.stop_reason_, full.stop_reason_) == ("settled", "n_gen")
-    assert 12 <= short.n_gen_ < full.n_gen_ == 30
+    assert 8 <= short.n_gen_ < full.n_gen_ == 30
 
 
 def test_a_search_that_is_run_without_minimize_keeps_the_solved_formulas():

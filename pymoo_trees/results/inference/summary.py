@@ -173,7 +173,8 @@ def fit_facts(model: ModelBase, fit: Uncertainty) -> Iterator[tuple[str, str]]:
     yield "rows", f"{fit.n_rows:,.0f}"
     if model.classes is not None:
         return
-    effective = f" ({fit.free_dof():,.0f} effective)" if math.isfinite(fit.effective_dof) else ""
+    has_lost_freedom = math.isfinite(fit.effective_dof) and round(fit.free_dof()) < round(fit.dof.min())
+    effective = f" ({fit.free_dof():,.0f} effective)" if has_lost_freedom else ""
     yield "degrees of freedom", ", ".join(f"{dof:,.1f}".removesuffix(".0") for dof in fit.dof) + effective
     yield "loss", fit.loss + ("" if math.isnan(fit.quantile) else f" at {fit.quantile:g}")
     if not math.isnan(fit.chi_squared):
