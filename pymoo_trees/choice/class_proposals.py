@@ -175,10 +175,23 @@ class ClassProposals:
                 return None
             model = self._model(self._fitting_sample)
             scores = replace(model.scores(model.adopt(scores, values)), base=scores.base)
+        for levels in self._full_categories(scores):
+            table = self._scorer.table
+            scores = scores.with_reference_level(levels, table.centres, table.spreads)
         built = self._formulas(scores, space) if isinstance(space, ModularTrees) else self._network(scores, space)
         if built is not None:
             built.model.error = scores.left_out_error(targets.loss, targets.fields["classes"])
         return built
+
+    def _full_categories(self, scores: ClassScores) -> list[list[Tree]]:
+        """The indicators of each column whose levels are all terms, and so add up to the intercept's 1."""
+        rows = self._scorer.rows
+        full = []
+        for column, group in enumerate(input_groups(rows.inputs)):
+            levels = [Tree("input", index=at) for at in group]
+            if len(levels) > 1 and set(levels) <= set(scores.trees) and (rows.columns[:, column] >= 0).all():
+                full.append(levels)
+        return full
 
     def _model(self, sample: LabelledSample) -> SoftmaxModel:
         most_terms = layout.most_terms(self._space, sample.labels.n_classes)

@@ -247,3 +247,15 @@ def test_the_solver_does_not_keep_a_table_alive():
     del problem
     gc.collect()
     assert rows() is None
+
+
+@both
+def test_a_category_whose_levels_all_matter_has_a_reference_level_and_so_errors(kind):
+    random = np.random.default_rng(0)
+    X = pd.DataFrame({"site": random.choice(list("abcd"), 1200), "x": random.normal(size=1200)})
+    y = random.random(1200) < expit(X.site.map({"a": 2, "b": -2, "c": 0.7, "d": -0.7}) + X.x)
+    model = kind(**QUICK).fit(X, y).model_
+    assert str(model).count("site=") == 3 and np.isfinite(model.constants.stderr).all()
+    dummies = pd.get_dummies(X)
+    textbook = LogisticRegression(C=1e6).fit(dummies, y).predict_proba(dummies)
+    assert model.predict_proba(X) == pytest.approx(textbook, abs=0.03)

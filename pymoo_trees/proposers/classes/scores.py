@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -56,6 +56,25 @@ class ClassScores:
     @property
     def trees(self) -> list[Tree]:
         return [term.tree for term in self.terms]
+
+    def with_reference_level(self, levels: Sequence[Tree], centres: np.ndarray, spreads: np.ndarray) -> ClassScores:
+        """The same scores with one of a column's levels in the intercept, so that the others' effects are determined.
+
+        It is the level of least effect, since a new level will share its score. Inputs are scaled by the arrays.
+        """
+        places = [self.trees.index(level) for level in levels]
+        inputs = [level.index for level in levels]
+        effects = self.coefficients[places] / spreads[inputs, None]
+        reference = int(np.argmin((effects**2).sum(axis=1)))
+        shift = effects[reference] * effects.all(axis=0)
+        coefficients = self.coefficients.copy()
+        coefficients[places] = (effects - shift) * spreads[inputs, None]
+        coefficients[-1] += shift * (1 - centres[inputs].sum())
+        kept = [at for at in range(len(self.terms)) if at != places[reference] or coefficients[at].any()]
+        terms = tuple(self.terms[at] for at in kept)
+        return replace(
+            self, terms=terms, used=self.used[kept], coefficients=coefficients[[*kept, -1]], ridges=self.ridges[kept]
+        )
 
     def left_out_error(self, loss: Likelihood, classes: np.ndarray) -> float:
         """The mean loss to expect on the whole table, if each row is predicted from the others."""
