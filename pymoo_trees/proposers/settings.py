@@ -72,7 +72,13 @@ class EditSettings:
     """Of the search for laws. Prices are in nats, and a loss is a share of a constant's."""
 
     # What the rounds do in turn: go on from the archive, start afresh, view the target anew, or peel off known parts.
-    schedule: tuple[str, ...] = ("continue", "view", *("continue", "restart", "peel", "peel") * 2)
+    schedule: tuple[str, ...] = ("continue", "view", *("continue", "restart", "peel", "reduce", "peel") * 2)
+    least_reduced_price: float = 12.0  # of a part that is worth seeking again as a curve over one quantity
+    like_terms: float = 0.05  # the relative difference within which a quantity's coefficients are taken as equal
+    most_roughness: float = 0.06  # a curve's mean step in rank between neighbours, as a share of the rows
+    reduced_parents: int = 10
+    curve_scales: tuple[float, ...] = (0.3, 1.0, 2.5, 6.0)  # of a shape's largest argument
+    curve_work: float = 0.012  # of trying every shape at those
     n_rows: int = 128  # of a round
     clean_rows: int = 64  # the same, once the loss is below `clean_loss`
     clean_loss: float = 1e-3

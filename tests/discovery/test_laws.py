@@ -18,6 +18,7 @@ from pymoo_trees.formula.sample import Sample
 from pymoo_trees.proposers.edits import search
 from pymoo_trees.proposers.edits.parts import bracket, call, column, term
 from pymoo_trees.proposers.edits.pool import Loss, Pool
+from pymoo_trees.proposers.edits.reduction import reduced
 from pymoo_trees.proposers.edits.table import Columns
 from pymoo_trees.proposers.edits.translation import read, written
 from pymoo_trees.proposers.laws import extend, propose
@@ -95,6 +96,27 @@ def test_a_clean_law_is_solved(law):
 def test_a_law_in_a_product_of_columns_is_solved(law):
     X = table(a=(1, 3), b=(1, 3), c=(1, 3), d=(1, 3))
     assert_is_law(propose(sample_of(X, values(law, X)), SCIENCE, "thorough")[0], law, X)
+
+
+def test_a_curve_that_a_short_series_follows_closely_is_told_from_it():
+    X, law = table(a=(1, 3), b=(1, 3), c=(1, 3)), "a*b/(exp(0.2*b/c) - 1)"
+    assert_is_law(propose(sample_of(X, values(law, X)), SCIENCE, "thorough")[0], law, X)
+
+
+def test_a_reduction_gives_the_values_that_a_part_should_have_had():
+    X = table(a=(1, 3), b=(1, 3), c=(1, 3))
+    sample = sample_of(X, values("3*a + a**2*sin(b/c)", X))
+    y, pool = sample.observations.y, Pool(columns := Columns(sample, SCIENCE, range(3)), 0)
+    pool.reset(np.arange(len(y)), Loss.absolute(y, np.ones(len(y))), 20.0)
+    imitation = call("tanh", term(1.3, column(1), column(2, -1)))
+    dear = term(1, column(0, 2), imitation._replace(price=45.0))._replace(price=50.0)
+    formula = bracket(term(3, column(0)), dear)
+    reduction = reduced(formula, y, pool.values, np.random.default_rng(0))
+    assert pool.values(reduction.quantity) == pytest.approx(X.b / X.c)
+    assert reduction.values == pytest.approx(np.sin(X.b / X.c), abs=1e-6)
+    (law,) = reduction.undone(bracket(term(1, call("sin", term(1, column(0))))))
+    pool.adopt(law)
+    assert_is_law(written(pool.best()[0], columns), "3*a + a**2*sin(b/c)", X)
 
 
 def test_whole_bases_are_shown():

@@ -78,17 +78,20 @@ class Pool:
         memory = np.zeros(WORK.itemsize + 64, np.uint8)
         start = -memory.ctypes.data % 64
         self._works = memory[start : start + WORK.itemsize].view(WORK)
-        self._work = work = self._works[0]
-        self._columns = columns
-        count = len(columns.values)
+        self._work = self._works[0]
+        self._work["seed"] = seed
+        self.read(columns)
+
+    def read(self, columns: Columns) -> None:
+        """From the next `reset` on."""
+        self._columns, work, count = columns, self._work, len(columns.values)
         work["n_columns"], work["n_simple"], work["n_plain"] = count, columns.n_simple, columns.n_plain
         work["has_zero"][:count] = ~columns.values.all(axis=1)
         work["column_signs"][:count] = columns.signs
-        work["seed"] = seed
 
     def reset(self, rows: np.ndarray, loss: Loss, evidence: float, without: frozenset[str] = frozenset()) -> None:
         """Empty, on these rows and `without` some functions. A factor of e in the loss is worth `evidence` nats."""
-        work, n_rows = self._work, len(rows)
+        self.rows, work, n_rows = rows, self._work, len(rows)
         work["prices"], shapes = _vocabulary(self._columns.functions - without)
         work["prices"]["columns"][: len(self._columns.prices)] = self._columns.prices
         work["shapes"][: len(shapes)] = shapes
@@ -171,7 +174,7 @@ class Pool:
 
 @cache
 def _vocabulary(functions: frozenset[str]) -> tuple[Any, np.ndarray]:
-    """The prices of what these functions can write, and the shapes of the bank. A shape's last sum is left open."""
+    """The prices of what these functions can write, and the shapes of the bank."""
     prices = np.zeros(1, PRICES)[0]
     prices["term"] = COSTS.inner_term
     prices["number"] = COSTS.number
@@ -190,10 +193,18 @@ def _vocabulary(functions: frozenset[str]) -> tuple[Any, np.ndarray]:
         price = coding.fixed_power(power) + EDITS.rare_power * max(denominator - 2, 0)
         prices["powers"][steps] = price if is_written and denominator <= 4 else FORBIDDEN
     prices["calls"] = FORBIDDEN
-    names = sorted(CALLED_NAMES & functions)
-    for name in names:
+    for name in CALLED_NAMES & functions:
         prices["calls"][CODES[name]] = OPS[name].price + COSTS.factor
+    shapes = shapes_of(functions)
+    trees = np.zeros(len(shapes), TREE)
+    for shape, tree in zip(shapes, trees, strict=True):
+        pack(shape, tree)
+    return prices, trees
 
+
+def shapes_of(functions: frozenset[str]) -> list[Part]:
+    """The bank's factors that take an argument. The last sum of each is left open for it."""
+    names = sorted(CALLED_NAMES & functions)
     one, square = term(1), bracket(power=2)
     rise = term(1, call("exp"))
     shapes = [*(bracket(one, power=power) for power in (-1, 0.5, -0.5)), square, *map(call, names)]
@@ -201,7 +212,4 @@ def _vocabulary(functions: frozenset[str]) -> tuple[Any, np.ndarray]:
     shapes.append(bracket(one, term(1, square), power=-1))
     if "exp" in names:
         shapes += [bracket(one, rise, power=-1), call("exp", term(-1, square))]
-    trees = np.zeros(len(shapes), TREE)
-    for shape, tree in zip(shapes, trees, strict=True):
-        pack(shape, tree)
-    return prices, trees
+    return shapes

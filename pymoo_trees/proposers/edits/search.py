@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
 from pymoo_trees.formula.sample import Sample
 from pymoo_trees.functions.table import OPS
 from pymoo_trees.proposers.edits.parts import Part, bracket, call, column, term
-from pymoo_trees.proposers.edits.pool import Loss, Member, Pool
+from pymoo_trees.proposers.edits.pool import Loss, Member, Pool, shapes_of
+from pymoo_trees.proposers.edits.reduction import reduced, shaped_powers
 from pymoo_trees.proposers.edits.table import CALLED_NAMES, Columns
 from pymoo_trees.proposers.edits.translation import written
 from pymoo_trees.proposers.edits.views import Link, View, links_for, peeled, power_law, view_of
@@ -64,7 +65,7 @@ class LawSearch:
         return not self._approximates[best.price]
 
     def run(self, starts: Sequence[Part]) -> None:
-        self._adopt(self._seeds(self.plain, self.loss))
+        self._adopt(_seeds(self.columns, self.plain, self.loss))
         self._adopt(power_law(self.columns, self.y, loss.slopes()) for loss in self.losses[1:2])
         self._adopt(starts)
         if not self.archive.best():
@@ -113,10 +114,32 @@ class LawSearch:
         elif kind == "view":
             self._try_view(self.links[self._n_views % len(self.links)], term(1), [], n_parents)
             self._n_views += 1
+        elif kind == "peel":
+            self._try_view(*peeled(self._draw_parent(), self.links, self.random), EDITS.peeled_parents)
         else:
-            front = self.archive.front(0.7)
-            parent = front[int(len(front) * self.random.random() ** 0.7)]
-            self._try_view(*peeled(parent.part, self.links, self.random), EDITS.peeled_parents)
+            self._reduce(self._draw_parent())
+
+    def _draw_parent(self) -> Part:
+        front = self.archive.front(0.7)
+        return front[int(len(front) * self.random.random() ** 0.7)].part
+
+    def _reduce(self, parent: Part) -> None:
+        self._overhead += EDITS.round_work
+        reduction = reduced(parent, self.y, self.archive.values, self.random)
+        if reduction is None:
+            return
+        view = View(reduction.values, reduction.slopes)
+        single, loss = self.columns.only(self.archive.values(reduction.quantity)), self._draw_loss(view)
+        self.scout.read(single)
+        self._begin_round(loss)
+        self._overhead += EDITS.curve_work
+        rows, shapes = self.scout.rows, shapes_of(single.functions)
+        shaped = shaped_powers(shapes, self.scout.values, view.values[rows], loss.slopes()[rows])
+        for seed in [*_seeds(single, view, loss), *shaped]:
+            self.scout.adopt(seed)
+        self.scout.grow(EDITS.reduced_parents)
+        self._end_round(reduction.undone)
+        self.scout.read(self.columns)
 
     def _choose_loss(self) -> None:
         """That under which the best formula's residuals are likeliest."""
@@ -187,13 +210,6 @@ class LawSearch:
         for count in range(2, len(decays) + 1):
             self.archive.adopt(bracket(*decays[:count]), prunes=False)
 
-    def _seeds(self, view: View, loss: Loss) -> list[Part]:
-        """A constant, a power law, and a plane."""
-        level = term(np.median(view.values) or abs(view.values).max())
-        sizes = 1e-3 * abs(level.value) / abs(self.columns.values[: self.columns.n_plain]).max(axis=1)
-        plane = [term(size, column(at)) for at, size in enumerate(sizes)]
-        return [bracket(level), power_law(self.columns, view.values, loss.slopes()), bracket(level, *plane)]
-
     def _draw_loss(self, view: View) -> Loss:
         """Approximations mislead each loss in another way, so each round draws its own."""
         draw, sizes = self.random.random(), abs(view.values)
@@ -227,10 +243,10 @@ class LawSearch:
         self.scout.reset(rows, loss, min(0.5 * len(rows), EDITS.evidence * max(n_rows / EDITS.n_rows, 1)), without)
         self._overhead += EDITS.round_work
 
-    def _end_round(self, view: View) -> None:
+    def _end_round(self, undone: Callable[[Part], list[Part]] | None = None) -> None:
         bests = (self.scout.best(1, share * EDITS.evidence) for share in EDITS.evidence_shares)
         for member in {member.loss: member for best in bests for member in best}.values():
-            self._adopt([member] if view is self.plain else view.undone(member.part))
+            self._adopt(undone(member.part) if undone else [member])
 
     def _continue(self, n_parents: int) -> None:
         """From the archive's front. A weak term in noise shows only on many rows."""
@@ -243,15 +259,15 @@ class LawSearch:
         for member in self.archive.front(0.8):
             self.scout.adopt(member, prunes=False)
         self.scout.grow(n_parents)
-        self._end_round(self.plain)
+        self._end_round()
 
     def _restart(self, view: View, n_parents: int) -> None:
         loss = self._draw_loss(view)
         self._begin_round(loss, without=self._draw_omitted())
-        for seed in self._seeds(view, loss):
+        for seed in _seeds(self.columns, view, loss):
             self.scout.adopt(seed)
         self.scout.grow(n_parents)
-        self._end_round(view)
+        self._end_round(None if view is self.plain else view.undone)
 
     def _try_view(self, link: Link, carrier: Part, rest: Sequence[Part], n_parents: int) -> None:
         view = view_of(self.y, self.columns, self.archive.values, link, carrier, rest)
@@ -270,3 +286,13 @@ class LawSearch:
             self.scout.grow(self.depth.first_parents)
             self.scout.shorten(2 * self.depth.n_best)
         self._adopt(self.scout.best(2))
+        if self.best.loss < EDITS.clean_loss and self.best.price > EDITS.plain_price:
+            self._reduce(self.best.part)
+
+
+def _seeds(columns: Columns, view: View, loss: Loss) -> list[Part]:
+    """A constant, a power law, and a plane."""
+    level = term(np.median(view.values) or abs(view.values).max())
+    sizes = 1e-3 * abs(level.value) / abs(columns.values[: columns.n_plain]).max(axis=1)
+    plane = [term(size, column(at)) for at, size in enumerate(sizes)]
+    return [bracket(level), power_law(columns, view.values, loss.slopes()), bracket(level, *plane)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Collection, Sequence
 from functools import partial
@@ -71,6 +72,13 @@ class Columns:
     @property
     def has_constants(self) -> bool:
         return any(leaf.parameters.constants for leaf in self.leaves)
+
+    def only(self, values: np.ndarray) -> Columns:
+        """A table of one column, whose formulas cannot be written out."""
+        single = copy.copy(self)
+        single._values, single.leaves, single.prices = values[None], self.leaves[:1], self.prices[:1]
+        single.n_plain = single.n_simple = 1
+        return single
 
     def place(self, leaf: Formula, price: float, values: np.ndarray | None = None) -> int | None:
         """Its column, which is added unless another has the same values. None if it cannot have one."""
