@@ -172,6 +172,18 @@ def simplified(
     return results
 
 
+def _incurious(function: type) -> type:
+    """It keeps its identities, but never splits its argument into real and imaginary parts to learn what it is.
+
+    That takes exponential time in nested calls, and of symbols that may be complex it learns nothing.
+    """
+    questions = dict.fromkeys(f"_eval_is_{fact}" for fact in ("real", "finite", "positive", "nonnegative"))
+    return type(function.__name__, (function,), questions | {"as_real_imag": sympy.Expr.as_real_imag})
+
+
+_INCURIOUS = {function: _incurious(function) for function in (sympy.tanh, sympy.sinh, sympy.cosh)}
+
+
 class _StandIns(StrPrinter):
     """Terms keep the order that the real names give them, on which SymPy's reading depends."""
 
@@ -185,7 +197,7 @@ class _StandIns(StrPrinter):
     def _print_Function(self, call: Any) -> str:
         if isinstance(call, re):
             return super()._print_Function(call)
-        return f"{self._stand_in(call.func)}({self.stringify(call.args, ', ')})"
+        return f"{self._stand_in(_INCURIOUS.get(call.func, call.func))}({self.stringify(call.args, ', ')})"
 
     def _stand_in(self, meaning: Any) -> str:
         name = f"name{len(self.meanings)}"

@@ -57,6 +57,14 @@ def test_a_known_formula_is_counted_so_too(text):
     assert model.formula_size == sympy_size(sympy.sympify(str(model.to_sympy()))) == model.objectives["formula_size"]
 
 
+@pytest.mark.parametrize("name", ["tanh", "cosh", "sinh"])
+def test_deeply_nested_hyperbolic_functions_are_counted_though_sympys_own_would_never_finish(name):
+    text = "x"
+    for _ in range(14):  # each has the function, a sum, two products, three numbers and y
+        text = f"{name}(0.3*{text} + 0.4*y + 0.7)"
+    assert model_of(text).formula_size == 1 + 14 * 8
+
+
 def test_an_exclusive_or_reads_back():
     model = model_of("xor(x > 1, y > 2)")
     assert model.formula_size == sympy_size(sympy.sympify(str(model.to_sympy())))
