@@ -29,6 +29,7 @@ from pymoo_trees.functions.table import OPS
 
 LARGEST_STEP = 120
 _SMALL = 12
+_LARGEST_SPLIT = 20  # nodes of an argument that SymPy may split into real and imaginary parts, as even printing does
 
 
 class re(sympy.Function):
@@ -178,10 +179,13 @@ def _incurious(function: type) -> type:
     That takes exponential time in nested calls, and of symbols that may be complex it learns nothing.
     """
     questions = dict.fromkeys(f"_eval_is_{fact}" for fact in ("real", "finite", "positive", "nonnegative"))
-    return type(function.__name__, (function,), questions | {"as_real_imag": sympy.Expr.as_real_imag})
+    return type(
+        function.__name__, (function,), questions | {"as_real_imag": sympy.Expr.as_real_imag, "__module__": __name__}
+    )
 
 
-_INCURIOUS = {function: _incurious(function) for function in (sympy.tanh, sympy.sinh, sympy.cosh)}
+tanh, sinh, cosh = map(_incurious, (sympy.tanh, sympy.sinh, sympy.cosh))  # named, so that pickle finds them
+_INCURIOUS: dict[Any, Any] = {function.__base__: function for function in (tanh, sinh, cosh)}
 
 
 class _StandIns(StrPrinter):
@@ -252,6 +256,8 @@ def _convert(expression: Expression, leaves: dict[int, Any], symbols: dict[int, 
             if kind == "mul":  # a negative `Rate` is a product itself
                 arguments = [factor for each in arguments for factor in sympy.Mul.make_args(each)]
             made[at] = _call(OPS[kind], arguments)
+            if made[at].func in _INCURIOUS and Expression(expression, children).size > _LARGEST_SPLIT:
+                made[at] = _unevaluated(_INCURIOUS[made[at].func], list(made[at].args))
         if at in symbols:
             assignments.append((symbols[at], made[at]))
             made[at] = symbols[at]

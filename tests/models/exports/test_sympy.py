@@ -1,5 +1,6 @@
 """SymPy counts a formula, shortens it, and can work with it."""
 
+import pickle
 import subprocess
 import sys
 
@@ -63,6 +64,16 @@ def test_deeply_nested_hyperbolic_functions_are_counted_though_sympys_own_would_
     for _ in range(14):  # each has the function, a sum, two products, three numbers and y
         text = f"{name}(0.3*{text} + 0.4*y + 0.7)"
     assert model_of(text).formula_size == 1 + 14 * 8
+
+
+def test_bells_within_steps_within_bells_print_and_pickle():
+    text = "x"
+    for _ in range(5):
+        text = f"exp(-(0.3*tanh(0.2*{text} + 0.6*z - 0.1) + 0.4*y)^2)"
+    model = model_of(f"2*{text} + y")
+    formula = pickle.loads(pickle.dumps(model.to_sympy(real=True)))
+    assert str(model.to_sympy()).count("tanh") == len(formula.atoms(sympy.tanh)) == 5 < model.formula_size
+    assert sympy.lambdify(model.symbols, formula)(1.0, 2.0, 3.0) == pytest.approx(model.predict([[1.0, 2.0, 3.0]])[0])
 
 
 def test_an_exclusive_or_reads_back():
