@@ -12,7 +12,7 @@ RANDOM = np.random.default_rng(0)
 X = pd.DataFrame({"x": np.geomspace(1, 1000, 30), "z": RANDOM.uniform(0, 1, 30), "$run^$": ["$a^$", "b", "c"] * 10})
 Y = 2 * np.log(X.x) + 3 * X.z + np.arange(30) % 3 + RANDOM.normal(0, 0.1, 30)
 
-pytestmark = pytest.mark.filterwarnings("error", "ignore::DeprecationWarning:matplotlib")
+pytestmark = pytest.mark.filterwarnings("error", "ignore::DeprecationWarning:matplotlib", "ignore:.parseAll. argument")
 
 
 def points(ax, group=0):

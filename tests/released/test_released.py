@@ -7,6 +7,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import release_samples as samples
 
@@ -20,6 +21,13 @@ pytestmark = pytest.mark.usefixtures("brief_law_search")
 def each(pattern):
     stored = [(folder, path.name.partition(".")[0]) for folder in RELEASES for path in sorted(folder.glob(pattern))]
     return pytest.mark.parametrize(("folder", "name"), stored, ids=lambda part: getattr(part, "name", part))
+
+
+def unpickled(folder, name):
+    data = (folder / f"{name}.pickle").read_bytes()
+    if b"StringDtype" in data and int(pd.__version__.partition(".")[0]) < 3:
+        pytest.skip("It holds text of pandas 3, which an older pandas cannot read")
+    return pickle.loads(data)
 
 
 def read(folder, name):
@@ -81,14 +89,14 @@ def test_known_formulas_open_with_their_errors_and_refit(folder, name):
 
 @each("dynamics.pickle")
 def test_pickled_differential_equations_open_and_simulate(folder, name):
-    expected, estimator = read(folder, "expected")[name], pickle.loads((folder / f"{name}.pickle").read_bytes())
+    expected, estimator = read(folder, "expected")[name], unpickled(folder, name)
     assert_whole([estimator.model_, *estimator.front_], [expected["model"], *expected["front"]])
     assert estimator.score(*samples.trajectory()) > 0.99
 
 
 @each("*.pickle")
 def test_pickles_pickle_again_with_no_private_class_of_a_model(folder, name):
-    stored = pickle.loads((folder / f"{name}.pickle").read_bytes())
+    stored = unpickled(folder, name)
     models = [stored] if isinstance(stored, pt.Model) else [stored.model_, stored.front_]
     data = pickle.dumps(models)
     assert set(re.findall(rb"pymoo_trees\.(\w+)", data)) == {b"results"}

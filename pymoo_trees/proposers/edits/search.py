@@ -124,6 +124,8 @@ class LawSearch:
         return front[int(len(front) * self.random.random() ** 0.7)].part
 
     def _reduce(self, parent: Part) -> None:
+        if self.columns.n_plain == 1:
+            return
         self._overhead += EDITS.round_work
         reduction = reduced(parent, self.y, self.archive.values, self.random)
         if reduction is None:

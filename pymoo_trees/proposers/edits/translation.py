@@ -154,7 +154,8 @@ class _Writing:
             sides = [self._power(up, factor.value), self._negated(self._power(down, factor.value))]
             return self.writer.operation("add", sides)
         power = factor.value - factor.is_odd
-        size = self._size(base, power if factor.is_free else round(12 * power) / 12, factor.is_free)
+        is_twelfths = not factor.is_free and abs(12 * power - round(12 * power)) < 1e-6
+        size = self._size(base, round(12 * power) / 12 if is_twelfths else power, factor.is_free)
         return self.writer.operation("mul", [base, size]) if factor.is_odd else size
 
     def _size(self, node: int, power: float = 1.0, is_free: bool = False) -> int:

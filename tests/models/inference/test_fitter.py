@@ -113,7 +113,7 @@ def test_timestamps_are_an_ordinary_column():
 def test_of_equal_waves_the_plainest_is_given(text, first, truth):
     t = pd.DataFrame({"t": first + np.arange(120.0)})
     names = [name for name in text.replace("sin", "").replace("cos", "").replace("pi", "") if name in "APpwsc"]
-    y = t.eval(text, local_dict={}, resolvers=[dict(zip(names, truth, strict=True)), {"pi": np.pi}])
+    y = t.eval(text, engine="python", local_dict={}, resolvers=[dict(zip(names, truth, strict=True)), {"pi": np.pi}])
     model = pt.fit_formula(text, t, y.to_numpy() + 0.01 * NOISE)
     np.testing.assert_allclose(model.constants.value[names], truth, rtol=0.01)
 
