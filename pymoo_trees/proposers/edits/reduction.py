@@ -74,7 +74,7 @@ def shaped_powers(shapes: Sequence[Part], values_of: Values, target: np.ndarray,
         fits = []
         for scale in scales:
             factor = _filled(shape, term(scale, column(0), is_free=True))
-            design = np.log(abs(np.array([np.full(len(x), np.e), x, values_of(bracket(term(1, factor)))]))) * weights
+            design = np.log(abs(np.array([np.full(len(x), math.e), x, values_of(bracket(term(1, factor)))]))) * weights
             if np.isfinite(design).all():
                 solved = np.linalg.lstsq(design.T, logs)[0]
                 fits.append((np.sum((solved @ design - logs) ** 2), factor, solved))
